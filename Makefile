@@ -1,0 +1,40 @@
+PYTHON ?= python3
+
+# A shell that was activated in another checkout must not redirect this one.
+export GATEHOUSE_TOOLS := $(CURDIR)/.tools
+
+VENV := .tools/venv
+ACTIVATE := . .tools/activate &&
+
+.PHONY: setup deploy test quick lint down
+.NOTPARALLEL:
+
+setup: $(VENV)/installed
+	@$(VENV)/bin/gatehouse setup
+
+# The environment is forced in the recipe, where neither the shell nor make's arguments can change it: this target
+# approves its own plan.
+deploy: setup
+	$(ACTIVATE) gatehouse cluster up
+	$(ACTIVATE) GATEHOUSE_ENV=embedded cdktf deploy '*' --auto-approve
+	$(ACTIVATE) GATEHOUSE_ENV=embedded gatehouse verify
+
+test: lint
+	$(ACTIVATE) pytest
+
+quick: lint
+	$(ACTIVATE) pytest -m 'not cluster'
+
+lint: setup
+	$(ACTIVATE) ruff check .
+	$(ACTIVATE) ruff format --check .
+	$(ACTIVATE) mypy
+
+down:
+	@if [ -x $(VENV)/bin/gatehouse ]; then $(VENV)/bin/gatehouse cluster down; else echo "Nothing is set up here."; fi
+
+$(VENV)/installed: requirements.txt requirements-dev.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
+	  echo "error: Gatehouse needs Python 3.11 or newer, and '$(PYTHON)' is older or missing;" \
+	    "name another, as in: make PYTHON=python3.12" >&2; exit 1; }
+	@$(PYTHON) gatehouse/tools/bootstrap.py $@ $^

@@ -1,0 +1,22 @@
+"""The version of every program. cdktf-cli is pinned in cdktf_cli/package.json, Python packages in requirements.txt."""
+
+KUBERNETES = "1.34.3"
+COREDNS = "1.8.4"
+
+CONDA_PACKAGES = {
+    "nodejs": "22.22.3",  # cdktf-cli's terminal module has no binary for a later major version
+    "terraform": "1.15.5",
+    # Synthesized stacks require exactly the provider versions that the Python bindings were generated from.
+    "terraform-provider-kubernetes": "2.38.0",
+    "terraform-provider-helm": "3.1.1",
+    "kubernetes-client": KUBERNETES,
+    "kubernetes-server": KUBERNETES,  # on Linux, with the kubelet and kube-proxy
+    "kubernetes-helm": "3.19.0",
+    "etcd": "3.4.16",
+}
+
+NODE_CONDA_PACKAGES = {
+    "runc": "1.4.1",
+    "cni-plugins": "1.3.0",
+    "coredns": COREDNS,
+}
