@@ -1,0 +1,103 @@
+"""Container images made from local programs, since the cluster reaches no registry."""
+
+import hashlib
+import io
+import json
+import platform
+import re
+import struct
+import subprocess
+import tarfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from gatehouse.cluster.constants import BUSYBOX_IMAGE, COREDNS_IMAGE, SANDBOX_IMAGE
+from gatehouse.tools import Tools
+
+ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+BUSYBOX = "/bin/busybox"
+# What `setcap cap_net_bind_service=+ep` stores: struct vfs_cap_data, revision 2, effective, with capability 10.
+BIND_CAPABILITY = {"SCHILY.xattr.security.capability": struct.pack("<5I", 0x02000001, 1 << 10, 0, 0, 0).decode()}
+
+
+@dataclass(frozen=True)
+class LocalImage:
+    tag: str
+    program: Path
+    path: str  # of the program in the image
+    entrypoint: tuple[str, ...] = ()
+    command: tuple[str, ...] = ()
+    binds_low_ports: bool = False  # then, like the official CoreDNS image, it starts only with NET_BIND_SERVICE
+
+
+def catalog(tools: Tools) -> list[LocalImage]:
+    """Every image of the node. An entry is all that a new one needs: its shared libraries are found and added."""
+    busybox = tools.node_system / "busybox"
+    return [
+        LocalImage(
+            COREDNS_IMAGE, tools.node_conda / "bin/coredns", "/coredns", entrypoint=("/coredns",), binds_low_ports=True
+        ),
+        LocalImage(BUSYBOX_IMAGE, busybox, BUSYBOX, command=("sh",)),
+        LocalImage(SANDBOX_IMAGE, busybox, BUSYBOX, entrypoint=("/bin/sleep", "2147483647")),
+    ]
+
+
+def write_archive(images: list[LocalImage], path: Path) -> None:
+    """Write one archive in the format of `docker save`."""
+    manifest = []
+    with tarfile.open(path, "w") as archive:
+        for number, image in enumerate(images):
+            layer = _layer(image)
+            config = {
+                "architecture": ARCHITECTURES.get(platform.machine(), platform.machine()),
+                "os": "linux",
+                "config": {"Entrypoint": image.entrypoint, "Cmd": image.command, "Env": ["PATH=/bin"]},
+                "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]},
+            }
+            _add_file(archive, f"{number}.tar", layer)
+            _add_file(archive, f"{number}.json", json.dumps(config).encode())
+            manifest.append({"Config": f"{number}.json", "RepoTags": [image.tag], "Layers": [f"{number}.tar"]})
+        _add_file(archive, "manifest.json", json.dumps(manifest).encode())
+
+
+def _layer(image: LocalImage) -> bytes:
+    files = {image.path: image.program, **_libraries(image.program)}
+    folders = {str(parent) for name in files for parent in Path(name).parents} - {"/"}
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as layer:
+        for folder in sorted({*folders, "/etc", "/tmp"}):
+            layer.addfile(_entry(folder, tarfile.DIRTYPE, 0o1777 if folder == "/tmp" else 0o755))
+        for name, source in files.items():
+            capable = image.binds_low_ports and name == image.path
+            _add_file(layer, name, source.read_bytes(), BIND_CAPABILITY if capable else None)
+        if image.path == BUSYBOX:
+            applets = subprocess.run([image.program, "--list"], capture_output=True, text=True, check=True).stdout
+            for applet in sorted(set(applets.split()) - {"busybox"}):
+                link = _entry(f"/bin/{applet}", tarfile.SYMTYPE, 0o777)
+                link.linkname = "busybox"
+                layer.addfile(link)
+    return buffer.getvalue()
+
+
+def _libraries(program: Path) -> dict[str, Path]:
+    """The loader at the path that the program names, and its libraries where every loader looks."""
+    listing = subprocess.run(["ldd", program], capture_output=True, text=True).stdout  # fails for a static program
+    libraries = {}
+    for name, source in re.findall(r"^\s*(?:(\S+) => )?(/.*) \(0x", listing, re.MULTILINE):
+        is_loader = not name or "/" in name
+        for place in [name or source] if is_loader else [f"/lib/{name}", f"/lib64/{name}"]:
+            libraries[place] = Path(source)
+    return libraries
+
+
+def _add_file(archive: tarfile.TarFile, name: str, content: bytes, headers: dict[str, str] | None = None) -> None:
+    entry = _entry(name, tarfile.REGTYPE, 0o755)
+    entry.pax_headers = headers or {}
+    entry.size = len(content)
+    archive.addfile(entry, io.BytesIO(content))
+
+
+def _entry(name: str, kind: bytes, mode: int) -> tarfile.TarInfo:
+    entry = tarfile.TarInfo(name.lstrip("/"))
+    entry.type, entry.mode = kind, mode
+    return entry
