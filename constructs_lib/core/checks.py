@@ -1,0 +1,67 @@
+"""Checks on names and numbers that several constructs share. The rules are those of Kubernetes' validation package."""
+
+import hashlib
+import ipaddress
+import re
+
+from constructs_lib.core.errors import Problems, shown
+from constructs_lib.core.tokens import is_token
+
+MAX_LABEL_LENGTH = 63  # DNS1123LabelMaxLength
+MAX_SUBDOMAIN_LENGTH = 253  # DNS1123SubdomainMaxLength
+MAX_RELEASE_NAME_LENGTH = 53  # ValidateReleaseName in Helm
+MAX_PORT = 65535
+MAX_INT32 = 2**31 - 1
+
+LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
+_DATA_KEY = re.compile(r"(?!\.\.|\.\Z)[-._a-zA-Z0-9]{1,253}")
+
+
+def check_name(
+    problems: Problems, argument: str, value: object, *, limit: int = MAX_LABEL_LENGTH, dots: bool = False
+) -> None:
+    """Checks the name of a Kubernetes object."""
+    if is_token(value):
+        problems.add(f"{argument} is a CDKTF token, but Terraform addresses are made from it; write the name itself")
+    elif not isinstance(value, str) or not re.fullmatch(rf"{LABEL}(?:\.{LABEL})*" if dots else LABEL, value):
+        allowed = "'-' and '.'" if dots else "and '-'"
+        problems.add(
+            f"{argument} {shown(value)} is not a Kubernetes name; pass {argument}= with lower-case letters, digits, "
+            f"{allowed}, and a letter or digit at each end"
+        )
+    elif len(value) > limit:
+        problems.add(f"{argument} {shown(value)} has {len(value)} characters; shorten it to {limit}")
+
+
+def check_data_key(problems: Problems, value: object) -> None:
+    """Checks a key of a Secret or a ConfigMap."""
+    if not isinstance(value, str) or not _DATA_KEY.fullmatch(value):
+        problems.add(f"key {shown(value)} is not allowed; use up to 253 letters, digits, '-', '_' and '.'")
+
+
+def check_number(problems: Problems, argument: str, value: object, low: int, high: int = MAX_INT32) -> None:
+    if not is_token(value) and not (type(value) is int and low <= value <= high):
+        problems.add(f"{argument} is {shown(value)}; use a whole number from {low} to {high}")
+
+
+def is_ip_address(value: object) -> bool:
+    if not isinstance(value, str) or "%" in value:
+        return False
+    try:
+        ipaddress.ip_address(value)
+    except ValueError:
+        return False
+    return True
+
+
+def short_hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def release_name(prefix: str, text: str) -> str:
+    """`prefix-text`, or a stable stand-in where Helm would refuse that. Released names must never change."""
+    name = f"{prefix}-{text}"
+    if len(name) <= MAX_RELEASE_NAME_LENGTH and re.fullmatch(LABEL, name):
+        return name
+    readable = re.sub(r"[^a-z0-9]+", "-", name.lower())[:40].rstrip("-")
+    return f"{readable}-{short_hash(text)}"

@@ -1,0 +1,95 @@
+"""Helm releases: of any chart, or of plain objects through the bundled one."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from cdktf import TerraformResource
+from constructs import Construct
+
+from constructs_lib.core.chart import Chart
+from constructs_lib.core.checks import check_number
+from constructs_lib.core.component import Arguments, Component, Dependency
+from constructs_lib.core.errors import Problems, shown
+from constructs_lib.core.objects import checked_objects
+from constructs_lib.core.site import MAX_RELEASE_HISTORY
+from constructs_lib.core.tokens import terraform_text
+from constructs_lib.core.values import Values
+
+DEFAULT_TIMEOUT_SECONDS = 300  # Helm's own
+
+
+class ReleasedComponent(Component):
+    """A component that reaches the cluster as a Helm release."""
+
+    _release: TerraformResource
+
+    def _add_release(self, name: str, role: str, settings: Mapping[str, object]) -> None:
+        self._claim(f"the Helm release {self.namespace}/{name}")
+        common = {
+            "name": name,
+            "namespace": self.namespace,
+            "max_history": MAX_RELEASE_HISTORY,
+            "reset_values": True,  # Helm would otherwise keep the old values when the new ones are empty
+            "set_wo_revision": 1,  # stops the provider from printing all the old values in every update's plan
+        }
+        self._release = self._add_resource("helm_release", role, {**common, **settings})
+
+    def _add_rolling_release(self, timeout: int, chart: Mapping[str, object] | None = None) -> None:
+        """A release that is waited for, and rolled back if it fails. Without `chart`, of the bundled chart."""
+        wait = self.cluster.wait
+        safety = {"wait": wait, "wait_for_jobs": wait, "atomic": wait, "cleanup_on_fail": wait, "timeout": timeout}
+        self._add_release(self.name, "release", {**(chart or self._site.objects_chart()), **safety})
+
+    def _set_objects(self, objects: Sequence[Mapping[str, Any]], values: Values | None = None) -> None:
+        for item in objects:
+            self._claim(object_identity(item, self.namespace))
+        (values or Values.for_objects(objects)).apply_to(self._release, self._site)
+
+
+def object_identity(item: Mapping[str, Any], namespace: str) -> str:
+    return f"{item['kind']} {item['metadata'].get('namespace') or namespace}/{item['metadata']['name']}"
+
+
+class HelmRelease(ReleasedComponent):
+    """A `chart` with `values`, or a list of Kubernetes `objects`.
+
+    Text arrives exactly as written: `${x}` is not evaluated. Use CDKTF tokens for what Terraform should fill in.
+    A release that is not ready within `timeout` seconds fails and is rolled back.
+    """
+
+    def __init__(
+        self,
+        scope: Construct,
+        id: str,
+        *,
+        namespace: str,
+        name: str | None = None,
+        chart: Chart | None = None,
+        values: Mapping[str, Any] | None = None,
+        objects: Sequence[Mapping[str, Any]] | None = None,
+        timeout: int = DEFAULT_TIMEOUT_SECONDS,
+        depends_on: Sequence[Dependency] = (),
+    ) -> None:
+        with Arguments(scope, id, name=name, namespace=namespace, depends_on=depends_on, dots=True) as arguments:
+            check_number(arguments, "timeout", timeout, 1)
+            _check_content(arguments, chart, values, objects)
+            if objects is not None:
+                objects = checked_objects(arguments, objects, namespace, arguments.warnings)
+            encoded = Values.for_chart(values or {}) if objects is None else Values.for_objects(objects)
+        super().__init__(arguments)
+        self._add_rolling_release(timeout, self._chart_settings(chart) if chart else None)
+        self._set_objects(objects or (), encoded)
+
+    def _chart_settings(self, chart: Chart) -> dict[str, object]:
+        if chart.path is not None:
+            return {"chart": self._site.asset(f"chart-{self.namespace}_{self.name}", chart.path)}
+        return {"chart": chart.name, "repository": terraform_text(chart.url or ""), "version": chart.version}
+
+
+def _check_content(problems: Problems, chart: object, values: object, objects: object) -> None:
+    if (chart is None) == (objects is None) or (objects is not None and values is not None):
+        problems.add("pass either chart= with optional values=, or objects=")
+    elif chart is not None and not isinstance(chart, Chart):
+        problems.add(f"chart is {shown(chart)}; use Chart.repository, Chart.oci or Chart.folder")
+    if values is not None and not isinstance(values, Mapping):
+        problems.add(f"values is a {type(values).__name__}; pass a dict")

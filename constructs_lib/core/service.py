@@ -1,0 +1,135 @@
+"""Components that have a Service. It goes through the Kubernetes provider, as Helm's patch loses a port number's
+second protocol."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
+
+import jsii
+from cdktf import IResolvable, IResolveContext, TerraformDataSource, TerraformResource, TerraformStack, Token
+
+from constructs_lib.core.checks import MAX_PORT, check_number, is_ip_address
+from constructs_lib.core.component import Arguments
+from constructs_lib.core.errors import shown
+from constructs_lib.core.refs import ServicePort, ServiceRef
+from constructs_lib.core.release import ReleasedComponent
+from constructs_lib.core.site import Site
+from constructs_lib.core.terraform import add_data_source, add_resource, address, logical_id
+from constructs_lib.core.tokens import is_token, terraform_text
+
+ServiceType = Literal["ClusterIP", "NodePort", "LoadBalancer"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServiceSettings:
+    ports: Sequence[ServicePort]
+    """Each goes to the container port of the same name, which stays valid while pods of two versions run."""
+    type: ServiceType = "ClusterIP"
+    cluster_ip: str | None = None
+    node_port: int | None = None
+    annotations: Mapping[str, str] = field(default_factory=dict)
+
+    def check(self, arguments: Arguments) -> None:
+        if re.match(r"\d", str(arguments.name)):
+            arguments.add(f"name {shown(arguments.name)} starts with a digit, which a Service's may not; pass name=")
+        arguments.choice("service_type", self.type, get_args(ServiceType))
+        if self.cluster_ip is not None and not is_token(self.cluster_ip) and not is_ip_address(self.cluster_ip):
+            arguments.add(f"cluster_ip is {shown(self.cluster_ip)}; give an address in the cluster's Service range")
+        for key, value in self.annotations.items():
+            if not isinstance(value, str):
+                arguments.add(f"service_annotations[{shown(key)}] is {shown(value)}; write it as a string")
+        if self.node_port is None:
+            return
+        check_number(arguments, "node_port", self.node_port, 1, MAX_PORT)
+        low, high = arguments.site.cluster.node_port_range
+        if self.type == "ClusterIP":
+            arguments.add("node_port has no effect on a ClusterIP Service; add service_type='NodePort'")
+        elif isinstance(self.node_port, int) and not low <= self.node_port <= high:
+            arguments.add(
+                f"node_port {self.node_port} is outside the cluster's range, {low} to {high}; pick one inside it, or "
+                "widen kube-apiserver's --service-node-port-range and say so in Cluster(node_port_range=)"
+            )
+
+
+class ServedComponent(ReleasedComponent):
+    def _add_service(self, settings: ServiceSettings, selector: Mapping[str, str]) -> ServiceRef:
+        self._claim(f"Service {self.namespace}/{self.name}")
+        for what, value in (("node port", settings.node_port), ("cluster IP", settings.cluster_ip)):
+            if value is not None and not is_token(value):
+                self._claim(f"{what} {value}", "give one of them another")
+        annotations = {terraform_text(key): terraform_text(value) for key, value in settings.annotations.items()}
+        ports = [
+            {
+                "name": p.name,
+                "port": p.port,
+                "protocol": p.protocol,
+                "target_port": p.name,
+                "node_port": settings.node_port,
+            }
+            for p in settings.ports
+        ]
+        body: dict[str, object] = {
+            "metadata": {
+                "name": self.name,
+                "namespace": self.namespace,
+                "labels": selector,
+                "annotations": annotations or None,
+            },
+            "spec": {"type": settings.type, "cluster_ip": settings.cluster_ip, "selector": selector, "port": ports},
+            "wait_for_load_balancer": self.cluster.wait,
+        }
+        resource = self._add_resource("kubernetes_service_v1", "service", body)
+        return ServiceRef(self.name, self.namespace, settings.ports, resource=resource)
+
+    def _service_address(self, service: ServiceRef, fixed: str | None) -> str:
+        """A token for the Service's cluster IP that works in any stack of the same cluster."""
+        assert service.resource is not None
+        return Token.as_string(_Address(self._site, service, service.resource, fixed))
+
+
+@jsii.implements(IResolvable)
+class _Address:
+    """Resolves for the stack that uses it. A plain reference would read this stack's state, which may not exist yet."""
+
+    def __init__(self, home: Site, service: ServiceRef, resource: TerraformResource, fixed: str | None) -> None:
+        self._home, self._service, self._resource, self._fixed = home, service, resource, fixed
+
+    @property
+    def creation_stack(self) -> list[str]:
+        return []
+
+    def to_string(self) -> str:
+        return Token.as_string(self)
+
+    def resolve(self, context: IResolveContext) -> Any:
+        stack = TerraformStack.of(context.scope)
+        if stack is self._home.stack:
+            return self._resource.get_string_attribute("spec[0].cluster_ip")
+        coordinator, site = self._home.coordinator, Site.find(stack)
+        uses = f"uses the address of Service {self._service.namespace}/{self._service.name}"
+        if site is None:
+            coordinator.report(stack, f"{uses}, but has no cluster; call cluster.attach(stack)")
+            return ""
+        if site.cluster.identity != self._home.cluster.identity:
+            coordinator.report(stack, f"{uses}, which is in another cluster; give an address that reaches it from here")
+            return ""
+        coordinator.order_stacks(stack, after=self._resource)
+        return self._fixed or self._lookup(site).get_string_attribute("spec[0].cluster_ip")
+
+    def _lookup(self, site: Site) -> TerraformDataSource:
+        metadata = {"name": self._service.name, "namespace": self._service.namespace}
+        name = logical_id("address", self._service.namespace, self._service.name)
+        if isinstance(found := site.node.try_find_child(f"data.kubernetes_service_v1.{name}"), TerraformDataSource):
+            return found
+        # Waiting for a resource that is new in the first plan puts off the read until that plan is applied.
+        first_use = add_resource(site, "terraform_data", name, {})
+        exists = {
+            "condition": '${try(self.spec[0].cluster_ip, "") != ""}',
+            "error_message": terraform_text(
+                f"Service {metadata['namespace']}/{metadata['name']} does not exist. "
+                f"Deploy the stack {self._home.stack.node.id} first."
+            ),
+        }
+        settings = {"metadata": metadata, "depends_on": [address(first_use)], "lifecycle": {"postcondition": [exists]}}
+        return add_data_source(site, "kubernetes_service_v1", name, settings)

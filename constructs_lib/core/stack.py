@@ -1,0 +1,31 @@
+"""A stack that is ready for Gatehouse constructs."""
+
+from pathlib import Path
+
+from cdktf import LocalBackend, TerraformBackend, TerraformStack
+from constructs import Construct
+
+from constructs_lib.core.cluster import Cluster
+from constructs_lib.core.errors import ConfigError, shown
+from constructs_lib.core.site import path_for_terraform
+
+
+class ClusterStack(TerraformStack):
+    """A TerraformStack whose Helm and Kubernetes providers point at `cluster`.
+
+    Without a backend of your own in it, its state is `terraform.<id>.tfstate` in the project, as in plain CDKTF.
+    """
+
+    def __init__(self, scope: Construct, id: str, *, cluster: Cluster) -> None:
+        if not isinstance(cluster, Cluster):
+            raise ConfigError(f"{id}: cluster is {shown(cluster)}; pass cluster=Cluster(context=...)")
+        super().__init__(scope, id)
+        self.cluster = cluster
+        cluster.attach(self)
+
+    def ensure_backend_exists(self) -> TerraformBackend:
+        # CDKTF's default names the same file by its absolute path, which would differ between checkouts.
+        backends = (node for node in self.node.find_all() if isinstance(node, TerraformBackend))
+        return next(backends, None) or LocalBackend(
+            self, path=path_for_terraform(self, Path(f"terraform.{self.node.id}.tfstate"))
+        )

@@ -1,0 +1,1 @@
+"""Zones and the CoreDNS that serves them."""

@@ -1,0 +1,73 @@
+"""The files that a CoreDNS pod reads: its Corefile and its zones."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from constructs_lib.core.checks import short_hash
+from constructs_lib.core.tokens import split_tokens
+from constructs_lib.dns.record import Record, served_data, served_name
+from constructs_lib.dns.zone import Zone
+from constructs_lib.pods.deployment import DRAIN_SECONDS
+
+DEFAULT_IMAGE = "docker.io/coredns/coredns:1.14.7"
+FOLDER = "/etc/coredns"
+DNS_PORT = 1053  # needs no privilege
+HEALTH_PORT = 8080
+READY_PORT = 8181
+METRICS_PORT = 9153
+
+
+@dataclass(frozen=True)
+class ZoneText:
+    origin: str
+    lines: tuple[str, ...]
+
+    @classmethod
+    def of(cls, zone: Zone, late_value: Callable[[Record], str]) -> "ZoneText":
+        """`late_value` gives the data of a record whose value is a token."""
+        lines = (
+            f"{served_name(owner)} {record.ttl} IN "
+            + (f"{record.type} {late_value(record)}" if isinstance(data, str) else served_data(data))
+            for record, owner, data in zone.parsed_records()
+        )
+        return cls(zone.origin, tuple(lines))
+
+    @property
+    def file_name(self) -> str:
+        if re.fullmatch(r"[-_a-z0-9][-_.a-z0-9]{0,200}", self.origin):
+            return f"{self.origin}.zone"
+        return f"{short_hash(self.origin)}.db"
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.lines)
+
+
+def fingerprint(lines: Sequence[str]) -> str:
+    """Changes with the text, but not with tokens, which are numbered in the order that the app made them."""
+    return short_hash("?".join(split_tokens("\n".join(lines))[::2]))
+
+
+def corefile(zones: Sequence[ZoneText], upstreams: Sequence[str], cache_seconds: int, metrics: bool) -> tuple[str, ...]:
+    blocks = {
+        zone.origin: [
+            # Lets `gatehouse verify` tell a record that is still served, but no longer declared.
+            f"nsid {zone.fingerprint}",
+            # A change comes with new pods, so it needs no new serial, and a failed one leaves the old pods alone.
+            f"file {FOLDER}/{zone.file_name} {{",
+            "    reload 0",
+            "}",
+        ]
+        for zone in zones
+    }
+    if upstreams:
+        cache = [f"cache {cache_seconds}"] if cache_seconds else []
+        blocks["."] = [*cache, "loop", f"forward . {' '.join(upstreams)}"]
+
+    lines: list[str] = []
+    for origin, plugins in blocks.items():
+        probes = [f"health :{HEALTH_PORT} {{", f"    lameduck {DRAIN_SECONDS}s", "}", f"ready :{READY_PORT}"]
+        common = ["errors", *(() if lines else probes), *([f"prometheus :{METRICS_PORT}"] if metrics else ())]
+        lines += [f"{origin.removesuffix('.')}.:{DNS_PORT} {{", *(f"    {line}" for line in common + plugins), "}"]
+    return tuple(lines)

@@ -1,0 +1,96 @@
+"""The Kubernetes objects of a CoreDns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from constructs_lib.core.errors import ConfigError
+from constructs_lib.core.exact import Lines
+from constructs_lib.core.image import Image
+from constructs_lib.core.quantity import Resources
+from constructs_lib.dns import config
+from constructs_lib.pods import deployment
+from constructs_lib.pods.deployment import Object
+
+UDP_PORT_NAME = "dns"
+TCP_PORT_NAME = "dns-tcp"
+MAX_CONFIG_MAP_BYTES = 2**20  # MaxSecretSize in Kubernetes
+
+# Never vary this list: Helm patches it by number, and would lose one of the two protocols.
+_PORTS = [
+    {"name": UDP_PORT_NAME, "containerPort": config.DNS_PORT, "protocol": "UDP"},
+    {"name": TCP_PORT_NAME, "containerPort": config.DNS_PORT, "protocol": "TCP"},
+    {"name": "metrics", "containerPort": config.METRICS_PORT, "protocol": "TCP"},
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pods:
+    name: str
+    image: Image
+    resources: Resources
+    replicas: int
+    max_unavailable: int | None
+    metrics: bool
+    pod_spec: Mapping[str, Any]
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return deployment.labels("coredns", self.name)
+
+    def render(self, files: Sequence[Lines], late: Sequence[str], *, drain: bool) -> list[Object]:
+        """`files` starts with the Corefile. `late` are the tokens in them: pods restart when one changes."""
+        size = sum(len(line) + 1 for file in files for line in file.lines)
+        if size > MAX_CONFIG_MAP_BYTES:
+            raise ConfigError(
+                f"its zones take {size:,} bytes, and a ConfigMap holds {MAX_CONFIG_MAP_BYTES:,}; "
+                "split them over several CoreDns"
+            )
+        # Mounting a key named after the content restarts the pods on a change. It also holds a new pod back until its
+        # node has seen the new content, as the kubelet reads ConfigMaps from a cache.
+        version = f"version-{config.fingerprint(files[0].lines)}"
+        data = {version: "", **{file.name: file for file in files}}
+        config_map = {
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": {"name": self.name, "labels": self.labels},
+            "data": data,
+        }
+        items = [{"key": key, "path": "version" if key == version else key} for key in data]
+        spec = {
+            **deployment.pod(self._server()),
+            "dnsPolicy": "Default",  # so that /etc/resolv.conf is the node's, and never leads back here
+            "volumes": [{"name": "config", "configMap": {"name": self.name, "items": items}}],
+            **self.pod_spec,
+        }
+        annotations = {"gatehouse/late-values": " ".join(late)} if late else {}
+        if self.metrics:
+            annotations |= {"prometheus.io/scrape": "true", "prometheus.io/port": str(config.METRICS_PORT)}
+        objects = [
+            config_map,
+            deployment.deployment(self.name, self.labels, spec, replicas=self.replicas, annotations=annotations),
+        ]
+        if self.max_unavailable is not None:
+            objects.append(deployment.disruption_budget(self.name, self.labels, self.max_unavailable))
+        if drain:
+            objects.append(deployment.drain_hook(self.name, {**self._container(), "args": ["-version"]}, self.pod_spec))
+        return objects
+
+    def _container(self) -> Object:
+        # The official binary carries NET_BIND_SERVICE as a file capability, and cannot be started without it.
+        capabilities = {"drop": ["ALL"], "add": ["NET_BIND_SERVICE"]}
+        return deployment.container(
+            "coredns", self.image, self.resources, capabilities=capabilities, readOnlyRootFilesystem=True
+        )
+
+    def _server(self) -> Object:
+        return {
+            **self._container(),
+            "args": ["-conf", f"{config.FOLDER}/Corefile"],
+            "ports": _PORTS,
+            "volumeMounts": [{"name": "config", "mountPath": config.FOLDER, "readOnly": True}],
+            **deployment.probes(
+                ready={"httpGet": {"path": "/ready", "port": config.READY_PORT}},
+                alive={"httpGet": {"path": "/health", "port": config.HEALTH_PORT}},
+            ),
+        }

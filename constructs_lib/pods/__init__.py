@@ -1,0 +1,1 @@
+"""Pod DNS settings and the small Deployment that carries them."""

@@ -1,0 +1,108 @@
+"""Puts a PodDnsConfig on pods that Gatehouse does not declare: provider resources, and charts."""
+
+import re
+import warnings
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from constructs_lib.core.checks import LABEL, is_ip_address
+from constructs_lib.core.errors import ConfigWarning, Problems, shown
+from constructs_lib.core.refs import block, resource_kind, resource_settings
+from constructs_lib.core.tokens import is_token, terraform_text
+
+if TYPE_CHECKING:
+    from cdktf import TerraformResource
+
+    from constructs_lib.pods.dns_config import PodDnsConfig
+
+_IN_TEMPLATE = ("spec", "template", "spec")
+_POD_SPEC_PATHS = {
+    "kubernetes_pod": ("spec",),
+    "kubernetes_deployment": _IN_TEMPLATE,
+    "kubernetes_stateful_set": _IN_TEMPLATE,
+    "kubernetes_daemon_set": _IN_TEMPLATE,
+    "kubernetes_daemonset": _IN_TEMPLATE,
+    "kubernetes_job": _IN_TEMPLATE,
+    "kubernetes_cron_job": ("spec", "job_template", *_IN_TEMPLATE),
+}
+
+
+def to_resource(config: "PodDnsConfig", resource: "TerraformResource") -> None:
+    # Not at the top: a PodDnsConfig is a value, and using one must not start Node.
+    from cdktf import Annotations
+
+    from constructs_lib.core.site import Site
+
+    with Problems(resource.node.path) as problems:
+        expected = "a Deployment, StatefulSet, DaemonSet, Job, CronJob or Pod"
+        settings = resource_settings(resource, list(_POD_SPEC_PATHS), expected)
+        path = _POD_SPEC_PATHS[resource_kind(resource)]
+        pod = block(settings, *path)
+        if not pod:
+            problems.add(f"has no {'.'.join(path)}; give it its pod spec before attaching a PodDnsConfig")
+        if pod.get("dns_config") or pod.get("dns_policy", config.policy) != config.policy:
+            problems.add("already has a dns_config or another dns_policy; set them in one place")
+        _check_for_provider(problems, config)
+        site, namespace = Site.find(resource), block(settings, "metadata").get("namespace", "default")
+        advice = config.check(
+            namespace="default" if is_token(namespace) else namespace,
+            cluster_domain=site.cluster.domain if site else "cluster.local",
+            host_network=pod.get("host_network") is True,
+        )
+    for warning in advice:
+        Annotations.of(resource).add_warning(warning)
+
+    patch: object = {"dns_policy": config.policy, "dns_config": _escaped(config.to_terraform())}
+    for depth in range(len(path), 0, -1):
+        # An override is merged into a block only if it has the same shape: an object, or a list of one.
+        is_list = isinstance(block(settings, *path[: depth - 1])[path[depth - 1]], list)
+        patch = {path[depth - 1]: [patch] if is_list else patch}
+    _override(resource, "", patch)
+
+
+def _override(resource: "TerraformResource", prefix: str, patch: object) -> None:
+    """Sets the leaves one by one, which leaves the user's own overrides beside them in place."""
+    if isinstance(patch, dict):
+        for key, value in patch.items():
+            _override(resource, f"{prefix}{key}.", value)
+    else:
+        resource.add_override(prefix.removesuffix("."), patch)
+
+
+def _check_for_provider(problems: Problems, config: "PodDnsConfig") -> None:
+    """The provider validates more strictly than the API server."""
+    for search in config.searches:
+        if not is_token(search) and not is_token([search]) and not re.fullmatch(rf"{LABEL}(\.{LABEL})*", search):
+            problems.add(
+                f"the Kubernetes provider refuses the search {shown(search)}; "
+                "write it with no final dot or underscore, or use a Workload"
+            )
+    for server in config.nameservers:
+        if isinstance(server, str) and not (is_token(server) or is_token([server]) or is_ip_address(server)):
+            problems.add(f"the Kubernetes provider refuses the nameserver {server}; drop its leading zeros")
+
+
+def _escaped(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_escaped(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _escaped(item) for key, item in value.items()}
+    return terraform_text(value)
+
+
+def to_values(config: "PodDnsConfig", values: Mapping[str, Any], at: str) -> dict[str, Any]:
+    merged = pod = dict(values)
+    with Problems(f"values.{at}" if at else "values") as problems:
+        for key in filter(None, at.split(".")):
+            if not isinstance(inner := pod.get(key) or {}, Mapping):
+                problems.add(f"{key} is {shown(inner)}, not a dict; point at= to where the chart keeps pod settings")
+                inner = {}
+            pod[key] = dict(inner)
+            pod = pod[key]
+        if pod.get("dnsConfig") or (pod.get("dnsPolicy") or config.policy) != config.policy:
+            problems.add("already has a dnsConfig or another dnsPolicy; set them in one place")
+        advice = config.check(host_network=pod.get("hostNetwork") is True)
+    for warning in advice:
+        warnings.warn(warning, ConfigWarning, stacklevel=3)
+    pod.update(config.to_kubernetes())
+    return merged

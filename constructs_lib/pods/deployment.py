@@ -1,0 +1,152 @@
+"""The objects that every component with pods has in common, as pure functions."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from constructs_lib.core.errors import Problems, nearest, shown
+from constructs_lib.core.image import Image
+from constructs_lib.core.quantity import Resources
+
+Object = dict[str, Any]
+
+NONROOT_USER = 65532  # distroless images' `nonroot`
+DRAIN_SECONDS = 5  # how long a stopping pod still serves, while each node's kube-proxy learns that it is going
+
+# The fields of PodSpec in Kubernetes 1.34 that no argument sets.
+POD_SPEC_FIELDS = frozenset(
+    "affinity automountServiceAccountToken enableServiceLinks hostAliases hostIPC hostNetwork hostPID hostUsers "
+    "hostname imagePullSecrets initContainers nodeName nodeSelector os preemptionPolicy priorityClassName "
+    "readinessGates resourceClaims runtimeClassName schedulerName schedulingGates securityContext serviceAccountName "
+    "setHostnameAsFQDN shareProcessNamespace subdomain terminationGracePeriodSeconds tolerations "
+    "topologySpreadConstraints".split()
+)
+
+
+def check_pod_spec(problems: Problems, pod_spec: Mapping[str, Any]) -> None:
+    """Helm would drop a misspelt field without a word."""
+    if not isinstance(pod_spec, Mapping):
+        problems.add(f"pod_spec is {shown(pod_spec)}; pass a dict of PodSpec fields")
+        return
+    for key in pod_spec:
+        if key not in POD_SPEC_FIELDS:
+            meant = nearest(str(key), POD_SPEC_FIELDS)
+            fix = f"did you mean {meant}?" if meant else "it is not a PodSpec field, or it has an argument of its own"
+            problems.add(f"pod_spec cannot set {shown(key)}; {fix}")
+
+
+def labels(application: str, name: str) -> dict[str, str]:
+    """Also the selector, which Kubernetes never lets change."""
+    return {"app.kubernetes.io/name": application, "app.kubernetes.io/instance": name}
+
+
+def container(name: str, image: Image, resources: Resources, **security: object) -> Object:
+    """A container that meets the `restricted` Pod Security level."""
+    return {
+        "name": name,
+        "image": str(image),
+        **({"imagePullPolicy": image.pull_policy} if image.pull_policy else {}),
+        "resources": resources.to_kubernetes(),
+        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}, **security},
+    }
+
+
+def pod(main: Object, user: int = NONROOT_USER) -> Object:
+    """A pod spec that meets the `restricted` Pod Security level."""
+    return {
+        "containers": [main],
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        "securityContext": {
+            "runAsNonRoot": True,
+            "runAsUser": user,
+            "runAsGroup": user,
+            "fsGroup": user,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+    }
+
+
+def probes(ready: Object, alive: Object) -> Object:
+    """Readiness is quick in both directions. Liveness waits for the start, which has five minutes."""
+    return {
+        "readinessProbe": {**ready, "periodSeconds": 1, "timeoutSeconds": 3, "failureThreshold": 2},
+        "startupProbe": {**alive, "periodSeconds": 1, "timeoutSeconds": 3, "failureThreshold": 300},
+        "livenessProbe": {**alive, "periodSeconds": 10, "timeoutSeconds": 5, "failureThreshold": 5},
+    }
+
+
+def deployment(
+    name: str,
+    selector: Mapping[str, str],
+    spec: Object,
+    *,
+    replicas: int,
+    annotations: Mapping[str, str],
+    stop_first: bool = False,
+) -> Object:
+    """Old pods go only as new ones are ready, unless `stop_first`."""
+    # With any maxUnavailable, Helm's wait passes while that many pods are down: all of them, if there is one.
+    rolling = {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": "100%"}}
+    spread = {
+        "maxSkew": 1,
+        "topologyKey": "kubernetes.io/hostname",
+        "whenUnsatisfiable": "ScheduleAnyway",  # a hard rule would deadlock a rollout on a small cluster
+        "labelSelector": {"matchLabels": selector},
+        "matchLabelKeys": ["pod-template-hash"],
+    }
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": name, "labels": selector},
+        "spec": {
+            "replicas": replicas,
+            "selector": {"matchLabels": selector},
+            "strategy": {"type": "Recreate"} if stop_first else rolling,
+            "template": {
+                "metadata": {"labels": selector, **({"annotations": annotations} if annotations else {})},
+                "spec": {"topologySpreadConstraints": [spread], **spec},
+            },
+        },
+    }
+
+
+def disruption_budget(name: str, selector: Mapping[str, str], max_unavailable: int) -> Object:
+    return {
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": {"name": name, "labels": selector},
+        "spec": {
+            "maxUnavailable": max_unavailable,
+            "selector": {"matchLabels": selector},
+            "unhealthyPodEvictionPolicy": "AlwaysAllow",
+        },
+    }
+
+
+def drain_hook(name: str, exits_at_once: Object, pod_spec: Mapping[str, Any]) -> Object:
+    """A pod that holds an upgrade open while the old pods drain.
+
+    Helm's wait ends when the new pods are ready, and the old ones still answer then. The kubelet does the sleeping,
+    so the component's own image will do.
+    """
+    main = {**exits_at_once, "lifecycle": {"postStart": {"sleep": {"seconds": DRAIN_SECONDS}}}}
+    placement = (
+        "imagePullSecrets",
+        "nodeSelector",
+        "priorityClassName",
+        "runtimeClassName",
+        "securityContext",
+        "tolerations",
+    )
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {
+            "name": f"{name}-drain",
+            "annotations": {
+                "helm.sh/hook": "post-upgrade",
+                "helm.sh/hook-delete-policy": "before-hook-creation,hook-succeeded,hook-failed",
+            },
+        },
+        "spec": {**pod(main), "restartPolicy": "Never", **{key: pod_spec[key] for key in placement if key in pod_spec}},
+    }

@@ -1,0 +1,244 @@
+"""A pod's DNS policy and settings, and their forms in a pod spec and in the Kubernetes provider."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, Protocol, get_args, runtime_checkable
+
+from constructs_lib.core.errors import ConfigError, Problems, nearest, shown
+from constructs_lib.core.tokens import is_token
+from constructs_lib.pods import attaching, resolver
+from constructs_lib.pods.resolver import MAX_NAMESERVERS, Option, ResolvConf
+
+if TYPE_CHECKING:
+    from cdktf import TerraformResource
+
+Policy = Literal["ClusterFirst", "ClusterFirstWithHostNet", "Default", "None"]
+OptionValue = str | int | float | None  # a number token is a float
+
+
+@runtime_checkable
+class DnsServer(Protocol):
+    """A server in the app that can be given as a nameserver, such as a CoreDns."""
+
+    name: str
+    namespace: str
+    cluster_ip: str | None
+    address: str
+
+    def has_wildcard_under(self, domain: str) -> bool: ...
+
+
+@dataclass(frozen=True, init=False)
+class PodDnsConfig:
+    """Nameservers, searches and options are added to those that `policy` starts from.
+
+    The constructor refuses what the API server refuses, and options that would do nothing. What depends on the pod,
+    such as a nameserver that the kubelet would cut, is refused where the config is attached, or by `check`.
+    """
+
+    policy: Policy
+    nameservers: tuple[str | DnsServer, ...]
+    searches: tuple[str, ...]
+    options: tuple[Option, ...]
+    warnings: tuple[str, ...] = field(compare=False, repr=False)
+
+    def __init__(
+        self,
+        *,
+        policy: Policy = "ClusterFirst",
+        nameservers: Sequence[str | DnsServer] = (),
+        searches: Sequence[str] = (),
+        options: Mapping[str, OptionValue] | Iterable[tuple[str, OptionValue]] = (),
+    ) -> None:
+        """An option with no value, such as `rotate`, is written `{"rotate": None}`."""
+        warnings: list[str] = []
+        with Problems("PodDnsConfig") as problems:
+            if policy is None:
+                problems.add("policy is None; write the string 'None', or leave it out for ClusterFirst")
+            else:
+                problems.choice("policy", policy, get_args(Policy))
+            servers = _as_tuple(problems, "nameservers", nameservers)
+            for server in servers:
+                if not isinstance(server, DnsServer) and not is_token(nameservers):
+                    resolver.check_nameserver(problems, warnings, server)
+            if len(servers) > MAX_NAMESERVERS:
+                problems.add(f"nameservers has {len(servers)} entries; keep at most {MAX_NAMESERVERS}")
+            if policy == "None" and not nameservers:
+                problems.add("policy 'None' starts from no nameserver; give at least one")
+            domains = _as_tuple(problems, "searches", searches)
+            if not is_token(searches):
+                resolver.check_searches(problems, domains)
+            pairs = _option_pairs(problems, options)
+            for name, value in pairs:
+                resolver.check_option(problems, warnings, name, value)
+        repeated = [name for name, count in Counter(name for name, _ in pairs).items() if count > 1]
+        warnings.extend(f"option {name} is given twice and only the last counts; drop the others" for name in repeated)
+        vars(self).update(policy=policy, nameservers=servers, searches=domains, options=pairs, warnings=tuple(warnings))
+
+    @classmethod
+    def from_kubernetes(cls, pod_spec: Mapping[str, Any]) -> "PodDnsConfig":
+        """Reads `dnsPolicy` and `dnsConfig`, either of which may be missing or null."""
+        return cls._read(pod_spec.get("dnsPolicy") or "ClusterFirst", pod_spec.get("dnsConfig"), "dnsConfig", "options")
+
+    @classmethod
+    def from_terraform(cls, blocks: object, *, policy: Policy = "ClusterFirst") -> "PodDnsConfig":
+        """Reads the provider's `dns_config`: at most one block, which may be null. The policy is not in it."""
+        if isinstance(blocks, list | tuple):
+            if len(blocks) > 1:
+                raise ConfigError(f"dns_config has {len(blocks)} blocks; a pod has at most one")
+            blocks = blocks[0] if blocks else None
+        return cls._read(policy, blocks, "dns_config", "option")
+
+    @classmethod
+    def _read(cls, policy: Policy, body: object, place: str, options_key: str) -> "PodDnsConfig":
+        options = []
+        with Problems(place) as problems:
+            fields = _fields(problems, body, ("nameservers", "searches", options_key))
+            for item in _as_tuple(problems, options_key, fields.get(options_key) or ()):
+                option = _fields(problems, item, ("name", "value"))
+                if not isinstance(option.get("value"), str | None):
+                    problems.add(f"option {option.get('name')} has the value {shown(option['value'])}; quote it")
+                options.append((option.get("name", ""), option.get("value")))
+        return cls(
+            policy=policy,
+            nameservers=fields.get("nameservers") or (),
+            searches=fields.get("searches") or (),
+            options=options,
+        )
+
+    def to_kubernetes(self) -> dict[str, Any]:
+        """The fields of a pod spec: `dnsPolicy`, and `dnsConfig` unless it is empty."""
+        body = self._write("options")
+        return {"dnsPolicy": self.policy, **({"dnsConfig": body} if body else {})}
+
+    def to_terraform(self) -> list[dict[str, Any]]:
+        """The provider's `dns_config`: one block, or none if it is empty."""
+        body = self._write("option")
+        return [body] if body else []
+
+    def _write(self, options_key: str) -> dict[str, Any]:
+        body = {
+            "nameservers": [server if isinstance(server, str) else server.address for server in self.nameservers],
+            "searches": list(self.searches),
+            options_key: [
+                {"name": name} if value is None else {"name": name, "value": value} for name, value in self.options
+            ],
+        }
+        return {key: value for key, value in body.items() if value}
+
+    def resolv_conf(
+        self,
+        *,
+        namespace: str = "default",
+        cluster_dns: str | Sequence[str] = "10.96.0.10",
+        cluster_domain: str = "cluster.local",
+        node_resolv_conf: str = "",
+        host_network: bool = False,
+    ) -> str:
+        """The pod's /etc/resolv.conf. `node_resolv_conf` is the text of the node's; the rest are kubeadm's defaults.
+
+        Options are sorted, as the kubelet's order varies. A CoreDns with no `cluster_ip` shows as `<namespace/name>`.
+        """
+        base = ResolvConf.parse(node_resolv_conf)
+        if self.policy == "None":
+            base = ResolvConf()
+        elif self._uses_cluster_dns(host_network):
+            base = ResolvConf(
+                [cluster_dns] if isinstance(cluster_dns, str) else list(cluster_dns),
+                [*_cluster_searches(namespace, cluster_domain), *base.searches],
+                {"ndots": str(resolver.CLUSTER_NDOTS)},
+            )
+        return str(base.merged(self._shown_nameservers(), self.searches, self.options).cut())
+
+    def check(
+        self, *, namespace: str = "default", cluster_domain: str = "cluster.local", host_network: bool = False
+    ) -> list[str]:
+        """Raises ConfigError for settings that such a pod would silently lose, and returns the warnings."""
+        with Problems() as problems:
+            if host_network and self.policy == "ClusterFirst":
+                problems.add(
+                    "policy ClusterFirst acts as Default on a host-network pod; "
+                    "use 'ClusterFirstWithHostNet' for cluster names, or say 'Default'"
+                )
+            # Every policy but None starts from at least one nameserver: the cluster's, or the node's.
+            servers, room = set(self._shown_nameservers()), MAX_NAMESERVERS - (self.policy != "None")
+            if len(servers) > room:
+                problems.add(
+                    f"nameservers has {len(servers)} entries, but {self.policy} leaves room for {room}; "
+                    'drop one, or use policy="None"'
+                )
+            first = _cluster_searches(namespace, cluster_domain) if self._uses_cluster_dns(host_network) else []
+            kept = ResolvConf(searches=first).merged((), self.searches, ()).cut().searches
+            if lost := [search for search in self.searches if search not in kept]:
+                problems.add(
+                    f"the kubelet would cut {len(lost)} of the searches, from {shown(lost[0])} on: it keeps "
+                    f"{resolver.MAX_SEARCH_DOMAINS} in {resolver.MAX_SEARCH_CHARACTERS} characters, and {self.policy} "
+                    f"puts {len(first)} first; drop some"
+                )
+        return [*self.warnings, *self._server_warnings(host_network)]
+
+    def attach(self, resource: "TerraformResource") -> None:
+        """Sets this on the Kubernetes provider's Deployment, StatefulSet, DaemonSet, Job, CronJob or Pod."""
+        attaching.to_resource(self, resource)
+
+    def merged_into(self, values: Mapping[str, Any], *, at: str = "") -> dict[str, Any]:
+        """A copy of chart `values` with `dnsPolicy` and `dnsConfig` under the dotted path `at`, or else at the top."""
+        return attaching.to_values(self, values, at)
+
+    def _uses_cluster_dns(self, host_network: bool) -> bool:
+        return self.policy == "ClusterFirstWithHostNet" or (self.policy == "ClusterFirst" and not host_network)
+
+    def _shown_nameservers(self) -> list[str]:
+        return [s if isinstance(s, str) else s.cluster_ip or f"<{s.namespace}/{s.name}>" for s in self.nameservers]
+
+    def _server_warnings(self, host_network: bool) -> Iterable[str]:
+        default = resolver.CLUSTER_NDOTS if self._uses_cluster_dns(host_network) else 1
+        ndots = dict(self.options).get("ndots") or str(default)
+        for server in self.nameservers:
+            if isinstance(server, str):
+                continue
+            if self.policy != "None":
+                yield (
+                    f"{self.policy} puts another nameserver before {server.namespace}/{server.name}, and resolvers "
+                    'take its "no such name" as final; use policy="None", or have that one forward the zone'
+                )
+            for search in self.searches:
+                if ndots.isdigit() and int(ndots) > 1 and not is_token(search) and server.has_wildcard_under(search):
+                    yield (
+                        f"with ndots:{ndots}, the wildcard *.{search} captures outside names such as "
+                        "example.com; set options={'ndots': 1}"
+                    )
+
+
+def _cluster_searches(namespace: str, domain: str) -> list[str]:
+    return [f"{namespace}.svc.{domain}", f"svc.{domain}", domain]
+
+
+def _as_tuple(problems: Problems, argument: str, items: Any) -> tuple[Any, ...]:
+    return tuple(items) if problems.listed(argument, items) else ()
+
+
+def _option_pairs(problems: Problems, options: object) -> tuple[Option, ...]:
+    pairs: list[Option] = []
+    for item in options.items() if isinstance(options, Mapping) else _as_tuple(problems, "options", options):
+        match item:
+            case (name, None | True):
+                pairs.append((name, None))
+            case (name, str() | int() | float() as value):
+                pairs.append((name, str(value)))
+            case _:
+                problems.add(f"options has {shown(item)}; write them like {{'ndots': 2, 'rotate': None}}")
+    return tuple(pairs)
+
+
+def _fields(problems: Problems, body: object, known: Sequence[str]) -> Mapping[str, Any]:
+    if body is None:
+        return {}
+    if not isinstance(body, Mapping):
+        problems.add(f"got {shown(body)}; expected an object with {', '.join(known)}")
+        return {}
+    for key in body:
+        if key not in known:
+            problems.add(f"{shown(key)} is not a field here; use {nearest(str(key), known) or ', '.join(known)}")
+    return body

@@ -1,0 +1,194 @@
+"""A small Deployment and its Service."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from constructs import Construct
+
+from constructs_lib.core.checks import MAX_PORT, check_number
+from constructs_lib.core.component import Arguments, Dependency
+from constructs_lib.core.errors import ConfigError, shown
+from constructs_lib.core.exact import Encoder
+from constructs_lib.core.image import Image
+from constructs_lib.core.quantity import Resources
+from constructs_lib.core.refs import SecretRef, ServicePort, ServiceRef
+from constructs_lib.core.release import DEFAULT_TIMEOUT_SECONDS
+from constructs_lib.core.secret import Secret, secret_identity
+from constructs_lib.core.service import ServedComponent, ServiceSettings
+from constructs_lib.core.tokens import is_token
+from constructs_lib.core.volume import Volume
+from constructs_lib.pods import deployment
+from constructs_lib.pods.deployment import Object
+from constructs_lib.pods.dns_config import PodDnsConfig
+
+_PORT_NAME = "main"
+
+
+class Workload(ServedComponent):
+    """One container, run as the non-root `user`.
+
+    With `port` it has a Service and probes: HTTP on `health_path` if that is given, else a TCP connect.
+    `command`, `args` and `env` reach the process exactly: `$(NAME)` is not expanded.
+    `volumes` maps mount paths to Volumes. With one that only one node can mount, the old pod stops before the new one
+    starts. `pod_spec` is the escape hatch: PodSpec fields that are set as given.
+    """
+
+    def __init__(
+        self,
+        scope: Construct,
+        id: str,
+        *,
+        namespace: str,
+        image: str | Image,
+        name: str | None = None,
+        port: int | None = None,
+        health_path: str | None = None,
+        command: Sequence[str] = (),
+        args: Sequence[str] = (),
+        env: Mapping[str, str | SecretRef] | None = None,
+        volumes: Mapping[str, Volume] | None = None,
+        dns_config: PodDnsConfig | None = None,
+        replicas: int = 1,
+        resources: Resources = Resources(),
+        user: int = deployment.NONROOT_USER,
+        pod_spec: Mapping[str, Any] | None = None,
+        timeout: int = DEFAULT_TIMEOUT_SECONDS,
+        depends_on: Sequence[Dependency] = (),
+    ) -> None:
+        env, volumes, pod_spec = dict(env or {}), dict(volumes or {}), pod_spec or {}
+        with Arguments(scope, id, name=name, namespace=namespace, depends_on=depends_on) as arguments:
+            check_number(arguments, "replicas", replicas, 0)
+            check_number(arguments, "user", user, 1)
+            check_number(arguments, "timeout", timeout, 1)
+            deployment.check_pod_spec(arguments, pod_spec)
+            service = _service(arguments, port, health_path)
+            process = _process(arguments, command, args, env)
+            self._stop_first = _check_volumes(arguments, volumes, replicas)
+            self._dns_config, self._host_network = (
+                dns_config,
+                "hostNetwork" in pod_spec and pod_spec["hostNetwork"] is True,
+            )
+            if isinstance(dns_config, PodDnsConfig):
+                with arguments.catching():
+                    self._check_dns(arguments.namespace, arguments.site.cluster.domain)
+            elif dns_config is not None:
+                arguments.add(f"dns_config is {shown(dns_config)}; pass a PodDnsConfig")
+            with arguments.catching():
+                Encoder().encode(pod_spec, "pod_spec")
+            main = deployment.container("main", arguments.site.cluster.image(image), resources)
+        arguments.depends_on.extend(volumes.values())
+        super().__init__(arguments)
+
+        main.update(process)
+        if port is not None:
+            main.update(_serving(port, health_path))
+        self._spec = {**deployment.pod(main, user), **(dns_config.to_kubernetes() if dns_config else {}), **pod_spec}
+        if volumes:
+            names = {claim: f"volume-{i}" for i, claim in enumerate(sorted({v.name for v in volumes.values()}))}
+            main["volumeMounts"] = [{"name": names[v.name], "mountPath": path} for path, v in sorted(volumes.items())]
+            self._spec["volumes"] = [{"name": n, "persistentVolumeClaim": {"claimName": c}} for c, n in names.items()]
+        self._replicas = replicas
+        self._secrets = sorted({value.name for value in env.values() if isinstance(value, SecretRef)})
+        self._labels = deployment.labels("workload", self.name)
+        self._add_rolling_release(timeout)
+        self._service = self._add_service(service, self._labels) if service else None
+        self._site.coordinator.at_synth(self, self._render)
+
+    @property
+    def service(self) -> ServiceRef:
+        if self._service is None:
+            raise ConfigError(f"{self.node.path}: has no Service; give it a port=")
+        return self._service
+
+    def _check_dns(self, namespace: str, domain: str) -> list[str]:
+        if self._dns_config is None:
+            return []
+        return self._dns_config.check(namespace=namespace, cluster_domain=domain, host_network=self._host_network)
+
+    def _render(self) -> None:
+        for warning in self._check_dns(self.namespace, self.cluster.domain):  # its servers' zones are final now
+            self._warn(warning)
+        coordinator, versions = self._site.coordinator, []
+        for name in self._secrets:
+            secret = coordinator.owner(self.cluster.identity, secret_identity(self.namespace, name))
+            if isinstance(secret, Secret):
+                coordinator.order(self._release, after=secret.resource)
+                versions.append(f"{name}={secret.version}")
+        # A process reads its environment once, so a rotation must restart it.
+        annotations = {"gatehouse/secret-versions": " ".join(versions)} if versions else {}
+        rendered = deployment.deployment(
+            self.name,
+            self._labels,
+            self._spec,
+            replicas=self._replicas,
+            annotations=annotations,
+            stop_first=self._stop_first,
+        )
+        self._set_objects([rendered])
+
+
+def _service(arguments: Arguments, port: int | None, health_path: str | None) -> ServiceSettings | None:
+    if health_path is not None and (port is None or not (is_token(health_path) or str(health_path).startswith("/"))):
+        arguments.add(f"health_path is {shown(health_path)}; it must start with '/', and needs a port=")
+    if port is None:
+        return None
+    before = len(arguments.found)
+    check_number(arguments, "port", port, 1, MAX_PORT)
+    if len(arguments.found) > before:
+        return None
+    settings = ServiceSettings(ports=[ServicePort(port, "TCP", _PORT_NAME)])
+    settings.check(arguments)
+    return settings
+
+
+def _serving(port: int, health_path: str | None) -> Object:
+    target = {"port": _PORT_NAME}
+    probe = {"httpGet": {**target, "path": health_path}} if health_path else {"tcpSocket": target}
+    return {
+        "ports": [{"name": _PORT_NAME, "containerPort": port}],
+        "lifecycle": {"preStop": {"sleep": {"seconds": deployment.DRAIN_SECONDS}}},
+        **deployment.probes(probe, probe),
+    }
+
+
+def _process(
+    arguments: Arguments, command: Sequence[str], args: Sequence[str], env: Mapping[str, str | SecretRef]
+) -> Object:
+    def literal(place: str, text: object) -> str:
+        if not isinstance(text, str) or "\0" in text:
+            arguments.add(f"{place} is {shown(text)}; use a string with no NUL in it")
+        return re.sub(r"\$(?=[$(])", "$$", str(text))  # the kubelet reads $(NAME) as a variable, and $$ as $
+
+    fields: Object = {"env": []}
+    for argument, words in (("command", command), ("args", args)):
+        if arguments.listed(argument, words):
+            fields[argument] = [literal(f"{argument}[{index}]", word) for index, word in enumerate(words)]
+    for key in sorted(env, key=str):
+        if not isinstance(key, str) or not re.fullmatch(r"[ -<>-~]+", key):
+            arguments.add(f"env has the name {shown(key)}; use printable ASCII with no '='")
+        if not isinstance(value := env[key], SecretRef):
+            fields["env"].append({"name": key, "value": literal(f"env[{shown(key)}]", value)})
+            continue
+        if value.namespace not in (None, arguments.namespace):
+            arguments.add(f"env[{shown(key)}] is in the namespace {value.namespace}; declare that Secret in this one")
+        fields["env"].append({"name": key, "valueFrom": {"secretKeyRef": {"name": value.name, "key": value.key}}})
+    return {field: value for field, value in fields.items() if value}
+
+
+def _check_volumes(arguments: Arguments, volumes: Mapping[str, Volume], replicas: int) -> bool:
+    """Returns whether one of them admits only one pod at a time."""
+    exclusive = False
+    for path, volume in volumes.items():
+        if not isinstance(volume, Volume) or not (is_token(path) or str(path).startswith("/")):
+            arguments.add(f"volumes[{shown(path)}] is not a mount; write volumes={{'/data': Volume(...)}}")
+        elif (volume.cluster.identity, volume.namespace) != (arguments.site.cluster.identity, arguments.namespace):
+            arguments.add(f"{volume.node.path} is in another namespace or cluster; a pod mounts only claims beside it")
+        elif volume.access_mode.startswith("ReadWriteOnce"):
+            exclusive = True
+            if isinstance(replicas, int) and replicas > 1:
+                arguments.add(
+                    f"replicas is {replicas}, but {volume.node.path} is {volume.access_mode}; "
+                    "use one replica, or a ReadWriteMany volume"
+                )
+    return exclusive
