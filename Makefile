@@ -17,7 +17,7 @@ setup: $(VENV)/installed
 deploy: setup
 	$(ACTIVATE) gatehouse cluster up
 	$(ACTIVATE) GATEHOUSE_ENV=embedded cdktf deploy '*' --auto-approve
-	$(ACTIVATE) GATEHOUSE_ENV=embedded gatehouse verify
+	$(ACTIVATE) GATEHOUSE_ENV=embedded gatehouse verify --allow-no-node
 
 test: lint
 	$(ACTIVATE) pytest

@@ -1,0 +1,17 @@
+"""The embedded cluster as a `Cluster` to deploy to."""
+
+from constructs_lib import Cluster
+from constructs_lib.dns.config import DEFAULT_IMAGE
+from gatehouse.cluster import BUSYBOX_IMAGE, CONTEXT, COREDNS_IMAGE, NODE_PORT_RANGE, EmbeddedCluster
+
+
+def embedded_cluster(embedded: EmbeddedCluster | None = None) -> Cluster:
+    """Without `embedded`, this project's. It pulls no images, so the ones that it has stand in for the usual ones."""
+    embedded = embedded or EmbeddedCluster.find()
+    return Cluster(
+        kubeconfig=embedded.kubeconfig,
+        context=CONTEXT,
+        node_port_range=NODE_PORT_RANGE,
+        image_replacements={DEFAULT_IMAGE: COREDNS_IMAGE, "busybox": BUSYBOX_IMAGE},
+        wait=not embedded.control_plane_only,
+    )

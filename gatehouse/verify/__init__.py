@@ -1,0 +1,1 @@
+"""`gatehouse verify`: compares the live system with the code."""

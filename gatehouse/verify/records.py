@@ -1,0 +1,175 @@
+"""Asks a DNS server for every record of a zone, and lists how its answers differ."""
+
+import socket
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any
+
+import dns.edns
+import dns.exception
+import dns.flags
+import dns.message
+import dns.name
+import dns.query
+import dns.rcode
+import dns.rdata
+import dns.rdatatype
+from dns.name import Name
+from dns.rdatatype import RdataType
+
+from gatehouse.verify.live import Address
+
+PROTOCOLS = ("UDP", "TCP")
+TIMEOUT_SECONDS = 2
+ATTEMPTS = 3
+MAX_UNANSWERED = 10  # after this many, the server counts as gone
+_WILDCARD_PROBE = b"gatehouse-verify"
+
+
+class NoAnswerError(Exception):
+    pass
+
+
+@dataclass
+class RecordSet:
+    name: Name
+    type: RdataType
+    ttl: int
+    values: set[dns.rdata.Rdata] = field(default_factory=set)
+    late: int = 0
+    """How many more there are, whose values only Terraform knows."""
+
+    def __len__(self) -> int:
+        return len(self.values) + self.late
+
+    def __str__(self) -> str:
+        return f"{self.name} {dns.rdatatype.to_text(self.type)}"
+
+
+@dataclass
+class Outcome:
+    """Of one zone over one protocol."""
+
+    matched: int = 0
+    differences: list[str] = field(default_factory=list)
+
+
+class DeclaredZone:
+    def __init__(self, declared: dict[str, Any], others: Sequence[str]) -> None:
+        """`others` are the origins of all the zones on the same server."""
+        self.origin = dns.name.from_text(declared["origin"])
+        self._fingerprint = declared["fingerprint"].encode()
+        sets: dict[tuple[Name, RdataType, RdataType], RecordSet] = {}
+        for name, ttl, kind, value in declared["records"]:
+            data = None if value is None else dns.rdata.from_text("IN", kind, value)
+            key = (dns.name.from_text(name), dns.rdatatype.from_text(kind), data.covers() if data else RdataType.NONE)
+            records = sets.setdefault(key, RecordSet(key[0], key[1], ttl))
+            if data is None:
+                records.late += 1
+            else:
+                records.values.add(data)
+        self._types = {(name, kind) for name, kind, _ in sets}
+        self._glue = {data.target for key, s in sets.items() if key[1] == RdataType.NS for data in s.values}  # type: ignore[attr-defined]
+        origins = (dns.name.from_text(other) for other in others)
+        self._children = [other for other in origins if other != self.origin and other.is_subdomain(self.origin)]
+        self.sets = [records for records in sets.values() if self._can_be_served(records)]
+        self.hidden = sum(map(len, sets.values())) - self.size
+        """Records that no query can reach: those under a delegation, a DNAME or another zone of this server."""
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.sets))
+
+    def check(self, server: Address, protocol: str) -> Outcome:
+        outcome = Outcome()
+        try:
+            soa = _ask(server, protocol, self.origin, RdataType.SOA)
+        except NoAnswerError as error:
+            return Outcome(differences=[f"no answer from {server} ({error})"])
+        if not soa.flags & dns.flags.AA or not soa.answer:
+            return Outcome(differences=[f"{server} does not serve this zone ({dns.rcode.to_text(soa.rcode())})"])
+        unanswered: list[RecordSet] = []
+
+        def compare(records: RecordSet) -> str | None:
+            try:
+                if len(unanswered) < MAX_UNANSWERED:
+                    return next(self._differences(server, protocol, records), None)
+            except NoAnswerError:
+                unanswered.append(records)
+            return f"{records}: no answer"
+
+        with ThreadPoolExecutor(8) as pool:
+            for records, difference in zip(self.sets, pool.map(compare, self.sets), strict=True):
+                if difference is None:
+                    outcome.matched += len(records)
+                else:
+                    outcome.differences.append(difference)
+        served = [option.to_wire() for option in soa.options if option.otype == dns.edns.OptionType.NSID]
+        if served and self._fingerprint not in served and not outcome.differences:
+            outcome.differences.append("the server has another version of the zone: a record was removed in the code")
+        return outcome
+
+    def example(self) -> RecordSet:
+        """A record to try by hand."""
+        plain = (s for s in self.sets if s.type == RdataType.A and not s.name.is_wild() and not self._delegation(s))
+        return next(plain, self.sets[0])
+
+    def _delegation(self, records: RecordSet) -> Name | None:
+        """Where the server refers a query for these records, if it does not answer it."""
+        last = len(records.name) - (records.type == RdataType.DS)  # a DS is on the parent's side of its own cut
+        names = (records.name.split(depth)[1] for depth in range(len(self.origin) + 1, last + 1))
+        return next((name for name in names if (name, RdataType.NS) in self._types), None)
+
+    def _can_be_served(self, records: RecordSet) -> bool:
+        above = (records.name.split(depth)[1] for depth in range(len(self.origin), len(records.name)))
+        if any((name, RdataType.DNAME) in self._types for name in above):
+            return False
+        if any(records.name.is_subdomain(child) for child in self._children):
+            return False
+        is_glue = records.name in self._glue and records.type in (RdataType.A, RdataType.AAAA)
+        cut = self._delegation(records)
+        return cut is None or is_glue or (records.name, records.type) == (cut, RdataType.NS)
+
+    def _differences(self, server: Address, protocol: str, records: RecordSet) -> Iterator[str]:
+        names = [records.name]
+        cut = self._delegation(records)
+        if records.name.is_wild() and cut is None and len(records.name.to_digestable()) < 240:
+            names.append(Name((_WILDCARD_PROBE, *records.name.labels[1:])))
+        for name in names:
+            reply = _ask(server, protocol, name, records.type)
+            # Delegations and their glue come in a referral, not as an answer.
+            section = reply.answer if cut is None else reply.authority + reply.additional
+            covers = next(iter(records.values)).covers() if records.values else RdataType.NONE
+            found = [s for s in section if (s.name, s.rdtype, s.covers) == (name, records.type, covers)]
+            values = {data for rrset in found for data in rrset}
+            what = f"{name} {dns.rdatatype.to_text(records.type)}"
+            extra = values - records.values
+            if not values:
+                yield f"{what}: declared {_listed(records)}, got {dns.rcode.to_text(reply.rcode())} with no record"
+            elif records.values - values or len(extra) > records.late or (records.late and not extra):
+                yield f"{what}: declared {_listed(records)}, got {_listed(RecordSet(name, records.type, 0, values))}"
+            elif found[0].ttl != records.ttl:
+                yield f"{what}: declared TTL {records.ttl}, got {found[0].ttl}"
+            elif bool(reply.flags & dns.flags.AA) != (cut is None):
+                yield f"{what}: the answer is {'authoritative, not a referral' if cut else 'not authoritative'}"
+
+
+def _ask(server: Address, protocol: str, name: Name, kind: RdataType) -> dns.message.Message:
+    """An answer that is too long for UDP is fetched over TCP, as a resolver would."""
+    nsid = dns.edns.GenericOption(dns.edns.OptionType.NSID, b"")
+    query = dns.message.make_query(name, kind, use_edns=0, payload=1232, options=[nsid], flags=0)
+    for _ in range(ATTEMPTS):
+        try:
+            host = str(socket.getaddrinfo(*server)[0][4][0])
+            if protocol == "TCP":
+                return dns.query.tcp(query, host, TIMEOUT_SECONDS, server.port)
+            return dns.query.udp_with_fallback(query, host, TIMEOUT_SECONDS, server.port)[0]
+        except (dns.exception.DNSException, OSError, EOFError) as error:
+            reason = "timed out" if isinstance(error, dns.exception.Timeout) else str(error) or "connection closed"
+    raise NoAnswerError(reason)
+
+
+def _listed(records: RecordSet) -> str:
+    text = ", ".join([*sorted(data.to_text() for data in records.values), *["(known at apply)"] * records.late])
+    return text if len(text) <= 120 else f"{text[:120]}..."

@@ -1,0 +1,1 @@
+"""The reference environment. Copy it and make it yours."""
