@@ -67,10 +67,11 @@ class Component(Construct):
     def _add_resource(self, kind: str, role: str, settings: dict[str, object]) -> TerraformResource:
         """Adds a resource that is applied after the component's earlier ones, and makes it `resource`."""
         resource = add_resource(self, kind, logical_id(role, self.namespace, self.name), settings)
+        waits_for: list[Dependency]
         if hasattr(self, "resource"):
             waits_for = [self.resource]
         else:
-            waits_for = [self._site.namespace_ready(self.namespace), *self._depends_on]  # type: ignore[list-item]
+            waits_for = [self._site.namespace_ready(self.namespace), *self._depends_on]
         for other in waits_for:
             self._site.coordinator.order(resource, after=other.resource if isinstance(other, Component) else other)
         self.resource = resource

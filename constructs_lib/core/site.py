@@ -2,6 +2,7 @@
 
 import json
 import os
+import tempfile
 from collections import Counter
 from functools import cached_property
 from pathlib import Path
@@ -105,6 +106,17 @@ class Site(Construct):
         found = self.node.try_find_child(name)
         asset = found if isinstance(found, TerraformAsset) else TerraformAsset(self, name, path=str(source))
         return f"./{asset.path}"
+
+    def text_asset(self, name: str, file_name: str, text: str) -> str:
+        """The same for a file that exists only as `text`."""
+        source = Path(tempfile.mkdtemp(dir=self._scratch.name), file_name)
+        source.write_text(text, encoding="utf-8")
+        return self.asset(name, source)
+
+    @cached_property
+    def _scratch(self) -> "tempfile.TemporaryDirectory[str]":
+        """Lasts as long as the stack, as CDKTF copies from it only when it writes that."""
+        return tempfile.TemporaryDirectory(prefix="gatehouse-")
 
     @cached_property
     def sensitive_variables(self) -> set[str]:

@@ -4,12 +4,12 @@ import re
 import struct
 
 _STRING = r"\$\{TfToken\[[\w:.-]+\]\}"
-_NUMBER_AS_TEXT = r"-1\.888154\d+e\+289"
+_NUMBER_AS_TEXT = r"-8\.109562\d+e\+298"
 _IN_TEXT = re.compile(f"({_STRING}|{_NUMBER_AS_TEXT})")
 _LIST_OR_MAP = re.compile(r"[#&]\{TfToken\[[\w:.-]+\]\}")
 # The top 16 bits of the doubles in cdktf's tokens/private/encoding.ts.
-_NUMBER_BITS = b"\xfb\xff"
-_NUMBER_LIST_BITS = b"\xfd\xff"
+_NUMBER_BITS = b"\xfd\xff"
+_NUMBER_LIST_BITS = b"\xfb\xff"
 
 
 def split_tokens(text: str) -> list[str]:

@@ -2,12 +2,11 @@
 
 import gzip
 import re
-import tempfile
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from cdktf import TerraformLocal, TerraformResource
+from constructs import Construct
 
 from constructs_lib.core.errors import ConfigError, Problems
 from constructs_lib.core.exact import Encoder, quoted
@@ -25,7 +24,6 @@ class Values:
         self._late = encoder.late
         self._text = text
         self._for_objects_chart = for_objects_chart
-        self._folder: tempfile.TemporaryDirectory[str] | None = None
         # The bundled chart's release stores the text twice, as values and as the manifest. The spare twentieth is
         # for the chart, and for Helm's compressor being a little worse than this one.
         stored = len(gzip.compress(text.encode())) * (2 if for_objects_chart else 1) * 4 // 3 * 21 // 20
@@ -64,8 +62,8 @@ class Values:
                 pairs = ", ".join(f"{quoted(marker)} = {json}" for marker, json in late.items())
                 entries.append(f"${{jsonencode({{ late = {{ {pairs} }} }})}}")
         release.add_override("values", entries)
-        if late and (owner := release.node.scope):
-            site.coordinator.at_synth(owner, lambda: self._refuse_secrets(site), last=True)  # type: ignore[arg-type]
+        if late and isinstance(owner := release.node.scope, Construct):
+            site.coordinator.at_synth(owner, lambda: self._refuse_secrets(site), last=True)
 
     def _late_json(self, release: TerraformResource, number: int, marker: str) -> str:
         """The Terraform expression for the JSON text that takes a marker's place."""
@@ -76,10 +74,8 @@ class Values:
         return json if self._late[marker].whole else rf'trimsuffix(trimprefix({json}, "\""), "\"")'
 
     def _from_file(self, release: TerraformResource, site: Site) -> str:
-        self._folder = tempfile.TemporaryDirectory(prefix="gatehouse-")  # CDKTF copies from it when it writes the stack
-        source = Path(self._folder.name) / "values.json"
-        source.write_text(self._text, encoding="utf-8")
-        return f'${{file("{site.asset(f"values-{release.friendly_unique_id}", source)}")}}'
+        path = site.text_asset(f"values-{release.friendly_unique_id}", "values.json", self._text)
+        return f'${{file("{path}")}}'
 
     def _refuse_secrets(self, site: Site) -> None:
         text = str(expression(site.stack, [late.token for late in self._late.values()]))
