@@ -1,0 +1,65 @@
+import os
+import re
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from gatehouse.cluster import EmbeddedCluster
+from gatehouse.tools import Tools
+from tests.support.live import Live
+from tests.support.project import Project
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+SHARED = Path(__file__).parent.parent.parent / "shared"
+
+# Before any test imports cdktf, which starts whichever Node is on PATH.
+os.environ["GATEHOUSE_TOOLS"] = str(Tools.find().root)
+for name in os.environ.keys() - Tools.find().environment().keys():
+    del os.environ[name]
+os.environ.update(Tools.find().environment())
+os.environ.pop("GATEHOUSE_ENV", None)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "live" in item.fixturenames:
+            item.add_marker(pytest.mark.cluster)
+
+
+@pytest.fixture(scope="session")
+def live(tmp_path_factory):
+    """One embedded cluster for the whole run, apart from the one that `make deploy` uses."""
+    embedded = EmbeddedCluster(tmp_path_factory.mktemp("cluster"))
+    try:
+        embedded.up()
+        if embedded.control_plane_only:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(embedded.no_node_notice)
+        yield Live(embedded)
+    finally:
+        embedded.down()
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)
+
+
+@pytest.fixture
+def namespace(request, live):
+    """A namespace name of the test's own. Its pods are stopped afterwards, as all tests share two cores."""
+    name = re.sub(r"[^a-z0-9]+", "-", request.node.name.lower())[5:45].strip("-")
+    yield name
+    live.kubectl("delete", "namespace", name, "--wait=false", "--ignore-not-found")
+
+
+@pytest.fixture(scope="session")
+def public_zones():
+    folder = SHARED / "public" / "zones"
+    if not folder.is_dir():
+        pytest.skip("the public zone files are not beside this checkout")
+    return folder

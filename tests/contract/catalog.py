@@ -1,0 +1,121 @@
+"""Every construct, as the tests in this folder use it. A new construct joins them with one entry here."""
+
+import base64
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from constructs_lib import Chart, CoreDns, HelmRelease, Secret, Volume, Workload
+from tests.support.project import example_zone
+
+CHART = Path(__file__).parent.parent / "support" / "echo_chart"
+SECRET_VALUE = "s3cr3t-2f9c71d0"
+
+
+@dataclass
+class Entry:
+    construct: type
+    build: Callable
+    """(scope, id, name, namespace, text, number): the construct, with the text and number wherever it takes any."""
+    read: Callable
+    """(live, namespace, name): the (text, number) that the cluster has. None for one that it does not take."""
+
+
+def _read_objects(live, namespace, name):
+    item = live.get(namespace, "configmap", name)
+    return item["data"]["text"], None
+
+
+def _read_chart(live, namespace, name):
+    data = live.get(namespace, "configmap", name)["data"]
+    return base64.b64decode(data["text"]).decode(), int(data["number"])
+
+
+def _read_workload(live, namespace, name):
+    text = base64.b64decode(live.exec(namespace, f"deploy/{name}", "sh", "-c", 'printf %s "$TEXT" | base64'))
+    return text.decode(), live.get(namespace, "deploy", name)["spec"]["replicas"]
+
+
+def _read_dns(live, namespace, name):
+    annotations = live.get(namespace, "service", name)["metadata"]["annotations"]
+    return annotations["example.test/text"], live.get(namespace, "deploy", name)["spec"]["replicas"]
+
+
+CATALOG = {
+    "objects": Entry(
+        HelmRelease,
+        lambda scope, id, name, namespace, text, number: HelmRelease(
+            scope,
+            id,
+            name=name,
+            namespace=namespace,
+            objects=[{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"text": text}}],
+        ),
+        _read_objects,
+    ),
+    "chart": Entry(
+        HelmRelease,
+        lambda scope, id, name, namespace, text, number: HelmRelease(
+            scope,
+            id,
+            name=name,
+            namespace=namespace,
+            chart=Chart.folder(CHART),
+            values={"text": text, "number": number},
+        ),
+        _read_chart,
+    ),
+    "volume": Entry(
+        Volume,
+        lambda scope, id, name, namespace, text, number: Volume(
+            scope, id, name=name, namespace=namespace, size="1024Mi"
+        ),
+        lambda live, namespace, name: (None, None),
+    ),
+    "secret": Entry(
+        Secret,
+        lambda scope, id, name, namespace, text, number: Secret(
+            scope, id, name=name, namespace=namespace, keys=["key"]
+        ),
+        lambda live, namespace, name: (None, None),
+    ),
+    "workload": Entry(
+        Workload,
+        lambda scope, id, name, namespace, text, number: Workload(
+            scope,
+            id,
+            name=name,
+            namespace=namespace,
+            image="busybox",
+            command=["httpd", "-f", "-p", "8080"],
+            port=8080,
+            env={"TEXT": text},
+            replicas=number,
+        ),
+        _read_workload,
+    ),
+    "coredns": Entry(
+        CoreDns,
+        lambda scope, id, name, namespace, text, number: CoreDns(
+            scope,
+            id,
+            name=name,
+            namespace=namespace,
+            zones=[example_zone()],
+            service_annotations={"example.test/text": text},
+            replicas=number,
+        ),
+        _read_dns,
+    ),
+}
+
+
+def build_all(scope, namespace, *, prefix="", id_prefix="", text="text", number=1):
+    return {
+        key: entry.build(scope, f"{id_prefix}{prefix}{key}", f"{prefix}{key}", namespace, text, number)
+        for key, entry in CATALOG.items()
+    }
+
+
+def secret_variables(built):
+    return {built["secret"].variable("key"): SECRET_VALUE}

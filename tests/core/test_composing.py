@@ -1,0 +1,134 @@
+"""Stacks, providers and errors across a whole app."""
+
+import sys
+from dataclasses import replace
+
+import pytest
+from cdktf import HttpBackend, TerraformStack
+
+from constructs_lib import Cluster, ClusterStack, HelmRelease, ServicePort, ServiceRef
+from constructs_lib.core.terraform import PROVIDER_VERSIONS
+from tests.support.project import addresses, config_map, refused, run
+
+
+def release(scope, id, **arguments):
+    return HelmRelease(scope, id, namespace="apps", objects=[config_map(id, {})], **arguments)
+
+
+def test_our_providers_are_the_versions_that_the_bindings_ask_for(project):
+    from cdktf_cdktf_provider_helm.provider import HelmProvider
+    from cdktf_cdktf_provider_kubernetes.provider import KubernetesProvider
+
+    def build(app):
+        stack = TerraformStack(app, "plain")
+        HelmProvider(stack, "helm")
+        KubernetesProvider(stack, "kubernetes")
+
+    required = project.synth(build)["plain"]["terraform"]["required_providers"]
+    assert {name: provider["version"] for name, provider in required.items()} == PROVIDER_VERSIONS
+
+
+def test_our_resources_never_follow_a_provider_of_the_users(project):
+    from cdktf_cdktf_provider_kubernetes.provider import KubernetesProvider
+
+    def build(stack):
+        KubernetesProvider(stack, "mine", config_context="elsewhere")
+        release(stack, "x")
+
+    stack = project.synth_stack(build)
+    contexts = {provider.get("alias"): provider["config_context"] for provider in stack["provider"]["kubernetes"]}
+    assert contexts == {None: "elsewhere", "gatehouse": "gone"}
+    assert stack["resource"]["kubernetes_secret_v1"]["guard_apps"]["provider"] == "kubernetes.gatehouse"
+
+
+def test_a_backend_of_the_users_is_the_only_one(project):
+    stack = project.synth_stack(lambda stack: HttpBackend(stack, address="http://127.0.0.1:1"))
+    assert list(stack["terraform"]["backend"]) == ["http"]
+
+
+def test_a_role_that_may_not_create_namespaces_gets_none(project):
+    stack = project.synth_stack(lambda stack: release(stack, "x"), replace(project.offline, create_namespaces=False))
+    assert addresses(stack) == {"helm_release.release_apps_x", "kubernetes_secret_v1.guard_apps"}
+
+
+def test_a_namespace_that_the_user_declares_is_made_first(live, project, namespace):
+    from cdktf_cdktf_provider_kubernetes.namespace_v1 import NamespaceV1
+
+    def build(stack):
+        HelmRelease(stack, "x", namespace=namespace, objects=[config_map("x", {})])
+        NamespaceV1(stack, "mine", metadata={"name": namespace, "labels": {"team": "edge"}})
+
+    project.deploy(build, live.cluster)
+    assert live.get(namespace, "namespace", namespace)["metadata"]["labels"]["team"] == "edge"
+    project.assert_no_changes()
+
+
+def test_depending_on_another_stack_orders_the_stacks_with_no_remote_state(project):
+    def build(app):
+        first, second = (ClusterStack(app, id, cluster=project.offline) for id in ("first", "second"))
+        release(first, "a", depends_on=[release(second, "b")])
+
+    stacks = project.synth(build)
+    assert project.manifest["first"]["dependencies"] == ["second"]
+    assert "data" not in stacks["first"]
+
+
+def test_stacks_that_wait_for_each_other_are_refused(project):
+    def build(app):
+        first, second = (ClusterStack(app, id, cluster=project.offline) for id in ("first", "second"))
+        release(second, "c", depends_on=[release(first, "a", depends_on=[release(second, "b")])])
+
+    with refused("second: needs first/a, but stack first already waits for this one"):
+        project.synth(build)
+
+
+def test_a_stack_has_one_cluster(project):
+    with refused("edge: is already attached to a Cluster (context 'gone')"):
+        project.synth_stack(Cluster(context="other").attach)
+
+
+def test_one_name_may_be_used_in_two_clusters(project):
+    def build(app):
+        for context in ("east", "west"):
+            release(ClusterStack(app, context, cluster=Cluster(context=context)), "x")
+
+    stacks = project.synth(build)
+    assert addresses(stacks["east"]) == addresses(stacks["west"])
+
+
+def test_a_provider_service_is_read_as_a_reference(project):
+    from cdktf_cdktf_provider_kubernetes.service_v1 import ServiceV1, ServiceV1SpecPort
+
+    ports = [ServiceV1SpecPort(port=80), ServiceV1SpecPort(port=53, protocol="UDP", name="dns")]
+    project.synth_stack(lambda s: ServiceV1(s, "s", metadata={"name": "web", "namespace": "a"}, spec={"port": ports}))
+    assert ServiceRef.from_resource(project.built) == ServiceRef("web", "a", [80, ServicePort(53, "UDP", "dns")])
+
+
+APP = """
+from cdktf import App
+from constructs_lib import Cluster, ClusterStack, HelmRelease
+app = App()
+stack = ClusterStack(app, "edge", cluster=Cluster(context="none"))
+{}
+app.synth()
+"""
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("HelmRelease(stack, 'x', namespace='A', objects=[])", "main.py, line 6:\n  edge/x: namespace 'A'"),
+        ("[HelmRelease(stack, id, name='x', namespace='a', objects=[]) for id in 'ab']", "also declared by edge/a"),
+    ],
+)
+def test_a_refusal_prints_no_traceback(project, line, message):
+    project.write_app(APP.format(line))
+    output = run(sys.executable, "main.py", cwd=project.folder, expect=1).output
+    assert message in output
+    assert "Traceback" not in output
+    assert ".js:" not in output
+
+
+def test_a_fault_in_the_users_own_code_keeps_its_traceback(project):
+    project.write_app(APP.format("try: HelmRelease(stack, 'x', namespace='A')\nexcept ValueError: pass\n1 / 0"))
+    assert "Traceback" in run(sys.executable, "main.py", cwd=project.folder, expect=1).output

@@ -1,0 +1,2 @@
+text: default
+number: 0

@@ -1,0 +1,120 @@
+"""Looks at an embedded cluster from outside, with kubectl, helm and DNS queries."""
+
+import json
+import threading
+import time
+from dataclasses import dataclass
+
+import dns.exception
+import dns.message
+import dns.query
+
+from gatehouse.embedded import embedded_cluster
+from tests.support.project import run
+
+IDLE = ["sh", "-c", "trap exit TERM; sleep 600 & wait"]
+
+
+class Live:
+    def __init__(self, embedded):
+        self.embedded = embedded
+        self.cluster = embedded_cluster(embedded)
+        self.env = {"KUBECONFIG": str(embedded.kubeconfig), "GATEHOUSE_CLUSTER": str(embedded.directory)}
+
+    def kubectl(self, *arguments, **options):
+        return run("kubectl", *arguments, env=self.env, **options)
+
+    def helm(self, *arguments):
+        return run("helm", *arguments, env=self.env).stdout
+
+    def get(self, namespace, *what):
+        """The object or list, or None if there is none."""
+        found = self.kubectl("get", "-n", namespace, *what, "-o", "json", "--ignore-not-found").stdout
+        return json.loads(found) if found else None
+
+    def exec(self, namespace, target, *command):
+        return self.kubectl("exec", "-n", namespace, target, "--", *command).stdout
+
+    def newest_pod(self, namespace):
+        pods = [pod for pod in self.get(namespace, "pods")["items"] if "deletionTimestamp" not in pod["metadata"]]
+        return max(pods, key=lambda pod: pod["metadata"]["creationTimestamp"])["metadata"]["name"]
+
+    def wait_for_old_pods(self, namespace):
+        """Until every pod that was told to stop is gone."""
+        eventually(lambda: not any("deletionTimestamp" in p["metadata"] for p in self.get(namespace, "pods")["items"]))
+
+    def port(self, namespace, service, port=53):
+        """A loopback port that reaches a Service."""
+        return self.embedded.forward(self.get(namespace, "service", service)["spec"]["clusterIP"], port)
+
+
+def ask(port, name, kind="A", *, tcp=False, timeout=2):
+    query = dns.message.make_query(name, kind, use_edns=0, payload=4096)
+    return (dns.query.tcp if tcp else dns.query.udp)(query, "127.0.0.1", timeout, port)
+
+
+def answers(port, name, kind="A", **options):
+    return sorted(data.to_text() for records in ask(port, name, kind, **options).answer for data in records)
+
+
+def eventually(check, seconds=60):
+    """Returns the first true result of `check`, for what the cluster does in its own time."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            if result := check():
+                return result
+        except (dns.exception.Timeout, OSError, EOFError):
+            pass
+        assert time.monotonic() < deadline, f"still not so after {seconds} s"
+        time.sleep(0.25)
+
+
+@dataclass
+class Sample:
+    sent: float
+    result: object
+    """None if the request was lost."""
+
+
+class Load:
+    """Makes each of `requests` 25 times a second, with no retry, until the `with` block ends or five minutes pass."""
+
+    def __init__(self, *requests):
+        self.samples = []
+        self._stop = threading.Event()
+        self._threads = [threading.Thread(target=self._run, args=(request,)) for request in requests]
+
+    @classmethod
+    def of_queries(cls, port, name):
+        return cls(lambda: answers(port, name, timeout=5), lambda: answers(port, name, tcp=True, timeout=5))
+
+    def _run(self, request):
+        deadline = time.monotonic() + 300
+        while not self._stop.wait(0.04) and time.monotonic() < deadline:
+            sent = time.monotonic()
+            try:
+                self.samples.append(Sample(sent, request() or None))
+            except Exception as error:
+                print(f"lost at {sent:.2f}: {error!r}")
+                self.samples.append(Sample(sent, None))
+
+    def __enter__(self):
+        for thread in self._threads:
+            thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self._stop.set()
+        for thread in self._threads:
+            thread.join()
+        print(f"{len(self.samples)} requests, {self.lost} lost")
+
+    @property
+    def lost(self):
+        return sum(sample.result is None for sample in self.samples)
+
+    def results_after(self, moment, count=100):
+        """The distinct results of at least `count` requests sent after `moment`."""
+        eventually(lambda: sum(sample.sent > moment for sample in self.samples) >= count)
+        return {str(sample.result) for sample in self.samples if sample.sent > moment}
