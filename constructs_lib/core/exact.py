@@ -21,6 +21,8 @@ MAX_DEPTH = 64  # far above any chart; stops a value that contains itself
 # In order: what YAML or Terraform's NFC would alter, Terraform's templates, CDKTF's list and map tokens, and the text
 # that Helm deletes from every manifest.
 _UNSAFE = re.compile(r"[^ -~]|[$%](?=\{)|\$\Z|[#&](?=\{Tf)|<(?=no value>)")
+# The Helm provider turns a chart's values into JSON and reads that as YAML, which refuses or alters these.
+_NOT_IN_CHART_VALUES = re.compile("[\x7f-\x9f\ufffe\uffff]")
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,8 @@ class Late:
 class Encoder:
     """Encodes the values of one release. `late` and `files` say what each marker in the results stands for."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, chart_values: bool = False) -> None:
+        self._chart_values = chart_values
         self.late: dict[str, Late] = {}
         self.files: dict[str, list[str]] = {}
 
@@ -100,6 +103,8 @@ class Encoder:
     def _string(self, text: str, path: str, problems: list[str]) -> str:
         if re.search("[\ud800-\udfff]", text):
             problems.append(f"{path} holds half a surrogate pair, which is not text; encode it as base64")
+        if self._chart_values and (found := _NOT_IN_CHART_VALUES.search(text)):
+            problems.append(f"{path} holds U+{ord(found[0]):04X}, which the Helm provider refuses; encode it as base64")
         parts = split_tokens(text)
         parts[::2] = map(_escaped, parts[::2])
         parts[1::2] = (self._mark(Late(token, whole=False)) for token in parts[1::2])

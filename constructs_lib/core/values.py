@@ -35,7 +35,7 @@ class Values:
 
     @classmethod
     def for_chart(cls, values: Mapping[str, object]) -> "Values":
-        encoder = Encoder()
+        encoder = Encoder(chart_values=True)
         return cls(encoder, encoder.encode(values, "values"), for_objects_chart=False)
 
     @classmethod

@@ -108,7 +108,7 @@ def targets(data: dns.rdata.Rdata) -> dict[str, Name]:
 def served_name(name: Name) -> str:
     """`name` as CoreDNS spells it in a query. It compares names as text, so other escapes would never match."""
     text = name.to_text().replace("'", r"\'")
-    return re.sub(r"\\(\d{3}|.)", lambda escape: {"032": r"\ ", "$": r"\036"}.get(escape[1], escape[0]), text)
+    return re.sub(r"\\(\d{3}|.)", lambda escape: {"032": r"\ ", "$": "$"}.get(escape[1], escape[0]), text)
 
 
 def served_data(data: dns.rdata.Rdata) -> str:

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 
 import pytest
 from cdktf import Fn, TerraformLocal, TerraformOutput, TerraformVariable, Token
@@ -43,6 +44,7 @@ KNOWN_TROUBLE = [
         "&{TfToken[TOKEN.1]}",
     ],
 ]
+NOT_FOR_CHARTS = "[\x7f-\x9f\ufffe\uffff]"
 texts = st.lists(st.sampled_from(KNOWN_TROUBLE) | st.text(max_size=4), max_size=6).map("".join)
 numbers = st.integers(-(2**53), 2**53) | st.floats(-1e280, 1e280)
 documents = st.recursive(
@@ -69,7 +71,8 @@ def as_helm_holds(value):
 
 def test_any_text_and_number_arrives_exactly(live, project, namespace):
     data = {f"key-{n}": text for n, text in enumerate([*KNOWN_TROUBLE, *examples(texts, 400)])}
-    values = {"cases": [1048576, 2**53, 0.1, 1e21, 1e-7, *KNOWN_TROUBLE, *examples(documents, 300)]}
+    cases = [1048576, 2**53, 0.1, 1e21, 1e-7, *KNOWN_TROUBLE, *examples(documents, 300)]
+    values = {"cases": [case for case in cases if not re.search(NOT_FOR_CHARTS, json.dumps(case, ensure_ascii=False))]}
     large = {**data, "filler": "0123456789 ${x} \U0001f600\n" * 20_000}
 
     def build(stack):
@@ -83,6 +86,14 @@ def test_any_text_and_number_arrives_exactly(live, project, namespace):
     assert as_helm_holds(chart_values(live, namespace, "chart")["cases"]) == as_helm_holds(values["cases"])
     assert len(json.dumps(project.stacks["edge"])) < len(large["filler"])
     project.assert_no_changes()
+
+
+@pytest.mark.parametrize("character", "\x7f\x85\x9f\ufffe", ids=ascii)
+def test_a_character_that_cannot_reach_a_chart_is_refused(project, character):
+    with refused(f"values.a[0] holds U+{ord(character):04X}", "base64"):
+        project.synth_stack(
+            lambda stack: HelmRelease(stack, "x", namespace="x", chart=Chart.folder(CHART), values={"a": [character]})
+        )
 
 
 def test_any_text_in_a_provider_attribute_stays_text(project):

@@ -177,4 +177,5 @@ def test_any_text_is_a_zone_or_a_clear_refusal(read, words):
     if zone is None:
         assert all(problem.startswith("db:") for problem in problems)
     else:
-        assert read("\n".join(map(str, zone.records))).records == zone.records
+        lines = ("\\" * record.name.startswith("#") + str(record) for record in zone.records)
+        assert read("\n".join(lines)).records == zone.records

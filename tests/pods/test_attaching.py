@@ -69,7 +69,8 @@ def test_it_attaches_to_every_kind_of_provider_resource(live, project, namespace
         spec = live.get(namespace, kind, "x")["spec"]
         spec = spec.get("jobTemplate", {}).get("spec", spec)
         spec = spec.get("template", {}).get("spec", spec)
-        assert PodDnsConfig.from_kubernetes(spec) == CONFIG, kind
+        found = PodDnsConfig.from_kubernetes(spec)  # the provider sends "" for no value, which the kubelet reads alike
+        assert (found.policy, found.resolv_conf()) == (CONFIG.policy, CONFIG.resolv_conf()), kind
     project.assert_no_changes()
 
 

@@ -44,8 +44,11 @@ class Live:
         eventually(lambda: not any("deletionTimestamp" in p["metadata"] for p in self.get(namespace, "pods")["items"]))
 
     def port(self, namespace, service, port=53):
-        """A loopback port that reaches a Service."""
-        return self.embedded.forward(self.get(namespace, "service", service)["spec"]["clusterIP"], port)
+        """A loopback port that reaches a Service. For DNS, once kube-proxy has learnt of a new one."""
+        local = self.embedded.forward(self.get(namespace, "service", service)["spec"]["clusterIP"], port)
+        if port == 53:
+            eventually(lambda: ask(local, "example.test", timeout=0.5))
+        return local
 
 
 def ask(port, name, kind="A", *, tcp=False, timeout=2):
