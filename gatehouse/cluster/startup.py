@@ -4,6 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import dns.exception
 import dns.message
@@ -41,6 +42,8 @@ def start(state: State, tools: Tools, obstacle: str | None) -> None:
     last_port = read_json(state.started).get("api_port", 0)
     state.started.unlink(missing_ok=True)
     state.folder.mkdir(mode=0o700, exist_ok=True)
+    for left_behind in filter(Path.is_socket, state.folder.iterdir()):  # etcd will not listen where one exists
+        left_behind.unlink()
     credentials.ensure(state)
     try:
         reason = obstacle or _launch_isolated(state, tools)
