@@ -5,11 +5,11 @@ import os
 from cdktf import App
 
 from stacks.edge import EdgeStack
-from stacks.environments import cluster_of
+from stacks.environments import environment_named
 
-environment = os.environ.get("GATEHOUSE_ENV", "embedded")
+name = os.environ.get("GATEHOUSE_ENV", "embedded")
 
 app = App()
 # The environment is in the stack's id, and so in its state's name: one never plans against another's state.
-EdgeStack(app, f"edge-{environment}", cluster=cluster_of(environment))
+EdgeStack(app, f"edge-{name}", environment_named(name))
 app.synth()

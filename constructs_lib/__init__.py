@@ -23,6 +23,10 @@ if TYPE_CHECKING:
     from constructs_lib.dns.coredns import CoreDns as CoreDns
     from constructs_lib.dns.record import Record as Record
     from constructs_lib.dns.zone import Zone as Zone
+    from constructs_lib.ingress.allocator import PortAllocator as PortAllocator
+    from constructs_lib.ingress.controller import IngressController as IngressController
+    from constructs_lib.ingress.route import Issuer as Issuer
+    from constructs_lib.ingress.settings import RollingUpdate as RollingUpdate
     from constructs_lib.pods.dns_config import PodDnsConfig as PodDnsConfig
     from constructs_lib.pods.workload import Workload as Workload
 
@@ -35,9 +39,13 @@ _MODULES = {
     "CoreDns": "dns.coredns",
     "HelmRelease": "core.release",
     "Image": "core.image",
+    "IngressController": "ingress.controller",
+    "Issuer": "ingress.route",
     "PodDnsConfig": "pods.dns_config",
+    "PortAllocator": "ingress.allocator",
     "Record": "dns.record",
     "Resources": "core.quantity",
+    "RollingUpdate": "ingress.settings",
     "Secret": "core.secret",
     "SecretRef": "core.refs",
     "ServicePort": "core.refs",

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from constructs_lib.core.declared import FILE_NAME, FORMAT
+from constructs_lib.core.declared import FILE_NAME, FORMAT, READ_ONLY
 from gatehouse.errors import CommandError
 
 
@@ -35,6 +35,7 @@ def declared_stacks() -> list[DeclaredStack]:
             **os.environ,
             "PATH": os.pathsep.join((str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath))),
             "CDKTF_OUTDIR": out,
+            READ_ONLY: "1",
             "CDKTF_CONTEXT_JSON": json.dumps(settings.get("context", {})),
         }
         # A shell command, as it is to the cdktf CLI.

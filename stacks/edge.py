@@ -1,10 +1,11 @@
-"""A zone, the CoreDNS that serves it, and a pod that resolves through it."""
+"""A zone, its servers, a public and a private way in, and a small app behind both."""
 
 from pathlib import Path
 
 from constructs import Construct
 
-from constructs_lib import Cluster, ClusterStack, CoreDns, PodDnsConfig, Workload, Zone
+from constructs_lib import ClusterStack, CoreDns, IngressController, Issuer, PodDnsConfig, Secret, Workload, Zone
+from stacks.environments import Environment
 
 ZONES = Path(__file__).parent / "zones"
 
@@ -13,14 +14,37 @@ SERVE_A_LOOKUP = "until nslookup -type=A www > /tmp/index.html; do sleep 1; done
 
 
 class EdgeStack(ClusterStack):
-    def __init__(self, scope: Construct, id: str, *, cluster: Cluster) -> None:
-        super().__init__(scope, id, cluster=cluster)
+    def __init__(self, scope: Construct, id: str, environment: Environment) -> None:
+        super().__init__(scope, id, cluster=environment.cluster)
 
         zone = Zone.from_file(ZONES / "example.test.zone", origin="example.test")
         zone.add("mail", "A", "192.0.2.25")
         dns = CoreDns(self, "dns", namespace="dns", zones=[zone])
 
-        Workload(
+        public = IngressController(
+            self,
+            "public",
+            namespace="ingress-public",
+            addresses=[environment.public_address],
+            dns=dns,
+            http_node_port=80,
+            https_node_port=443,
+        )
+        public.expose(dns.service, port=53, node_port=53)
+
+        # The same zone on a server of its own, so that private hosts are not in the public answers.
+        private = IngressController(
+            self,
+            "private",
+            namespace="ingress-private",
+            addresses=[environment.private_address],
+            dns=CoreDns(self, "private-dns", namespace="dns", zones=[zone], replicas=1),
+            service_type="ClusterIP",
+            cluster_ip=environment.private_address,
+            replicas=1,
+        )
+
+        web = Workload(
             self,
             "web",
             namespace="apps",
@@ -30,3 +54,10 @@ class EdgeStack(ClusterStack):
             health_path="/",
             dns_config=PodDnsConfig(policy="None", nameservers=[dns], searches=["example.test"], options={"ndots": 2}),
         )
+        tls: Issuer | Secret
+        if isinstance(environment.certificate, Issuer):
+            tls = environment.certificate
+        else:
+            tls = Secret(self, "web-tls", namespace="apps", type="kubernetes.io/tls", files=environment.certificate)
+        public.publish(web.service, host="app.example.test", tls=tls, redirect=False)
+        private.publish(web.service, host="admin.example.test")

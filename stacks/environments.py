@@ -1,18 +1,45 @@
 """The clusters that this project deploys to, by the name given in GATEHOUSE_ENV."""
 
-from constructs_lib import Cluster, ConfigError
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from constructs_lib import Cluster, ConfigError, Issuer
+from gatehouse.cluster import NODE_IP, EmbeddedCluster
 from gatehouse.embedded import embedded_cluster
 
+
+@dataclass(frozen=True, kw_only=True)
+class Environment:
+    cluster: Cluster
+    """It must allow the node ports 53, 80 and 443."""
+    public_address: str
+    """Where the world reaches a node."""
+    private_address: str
+    """A free address near the start of the cluster's Service range."""
+    certificate: Issuer | Mapping[str, Path]
+    """A cert-manager issuer, or the files of a TLS Secret."""
+
+
 ENVIRONMENTS = {
-    "embedded": embedded_cluster(),
-    "production": Cluster(kubeconfig="~/.kube/config", context="production"),
+    "embedded": Environment(
+        cluster=embedded_cluster(),
+        public_address=NODE_IP,
+        private_address="10.96.0.80",
+        certificate=EmbeddedCluster.find().tls_files,
+    ),
+    "production": Environment(
+        cluster=Cluster(kubeconfig="~/.kube/config", context="production", node_port_range=(53, 32767)),
+        public_address="192.0.2.1",
+        private_address="10.96.0.80",
+        certificate=Issuer("letsencrypt"),
+    ),
 }
 
 
-def cluster_of(environment: str) -> Cluster:
-    if environment not in ENVIRONMENTS:
+def environment_named(name: str) -> Environment:
+    if name not in ENVIRONMENTS:
         raise ConfigError(
-            f"GATEHOUSE_ENV is {environment!r}; use one of {', '.join(ENVIRONMENTS)}, "
-            "or add yours to stacks/environments.py"
+            f"GATEHOUSE_ENV is {name!r}; use one of {', '.join(ENVIRONMENTS)}, or add yours to stacks/environments.py"
         )
-    return ENVIRONMENTS[environment]
+    return ENVIRONMENTS[name]

@@ -1,5 +1,6 @@
 import os
 import re
+import zlib
 from pathlib import Path
 
 import pytest
@@ -52,14 +53,26 @@ def project(tmp_path):
 @pytest.fixture
 def namespace(request, live):
     """A namespace name of the test's own. Its pods are stopped afterwards, as all tests share two cores."""
-    name = re.sub(r"[^a-z0-9]+", "-", request.node.name.lower())[5:45].strip("-")
+    name = (
+        re.sub(r"[^a-z0-9]+", "-", request.node.name.lower())[5:45].strip("-")
+        + f"-{zlib.crc32(request.node.name.encode()) % 1000}"
+    )
     yield name
     live.kubectl("delete", "namespace", name, "--wait=false", "--ignore-not-found")
 
 
+def _public(name):
+    folder = SHARED / "public" / name
+    if not folder.is_dir():
+        pytest.skip(f"the public {name} are not beside this checkout")
+    return folder
+
+
 @pytest.fixture(scope="session")
 def public_zones():
-    folder = SHARED / "public" / "zones"
-    if not folder.is_dir():
-        pytest.skip("the public zone files are not beside this checkout")
-    return folder
+    return _public("zones")
+
+
+@pytest.fixture(scope="session")
+def public_charts():
+    return _public("charts")

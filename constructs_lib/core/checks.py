@@ -44,6 +44,14 @@ def check_number(problems: Problems, argument: str, value: object, low: int, hig
         problems.add(f"{argument} is {shown(value)}; use a whole number from {low} to {high}")
 
 
+def check_port_range(problems: Problems, argument: str, value: object) -> None:
+    match value:
+        case (int(low), int(high)) if 1 <= low <= high <= MAX_PORT:
+            pass
+        case _:
+            problems.add(f"{argument} is {shown(value)}; write (first, last), within 1 to {MAX_PORT}")
+
+
 def is_ip_address(value: object) -> bool:
     if not isinstance(value, str) or "%" in value:
         return False

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from constructs_lib.core.checks import MAX_PORT, MAX_SUBDOMAIN_LENGTH, check_name
+from constructs_lib.core.checks import MAX_SUBDOMAIN_LENGTH, check_name, check_port_range
 from constructs_lib.core.errors import Problems, shown
 from constructs_lib.core.image import Image
 from constructs_lib.core.tokens import is_token
@@ -43,11 +43,7 @@ class Cluster:
             if not isinstance(self.kubeconfig, str | os.PathLike) or not self.kubeconfig:
                 problems.add(f"kubeconfig is {shown(self.kubeconfig)}; give the path of a kubeconfig file")
             check_name(problems, "domain", self.domain, limit=MAX_SUBDOMAIN_LENGTH, dots=True)
-            match self.node_port_range:
-                case (int(low), int(high)) if 1 <= low <= high <= MAX_PORT:
-                    pass
-                case other:
-                    problems.add(f"node_port_range is {shown(other)}; write (first, last), within 1 to {MAX_PORT}")
+            check_port_range(problems, "node_port_range", self.node_port_range)
             for image in (*self.image_replacements, *self.image_replacements.values()):
                 with problems.catching():
                     _as_image(image)

@@ -1,16 +1,19 @@
 """The one step at synth that resolves the whole app, and the checks that span constructs."""
 
-from collections.abc import Callable, Hashable
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
 import jsii
 from cdktf import Annotations, Aspects, IAspect, TerraformElement, TerraformResource, TerraformStack
 from constructs import Construct, IConstruct, IValidation
 
-from constructs_lib.core.errors import ConfigError, Problems, print_refusals_plainly
+from constructs_lib.core.errors import Call, ConfigError, Problems, print_refusals_plainly
 from constructs_lib.core.terraform import address
 
 _ID = "gatehouse.coordinator"
+_Claimant = tuple[Construct, Call | None]
+_T = TypeVar("_T")
 
 
 class Coordinator(Construct):
@@ -20,8 +23,10 @@ class Coordinator(Construct):
         super().__init__(app, _ID)
         self._steps: list[tuple[Construct, Callable[[], None]]] = []
         self._last_steps: list[tuple[Construct, Callable[[], None]]] = []
-        self._owners: dict[Hashable, Construct] = {}
-        self._clashes: set[tuple[str, str]] = set()
+        self._owners: dict[Hashable, _Claimant] = {}
+        self._clashes: set[tuple[_Claimant, _Claimant]] = set()
+        self._shared: dict[Hashable, Any] = {}
+        self._preferences: dict[tuple[TerraformStack, TerraformStack], int] = {}
         self._triggers: list[_Trigger] = []
         self.problems: list[str] = []
         self.resolved = False
@@ -46,15 +51,38 @@ class Coordinator(Construct):
         if problem not in self.problems:
             self.problems.append(problem)
 
-    def claim(self, owner: Construct, within: Hashable, what: str, fix: str) -> None:
+    @contextmanager
+    def checking(self, owner: Construct, call: Call) -> Iterator[Problems]:
+        """Keeps the mistakes of a method's call for synth, to be listed with all the others. Raising one ends it."""
+        problems = Problems(str(call))
+        with problems.catching():
+            yield problems
+        for problem in problems.found:
+            self.report(owner, problem)
+
+    def claim(self, owner: Construct, within: Hashable, what: str, fix: str, call: Call | None = None) -> None:
         """Records that `owner` has `what`, of which there can be only one `within` a cluster or an app."""
-        first = self._owners.setdefault((within, what), owner)
-        if first is not owner and (pair := (first.node.path, owner.node.path)) not in self._clashes:
-            self._clashes.add(pair)
-            self.report(owner, f"{what} is also declared by {first.node.path}; {fix}")
+        this = (owner, call)
+        first = self._owners.setdefault((within, what), this)
+        if first != this and (first, this) not in self._clashes:
+            self._clashes.add((first, this))
+            other = ", ".join(filter(None, (first[0].node.path, str(first[1] or ""))))
+            self.report(owner, f"{f'{call}: ' if call else ''}{what} is also declared by {other}; {fix}")
 
     def owner(self, within: Hashable, what: str) -> Construct | None:
-        return self._owners.get((within, what))
+        return self._owners.get((within, what), (None,))[0]
+
+    def shared(self, key: Hashable, make: Callable[[], _T]) -> _T:
+        """The app's one object for `key`."""
+        if key not in self._shared:
+            self._shared[key] = make()
+        found: _T = self._shared[key]
+        return found
+
+    def prefer_order(self, stack: TerraformStack, *, after: TerraformStack, rank: int) -> None:
+        """An order that is dropped where it would close a cycle: with a needed one, or with one of lower `rank`."""
+        if stack is not after:
+            self._preferences[stack, after] = min(rank, self._preferences.get((stack, after), rank))
 
     def order(self, resource: TerraformResource, *, after: TerraformElement) -> None:
         """Has `resource` applied after another element, in whichever stack that is."""
@@ -85,6 +113,9 @@ class Coordinator(Construct):
         # CDKTF finds references between stacks while it prepares them, and may have done that before those steps.
         for stack in stacks:
             stack.prepare_stack()
+        for stack, other in sorted(self._preferences, key=self._preferences.__getitem__):
+            if not other.depends_on(stack):
+                stack.add_dependency(other)
         self._run(self._last_steps)
         if self.problems:
             # For an app that skips validation: its plan would otherwise lack whatever was refused.

@@ -2,3 +2,5 @@
 
 FILE_NAME = "gatehouse.json"
 FORMAT = 1
+ROUTE_LABELS = {"app.kubernetes.io/name": "gatehouse-route"}  # of the Ingresses that `publish` makes
+READ_ONLY = "GATEHOUSE_READ_ONLY"  # set for a synth that must not write into the project

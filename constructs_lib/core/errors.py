@@ -1,6 +1,8 @@
 """How user input is refused."""
 
 import difflib
+import inspect
+import os
 import sys
 import traceback
 from collections.abc import Iterable, Iterator, Sequence
@@ -56,6 +58,24 @@ class _PlainReport:
 
 def _is_user_code(path: Path) -> bool:
     return not path.is_relative_to(_LIBRARY) and "jsii" not in path.parts and path.name != "contextlib.py"
+
+
+def caller() -> str:
+    """The file and line of the call that entered the library."""
+    frame = inspect.currentframe()
+    while frame and frame.f_code.co_filename.startswith(f"{_LIBRARY}{os.sep}"):
+        frame = frame.f_back
+    return f"{Path(frame.f_code.co_filename).name}:{frame.f_lineno}" if frame else "code"
+
+
+class Call:
+    """One call of a construct's method, for messages that come at synth. Two calls from one line are still two."""
+
+    def __init__(self, text: str) -> None:
+        self._text = f"{text} at {caller()}"
+
+    def __str__(self) -> str:
+        return self._text
 
 
 class Problems:

@@ -11,6 +11,7 @@ import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from constructs_lib.core.checks import short_hash
 from constructs_lib.core.errors import ConfigError, shown
 from constructs_lib.core.tokens import is_token, split_tokens
 
@@ -31,6 +32,11 @@ class Lines:
 
     name: str
     lines: tuple[str, ...]
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes with the text, but not with tokens, which are numbered in the order that the app made them."""
+        return short_hash("?".join(split_tokens("\n".join(self.lines))[::2]))
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
 """References to Services and Secrets, ours or other people's."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, cast, get_args
 
 from constructs_lib.core.checks import MAX_PORT, MAX_SUBDOMAIN_LENGTH, check_data_key, check_name, check_number
 from constructs_lib.core.errors import ConfigError, Problems
@@ -66,11 +67,30 @@ class ServiceRef:
         if "name" not in metadata or is_token(ports):
             raise ConfigError(f"{service.node.path}: its name or ports are not known at synth; write a ServiceRef")
         return cls(
-            metadata["name"],
-            metadata.get("namespace", "default"),
+            _written_name(metadata["name"], service),
+            _written_name(metadata.get("namespace", "default"), service),
             [ServicePort(port["port"], port.get("protocol", "TCP"), port.get("name")) for port in ports],
             resource=service,
         )
+
+
+def _written_name(text: str, user: "TerraformResource") -> str:
+    """`text`, or for a token such as `namespace.metadata.name`, the name that the code gives that resource."""
+    if not is_token(text):
+        return text
+    from constructs_lib.core.terraform import expression  # not at the top, so that a ServiceRef does not start Node
+
+    stack = user.cdktf_stack
+    reference = r"\$\{(kubernetes_\w+)\.([-\w]+)\.(?:metadata(?:\[0\]|\.0)\.(name|namespace)|id)\}"
+    if match := re.fullmatch(reference, str(expression(stack, text))):
+        for other in stack.node.find_all():
+            if (getattr(other, "terraform_resource_type", 0), getattr(other, "friendly_unique_id", 0)) == match.group(
+                1, 2
+            ):
+                settings = resource_settings(cast("TerraformResource", other), [resource_kind(other)], "")
+                if match[3] or resource_kind(other) == "kubernetes_namespace":
+                    return _written_name(block(settings, "metadata").get(match[3] or "name") or "", user) or text
+    return text
 
 
 @dataclass(frozen=True)

@@ -34,11 +34,17 @@ class ReleasedComponent(Component):
         }
         self._release = self._add_resource("helm_release", role, {**common, **settings})
 
-    def _add_rolling_release(self, timeout: int, chart: Mapping[str, object] | None = None) -> None:
+    def _add_rolling_release(self, timeout: int, chart: Chart | None = None, name: str | None = None) -> None:
         """A release that is waited for, and rolled back if it fails. Without `chart`, of the bundled chart."""
         wait = self.cluster.wait
         safety = {"wait": wait, "wait_for_jobs": wait, "atomic": wait, "cleanup_on_fail": wait, "timeout": timeout}
-        self._add_release(self.name, "release", {**(chart or self._site.objects_chart()), **safety})
+        source = self._chart_settings(chart) if chart else self._site.objects_chart()
+        self._add_release(name or self.name, "release", {**source, **safety})
+
+    def _chart_settings(self, chart: Chart) -> dict[str, object]:
+        if chart.path is not None:
+            return {"chart": self._site.asset(f"chart-{self.namespace}_{self.name}", chart.path)}
+        return {"chart": chart.name, "repository": terraform_text(chart.url or ""), "version": chart.version}
 
     def _set_objects(self, objects: Sequence[Mapping[str, Any]], values: Values | None = None) -> None:
         for item in objects:
@@ -77,13 +83,8 @@ class HelmRelease(ReleasedComponent):
                 objects = checked_objects(arguments, objects, namespace, arguments.warnings)
             encoded = Values.for_chart(values or {}) if objects is None else Values.for_objects(objects)
         super().__init__(arguments)
-        self._add_rolling_release(timeout, self._chart_settings(chart) if chart else None)
+        self._add_rolling_release(timeout, chart)
         self._set_objects(objects or (), encoded)
-
-    def _chart_settings(self, chart: Chart) -> dict[str, object]:
-        if chart.path is not None:
-            return {"chart": self._site.asset(f"chart-{self.namespace}_{self.name}", chart.path)}
-        return {"chart": chart.name, "repository": terraform_text(chart.url or ""), "version": chart.version}
 
 
 def _check_content(problems: Problems, chart: object, values: object, objects: object) -> None:

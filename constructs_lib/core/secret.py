@@ -1,7 +1,10 @@
 """A Secret whose values are in no file that Terraform writes."""
 
+import json
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from cdktf import TerraformVariable
 from constructs import Construct
@@ -10,6 +13,7 @@ from constructs_lib.core.checks import MAX_INT32, MAX_SUBDOMAIN_LENGTH, check_da
 from constructs_lib.core.component import Arguments, Component, Dependency
 from constructs_lib.core.errors import ConfigError, shown
 from constructs_lib.core.refs import SecretRef
+from constructs_lib.core.site import path_for_terraform
 from constructs_lib.core.tokens import is_token, terraform_text
 
 
@@ -18,6 +22,7 @@ class Secret(Component):
 
     Terraform keeps no copy, so it cannot see a value change: raise `revision` to send the values again.
     With `base64=True` the variables hold base64, for bytes and for text that must not be normalised.
+    With `files` instead of `keys`, each key's value is the content of a file, which is also read only at deploy.
     """
 
     def __init__(
@@ -26,7 +31,8 @@ class Secret(Component):
         id: str,
         *,
         namespace: str,
-        keys: Sequence[str],
+        keys: Sequence[str] = (),
+        files: Mapping[str, str | os.PathLike[str]] | None = None,
         name: str | None = None,
         revision: int = 1,
         type: str = "Opaque",
@@ -36,21 +42,24 @@ class Secret(Component):
         with Arguments(
             scope, id, name=name, namespace=namespace, depends_on=depends_on, name_limit=MAX_SUBDOMAIN_LENGTH, dots=True
         ) as arguments:
-            _check_keys(arguments, keys)
+            if files is None:
+                _check_keys(arguments, keys)
+            else:
+                _check_files(arguments, files, alone=not keys and not base64)
             check_number(arguments, "revision", revision, 1)
             if is_token(revision):
                 arguments.add("revision is a CDKTF token; write a number, so that a rotation shows in the code")
         super().__init__(arguments)
-        self.keys = tuple(sorted(keys))
+        self.keys = tuple(sorted(files or keys))
         # A new key must be sent too, even if nobody raised the revision.
         self.version = int(short_hash(repr((revision, self.keys, base64))), 16) % MAX_INT32 + 1
         """Changes whenever the values are sent."""
         self._claim(secret_identity(namespace, self.name))
-        attribute = "binary_data_wo" if base64 else "data_wo"
+        attribute = "binary_data_wo" if base64 or files else "data_wo"
         settings: dict[str, object] = {
             "metadata": {"name": self.name, "namespace": namespace},
             "type": terraform_text(type),
-            attribute: {key: self._add_variable(key, base64) for key in self.keys},
+            attribute: {key: self._read(files[key]) if files else self._add_variable(key, base64) for key in self.keys},
             f"{attribute}_revision": self.version,
         }
         self._add_resource("kubernetes_secret_v1", "secret", settings)
@@ -63,6 +72,11 @@ class Secret(Component):
         if key not in self.keys:
             raise ConfigError(f"{self.node.path}: has no key {shown(key)}; use one of {', '.join(self.keys)}")
         return SecretRef(self.name, key, namespace=self.namespace)
+
+    def _read(self, file: str | os.PathLike[str]) -> str:
+        path = os.fspath(file)
+        path = path if path.startswith("~") else path_for_terraform(self._site.stack, Path(path))
+        return f"${{filebase64(pathexpand({terraform_text(json.dumps(path, ensure_ascii=False))}))}}"
 
     def _add_variable(self, key: str, base64: bool) -> str:
         self._claim(f"the variable {self.variable(key)}", "rename one of the Secrets, or its key")
@@ -87,6 +101,19 @@ def secret_identity(namespace: str, name: str) -> str:
 
 def _as_word(text: str) -> str:
     return re.sub(r"[-.]", "_", text)
+
+
+def _check_files(arguments: Arguments, files: object, *, alone: bool) -> None:
+    if not alone:
+        arguments.add("files= cannot be mixed with keys= or base64=; use two Secrets")
+    if not isinstance(files, Mapping) or not files:
+        arguments.add("files must map keys to paths, such as files={'tls.key': 'private/app.key'}")
+        return
+    for key, path in files.items():
+        check_data_key(arguments, key)
+        # Not quoted back: it may be the file's content.
+        if not isinstance(path, str | os.PathLike) or is_token(path) or not re.fullmatch(r".+", os.fspath(path)):
+            arguments.add(f"files[{shown(key)}] is not a path known at synth; name the file that holds the value")
 
 
 def _check_keys(arguments: Arguments, keys: Sequence[str]) -> None:

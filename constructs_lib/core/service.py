@@ -10,8 +10,9 @@ import jsii
 from cdktf import IResolvable, IResolveContext, TerraformDataSource, TerraformResource, TerraformStack, Token
 
 from constructs_lib.core.checks import MAX_PORT, check_number, is_ip_address
+from constructs_lib.core.cluster import Cluster
 from constructs_lib.core.component import Arguments
-from constructs_lib.core.errors import shown
+from constructs_lib.core.errors import Problems, shown
 from constructs_lib.core.refs import ServicePort, ServiceRef
 from constructs_lib.core.release import ReleasedComponent
 from constructs_lib.core.site import Site
@@ -27,7 +28,6 @@ class ServiceSettings:
     """Each goes to the container port of the same name, which stays valid while pods of two versions run."""
     type: ServiceType = "ClusterIP"
     cluster_ip: str | None = None
-    node_port: int | None = None
     annotations: Mapping[str, str] = field(default_factory=dict)
 
     def check(self, arguments: Arguments) -> None:
@@ -39,36 +39,41 @@ class ServiceSettings:
         for key, value in self.annotations.items():
             if not isinstance(value, str):
                 arguments.add(f"service_annotations[{shown(key)}] is {shown(value)}; write it as a string")
-        if self.node_port is None:
+
+    def check_node_port(self, problems: Problems, cluster: Cluster, argument: str, node_port: int | None) -> None:
+        if node_port is None:
             return
-        check_number(arguments, "node_port", self.node_port, 1, MAX_PORT)
-        low, high = arguments.site.cluster.node_port_range
+        low, high = cluster.node_port_range
         if self.type == "ClusterIP":
-            arguments.add("node_port has no effect on a ClusterIP Service; add service_type='NodePort'")
-        elif isinstance(self.node_port, int) and not low <= self.node_port <= high:
-            arguments.add(
-                f"node_port {self.node_port} is outside the cluster's range, {low} to {high}; pick one inside it, or "
+            problems.add(f"{argument} has no effect on a ClusterIP Service; use service_type='NodePort'")
+        elif type(node_port) is not int or not 1 <= node_port <= MAX_PORT:
+            check_number(problems, argument, node_port, 1, MAX_PORT)
+        elif not low <= node_port <= high:
+            problems.add(
+                f"{argument} {node_port} is outside the cluster's range, {low} to {high}; pick one inside it, or "
                 "widen kube-apiserver's --service-node-port-range and say so in Cluster(node_port_range=)"
             )
 
 
+def service_identity(namespace: str, name: str) -> str:
+    return f"Service {namespace}/{name}"
+
+
+def port_block(port: ServicePort, node_port: int | None) -> dict[str, object]:
+    numbers = {"port": port.port, "target_port": port.name, "node_port": node_port}
+    return {"name": port.name, "protocol": port.protocol, **numbers}
+
+
 class ServedComponent(ReleasedComponent):
-    def _add_service(self, settings: ServiceSettings, selector: Mapping[str, str]) -> ServiceRef:
-        self._claim(f"Service {self.namespace}/{self.name}")
-        for what, value in (("node port", settings.node_port), ("cluster IP", settings.cluster_ip)):
+    def _add_service(
+        self, settings: ServiceSettings, selector: Mapping[str, str], node_port: int | None = None
+    ) -> ServiceRef:
+        self._claim(service_identity(self.namespace, self.name))
+        for what, value in (("node port", node_port), ("cluster IP", settings.cluster_ip)):
             if value is not None and not is_token(value):
                 self._claim(f"{what} {value}", "give one of them another")
         annotations = {terraform_text(key): terraform_text(value) for key, value in settings.annotations.items()}
-        ports = [
-            {
-                "name": p.name,
-                "port": p.port,
-                "protocol": p.protocol,
-                "target_port": p.name,
-                "node_port": settings.node_port,
-            }
-            for p in settings.ports
-        ]
+        ports = [port_block(port, node_port) for port in settings.ports]
         body: dict[str, object] = {
             "metadata": {
                 "name": self.name,

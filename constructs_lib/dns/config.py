@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from constructs_lib.core.checks import short_hash
-from constructs_lib.core.tokens import split_tokens
+from constructs_lib.core.exact import Lines
 from constructs_lib.dns.record import Record, served_data, served_name
 from constructs_lib.dns.zone import Zone
 from constructs_lib.pods.deployment import DRAIN_SECONDS
@@ -40,20 +40,15 @@ class ZoneText:
         return f"{short_hash(self.origin)}.db"
 
     @property
-    def fingerprint(self) -> str:
-        return fingerprint(self.lines)
-
-
-def fingerprint(lines: Sequence[str]) -> str:
-    """Changes with the text, but not with tokens, which are numbered in the order that the app made them."""
-    return short_hash("?".join(split_tokens("\n".join(lines))[::2]))
+    def file(self) -> Lines:
+        return Lines(self.file_name, self.lines)
 
 
 def corefile(zones: Sequence[ZoneText], upstreams: Sequence[str], cache_seconds: int, metrics: bool) -> tuple[str, ...]:
     blocks = {
         zone.origin: [
             # Lets `gatehouse verify` tell a record that is still served, but no longer declared.
-            f"nsid {zone.fingerprint}",
+            f"nsid {zone.file.fingerprint}",
             # A change comes with new pods, so it needs no new serial, and a failed one leaves the old pods alone.
             f"file {FOLDER}/{zone.file_name} {{",
             "    reload 0",

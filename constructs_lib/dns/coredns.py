@@ -18,9 +18,10 @@ from constructs_lib.core.quantity import Resources
 from constructs_lib.core.refs import ServicePort
 from constructs_lib.core.release import DEFAULT_TIMEOUT_SECONDS
 from constructs_lib.core.service import ServedComponent, ServiceSettings, ServiceType
-from constructs_lib.core.tokens import is_token, split_tokens
+from constructs_lib.core.tokens import is_token
 from constructs_lib.dns import config, objects
 from constructs_lib.dns.config import ZoneText
+from constructs_lib.dns.published import PublishedRecords
 from constructs_lib.dns.record import Record
 from constructs_lib.dns.zone import Zone
 from constructs_lib.pods import deployment
@@ -72,11 +73,11 @@ class CoreDns(ServedComponent):
             ports=[ServicePort(53, "UDP", objects.UDP_PORT_NAME), ServicePort(53, "TCP", objects.TCP_PORT_NAME)],
             type=service_type,
             cluster_ip=cluster_ip,
-            node_port=node_port,
             annotations=service_annotations or {},
         )
         with Arguments(scope, id, name=name, namespace=namespace, depends_on=depends_on) as arguments:
             service.check(arguments)
+            service.check_node_port(arguments, arguments.site.cluster, "node_port", node_port)
             self.zones = tuple(zones) if arguments.listed("zones", zones) else ()
             self._upstreams = _upstreams(arguments, forward, cluster_ip)
             _check_zones(arguments, self.zones, forwards=bool(forward))
@@ -106,7 +107,9 @@ class CoreDns(ServedComponent):
         super().__init__(arguments)
         self._cache_seconds = cache_seconds
         self._add_rolling_release(timeout)
-        self.service = self._add_service(service, self._pods.labels)
+        self.service = self._add_service(service, self._pods.labels, node_port)
+        self.published = PublishedRecords(self.zones)
+        """What ingress controllers add to its zones."""
         self.cluster_ip = cluster_ip
         self.address = self._service_address(self.service, cluster_ip)
         """A token for its cluster IP, in any stack of the same cluster."""
@@ -121,20 +124,21 @@ class CoreDns(ServedComponent):
 
     def _render(self) -> None:
         with Problems() as problems:
+            with problems.catching():
+                zones = sorted(self.published.served_zones(), key=lambda zone: zone.apex)
             for zone in self.zones:
                 with problems.catching():
                     for warning in zone.check():
                         self._warn(warning)
-        zones = sorted(self.zones, key=lambda zone: zone.apex)
         texts = [ZoneText.of(zone, _late_value) for zone in zones]
         corefile = config.corefile(texts, self._upstreams, self._cache_seconds, self._pods.metrics)
-        files = [Lines("Corefile", corefile), *(Lines(text.file_name, text.lines) for text in texts)]
-        late = [token for file in files for token in split_tokens("\n".join(file.lines))[1::2]]
-        self._set_objects(self._pods.render(files, late, drain=self.cluster.wait))
+        files = [Lines("Corefile", corefile), *(text.file for text in texts)]
+        self._set_objects(self._pods.render(files, drain=self.cluster.wait))
         declared_zones = [
             {
                 "origin": zone.origin,
-                "fingerprint": text.fingerprint,
+                "fingerprint": text.file.fingerprint,
+                "file": text.file_name,
                 "records": [[r.name, r.ttl, r.type, None if is_token(r.value) else r.value] for r in zone.records],
             }
             for zone, text in zip(zones, texts, strict=True)

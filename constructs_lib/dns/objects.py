@@ -38,32 +38,22 @@ class Pods:
     def labels(self) -> dict[str, str]:
         return deployment.labels("coredns", self.name)
 
-    def render(self, files: Sequence[Lines], late: Sequence[str], *, drain: bool) -> list[Object]:
-        """`files` starts with the Corefile. `late` are the tokens in them: pods restart when one changes."""
+    def render(self, files: Sequence[Lines], *, drain: bool) -> list[Object]:
+        """`files` starts with the Corefile, which has the fingerprints of the rest."""
         size = sum(len(line) + 1 for file in files for line in file.lines)
         if size > MAX_CONFIG_MAP_BYTES:
             raise ConfigError(
                 f"its zones take {size:,} bytes, and a ConfigMap holds {MAX_CONFIG_MAP_BYTES:,}; "
                 "split them over several CoreDns"
             )
-        # Mounting a key named after the content restarts the pods on a change. It also holds a new pod back until its
-        # node has seen the new content, as the kubelet reads ConfigMaps from a cache.
-        version = f"version-{config.fingerprint(files[0].lines)}"
-        data = {version: "", **{file.name: file for file in files}}
-        config_map = {
-            "apiVersion": "v1",
-            "kind": "ConfigMap",
-            "metadata": {"name": self.name, "labels": self.labels},
-            "data": data,
-        }
-        items = [{"key": key, "path": "version" if key == version else key} for key in data]
+        config_map, volume = deployment.mounted_files(self.name, self.labels, files, files[0].fingerprint)
         spec = {
             **deployment.pod(self._server()),
             "dnsPolicy": "Default",  # so that /etc/resolv.conf is the node's, and never leads back here
-            "volumes": [{"name": "config", "configMap": {"name": self.name, "items": items}}],
+            "volumes": [volume],
             **self.pod_spec,
         }
-        annotations = {"gatehouse/late-values": " ".join(late)} if late else {}
+        annotations = deployment.late_values(files)
         if self.metrics:
             annotations |= {"prometheus.io/scrape": "true", "prometheus.io/port": str(config.METRICS_PORT)}
         objects = [

@@ -1,9 +1,9 @@
 """A DNS zone, from a file or from code."""
 
-import inspect
+import copy
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from dns.name import Name
 from dns.rdatatype import RdataType
 
 from constructs_lib.core.checks import check_number
-from constructs_lib.core.errors import ConfigError, Problems, shown
+from constructs_lib.core.errors import ConfigError, Problems, caller, shown
 from constructs_lib.core.tokens import is_token
 from constructs_lib.dns.record import (
     MAX_TTL,
@@ -106,7 +106,7 @@ class Zone:
         A TXT value is the text itself, of any length, with no quotes around it. The value of an A, AAAA or CNAME
         record may be a CDKTF token. Without `ttl`, the record has that of its name and type, or else the zone's.
         """
-        place = _caller()
+        place = caller()
         with Problems(f"{place}: zone {self.origin}") as problems:
             if ttl is not None:
                 _check_ttl(problems, ttl)
@@ -151,6 +151,18 @@ class Zone:
         node = self._nodes.get(name, {})
         return bool(node) if kind is None else (kind, RdataType.NONE) in node
 
+    def data_at(self, name: Name, kind: RdataType) -> dict[Data, str]:
+        """The data of `name`'s records of one type, each with the place that declared it."""
+        return dict(self._nodes.get(name, {}).get((kind, RdataType.NONE), _RecordSet()).places)
+
+    def extended(self, records: Iterable[tuple[Name, RdataType, Data, str]]) -> "Zone":
+        """A copy with more records, each given with its place. They must be of types that their names lack."""
+        zone = copy.copy(self)
+        zone._nodes, zone._warnings = {name: dict(node) for name, node in self._nodes.items()}, []
+        for name, kind, data, place in records:
+            zone._insert(name, kind, data, None, place)
+        return zone
+
     def check(self) -> list[str]:
         """Raises ConfigError if the zone lacks its SOA or NS records, and returns its warnings."""
         if missing := self._missing(iter((RdataType.SOA, RdataType.NS))):
@@ -169,7 +181,7 @@ class Zone:
             for name in targets(data).values()
         }
         for owner, node in self._nodes.items():
-            cut = self._cut_above(owner)
+            cut = self.cut_above(owner)
             for (kind, _), records in node.items():
                 what = f"{records.place}: {owner} {dns.rdatatype.to_text(kind)}"
                 if len(records.ttls) > 1:
@@ -180,7 +192,7 @@ class Zone:
                     warnings.append(f"{what} is never served, as {cut} is handed elsewhere; move or remove it")
         return warnings
 
-    def _cut_above(self, name: Name) -> Name | None:
+    def cut_above(self, name: Name) -> Name | None:
         """The highest delegation at or above `name`, or DNAME above it."""
         for depth in range(len(self.apex), len(name) + 1):
             above = name.split(depth)[1]
@@ -247,11 +259,3 @@ def _check_ttl(problems: Problems, ttl: object) -> None:
 
 def _repeats(name: Name, apex: Name) -> bool:
     return len(apex) > 1 and name.labels[-2 * len(apex) + 1 :] == apex.labels[:-1] + apex.labels
-
-
-def _caller() -> str:
-    """The file and line of the first call from outside this module."""
-    frame = inspect.currentframe()
-    while frame and frame.f_code.co_filename == __file__:
-        frame = frame.f_back
-    return f"{Path(frame.f_code.co_filename).name}:{frame.f_lineno}" if frame else "code"

@@ -1,11 +1,13 @@
 """The objects that every component with pods has in common, as pure functions."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from constructs_lib.core.errors import Problems, nearest, shown
+from constructs_lib.core.exact import Lines
 from constructs_lib.core.image import Image
 from constructs_lib.core.quantity import Resources
+from constructs_lib.core.tokens import split_tokens
 
 Object = dict[str, Any]
 
@@ -75,6 +77,37 @@ def probes(ready: Object, alive: Object) -> Object:
     }
 
 
+def spread(selector: Mapping[str, str], *, required: bool = False) -> Object:
+    """Spreads pods evenly over hosts. Old pods and nodes that take no pod do not count, so no rollout deadlocks."""
+    return {
+        "maxSkew": 1,
+        "topologyKey": "kubernetes.io/hostname",
+        "whenUnsatisfiable": "DoNotSchedule" if required else "ScheduleAnyway",
+        "labelSelector": {"matchLabels": selector},
+        "matchLabelKeys": ["pod-template-hash"],
+        "nodeTaintsPolicy": "Honor",
+    }
+
+
+def mounted_files(
+    name: str, selector: Mapping[str, str], files: Sequence[Lines], version: str
+) -> tuple[Object, Object]:
+    """A ConfigMap of `files`, and the pod's volume `config` for it. A new `version` restarts the pods."""
+    # Mounting a key named after the content also holds a new pod back until its node has seen that content, as the
+    # kubelet reads ConfigMaps from a cache.
+    marker = f"version-{version}"
+    data = {marker: "", **{file.name: file for file in files}}
+    config_map = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "labels": selector}, "data": data}
+    items = [{"key": key, "path": "version" if key == marker else key} for key in data]
+    return config_map, {"name": "config", "configMap": {"name": name, "items": items}}
+
+
+def late_values(files: Sequence[Lines]) -> dict[str, str]:
+    """The annotation that restarts the pods when a token in their files gets another value."""
+    tokens = [token for file in files for token in split_tokens("\n".join(file.lines))[1::2]]
+    return {"gatehouse/late-values": " ".join(tokens)} if tokens else {}
+
+
 def deployment(
     name: str,
     selector: Mapping[str, str],
@@ -87,13 +120,6 @@ def deployment(
     """Old pods go only as new ones are ready, unless `stop_first`."""
     # With any maxUnavailable, Helm's wait passes while that many pods are down: all of them, if there is one.
     rolling = {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": "100%"}}
-    spread = {
-        "maxSkew": 1,
-        "topologyKey": "kubernetes.io/hostname",
-        "whenUnsatisfiable": "ScheduleAnyway",  # a hard rule would deadlock a rollout on a small cluster
-        "labelSelector": {"matchLabels": selector},
-        "matchLabelKeys": ["pod-template-hash"],
-    }
     return {
         "apiVersion": "apps/v1",
         "kind": "Deployment",
@@ -104,7 +130,7 @@ def deployment(
             "strategy": {"type": "Recreate"} if stop_first else rolling,
             "template": {
                 "metadata": {"labels": selector, **({"annotations": annotations} if annotations else {})},
-                "spec": {"topologySpreadConstraints": [spread], **spec},
+                "spec": {"topologySpreadConstraints": [spread(selector)], **spec},
             },
         },
     }

@@ -8,6 +8,7 @@ from gatehouse.cluster.constants import (
     NODE_IP,
     NODE_PORT_RANGE,
     NODE_RESOLV_CONF,
+    TRAEFIK_IMAGE,
 )
 from gatehouse.cluster.embedded import EmbeddedCluster
 
@@ -19,5 +20,6 @@ __all__ = [
     "NODE_IP",
     "NODE_PORT_RANGE",
     "NODE_RESOLV_CONF",
+    "TRAEFIK_IMAGE",
     "EmbeddedCluster",
 ]

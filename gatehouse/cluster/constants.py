@@ -20,8 +20,12 @@ NODE_RESOLV_CONF = f"nameserver {NODE_IP}\nsearch node.test\noptions timeout:1\n
 
 # No registry can serve a name under .invalid (RFC 2606), so these never pass for the official images.
 COREDNS_IMAGE = f"gatehouse.invalid/coredns:{pins.COREDNS}"
+TRAEFIK_IMAGE = f"gatehouse.invalid/traefik:{pins.TRAEFIK}"
 BUSYBOX_IMAGE = "gatehouse.invalid/busybox:local"
 SANDBOX_IMAGE = "gatehouse.invalid/pause:local"
+
+# For the reference environment. No one can hold a name under .test (RFC 2606).
+SITE_HOSTS = ("example.test", "*.example.test")
 
 STORAGE_CLASS = "local"
 PROVISIONER = "gatehouse.invalid/local"

@@ -3,6 +3,7 @@
 import base64
 import ipaddress
 import secrets
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from gatehouse.cluster.constants import API_SERVICE_IP, CLUSTER_DOMAIN, CONTEXT, LOOPBACK, NODE_IP
+from gatehouse.cluster.constants import API_SERVICE_IP, CLUSTER_DOMAIN, CONTEXT, LOOPBACK, NODE_IP, SITE_HOSTS
 from gatehouse.cluster.state import CERTIFICATE, KEY, SERVICE_ACCOUNT_KEY, TOKENS, State, write_json, write_private
 
 LIFETIME = timedelta(days=3650)
@@ -19,11 +20,13 @@ LIFETIME = timedelta(days=3650)
 
 def ensure(state: State) -> None:
     """Make the credentials, unless an earlier start did."""
+    if not state.site_certificate.exists():
+        write_certificate(state.site_certificate, state.site_key, SITE_HOSTS)
     if (state.folder / TOKENS).exists():
         return
-    key = ec.generate_private_key(ec.SECP256R1())
-    write_private(state.folder / KEY, _pem(key))
-    write_private(state.folder / CERTIFICATE, _certificate(key).public_bytes(serialization.Encoding.PEM))
+    # One certificate serves the API and the kubelet, and is the API server's identity at the kubelet.
+    hosts = ("kubernetes", "kubernetes.default", "kubernetes.default.svc", f"kubernetes.default.svc.{CLUSTER_DOMAIN}")
+    write_certificate(state.folder / CERTIFICATE, state.folder / KEY, hosts, (LOOPBACK, NODE_IP, API_SERVICE_IP))
     write_private(state.folder / SERVICE_ACCOUNT_KEY, _pem(ec.generate_private_key(ec.SECP256R1())))
     write_private(state.folder / TOKENS, f"{secrets.token_hex(32)},admin,admin,system:masters\n".encode())
 
@@ -43,15 +46,15 @@ def write_kubeconfig(state: State, path: Path, port: int) -> None:
     write_json(path, config)
 
 
-def _certificate(key: ec.EllipticCurvePrivateKey) -> x509.Certificate:
-    """One self-signed certificate serves the API and the kubelet, and is the API server's identity at the kubelet."""
+def write_certificate(path: Path, key_path: Path, hosts: Sequence[str], addresses: Sequence[str] = ()) -> None:
+    """A certificate that is its own authority, and its key."""
+    key = ec.generate_private_key(ec.SECP256R1())
     subject = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, CONTEXT)])
-    hosts = ("kubernetes", "kubernetes.default", "kubernetes.default.svc", f"kubernetes.default.svc.{CLUSTER_DOMAIN}")
     names: list[x509.GeneralName] = [x509.DNSName(host) for host in hosts]
-    names += [x509.IPAddress(ipaddress.ip_address(address)) for address in (LOOPBACK, NODE_IP, API_SERVICE_IP)]
+    names += [x509.IPAddress(ipaddress.ip_address(address)) for address in addresses]
     uses = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
     now = datetime.now(UTC)
-    return (
+    certificate = (
         x509.CertificateBuilder()
         .subject_name(subject)
         .issuer_name(subject)
@@ -64,6 +67,8 @@ def _certificate(key: ec.EllipticCurvePrivateKey) -> x509.Certificate:
         .add_extension(x509.ExtendedKeyUsage(uses), critical=False)
         .sign(key, hashes.SHA256())
     )
+    write_private(key_path, _pem(key))
+    write_private(path, certificate.public_bytes(serialization.Encoding.PEM))
 
 
 def _pem(key: ec.EllipticCurvePrivateKey) -> bytes:

@@ -40,6 +40,11 @@ class EmbeddedCluster:
         return self._state.kubeconfig
 
     @property
+    def tls_files(self) -> dict[str, Path]:
+        """A self-signed certificate for example.test and the names just under it, by the keys of a TLS Secret."""
+        return {"tls.crt": self._state.site_certificate, "tls.key": self._state.site_key}
+
+    @property
     def running(self) -> bool:
         """Whether a start finished and every program is still alive."""
         return self.status().running
@@ -66,7 +71,8 @@ class EmbeddedCluster:
         tools = Tools.find()
         with self._exclusive():
             obstacle = startup.node_obstacle(tools, wanted=node)
-            if not (self.running and read_json(self._state.started)["obstacle"] == obstacle):
+            last = read_json(self._state.started)
+            if not (self.running and (last["obstacle"], last.get("programs")) == (obstacle, startup.PROGRAMS)):
                 startup.start(self._state, tools, obstacle)
 
     def down(self) -> None:

@@ -11,7 +11,7 @@ import tarfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from gatehouse.cluster.constants import BUSYBOX_IMAGE, COREDNS_IMAGE, SANDBOX_IMAGE
+from gatehouse.cluster.constants import BUSYBOX_IMAGE, COREDNS_IMAGE, SANDBOX_IMAGE, TRAEFIK_IMAGE
 from gatehouse.tools import Tools
 
 ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
@@ -37,6 +37,7 @@ def catalog(tools: Tools) -> list[LocalImage]:
         LocalImage(
             COREDNS_IMAGE, tools.node_conda / "bin/coredns", "/coredns", entrypoint=("/coredns",), binds_low_ports=True
         ),
+        LocalImage(TRAEFIK_IMAGE, tools.node_conda / "bin/traefik", "/traefik", entrypoint=("/traefik",)),
         LocalImage(BUSYBOX_IMAGE, busybox, BUSYBOX, command=("sh",)),
         LocalImage(SANDBOX_IMAGE, busybox, BUSYBOX, entrypoint=("/bin/sleep", "2147483647")),
     ]
@@ -82,6 +83,8 @@ def _layer(image: LocalImage) -> bytes:
 def _libraries(program: Path) -> dict[str, Path]:
     """The loader at the path that the program names, and its libraries where every loader looks."""
     listing = subprocess.run(["ldd", program], capture_output=True, text=True).stdout  # fails for a static program
+    if "statically linked" in listing:  # it needs no library, but still names the loader
+        return _libraries(Path("/bin/sh"))
     libraries = {}
     for name, source in re.findall(r"^\s*(?:(\S+) => )?(/.*) \(0x", listing, re.MULTILINE):
         is_loader = not name or "/" in name

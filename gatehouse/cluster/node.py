@@ -40,7 +40,8 @@ CNI_CONFIG = {
     "cniVersion": "0.4.0",
     "name": "pods",
     "plugins": [
-        {"type": "ptp", "ipam": {"type": "host-local", "subnet": POD_NETWORK, "routes": [{"dst": "0.0.0.0/0"}]}}
+        {"type": "ptp", "ipam": {"type": "host-local", "subnet": POD_NETWORK, "routes": [{"dst": "0.0.0.0/0"}]}},
+        {"type": "portmap", "capabilities": {"portMappings": True}},  # for host ports
     ],
 }
 

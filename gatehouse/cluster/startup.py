@@ -15,10 +15,11 @@ from gatehouse.cluster import addons, api, control, control_plane, credentials, 
 from gatehouse.cluster.constants import API_PORT, CLUSTER_DNS, CLUSTER_DOMAIN, LOOPBACK, NODE_IP, NODE_NAME
 from gatehouse.cluster.state import INNER_KUBECONFIG, State, read_json, write_json
 from gatehouse.errors import CommandError
-from gatehouse.tools import Tools
+from gatehouse.tools import Tools, pins
 from gatehouse.tools.setup import has_control_plane, has_node
 
 WAIT_SECONDS = 180
+PROGRAMS = pins.CONDA_PACKAGES | pins.NODE_CONDA_PACKAGES  # a cluster that runs others is restarted
 
 
 def node_obstacle(tools: Tools, *, wanted: bool) -> str | None:
@@ -51,7 +52,7 @@ def start(state: State, tools: Tools, obstacle: str | None) -> None:
     except BaseException:
         daemon.stop(state)
         raise
-    write_json(state.started, {"api_port": port, "obstacle": obstacle, "no_node_reason": reason})
+    write_json(state.started, {"api_port": port, "obstacle": obstacle, "no_node_reason": reason, "programs": PROGRAMS})
 
 
 def _launch_isolated(state: State, tools: Tools) -> str | None:

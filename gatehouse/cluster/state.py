@@ -30,6 +30,14 @@ class State:
         return self.directory / "cluster-state"
 
     @property
+    def site_certificate(self) -> Path:
+        return self.folder / "site.crt"
+
+    @property
+    def site_key(self) -> Path:
+        return self.folder / "site.key"
+
+    @property
     def started(self) -> Path:
         """The mode and port of the last start that finished."""
         return self.folder / "started.json"

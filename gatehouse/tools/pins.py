@@ -2,6 +2,7 @@
 
 KUBERNETES = "1.34.3"
 COREDNS = "1.8.4"
+TRAEFIK = "3.7.1"
 
 CONDA_PACKAGES = {
     "nodejs": "22.22.3",  # cdktf-cli's terminal module has no binary for a later major version
@@ -19,4 +20,5 @@ NODE_CONDA_PACKAGES = {
     "runc": "1.4.1",
     "cni-plugins": "1.3.0",
     "coredns": COREDNS,
+    "traefik": TRAEFIK,
 }

@@ -78,7 +78,7 @@ def _steps(tools: Tools) -> list[Step]:
         steps += [
             Step(
                 name="node-programs",
-                title="runc, the CNI plugins and CoreDNS",
+                title="runc, the CNI plugins, CoreDNS and Traefik",
                 pins=repr(pins.NODE_CONDA_PACKAGES),
                 product=tools.node_conda,
                 install=lambda: _install_prefix(pins.NODE_CONDA_PACKAGES, tools.node_conda, tools),

@@ -1,6 +1,6 @@
 """The arguments of `gatehouse verify`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 import typer
@@ -13,42 +13,60 @@ def verify(
         list[str] | None,
         typer.Option(
             metavar="[NAMESPACE/NAME=]HOST[:PORT]",
-            help="Ask here, instead of at the Service's load balancer, node port or cluster IP. May be repeated.",
+            help="Ask here, instead of at the Service's load balancer, node port or cluster IP. May be repeated. "
+            "Without a name it is for every DNS server. A controller takes no port.",
         ),
     ] = None,
     allow_no_node: Annotated[
         bool, typer.Option("--allow-no-node", help="Exit 0 on an embedded cluster that has no node to run pods.")
     ] = False,
 ) -> None:
-    """Ask the live servers for every record that the code declares, over UDP and TCP. Exits 3 on any difference.
+    """Ask the live system for every record, route and port that the code declares. Exits 3 on any difference.
 
     Example: GATEHOUSE_ENV=production gatehouse verify --server dns/dns=192.0.2.53
     """
     from gatehouse.project import declared_stacks
+    from gatehouse.verify.ingress import LiveController
     from gatehouse.verify.live import Address, LiveCluster
-    from gatehouse.verify.report import check_zones, print_report
+    from gatehouse.verify.report import print_report
+    from gatehouse.verify.zones import check_zones
 
-    given = {name: Address(host, port) for name, host, port in map(_parse_server, server or ())}
+    given = {name: (host, port) for name, host, port in map(_parse_server, server or ())}
     stacks = declared_stacks()
-    known = [f"{dns['namespace']}/{dns['name']}" for stack in stacks for dns in stack.checks.get("dns", [])]
+    known = {
+        _name(each): kind for stack in stacks for kind in ("dns", "ingress") for each in stack.checks.get(kind, [])
+    }
     for name in given.keys() - {"", *known}:
         raise typer.BadParameter(f"the app has no {name}; it has {', '.join(known) or 'none'}", param_hint="--server")
+    for name in (name for name, (_, port) in given.items() if port and known.get(name) == "ingress"):
+        raise typer.BadParameter(f"{name} is asked at each of its ports; name its host alone", param_hint="--server")
+    zones, edges = [], []
     for stack in stacks:
-        if not given and (embedded := LiveCluster(stack).embedded) and embedded.control_plane_only:
+        live = LiveCluster(stack)
+        if not given and (embedded := live.embedded) and embedded.control_plane_only:
             typer.echo(f"No pod ran, so nothing is served and nothing was verified.\n{embedded.no_node_notice}")
             raise typer.Exit(0 if allow_no_node else EXIT_CHECK_FAILED)
-    results = [result for stack in stacks for result in check_zones(stack, given)]
-    print_report(results)
-    if any(result.differences for result in results):
+        for dns in stack.checks.get("dns", []):
+            at = given.get(_name(dns)) or given.get("")
+            zones += check_zones(dns, live, Address(at[0], at[1] or 53) if at else None)
+        for controller in stack.checks.get("ingress", []):
+            at = given.get(_name(controller))
+            edges += LiveController(controller, live, at[0] if at else None).check()
+    print_report(zones, edges)
+    if any(result.differences for result in zones) or any(result.differences for result in edges):
         raise typer.Exit(EXIT_CHECK_FAILED)
 
 
-def _parse_server(text: str) -> tuple[str, str, int]:
+def _name(declared: dict[str, Any]) -> str:
+    return f"{declared['namespace']}/{declared['name']}"
+
+
+def _parse_server(text: str) -> tuple[str, str, int | None]:
     name, _, address = text.rpartition("=")
     try:
         parts = urlsplit(f"//{address}")
         if parts.hostname and parts.netloc == address:
-            return name, parts.hostname, parts.port or 53
+            return name, parts.hostname, parts.port
     except ValueError:
         pass
     raise typer.BadParameter(f"{text!r} is not like 192.0.2.53:53 or [2001:db8::53]", param_hint="--server")

@@ -1,5 +1,6 @@
 """Finds where a stack's Services can be reached from this machine."""
 
+import base64
 import json
 import shutil
 import subprocess
@@ -24,18 +25,40 @@ class Address(NamedTuple):
 class LiveCluster:
     def __init__(self, stack: DeclaredStack) -> None:
         self._stack = stack
+        self._read: dict[tuple[str, ...], Object] = {}
         embedded = EmbeddedCluster.find()
         self.embedded = embedded if embedded.kubeconfig.resolve() == stack.kubeconfig else None
 
     def address(self, namespace: str, name: str, port: int, protocol: str) -> Address | None:
         """Where a port of a Service is reached, or None if the cluster has no such Service or port."""
-        service = self._get("service", name, "--namespace", namespace, "--ignore-not-found")
+        service = self.find("service", namespace, name)
         found = outermost_address(service, port, protocol, lambda: self._get("nodes")["items"]) if service else None
         if found and self.embedded:
             return Address("127.0.0.1", self.embedded.forward(*found))
         return found
 
+    def find(self, kind: str, namespace: str, name: str) -> Object:
+        """Empty if there is none."""
+        return self._get(kind, name, "--namespace", namespace, "--ignore-not-found")
+
+    def every(self, kind: str) -> list[Object]:
+        return list(self._get(kind, "--all-namespaces")["items"])
+
+    def certificates(self, namespace: str, secret: str) -> str:
+        """The public part of a TLS Secret, as PEM. Empty if it cannot be read."""
+        template = r"--output=jsonpath={.data.tls\.crt} {.data.ca\.crt}"
+        try:
+            parts = self._kubectl("secret", secret, "--namespace", namespace, template).split()
+        except CommandError:
+            return ""
+        return "\n".join(base64.b64decode(part).decode("ascii", errors="ignore") for part in parts)
+
     def _get(self, *arguments: str) -> Object:
+        if arguments not in self._read:
+            self._read[arguments] = json.loads(self._kubectl("--output=json", *arguments) or "{}")
+        return self._read[arguments]
+
+    def _kubectl(self, *arguments: str) -> str:
         if self._stack.kubeconfig is None:
             raise CommandError(f"{self._stack.id}: only Terraform knows its cluster; name the server with --server")
         if self.embedded and not self.embedded.running:
@@ -43,12 +66,12 @@ class LiveCluster:
         if (kubectl := shutil.which("kubectl")) is None:
             raise CommandError("kubectl is not on PATH; install it, run `. .tools/activate`, or use --server")
         cluster = [f"--kubeconfig={self._stack.kubeconfig}", f"--context={self._stack.context}"]
-        command = [kubectl, *cluster, "--request-timeout=20s", "get", "--output=json", *arguments]
+        command = [kubectl, *cluster, "--request-timeout=20s", "get", *arguments]
         result = subprocess.run(command, capture_output=True, encoding="utf-8", stdin=subprocess.DEVNULL)
         if result.returncode:
             reason = (result.stderr.strip().splitlines() or ["kubectl failed"])[-1]
             raise CommandError(f"{self._stack.id}: cannot read the cluster {self._stack.context!r}: {reason}")
-        return dict(json.loads(result.stdout or "{}"))
+        return result.stdout
 
 
 def outermost_address(service: Object, port: int, protocol: str, nodes: Callable[[], list[Object]]) -> Address | None:

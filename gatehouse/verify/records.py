@@ -1,7 +1,7 @@
 """Asks a DNS server for every record of a zone, and lists how its answers differ."""
 
 import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,6 +15,7 @@ import dns.query
 import dns.rcode
 import dns.rdata
 import dns.rdatatype
+import dns.zone
 from dns.name import Name
 from dns.rdatatype import RdataType
 
@@ -24,7 +25,7 @@ PROTOCOLS = ("UDP", "TCP")
 TIMEOUT_SECONDS = 2
 ATTEMPTS = 3
 MAX_UNANSWERED = 10  # after this many, the server counts as gone
-_WILDCARD_PROBE = b"gatehouse-verify"
+WILDCARD_PROBE = b"gatehouse-verify"
 
 
 class NoAnswerError(Exception):
@@ -81,10 +82,11 @@ class DeclaredZone:
     def size(self) -> int:
         return sum(map(len, self.sets))
 
-    def check(self, server: Address, protocol: str) -> Outcome:
+    def check(self, server: Address, protocol: str, deployed: Callable[[], str]) -> Outcome:
+        """`deployed` gives the zone file that the server was last given, or nothing if that cannot be read."""
         outcome = Outcome()
         try:
-            soa = _ask(server, protocol, self.origin, RdataType.SOA)
+            soa = ask(server, protocol, self.origin, RdataType.SOA)
         except NoAnswerError as error:
             return Outcome(differences=[f"no answer from {server} ({error})"])
         if not soa.flags & dns.flags.AA or not soa.answer:
@@ -106,9 +108,29 @@ class DeclaredZone:
                 else:
                     outcome.differences.append(difference)
         served = [option.to_wire() for option in soa.options if option.otype == dns.edns.OptionType.NSID]
-        if served and self._fingerprint not in served and not outcome.differences:
-            outcome.differences.append("the server has another version of the zone: a record was removed in the code")
+        if served and self._fingerprint not in served:
+            outcome.differences.extend(self._leftovers(server, protocol, deployed()))
+            if not outcome.differences:
+                outcome.differences.append(
+                    "the server has another version of the zone: a record was removed in the code"
+                )
         return outcome
+
+    def _leftovers(self, server: Address, protocol: str, deployed: str) -> Iterator[str]:
+        """The names and types in the deployed zone file that the code lacks, and that are still served."""
+        try:
+            zone = dns.zone.from_text(
+                deployed, self.origin, relativize=False, check_origin=False, allow_directives=False
+            )
+            for name, records in zone.iterate_rdatasets():
+                if (name, records.rdtype) not in self._types:
+                    reply = ask(server, protocol, name, records.rdtype)
+                    for found in reply.answer + reply.authority + reply.additional:
+                        if (found.name, found.rdtype) == (name, records.rdtype):
+                            left = RecordSet(name, records.rdtype, 0, set(found))
+                            yield f"{left}: {_listed(left)} is still served, but the code no longer has it"
+        except (dns.exception.DNSException, NoAnswerError):
+            return
 
     def example(self) -> RecordSet:
         """A record to try by hand."""
@@ -135,9 +157,9 @@ class DeclaredZone:
         names = [records.name]
         cut = self._delegation(records)
         if records.name.is_wild() and cut is None and len(records.name.to_digestable()) < 240:
-            names.append(Name((_WILDCARD_PROBE, *records.name.labels[1:])))
+            names.append(Name((WILDCARD_PROBE, *records.name.labels[1:])))
         for name in names:
-            reply = _ask(server, protocol, name, records.type)
+            reply = ask(server, protocol, name, records.type)
             # Delegations and their glue come in a referral, not as an answer.
             section = reply.answer if cut is None else reply.authority + reply.additional
             covers = next(iter(records.values)).covers() if records.values else RdataType.NONE
@@ -155,7 +177,7 @@ class DeclaredZone:
                 yield f"{what}: the answer is {'authoritative, not a referral' if cut else 'not authoritative'}"
 
 
-def _ask(server: Address, protocol: str, name: Name, kind: RdataType) -> dns.message.Message:
+def ask(server: Address, protocol: str, name: Name, kind: RdataType) -> dns.message.Message:
     """An answer that is too long for UDP is fetched over TCP, as a resolver would."""
     nsid = dns.edns.GenericOption(dns.edns.OptionType.NSID, b"")
     query = dns.message.make_query(name, kind, use_edns=0, payload=1232, options=[nsid], flags=0)

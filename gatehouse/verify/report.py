@@ -1,59 +1,53 @@
-"""Runs every check, and prints the table."""
+"""Prints what the checks found."""
 
 import shlex
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from gatehouse.project import DeclaredStack
-from gatehouse.verify.live import Address, LiveCluster
-from gatehouse.verify.records import PROTOCOLS, DeclaredZone, Outcome
+from gatehouse.verify.ingress import EdgeResult
+from gatehouse.verify.records import PROTOCOLS
+from gatehouse.verify.zones import ZoneResult
 
 MAX_LISTED_DIFFERENCES = 20  # for each zone
+MAX_LISTED_ROWS = 30  # with more routes and ports, only those that differ get a row
 
 
-@dataclass(frozen=True)
-class ZoneResult:
-    server: str
-    address: Address | None
-    zone: DeclaredZone
-    outcomes: dict[str, Outcome]
-
-    @property
-    def differences(self) -> list[str]:
-        """Each one once, and marked with its protocol if it is not on both."""
-        protocols: dict[str, list[str]] = {}
-        for protocol, outcome in self.outcomes.items():
-            for difference in outcome.differences:
-                protocols.setdefault(difference, []).append(protocol)
-        return [text if len(on) == len(PROTOCOLS) else f"over {on[0]}, {text}" for text, on in protocols.items()]
-
-
-def check_zones(stack: DeclaredStack, given: dict[str, Address]) -> list[ZoneResult]:
-    """`given` has the addresses that the user named, by `namespace/name`, or by "" for every server."""
-    live, results = LiveCluster(stack), []
-    for declared in stack.checks.get("dns", []):
-        namespace, name = declared["namespace"], declared["name"]
-        server = f"{namespace}/{name}"
-        origins = [zone["origin"] for zone in declared["zones"]]
-        addresses = {
-            protocol: given.get(server) or given.get("") or live.address(namespace, name, 53, protocol)
-            for protocol in (PROTOCOLS if origins else ())
-        }
-        for zone in (DeclaredZone(zone, origins) for zone in declared["zones"]):
-            missing = Outcome(differences=[f"the cluster has no Service {server} with port 53; deploy it"])
-            outcomes = {protocol: zone.check(at, protocol) if at else missing for protocol, at in addresses.items()}
-            results.append(ZoneResult(server, addresses["UDP"], zone, outcomes))
-    return results
-
-
-def print_report(results: list[ZoneResult]) -> None:
+def print_report(zones: Sequence[ZoneResult], edges: Sequence[EdgeResult]) -> None:
     console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
-    if not results:
-        console.print("The app declares no zone, so nothing was asked.")
+    if not console.is_terminal:
+        console.width = 1000  # in a log, a cut name helps no one
+    if not zones and not edges:
+        console.print("The app declares no zone, route or port, so nothing was asked.")
         return
+    if zones:
+        console.print(_zone_table(zones))
+    if zones and edges:
+        console.print()
+    rows = [result for result in edges if result.differences or len(edges) <= MAX_LISTED_ROWS]
+    if rows:
+        table = Table("CONTROLLER", "ROUTE OR PORT", "SERVICE", "ANSWER", "", box=None, pad_edge=False)
+        for row in rows:
+            table.add_row(row.controller, row.what, row.service, ", ".join(row.answers), _verdict(row.differences))
+        console.print(table)
+    if len(rows) < len(edges):
+        console.print(f"{len(edges) - len(rows)} routes and ports are ok.")
+    for title, lines in _details(zones, edges):
+        if lines:
+            console.print(f"\n{title}:", *lines, sep="\n  ")
+    if not any(result.differences for result in zones) and not any(result.differences for result in edges):
+        console.print()
+        for command in _examples(zones, edges):
+            console.print(f"Try it: {shlex.join(command)}")
+
+
+def _verdict(differences: Sequence[str]) -> Text:
+    return Text("DIFFERS", "bold red") if differences else Text("ok", "green")
+
+
+def _zone_table(results: Sequence[ZoneResult]) -> Table:
     table = Table("SERVER", "ZONE", "RECORDS", *PROTOCOLS, "", box=None, pad_edge=False)
     for result in results:
         table.add_row(
@@ -61,20 +55,25 @@ def print_report(results: list[ZoneResult]) -> None:
             result.zone.origin.to_text(omit_final_dot=True),
             str(result.zone.size),
             *(str(result.outcomes[protocol].matched) for protocol in PROTOCOLS),
-            Text("DIFFERS", "bold red") if result.differences else Text("ok", "green"),
+            _verdict(result.differences),
         )
-    console.print(table)
-    for result in results:
+    return table
+
+
+def _details(zones: Sequence[ZoneResult], edges: Sequence[EdgeResult]) -> Iterator[tuple[str, list[str]]]:
+    for result in zones:
         lines = result.differences[:MAX_LISTED_DIFFERENCES]
         if more := len(result.differences) - len(lines):
             lines.append(f"and {more} more")
         if result.zone.hidden:
             lines.append(f"not asked: {result.zone.hidden} more, in names that the zone hands elsewhere")
-        if lines:
-            console.print(f"\n{result.zone.origin} at {result.server}:", *lines, sep="\n  ")
-    if not any(result.differences for result in results) and (at := results[0].address):
-        console.print(f"\nTry it: {shlex.join(['dig', f'@{at.host}', '-p', str(at.port)])} {_question(results[0])}")
+        yield f"{result.zone.origin} at {result.server}", lines
+    for edge in edges:
+        yield f"{edge.what} at {edge.controller}", edge.differences
 
 
-def _question(result: ZoneResult) -> str:
-    return shlex.join(str(result.zone.example()).split())
+def _examples(zones: Sequence[ZoneResult], edges: Sequence[EdgeResult]) -> Iterator[list[str]]:
+    if zones and (at := zones[0].address):
+        yield ["dig", f"@{at.host}", "-p", str(at.port), *str(zones[0].zone.example()).split()]
+    if example := next((edge.example for edge in edges if edge.example), None):
+        yield example

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from constructs_lib import Chart, CoreDns, HelmRelease, Secret, Volume, Workload
+from constructs_lib import Chart, CoreDns, HelmRelease, IngressController, Secret, ServiceRef, Volume, Workload
 from tests.support.project import example_zone
 
 CHART = Path(__file__).parent.parent / "support" / "echo_chart"
@@ -36,9 +36,19 @@ def _read_workload(live, namespace, name):
     return text.decode(), live.get(namespace, "deploy", name)["spec"]["replicas"]
 
 
-def _read_dns(live, namespace, name):
+def _read_served(live, namespace, name):
     annotations = live.get(namespace, "service", name)["metadata"]["annotations"]
     return annotations["example.test/text"], live.get(namespace, "deploy", name)["spec"]["replicas"]
+
+
+def _ingress(scope, id, name, namespace, text, number):
+    controller = IngressController(
+        scope, id, name=name, namespace=namespace, service_annotations={"example.test/text": text}, replicas=number
+    )
+    service = ServiceRef("elsewhere", namespace, [80])
+    controller.publish(service, host="app.example.test", tls="certificate")
+    controller.expose(service, port=40000)
+    return controller
 
 
 CATALOG = {
@@ -105,8 +115,9 @@ CATALOG = {
             service_annotations={"example.test/text": text},
             replicas=number,
         ),
-        _read_dns,
+        _read_served,
     ),
+    "ingress": Entry(IngressController, _ingress, _read_served),
 }
 
 

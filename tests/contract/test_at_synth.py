@@ -88,8 +88,8 @@ def test_a_first_plan_needs_no_cluster(project):
 def test_synth_gives_the_same_bytes_in_any_checkout(tmp_path):
     app = (
         "from cdktf import App; from constructs_lib import ClusterStack; from stacks.edge import EdgeStack\n"
-        "from stacks.environments import cluster_of; from tests.contract.catalog import build_all\n"
-        "app = App(); build_all(EdgeStack(app, 'edge', cluster=cluster_of('embedded')), 'all'); app.synth()"
+        "from stacks.environments import environment_named; from tests.contract.catalog import build_all\n"
+        "app = App(); build_all(EdgeStack(app, 'edge', environment_named('embedded')), 'all'); app.synth()"
     )
     outputs = []
     for seed, checkout in enumerate((tmp_path / "a", tmp_path / "deeper" / "with space")):

@@ -10,8 +10,8 @@ from threading import Thread
 import pytest
 
 from constructs_lib import Chart, HelmRelease
+from gatehouse.cluster.credentials import write_certificate
 from tests.contract.catalog import CHART
-from tests.support.certificates import self_signed
 from tests.support.project import config_map, refused, released, run
 
 
@@ -81,7 +81,8 @@ def test_a_chart_installs_from_a_repository(live, project, namespace):
 
 
 def test_a_chart_installs_from_an_oci_registry(live, project, namespace):
-    certificate = self_signed(project.folder, "127.0.0.1")
+    certificate = (project.folder / "tls.crt", project.folder / "tls.key")
+    write_certificate(*certificate, hosts=[], addresses=["127.0.0.1"])
     project.env = {"SSL_CERT_FILE": str(certificate[0])}
     with serving(published(project.folder / "repository"), certificate) as host:
         chart = Chart.oci(f"oci://{host}/charts/echo", "0.1.0")

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import dns.exception
 import dns.message
 import dns.query
+import httpx
 
 from gatehouse.embedded import embedded_cluster
 from tests.support.project import run
@@ -67,7 +68,7 @@ def eventually(check, seconds=60):
         try:
             if result := check():
                 return result
-        except (dns.exception.Timeout, OSError, EOFError):
+        except (dns.exception.Timeout, httpx.TransportError, OSError, EOFError):
             pass
         assert time.monotonic() < deadline, f"still not so after {seconds} s"
         time.sleep(0.25)

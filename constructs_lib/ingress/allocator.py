@@ -1,0 +1,92 @@
+"""Picks ports, and keeps them in a committed file so that they never move."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+
+from constructs_lib.core.checks import check_port_range, short_hash
+from constructs_lib.core.declared import READ_ONLY
+from constructs_lib.core.errors import ConfigError, Problems, shown
+from constructs_lib.ingress import lockfile
+
+DEFAULT_RANGE = (49152, 65534)  # IANA's dynamic ports, but for the last
+
+
+@dataclass(frozen=True)
+class PortAllocator:
+    """Gives a port to each `expose` call that names none, and records it in the file at `path`.
+
+    `port_range` is 49152 to 65534 by default. For a NodePort controller on a cluster that does not allow those, it is
+    the top of the cluster's node ports. With `frozen`, a file that does not match the code is an error and is not
+    rewritten; by default that is so where the variable CI is set.
+    """
+
+    path: str | os.PathLike[str] = "ports.lock"
+    _: KW_ONLY
+    port_range: tuple[int, int] | None = None
+    frozen: bool | None = None
+
+    def __post_init__(self) -> None:
+        with Problems("PortAllocator") as problems:
+            if not isinstance(self.path, str | os.PathLike) or not self.path:
+                problems.add(f"path is {shown(self.path)}; name the lock file, such as 'ports.lock'")
+            if self.port_range is not None:
+                check_port_range(problems, "port_range", self.port_range)
+
+    @property
+    def file(self) -> Path:
+        return Path(self.path).expanduser()
+
+    @property
+    def may_write(self) -> bool:
+        in_ci = os.environ.get("CI", "").lower() not in ("", "0", "false")
+        return not os.environ.get(READ_ONLY) and not (in_ci if self.frozen is None else self.frozen)
+
+
+def ports_for(key: str, port_range: tuple[int, int]) -> Iterator[int]:
+    """The whole range, starting at a place that `key` alone decides: two branches seldom pick the same port."""
+    low, high = port_range
+    first = low + int(short_hash(key), 16) % (high - low + 1)
+    yield from range(first, high + 1)
+    yield from range(low, first)
+
+
+class Ledger:
+    """One lock file during one synth. Every controller that names the file shares it."""
+
+    def __init__(self, allocator: PortAllocator) -> None:
+        self._path = allocator.file
+        self._may_write = allocator.may_write
+        self._locked = lockfile.read(self._path)
+        self._given: dict[str, int] = {}
+        self.wanted: set[str] = set()
+        """The keys that the app has asked for so far."""
+
+    def port(self, key: str, port_range: tuple[int, int], is_free: Callable[[int], bool], *, final: bool) -> int:
+        """`final` says that `wanted` is complete, so the ports of other keys can be given again."""
+        low, high = port_range
+        port = self._given.get(key) or self._locked.get(key)
+        if port is None:
+            taken = {*self._given.values(), *(p for k, p in self._locked.items() if k in self.wanted or not final)}
+            port = next((port for port in ports_for(key, port_range) if port not in taken and is_free(port)), None)
+            if port is None:
+                raise ConfigError(f"the range {low} to {high} of {self._path} is full; widen port_range, or pass port=")
+        elif not low <= port <= high:
+            raise ConfigError(
+                f"{self._path} gives it port {port}, outside the range {low} to {high}; "
+                f'pass port={port} to keep that, or delete the line "{key}" to move it'
+            )
+        self._given[key] = port
+        return port
+
+    def save(self) -> None:
+        if self._given == self._locked:
+            return
+        if not self._may_write:
+            changes = [f'lacks "{key}"' for key in sorted(self._given.keys() - self._locked.keys())]
+            changes += [f'still has "{key}"' for key in sorted(self._locked.keys() - self._given.keys())]
+            raise ConfigError(
+                f"{self._path} is stale: it {', and '.join(changes)}; run `cdktf synth` outside CI, and commit the file"
+            )
+        lockfile.write(self._path, self._given)

@@ -1,0 +1,158 @@
+"""A controller's TCP and UDP ports: who has which, and which are still to be picked."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from constructs import Construct
+
+from constructs_lib.core.checks import MAX_PORT, check_number
+from constructs_lib.core.cluster import DEFAULT_NODE_PORT_RANGE
+from constructs_lib.core.errors import Call, ConfigError, Problems
+from constructs_lib.core.service import ServiceSettings
+from constructs_lib.core.site import Site
+from constructs_lib.core.tokens import is_token
+from constructs_lib.ingress.allocator import DEFAULT_RANGE, Ledger, PortAllocator, ports_for
+from constructs_lib.ingress.backend import Backend
+from constructs_lib.ingress.engine import Engine
+from constructs_lib.ingress.stream import Stream
+
+
+class OpenPort:
+    """What `expose` returns. Reading a port that is still to be picked picks it at once, and not at synth."""
+
+    def __init__(self, stream: Callable[[], Stream]) -> None:
+        self._stream = stream
+
+    @property
+    def port(self) -> int:
+        return self._stream().port
+
+    @property
+    def node_port(self) -> int | None:
+        return self._stream().node_port
+
+
+@dataclass
+class _Request:
+    call: Call
+    backends: Sequence[Backend]
+    node_port: int | None
+    key: str
+    """Its line in the lock file."""
+    streams: list[Stream] = field(default_factory=list)
+
+
+class Ports:
+    def __init__(
+        self, owner: Construct, site: Site, engine: Engine, service: ServiceSettings, allocator: PortAllocator | None
+    ) -> None:
+        self._owner, self._site, self._engine, self._service, self._allocator = owner, site, engine, service, allocator
+        self._name = f"{engine.settings.namespace}/{engine.settings.name}"
+        self._cluster = site.cluster.identity
+        self._requests: list[_Request] = []
+        self._edge_ports: dict[int, int] = {}  # by node port
+        self._ledger: Ledger | None = None
+        if allocator is not None:
+            with site.coordinator.checking(owner, Call("port_allocator")):
+                self._ledger = site.coordinator.shared(allocator.file.resolve(), lambda: self._open_ledger(allocator))
+
+    def _open_ledger(self, allocator: PortAllocator) -> Ledger:
+        ledger, coordinator = Ledger(allocator), self._site.coordinator
+        # After a refusal, some services may have no port yet, and saving would drop their lines.
+        coordinator.at_synth(self._owner, lambda: None if coordinator.problems else ledger.save(), last=True)
+        return ledger
+
+    def hold_node_port(self, call: Call, node_port: int, port: int) -> None:
+        """The two protocols of one edge port may share a node port. Nothing else may."""
+        if not is_token(node_port) and self._edge_ports.get(node_port) != port:
+            self._edge_ports.setdefault(node_port, port)
+            self._claim(call, f"node port {node_port}", "give one of them another node_port=")
+
+    def add(
+        self, call: Call, backends: Sequence[Backend], port: int | None, node_port: int | None, service_port: object
+    ) -> OpenPort:
+        with Problems() as problems:
+            for argument, number in (("port", port), ("node_port", node_port)):
+                if is_token(number):
+                    problems.add(f"{argument} is a CDKTF token, but ports are checked at synth; write the number")
+            if port is not None:
+                check_number(problems, "port", port, 1, MAX_PORT)
+            elif self._allocator is None:
+                problems.add("has no port; pass port=, or give the controller port_allocator=PortAllocator()")
+            elif is_token(service_port):
+                problems.add("service_port is a CDKTF token, but it is part of the lock file; name the port")
+            self._service.check_node_port(problems, self._site.cluster, "node_port", node_port)
+        key = f"{self._name} -> {backends[0]}" + ("" if service_port is None else f":{service_port}")
+        request = _Request(call, backends, node_port, key)
+        if port is not None:
+            self._open(request, port)
+        elif self._ledger is not None:
+            self._ledger.wanted.add(key)
+        self._requests.append(request)
+        return OpenPort(lambda: self._settled(request)[0])
+
+    def streams(self) -> list[Stream]:
+        """Call at synth, when every port that was named is known."""
+        for request in sorted(self._requests, key=lambda request: request.key):
+            if self._ledger is not None:
+                with self._site.coordinator.checking(self._owner, request.call):
+                    self._settled(request)
+        by_port = {(s.port, s.protocol): s for request in self._requests for s in request.streams}
+        return [by_port[key] for key in sorted(by_port)]
+
+    def _settled(self, request: _Request) -> list[Stream]:
+        if not request.streams:
+            if self._ledger is None or self._allocator is None:
+                raise ConfigError(*self._site.coordinator.problems)  # the lock file was refused
+            port_range = self._allocator.port_range or self._default_range()
+            final = self._site.coordinator.resolved
+            port = self._ledger.port(request.key, port_range, lambda port: self._is_free(request, port), final=final)
+            if self._service.type == "NodePort" and request.node_port is None:
+                with Problems() as problems:  # a picked port means nothing unless clients can reach it
+                    self._service.check_node_port(problems, self._site.cluster, "the picked node port", port)
+            self._open(request, port)
+        return request.streams
+
+    def _default_range(self) -> tuple[int, int]:
+        low, high = self._site.cluster.node_port_range
+        if self._service.type != "NodePort" or (low <= DEFAULT_RANGE[0] and DEFAULT_RANGE[1] <= high):
+            return DEFAULT_RANGE
+        # A widened range reaches down to ports that the nodes use themselves.
+        return max(low, high - (DEFAULT_NODE_PORT_RANGE[1] - DEFAULT_NODE_PORT_RANGE[0])), high
+
+    def _open(self, request: _Request, port: int) -> None:
+        for backend in request.backends:
+            if port in (kept := self._engine.kept_ports[backend.port.protocol]):
+                raise ConfigError(
+                    f"{self._engine.name} keeps port {port}/{backend.port.protocol} for itself; "
+                    f"use none of {', '.join(map(str, sorted(kept)))}"
+                )
+        for what in self._claims(request, port):
+            self._claim(request.call, what, "give one of them another port=")
+        if node_port := self._node_port(request, port):
+            self.hold_node_port(request.call, node_port, port)
+        request.streams = [Stream(port=port, node_port=node_port, backend=backend) for backend in request.backends]
+
+    def _node_port(self, request: _Request, port: int) -> int | None:
+        """Never left to Kubernetes: the provider keeps those by position, so a new port would move its neighbours'."""
+        low, high = self._site.cluster.node_port_range
+        if self._service.type == "ClusterIP" or request.node_port is not None:
+            return request.node_port
+        if self._service.type == "NodePort" and low <= port <= high:
+            return port
+        return next(ports_for(f"{self._name}:{port}", (max(low, min(high, DEFAULT_NODE_PORT_RANGE[0])), high)))
+
+    def _claims(self, request: _Request, port: int) -> list[str]:
+        addresses = (address for address in self._engine.settings.addresses if not is_token(address))
+        places = [f"of {self._name}", *(f"at {address}" for address in addresses)]
+        return [f"port {port}/{backend.port.protocol} {place}" for backend in request.backends for place in places]
+
+    def _is_free(self, request: _Request, port: int) -> bool:
+        claims = self._claims(request, port)
+        if request.node_port is None and (node_port := self._node_port(request, port)):
+            claims.append(f"node port {node_port}")
+        kept = any(port in ports for ports in self._engine.kept_ports.values())
+        return not kept and not any(self._site.coordinator.owner(self._cluster, what) for what in claims)
+
+    def _claim(self, call: Call, what: str, fix: str) -> None:
+        self._site.coordinator.claim(self._owner, self._cluster, what, fix, call)

@@ -1,0 +1,145 @@
+"""What a controller is asked to be, whichever engine runs it."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+from constructs_lib.core.checks import MAX_SUBDOMAIN_LENGTH, check_name, check_number, is_ip_address
+from constructs_lib.core.errors import ConfigError, Problems, shown
+from constructs_lib.core.image import Image
+from constructs_lib.core.quantity import Resources
+from constructs_lib.core.tokens import is_token
+from constructs_lib.pods import deployment
+from constructs_lib.pods.deployment import Object
+
+Spread = Literal["preferred", "required", "none"]
+
+HTTP_PORT = 80
+HTTPS_PORT = 443
+_SIZE_UNITS = ("", "K", "M", "G")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RollingUpdate:
+    """How many pods may be extra, and how many missing, during a rollout: a count, or a share such as "50%"."""
+
+    max_surge: int | str = "100%"
+    max_unavailable: int | str = 0
+
+    def __post_init__(self) -> None:
+        with Problems("RollingUpdate") as problems:
+            for name, value in vars(self).items():
+                is_share = isinstance(value, str) and re.fullmatch(r"(100|[0-9]{1,2})%", value)
+                if not is_share and (type(value) is not int or value < 0):
+                    problems.add(f"{name} is {shown(value)}; use a whole number, or a share from '0%' to '100%'")
+            if not problems.found and not _count(self.max_surge, 100) and not _count(self.max_unavailable, 100):
+                problems.add("max_surge and max_unavailable are both 0, so no pod could be replaced; raise one")
+
+
+def _count(value: int | str, replicas: int) -> float:
+    return value if isinstance(value, int) else int(value.removesuffix("%")) * replicas / 100
+
+
+@dataclass(frozen=True)
+class BodySize:
+    """A size in nginx's units, which are powers of 1024."""
+
+    number: int
+    unit: str
+
+    @classmethod
+    def parse(cls, size: object) -> "BodySize":
+        match = re.fullmatch(r"([1-9][0-9]{0,11})(?:([KMG])I?)?", str(size).upper())
+        if match is None:
+            raise ConfigError(f"max_body_size is {shown(size)}; write bytes or a size such as '200M', or None for any")
+        return cls(int(match[1]), match[2] or "")
+
+    @property
+    def bytes(self) -> int:
+        return self.number << 10 * _SIZE_UNITS.index(self.unit)
+
+    def __str__(self) -> str:
+        return f"{self.number}{self.unit}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    name: str
+    namespace: str
+    cluster_domain: str
+    addresses: Sequence[str]
+    load_balancer: bool
+    class_name: str
+    controller_value: str | None
+    default_class: bool
+    replicas: int
+    spread: Spread
+    rolling_update: RollingUpdate | None
+    host_network: bool
+    host_ports: bool
+    max_body_size: BodySize | None
+    response_headers: Mapping[str, str | None]
+    image: Image
+    resources: Resources
+    values: Mapping[str, Any]
+
+    def check(self, problems: Problems) -> None:
+        for address in self.addresses:
+            if not is_token(address) and not is_ip_address(address):
+                problems.add(f"addresses has {shown(address)}; list the IP addresses at which clients reach it")
+        check_name(problems, "class_name", self.class_name, limit=MAX_SUBDOMAIN_LENGTH, dots=True)
+        check_number(problems, "replicas", self.replicas, 1)
+        problems.choice("spread", self.spread, get_args(Spread))
+        for name in ("default_class", "host_network", "host_ports"):
+            if not isinstance(value := getattr(self, name), bool):
+                problems.add(f"{name} is {shown(value)}; use True or False")
+        if not isinstance(self.rolling_update, RollingUpdate | None):
+            problems.add(f"rolling_update is {shown(self.rolling_update)}; pass a RollingUpdate")
+        if not isinstance(self.resources, Resources):
+            problems.add(f"resources is {shown(self.resources)}; pass a Resources")
+        seen = set()
+        for header, text in self.response_headers.items():
+            if not isinstance(header, str) or not re.fullmatch(r"[-\w]+", header, re.ASCII) or header.lower() in seen:
+                problems.add(f"response_headers has {shown(header)}; name each once, in letters, digits, '-' and '_'")
+            elif text is not None and not (isinstance(text, str) and re.fullmatch(r"[ -~]+", text)):
+                problems.add(
+                    f"response_headers[{header!r}] is {shown(text)}; use printable ASCII, or None to remove it"
+                )
+            seen.add(str(header).lower())
+
+    @property
+    def on_host(self) -> bool:
+        """Whether its pods hold the ports of their node, so that a node has room for one."""
+        return self.host_network or self.host_ports
+
+    @property
+    def dns_policy(self) -> str:
+        return "ClusterFirstWithHostNet" if self.host_network else "ClusterFirst"
+
+    def strategy(self) -> Object:
+        update = self.rolling_update
+        if update is None and self.on_host:
+            if self.replicas == 1:
+                return {"type": "Recreate"}  # Helm would not wait for the one pod of a rolling update
+            update = RollingUpdate(max_surge=0, max_unavailable=1)  # an extra pod might find no free node
+        update = update or RollingUpdate()
+        limits = {"maxSurge": update.max_surge, "maxUnavailable": update.max_unavailable}
+        return {"type": "RollingUpdate", "rollingUpdate": limits}
+
+    def spread_constraints(self, selector: Mapping[str, str]) -> list[Object]:
+        return [] if self.spread == "none" else [deployment.spread(selector, required=self.spread == "required")]
+
+    def warnings(self) -> list[str]:
+        if self.rolling_update is None and self.on_host and self.replicas == 1:
+            return ["its one pod holds the node's ports, so each change stops it first; use more replicas and nodes"]
+        if self.rolling_update is None or is_token(self.replicas):
+            return []
+        # Kubernetes rounds a surge up and the unavailable down.
+        missing = math.floor(_count(self.rolling_update.max_unavailable, self.replicas))
+        if missing >= self.replicas:
+            return ["rolling_update lets every pod be down, and a deploy then waits for none; lower max_unavailable"]
+        if self.on_host and missing == 0 and _count(self.rolling_update.max_surge, self.replicas):
+            return [f"with host ports, rolling_update needs more than {self.replicas} nodes; or allow 1 unavailable"]
+        return []

@@ -1,0 +1,41 @@
+"""One TCP or UDP port of the edge."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from constructs_lib.core.checks import short_hash
+from constructs_lib.core.refs import ServicePort
+from constructs_lib.ingress.backend import Backend
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stream:
+    port: int
+    node_port: int | None
+    backend: Backend
+
+    @property
+    def protocol(self) -> str:
+        return self.backend.port.protocol
+
+    @property
+    def name(self) -> str:
+        """Of its port in the pods and in the Service. The ingress-nginx chart has this form."""
+        return f"{self.port}-{self.protocol.lower()}"
+
+    @property
+    def service_port(self) -> ServicePort:
+        return ServicePort(self.port, self.backend.port.protocol, self.name)
+
+
+def container_name(base: str, own_ports: Sequence[int], streams: Sequence[Stream]) -> str:
+    """Helm patches a container's ports by number, and loses one where a number has two protocols.
+
+    It patches containers by name. So while a number is there twice, the name follows the ports, and the container is
+    replaced whole.
+    """
+    numbers = Counter([*own_ports, *(stream.port for stream in streams)])
+    if max(numbers.values()) == 1:
+        return base
+    return f"{base}-{short_hash(' '.join(stream.name for stream in streams))[:6]}"
