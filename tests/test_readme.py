@@ -8,7 +8,7 @@ from tests.support.project import ROOT
 CLUSTER = 'Cluster(kubeconfig="~/.kube/config", context="prod")'
 
 
-def test_the_example_deploys_and_its_pod_resolves_a_short_name(live, project):
+def test_the_example_deploys_and_its_pod_resolves_a_short_name_and_is_published(live, project):
     example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     assert CLUSTER in example
     shutil.copytree(ROOT / "stacks/zones", project.folder / "stacks/zones")
@@ -19,6 +19,6 @@ def test_the_example_deploys_and_its_pod_resolves_a_short_name(live, project):
     try:
         project.cdktf("deploy", "--auto-approve")
         assert "192.0.2.25" in live.exec("apps", "deploy/web", "nslookup", "-type=A", "mail")
-        project.gatehouse("verify")
+        assert "app.example.test/ apps/web http" in " ".join(project.gatehouse("verify").stdout.split())
     finally:
         project.destroy()

@@ -44,7 +44,11 @@ class Cluster:
                 problems.add(f"kubeconfig is {shown(self.kubeconfig)}; give the path of a kubeconfig file")
             check_name(problems, "domain", self.domain, limit=MAX_SUBDOMAIN_LENGTH, dots=True)
             check_port_range(problems, "node_port_range", self.node_port_range)
-            for image in (*self.image_replacements, *self.image_replacements.values()):
+            for flag in ("create_namespaces", "wait"):
+                problems.typed(flag, getattr(self, flag), bool)
+            replacements = problems.keyed("image_replacements", self.image_replacements)
+            object.__setattr__(self, "image_replacements", replacements)
+            for image in (*replacements, *replacements.values()):
                 with problems.catching():
                     _as_image(image)
             if self.image_mirror is not None:

@@ -5,14 +5,15 @@ import inspect
 import os
 import sys
 import traceback
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from types import TracebackType
-from typing import Self
+from typing import Self, TypeVar
 
 _LIBRARY = Path(__file__).parent.parent
 _MAX_SHOWN_CHARACTERS = 80
+_T = TypeVar("_T")
 
 
 class ConfigError(ValueError):
@@ -115,8 +116,19 @@ class Problems:
         """Whether `value` is a collection. A bare string would otherwise be taken letter by letter."""
         if isinstance(value, Iterable) and not isinstance(value, str | bytes):
             return True
-        self.add(f"{argument} must be a list; write {argument}=[{shown(value)}]")
+        self.add(f"{argument} must be a list; write {argument}=[{'' if value is None else shown(value)}]")
         return False
+
+    def keyed(self, argument: str, value: Mapping[str, _T] | None) -> dict[str, _T]:
+        """`value` as a dict. It is not quoted back, as what was meant for `env` may hold a secret."""
+        if not isinstance(value, Mapping | None):
+            self.add(f"{argument} is a {type(value).__name__}; pass a dict")
+        return dict(value) if isinstance(value, Mapping) else {}
+
+    def typed(self, argument: str, value: object, kind: type, *, optional: bool = False) -> None:
+        if not isinstance(value, kind) and not (optional and value is None):
+            fix = "use True or False" if kind is bool else f"pass a {kind.__name__}"
+            self.add(f"{argument} is {shown(value)}; {fix}")
 
 
 def shown(value: object) -> str:

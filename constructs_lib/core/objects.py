@@ -35,6 +35,8 @@ def checked_objects(
             problems.add(f"objects[{index}] has a CDKTF token in its kind, name or namespace; write those as text")
         elif kind in _HAS_OWN_CONSTRUCT and item["apiVersion"] == "v1":
             problems.add(f"objects[{index}] is a {kind}: {_HAS_OWN_CONSTRUCT[kind]}")
+        elif kind.endswith("List") and "items" in item:
+            problems.add(f"objects[{index}] is a {kind}; pass its items themselves")
         elif identity in good:
             problems.add(f"objects[{index}] is a second {kind} named {name!r}; remove or rename one")
         elif kind == "CustomResourceDefinition":

@@ -109,6 +109,11 @@ class SecretRef:
             if not is_token(self.key):
                 check_data_key(problems, self.key)
 
+    def __format__(self, specification: str) -> str:
+        raise ConfigError(
+            f"the key {self.key} of Secret {self.name} cannot be part of a text; give it a variable of its own"
+        )
+
 
 def resource_kind(resource: object) -> str:
     """A provider resource's type without its API version, which does not change the blocks that we read."""

@@ -16,6 +16,8 @@ from constructs_lib.core.refs import SecretRef
 from constructs_lib.core.site import path_for_terraform
 from constructs_lib.core.tokens import is_token, terraform_text
 
+TLS_KEYS = frozenset({"tls.crt", "tls.key"})
+
 
 class Secret(Component):
     """Each key's value is read at deploy from the environment variable that `variable(key)` names.
@@ -46,6 +48,9 @@ class Secret(Component):
                 _check_keys(arguments, keys)
             else:
                 _check_files(arguments, files, alone=not keys and not base64)
+            if type == "kubernetes.io/tls" and not arguments.found and not {*(files or keys)} >= TLS_KEYS:
+                arguments.add(f"the type {type} needs the keys {' and '.join(sorted(TLS_KEYS))}; add them")
+            arguments.typed("base64", base64, bool)
             check_number(arguments, "revision", revision, 1)
             if is_token(revision):
                 arguments.add("revision is a CDKTF token; write a number, so that a rotation shows in the code")

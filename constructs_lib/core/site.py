@@ -8,7 +8,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from cdktf import App, TerraformAsset, TerraformProvider, TerraformResource, TerraformStack, TerraformVariable
+from cdktf import (
+    Annotations,
+    App,
+    TerraformAsset,
+    TerraformProvider,
+    TerraformResource,
+    TerraformStack,
+    TerraformVariable,
+)
 from constructs import Construct, IConstruct
 
 from constructs_lib.core.checks import release_name
@@ -37,6 +45,10 @@ class Site(Construct):
         self._namespace_releases: dict[str, TerraformResource] = {}
         self._guards: dict[str, TerraformResource] = {}
         self.coordinator.watch(self)
+        if not cluster.wait:
+            Annotations.of(self).add_warning(
+                "the cluster has wait=False, so a green deploy does not mean that a pod ran"
+            )
         for name, settings in self._provider_settings().items():
             Provider(self, name, settings, aliased=True)
         self.coordinator.at_synth(stack, self._fit_in)

@@ -7,7 +7,6 @@ from constructs import Construct
 
 from constructs_lib.core.checks import MAX_SUBDOMAIN_LENGTH, check_name, release_name
 from constructs_lib.core.component import Arguments, Dependency
-from constructs_lib.core.errors import shown
 from constructs_lib.core.objects import KEEP
 from constructs_lib.core.quantity import check_bytes
 from constructs_lib.core.release import ReleasedComponent
@@ -41,8 +40,7 @@ class Volume(ReleasedComponent):
         ) as arguments:
             if name is None:
                 arguments.add("name is required: if it came from the id, a rename would start on an empty volume")
-            if not isinstance(retain, bool):
-                arguments.add(f"retain is {shown(retain)}; use True or False")
+            arguments.typed("retain", retain, bool)
             check_bytes(arguments, "size", size)
             arguments.choice("access_mode", access_mode, get_args(AccessMode))
             if storage_class is None:

@@ -43,7 +43,7 @@ class CoreDns(ServedComponent):
     Other names go to `forward`, and are cached for up to `cache_seconds`; with no `forward` they are refused. An
     upstream is an IP address with an optional port, another CoreDns, or "/etc/resolv.conf" for the node's resolvers.
     `max_unavailable` is the disruption budget, and None leaves that out. `pod_spec` is the escape hatch: PodSpec
-    fields that are set as given.
+    fields that are merged over ours.
     """
 
     def __init__(
@@ -87,12 +87,15 @@ class CoreDns(ServedComponent):
                 arguments.warnings.append(
                     "forwards for anyone who reaches its load balancer; unless that is private, it is an open resolver"
                 )
+            arguments.typed("resources", resources, Resources)
+            arguments.typed("metrics", metrics, bool)
             check_number(arguments, "cache_seconds", cache_seconds, 0)
             check_number(arguments, "replicas", replicas, 1)
             check_number(arguments, "timeout", timeout, 1)
             if max_unavailable is not None:
                 check_number(arguments, "max_unavailable", max_unavailable, 0)
-            deployment.check_pod_spec(arguments, pod_spec or {})
+            pod_spec = arguments.keyed("pod_spec", pod_spec)
+            deployment.check_pod_spec(arguments, pod_spec)
             with arguments.catching():
                 Encoder().encode(pod_spec, "pod_spec")
             self._pods = objects.Pods(
@@ -102,7 +105,7 @@ class CoreDns(ServedComponent):
                 replicas=replicas,
                 max_unavailable=max_unavailable,
                 metrics=metrics,
-                pod_spec=dict(pod_spec) if isinstance(pod_spec, Mapping) else {},
+                pod_spec=pod_spec,
             )
         super().__init__(arguments)
         self._cache_seconds = cache_seconds

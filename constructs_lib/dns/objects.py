@@ -7,6 +7,7 @@ from typing import Any
 from constructs_lib.core.errors import ConfigError
 from constructs_lib.core.exact import Lines
 from constructs_lib.core.image import Image
+from constructs_lib.core.merging import merged
 from constructs_lib.core.quantity import Resources
 from constructs_lib.dns import config
 from constructs_lib.pods import deployment
@@ -51,8 +52,8 @@ class Pods:
             **deployment.pod(self._server()),
             "dnsPolicy": "Default",  # so that /etc/resolv.conf is the node's, and never leads back here
             "volumes": [volume],
-            **self.pod_spec,
         }
+        spec = merged(spec, self.pod_spec)
         annotations = deployment.late_values(files)
         if self.metrics:
             annotations |= {"prometheus.io/scrape": "true", "prometheus.io/port": str(config.METRICS_PORT)}

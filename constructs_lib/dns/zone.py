@@ -3,7 +3,7 @@
 import copy
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,7 +16,9 @@ from dns.rdatatype import RdataType
 from constructs_lib.core.checks import check_number
 from constructs_lib.core.errors import ConfigError, Problems, caller, shown
 from constructs_lib.core.tokens import is_token
+from constructs_lib.dns import slips
 from constructs_lib.dns.record import (
+    MAX_DATA_BYTES,
     MAX_TTL,
     TEXT_TYPES,
     Record,
@@ -30,6 +32,8 @@ from constructs_lib.dns.zonefile import ZoneFile, split_line
 
 DEFAULT_TTL = 300
 MAX_LISTED_PROBLEMS = 100
+
+_RECORD_HEADER_BYTES = 12  # with a compressed name
 
 TOKEN_TYPES = (RdataType.A, RdataType.AAAA, RdataType.CNAME)
 _ONLY_ONE = (RdataType.SOA, RdataType.CNAME, RdataType.DNAME)
@@ -57,11 +61,12 @@ class Zone:
     def __init__(self, origin: str, *, nameservers: Sequence[str] = (), ttl: int = DEFAULT_TTL) -> None:
         self._place = f"zone {origin}"
         self._nodes: dict[Name, dict[tuple[RdataType, RdataType], _RecordSet]] = {}
-        self._dotless: list[tuple[str, str, Name]] = []
+        self._doubtful: list[tuple[Name, str]] = []
         self._warnings: list[str] = []
         with Problems(self._place) as problems:
             _check_ttl(problems, ttl)
-            problems.listed("nameservers", nameservers)
+            if problems.listed("nameservers", nameservers):
+                nameservers = sorted(nameservers) if isinstance(nameservers, Set) else list(nameservers)
             self.apex = _parse_origin(origin)
         self.ttl = ttl
         for nameserver in nameservers:
@@ -75,7 +80,7 @@ class Zone:
         zone = cls(origin)
         file = ZoneFile(Path(path).expanduser(), zone.apex)
         zone._place, zone.ttl = str(path), DEFAULT_TTL if file.ttl is None else file.ttl
-        problems = file.problems
+        problems, zone._warnings = file.problems, file.warnings
         for entry in file.entries:
             try:
                 zone._add_words(entry.owner, parse_type(entry.type), entry.words, entry.origin, entry.ttl, entry.place)
@@ -164,15 +169,11 @@ class Zone:
         return zone
 
     def check(self) -> list[str]:
-        """Raises ConfigError if the zone lacks its SOA or NS records, and returns its warnings."""
-        if missing := self._missing(iter((RdataType.SOA, RdataType.NS))):
-            raise ConfigError(*missing)
+        """Raises ConfigError if the zone cannot be served as it stands, and returns its warnings."""
+        if problems := [*self._missing(iter((RdataType.SOA, RdataType.NS))), *self._oversized()]:
+            raise ConfigError(*problems)
         warnings = list(self._warnings)
-        warnings.extend(
-            f"{place}: {written} has no final dot, so it means {name}; if that is not meant, write {written}."
-            for place, written, name in self._dotless
-            if not self.has(name) or _repeats(name, self.apex)
-        )
+        warnings.extend(text for name, text in self._doubtful if not self.has(name) or _repeats(name, self.apex))
         glue = {
             name
             for node in self._nodes.values()
@@ -210,18 +211,23 @@ class Zone:
             if not self.has(self.apex, kind)
         ]
 
+    def _oversized(self) -> Iterator[str]:
+        for owner, node in self._nodes.items():
+            for (kind, _), records in node.items():
+                known = (data for data in records.places if len(records.places) > 1 and not isinstance(data, str))
+                if (size := sum(len(data.to_wire() or b"") + _RECORD_HEADER_BYTES for data in known)) > MAX_DATA_BYTES:
+                    yield (
+                        f"{records.place}: the {dns.rdatatype.to_text(kind)} records of {owner} have {size:,} bytes, "
+                        f"and an answer holds {MAX_DATA_BYTES:,}; move some to another name"
+                    )
+
     def _add_words(
         self, owner: Name, kind: RdataType, words: Sequence[str], origin: Name, ttl: int | None, place: str
     ) -> None:
         data = parse_data(kind, words, origin)
         self._insert(owner, kind, data, ttl, place)
-        for target in targets(data).values():
-            written = target.relativize(origin).to_text()
-            looks_whole = re.search(r"\.[a-z][-a-z0-9]+\Z", written) is not None
-            if looks_whole and written in (word.lower() for word in words):
-                self._dotless.append((place, written, target))
-        if kind in TEXT_TYPES and len(words) > 1 and not words[0].startswith(('"', r"\#")):
-            self._warnings.append(f"{place}: the text is not quoted, so it is served without its spaces; quote it")
+        self._doubtful.extend((name, f"{place}: {slip}") for name, slip in slips.doubtful_targets(data, words, origin))
+        self._warnings.extend(f"{place}: {slip}" for slip in slips.in_text(data, words))
 
     def _insert(self, owner: Name, kind: RdataType, data: Data, ttl: int | None, place: str) -> None:
         if not owner.is_subdomain(self.apex):

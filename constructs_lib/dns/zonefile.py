@@ -15,6 +15,7 @@ import dns.ttl
 from dns.name import Name
 
 from constructs_lib.core.errors import ConfigError, shown
+from constructs_lib.dns import slips
 from constructs_lib.dns.record import MAX_TTL, parse_name
 
 MAX_BYTES = 32 * 2**20  # of a zone's files together
@@ -53,11 +54,12 @@ def split_line(line: str) -> Iterator[str]:
 
 
 class ZoneFile:
-    """`entries` and `problems` of the file at `path`. `ttl` is its last $TTL, if it has one."""
+    """`entries`, `problems` and `warnings` of the file at `path`. `ttl` is its last $TTL, if it has one."""
 
     def __init__(self, path: Path, origin: Name) -> None:
         self.entries: list[Entry] = []
         self.problems: list[str] = []
+        self.warnings: list[str] = []
         self.ttl: int | None = None
         self._last_ttl: int | None = None
         self._owner: Name | None = origin
@@ -128,6 +130,7 @@ class ZoneFile:
                 broken = True
                 depth = 0 if line.rstrip().endswith(")") else depth
             if depth == 0 and words and not broken:
+                self.warnings.extend(f"{path}:{number}: {slip}" for slip in slips.in_line(line, words))
                 yield start, indented, words
         if depth:
             self.problems.append(f"{path}:{start}: '(' is never closed; add ')'")
@@ -199,6 +202,8 @@ def _check_typing(word: str, *, first: bool) -> None:
         raise ConfigError("a comment in a zone file starts with ';'")
     if first and word.startswith(("<<<<<<<", "=======", ">>>>>>>")):
         raise ConfigError("this is a merge-conflict marker; finish the merge")
+    if "\x1b" in word:
+        raise ConfigError("the line has a terminal's colour codes; save the file without them")
     if word.isascii():
         return
     if "\ufffd" in word:

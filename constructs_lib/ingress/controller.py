@@ -8,7 +8,7 @@ from constructs import Construct
 from constructs_lib.core.chart import Chart
 from constructs_lib.core.checks import MAX_RELEASE_NAME_LENGTH, check_number
 from constructs_lib.core.component import Arguments, Dependency
-from constructs_lib.core.errors import Call, ConfigError, Problems, shown
+from constructs_lib.core.errors import Call, ConfigError, shown
 from constructs_lib.core.exact import Encoder
 from constructs_lib.core.image import Image
 from constructs_lib.core.quantity import Resources
@@ -94,7 +94,8 @@ class IngressController(ServedComponent):
             for port, node_port in self._node_ports.items():
                 service.check_node_port(arguments, cluster, f"{port.name}_node_port", node_port)
             check_number(arguments, "timeout", timeout, 1)
-            _check_companions(arguments, dns, addresses, port_allocator)
+            _check_dns(arguments, dns, addresses)
+            arguments.typed("port_allocator", port_allocator, PortAllocator, optional=True)
             arguments.choice("engine", engine, list(_ENGINES))
             kind = _ENGINES.get(engine, Traefik)
             body_size, running = None, Image.parse(kind.default_image)
@@ -119,10 +120,10 @@ class IngressController(ServedComponent):
                 host_network=host_network,
                 host_ports=host_ports,
                 max_body_size=body_size,
-                response_headers=_as_dict(arguments, "response_headers", response_headers),
+                response_headers=arguments.keyed("response_headers", response_headers),
                 image=running,
                 resources=resources,
-                values=_as_dict(arguments, "values", values),
+                values=arguments.keyed("values", values),
             )
             settings.check(arguments)
             self._engine = kind(settings, chart)
@@ -163,6 +164,8 @@ class IngressController(ServedComponent):
         """
         call = self._call(f"publish({described(service)})")
         with self._site.coordinator.checking(self, call) as problems:
+            problems.typed("redirect", redirect, bool)
+            problems.typed("record", record, bool, optional=True)
             site = site_of(service, self._site)
             with problems.catching():
                 (backend, *_) = backends(service, service_port, ["TCP"])
@@ -254,18 +257,10 @@ class IngressController(ServedComponent):
         self._site.declared.setdefault("ingress", []).append({**declared, "routes": routes, "ports": ports})
 
 
-def _check_companions(arguments: Arguments, dns: object, addresses: object, allocator: object) -> None:
-    if not isinstance(dns, CoreDns | None):
-        arguments.add(f"dns is {shown(dns)}; pass a CoreDns")
-    elif dns is not None and not addresses:
-        arguments.add("has a dns, but nothing for its records to point at; pass addresses=, where clients reach it")
-    elif dns is not None and dns._site.coordinator is not arguments.site.coordinator:
-        arguments.add("dns is in another App; declare both in one")
-    if not isinstance(allocator, PortAllocator | None):
-        arguments.add(f"port_allocator is {shown(allocator)}; pass a PortAllocator")
-
-
-def _as_dict(problems: Problems, argument: str, value: object) -> dict[str, Any]:
-    if not isinstance(value, Mapping | None):
-        problems.add(f"{argument} is {shown(value)}; pass a dict")
-    return dict(value) if isinstance(value, Mapping) else {}
+def _check_dns(arguments: Arguments, dns: CoreDns | None, addresses: object) -> None:
+    arguments.typed("dns", dns, CoreDns, optional=True)
+    if isinstance(dns, CoreDns):
+        if not addresses:
+            arguments.add("has a dns, but nothing for its records to point at; pass addresses=, where clients reach it")
+        if dns._site.coordinator is not arguments.site.coordinator:
+            arguments.add("dns is in another App; declare both in one")

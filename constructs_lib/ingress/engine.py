@@ -56,12 +56,3 @@ class Engine(ABC):
         for key in self.settings.values.keys() - set(known):
             fix = f"did you mean {meant}?" if (meant := nearest(str(key), known)) else f"it takes {', '.join(known)}"
             problems.add(f"values has {shown(key)}, which the engine {self.name} would ignore; {fix}")
-
-
-def merged(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> dict[str, Any]:
-    """As Helm merges values: dicts key by key, and anything else replaced."""
-    result = dict(ours)
-    for key, value in theirs.items():
-        both_are_dicts = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
-        result[key] = merged(result[key], value) if both_are_dicts else value
-    return result

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 
 from constructs import Construct
 
-from constructs_lib.core.checks import MAX_PORT, check_number
+from constructs_lib.core.checks import MAX_PORT, check_number, short_hash
 from constructs_lib.core.cluster import DEFAULT_NODE_PORT_RANGE
 from constructs_lib.core.errors import Call, ConfigError, Problems
 from constructs_lib.core.service import ServiceSettings
 from constructs_lib.core.site import Site
 from constructs_lib.core.tokens import is_token
-from constructs_lib.ingress.allocator import DEFAULT_RANGE, Ledger, PortAllocator, ports_for
+from constructs_lib.ingress.allocator import DEFAULT_RANGE, Ledger, PortAllocator
 from constructs_lib.ingress.backend import Backend
 from constructs_lib.ingress.engine import Engine
 from constructs_lib.ingress.stream import Stream
@@ -117,7 +117,11 @@ class Ports:
         low, high = self._site.cluster.node_port_range
         if self._service.type != "NodePort" or (low <= DEFAULT_RANGE[0] and DEFAULT_RANGE[1] <= high):
             return DEFAULT_RANGE
-        # A widened range reaches down to ports that the nodes use themselves.
+        return self._usual_node_ports()
+
+    def _usual_node_ports(self) -> tuple[int, int]:
+        """The top of the cluster's range, as a widened one reaches down to ports that the nodes use themselves."""
+        low, high = self._site.cluster.node_port_range
         return max(low, high - (DEFAULT_NODE_PORT_RANGE[1] - DEFAULT_NODE_PORT_RANGE[0])), high
 
     def _open(self, request: _Request, port: int) -> None:
@@ -140,7 +144,8 @@ class Ports:
             return request.node_port
         if self._service.type == "NodePort" and low <= port <= high:
             return port
-        return next(ports_for(f"{self._name}:{port}", (max(low, min(high, DEFAULT_NODE_PORT_RANGE[0])), high)))
+        low, high = self._usual_node_ports()
+        return low + (int(short_hash(self._name), 16) + port) % (high - low + 1)  # so that near ports never collide
 
     def _claims(self, request: _Request, port: int) -> list[str]:
         addresses = (address for address in self._engine.settings.addresses if not is_token(address))

@@ -8,8 +8,9 @@ from typing import Any
 from constructs_lib.core.chart import Chart
 from constructs_lib.core.checks import LABEL, short_hash
 from constructs_lib.core.errors import Problems, shown
+from constructs_lib.core.merging import merged
 from constructs_lib.core.tokens import is_token
-from constructs_lib.ingress.engine import Engine, merged
+from constructs_lib.ingress.engine import Engine
 from constructs_lib.ingress.route import Route
 from constructs_lib.ingress.settings import HTTP_PORT, HTTPS_PORT, Settings
 from constructs_lib.ingress.stream import Stream, container_name

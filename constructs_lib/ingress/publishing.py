@@ -11,7 +11,7 @@ from constructs_lib.core.component import Arguments, Component
 from constructs_lib.core.errors import ConfigError, Problems, shown
 from constructs_lib.core.refs import SecretRef, ServiceRef
 from constructs_lib.core.release import ReleasedComponent
-from constructs_lib.core.secret import Secret, secret_identity
+from constructs_lib.core.secret import TLS_KEYS, Secret, secret_identity
 from constructs_lib.core.site import Site
 from constructs_lib.core.tokens import is_token
 from constructs_lib.ingress import order
@@ -93,7 +93,7 @@ class Routes:
                     annotations |= issuer_annotation(route.tls)
                 if isinstance(route.tls, str) and (secret := self._our_secret(namespace, route.tls)):
                     release.wait_for(secret.resource, order.APP_AFTER_SECRET)
-                    if missing := {"tls.crt", "tls.key"} - set(secret.keys):
+                    if missing := TLS_KEYS - set(secret.keys):
                         lacks = f"{secret.node.path} has no key {' or '.join(sorted(missing))}"
                         self._site.coordinator.report(self._owner, f"{route.call}: {lacks}; add it for tls=")
                 ingresses[route.name] = route.ingress(self._engine.settings.class_name, annotations)

@@ -93,12 +93,9 @@ class Settings:
         check_number(problems, "replicas", self.replicas, 1)
         problems.choice("spread", self.spread, get_args(Spread))
         for name in ("default_class", "host_network", "host_ports"):
-            if not isinstance(value := getattr(self, name), bool):
-                problems.add(f"{name} is {shown(value)}; use True or False")
-        if not isinstance(self.rolling_update, RollingUpdate | None):
-            problems.add(f"rolling_update is {shown(self.rolling_update)}; pass a RollingUpdate")
-        if not isinstance(self.resources, Resources):
-            problems.add(f"resources is {shown(self.resources)}; pass a Resources")
+            problems.typed(name, getattr(self, name), bool)
+        problems.typed("rolling_update", self.rolling_update, RollingUpdate, optional=True)
+        problems.typed("resources", self.resources, Resources)
         seen = set()
         for header, text in self.response_headers.items():
             if not isinstance(header, str) or not re.fullmatch(r"[-\w]+", header, re.ASCII) or header.lower() in seen:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from constructs_lib.core.checks import short_hash
 from constructs_lib.core.errors import Problems, shown
+from constructs_lib.core.merging import merged
 from constructs_lib.core.tokens import is_token
 from constructs_lib.ingress import traefik_config as config
 from constructs_lib.ingress.engine import Engine
@@ -80,7 +81,7 @@ class Traefik(Engine):
         version = short_hash(" ".join(file.fingerprint for file in files))
         config_map, volume = deployment.mounted_files(settings.name, self.selector, files, version)
         pod_spec = settings.values.get("pod_spec", {})
-        spec = {**self._pod(streams), "volumes": [volume, {"name": "tmp", "emptyDir": {}}], **pod_spec}
+        spec = merged({**self._pod(streams), "volumes": [volume, {"name": "tmp", "emptyDir": {}}]}, pod_spec)
         pods = deployment.deployment(
             settings.name, self.selector, spec, replicas=settings.replicas, annotations=deployment.late_values(files)
         )

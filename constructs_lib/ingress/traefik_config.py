@@ -8,8 +8,8 @@ from typing import Any
 from cdktf import Fn
 
 from constructs_lib.core.exact import Lines
+from constructs_lib.core.merging import merged
 from constructs_lib.core.tokens import is_token, split_tokens
-from constructs_lib.ingress.engine import merged
 from constructs_lib.ingress.settings import HTTP_PORT, HTTPS_PORT, Settings
 from constructs_lib.ingress.stream import Stream
 

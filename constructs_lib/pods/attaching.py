@@ -91,8 +91,8 @@ def _escaped(value: Any) -> Any:
 
 
 def to_values(config: "PodDnsConfig", values: Mapping[str, Any], at: str) -> dict[str, Any]:
-    merged = pod = dict(values)
     with Problems(f"values.{at}" if at else "values") as problems:
+        merged = pod = problems.keyed("values", values)
         for key in filter(None, at.split(".")):
             if not isinstance(inner := pod.get(key) or {}, Mapping):
                 problems.add(f"{key} is {shown(inner)}, not a dict; point at= to where the chart keeps pod settings")

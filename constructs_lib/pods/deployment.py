@@ -6,6 +6,7 @@ from typing import Any
 from constructs_lib.core.errors import Problems, nearest, shown
 from constructs_lib.core.exact import Lines
 from constructs_lib.core.image import Image
+from constructs_lib.core.merging import merged
 from constructs_lib.core.quantity import Resources
 from constructs_lib.core.tokens import split_tokens
 
@@ -174,5 +175,7 @@ def drain_hook(name: str, exits_at_once: Object, pod_spec: Mapping[str, Any]) ->
                 "helm.sh/hook-delete-policy": "before-hook-creation,hook-succeeded,hook-failed",
             },
         },
-        "spec": {**pod(main), "restartPolicy": "Never", **{key: pod_spec[key] for key in placement if key in pod_spec}},
+        "spec": merged(
+            {**pod(main), "restartPolicy": "Never"}, {key: pod_spec[key] for key in placement if key in pod_spec}
+        ),
     }

@@ -79,6 +79,14 @@ class PodDnsConfig:
     @classmethod
     def from_kubernetes(cls, pod_spec: Mapping[str, Any]) -> "PodDnsConfig":
         """Reads `dnsPolicy` and `dnsConfig`, either of which may be missing or null."""
+        with Problems("from_kubernetes") as problems:
+            for key in problems.keyed("pod_spec", pod_spec).keys() - {"dnsPolicy", "dnsConfig"}:
+                if key in ("spec", "template", "nameservers", "searches", "options") or str(key).lower().startswith(
+                    "dns"
+                ):
+                    problems.add(
+                        f"got a dict with {shown(key)}; pass the pod's spec, which has dnsPolicy and dnsConfig"
+                    )
         return cls._read(pod_spec.get("dnsPolicy") or "ClusterFirst", pod_spec.get("dnsConfig"), "dnsConfig", "options")
 
     @classmethod

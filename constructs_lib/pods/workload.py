@@ -11,6 +11,7 @@ from constructs_lib.core.component import Arguments, Dependency
 from constructs_lib.core.errors import ConfigError, shown
 from constructs_lib.core.exact import Encoder
 from constructs_lib.core.image import Image
+from constructs_lib.core.merging import merged
 from constructs_lib.core.quantity import Resources
 from constructs_lib.core.refs import SecretRef, ServicePort, ServiceRef
 from constructs_lib.core.release import DEFAULT_TIMEOUT_SECONDS
@@ -31,7 +32,7 @@ class Workload(ServedComponent):
     With `port` it has a Service and probes: HTTP on `health_path` if that is given, else a TCP connect.
     `command`, `args` and `env` reach the process exactly: `$(NAME)` is not expanded.
     `volumes` maps mount paths to Volumes. With one that only one node can mount, the old pod stops before the new one
-    starts. `pod_spec` is the escape hatch: PodSpec fields that are set as given.
+    starts. `pod_spec` is the escape hatch: PodSpec fields that are merged over ours.
     """
 
     def __init__(
@@ -56,8 +57,10 @@ class Workload(ServedComponent):
         timeout: int = DEFAULT_TIMEOUT_SECONDS,
         depends_on: Sequence[Dependency] = (),
     ) -> None:
-        env, volumes, pod_spec = dict(env or {}), dict(volumes or {}), pod_spec or {}
         with Arguments(scope, id, name=name, namespace=namespace, depends_on=depends_on) as arguments:
+            env, volumes = arguments.keyed("env", env), arguments.keyed("volumes", volumes)
+            pod_spec = arguments.keyed("pod_spec", pod_spec)
+            arguments.typed("resources", resources, Resources)
             check_number(arguments, "replicas", replicas, 0)
             check_number(arguments, "user", user, 1)
             check_number(arguments, "timeout", timeout, 1)
@@ -65,31 +68,29 @@ class Workload(ServedComponent):
             service = _service(arguments, port, health_path)
             process = _process(arguments, command, args, env)
             self._stop_first = _check_volumes(arguments, volumes, replicas)
-            self._dns_config, self._host_network = (
-                dns_config,
-                "hostNetwork" in pod_spec and pod_spec["hostNetwork"] is True,
-            )
+            self._dns_config, self._host_network = dns_config, pod_spec.get("hostNetwork") is True
+            arguments.typed("dns_config", dns_config, PodDnsConfig, optional=True)
             if isinstance(dns_config, PodDnsConfig):
                 with arguments.catching():
                     self._check_dns(arguments.namespace, arguments.site.cluster.domain)
-            elif dns_config is not None:
-                arguments.add(f"dns_config is {shown(dns_config)}; pass a PodDnsConfig")
             with arguments.catching():
                 Encoder().encode(pod_spec, "pod_spec")
-            main = deployment.container("main", arguments.site.cluster.image(image), resources)
+            running = arguments.site.cluster.image(image)
         arguments.depends_on.extend(volumes.values())
         super().__init__(arguments)
 
-        main.update(process)
+        main = {**deployment.container("main", running, resources), **process}
         if port is not None:
             main.update(_serving(port, health_path))
-        self._spec = {**deployment.pod(main, user), **(dns_config.to_kubernetes() if dns_config else {}), **pod_spec}
+        self._spec = merged(
+            {**deployment.pod(main, user), **(dns_config.to_kubernetes() if dns_config else {})}, pod_spec
+        )
         if volumes:
             names = {claim: f"volume-{i}" for i, claim in enumerate(sorted({v.name for v in volumes.values()}))}
             main["volumeMounts"] = [{"name": names[v.name], "mountPath": path} for path, v in sorted(volumes.items())]
             self._spec["volumes"] = [{"name": n, "persistentVolumeClaim": {"claimName": c}} for c, n in names.items()]
         self._replicas = replicas
-        self._secrets = sorted({value.name for value in env.values() if isinstance(value, SecretRef)})
+        self._secrets = [value for value in env.values() if isinstance(value, SecretRef)]
         self._labels = deployment.labels("workload", self.name)
         self._add_rolling_release(timeout)
         self._service = self._add_service(service, self._labels) if service else None
@@ -110,9 +111,12 @@ class Workload(ServedComponent):
         for warning in self._check_dns(self.namespace, self.cluster.domain):  # its servers' zones are final now
             self._warn(warning)
         coordinator, versions = self._site.coordinator, []
-        for name in self._secrets:
+        for name in sorted({ref.name for ref in self._secrets}):
             secret = coordinator.owner(self.cluster.identity, secret_identity(self.namespace, name))
             if isinstance(secret, Secret):
+                for ref in self._secrets:
+                    if ref.name == name and not is_token(ref.key):
+                        secret.ref(ref.key)  # refuses a key that it lacks
                 coordinator.order(self._release, after=secret.resource)
                 versions.append(f"{name}={secret.version}")
         # A process reads its environment once, so a rotation must restart it.

@@ -1,9 +1,10 @@
 """Asks a DNS server for every record of a zone, and lists how its answers differ."""
 
 import socket
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Any
 
 import dns.edns
@@ -82,8 +83,8 @@ class DeclaredZone:
     def size(self) -> int:
         return sum(map(len, self.sets))
 
-    def check(self, server: Address, protocol: str, deployed: Callable[[], str]) -> Outcome:
-        """`deployed` gives the zone file that the server was last given, or nothing if that cannot be read."""
+    def check(self, server: Address, protocol: str, deployed: str) -> Outcome:
+        """`deployed` is the zone file that the server was last given, or empty if that cannot be read."""
         outcome = Outcome()
         try:
             soa = ask(server, protocol, self.origin, RdataType.SOA)
@@ -109,7 +110,7 @@ class DeclaredZone:
                     outcome.differences.append(difference)
         served = [option.to_wire() for option in soa.options if option.otype == dns.edns.OptionType.NSID]
         if served and self._fingerprint not in served:
-            outcome.differences.extend(self._leftovers(server, protocol, deployed()))
+            outcome.differences.extend(self._leftovers(server, protocol, deployed))
             if not outcome.differences:
                 outcome.differences.append(
                     "the server has another version of the zone: a record was removed in the code"
@@ -170,7 +171,9 @@ class DeclaredZone:
             if not values:
                 yield f"{what}: declared {_listed(records)}, got {dns.rcode.to_text(reply.rcode())} with no record"
             elif records.values - values or len(extra) > records.late or (records.late and not extra):
-                yield f"{what}: declared {_listed(records)}, got {_listed(RecordSet(name, records.type, 0, values))}"
+                got = RecordSet(name, records.type, 0, values)
+                same = next((i for i, (a, b) in enumerate(zip_longest(_text(records), _text(got))) if a != b), 0)
+                yield f"{what}: declared {_listed(records, same)}, got {_listed(got, same)}"
             elif found[0].ttl != records.ttl:
                 yield f"{what}: declared TTL {records.ttl}, got {found[0].ttl}"
             elif bool(reply.flags & dns.flags.AA) != (cut is None):
@@ -192,6 +195,11 @@ def ask(server: Address, protocol: str, name: Name, kind: RdataType) -> dns.mess
     raise NoAnswerError(reason)
 
 
-def _listed(records: RecordSet) -> str:
-    text = ", ".join([*sorted(data.to_text() for data in records.values), *["(known at apply)"] * records.late])
+def _text(records: RecordSet) -> str:
+    return ", ".join([*sorted(data.to_text() for data in records.values), *["(known at apply)"] * records.late])
+
+
+def _listed(records: RecordSet, around: int = 0) -> str:
+    """Long values are cut so that the character at `around` shows."""
+    text = _text(records) if around < 100 else f"...{_text(records)[around - 20 :]}"
     return text if len(text) <= 120 else f"{text[:120]}..."

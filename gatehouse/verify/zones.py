@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from gatehouse.errors import CommandError
@@ -33,19 +32,21 @@ def check_zones(declared: Mapping[str, Any], live: LiveCluster, given: Address |
     server, results = f"{namespace}/{name}", []
     origins = [zone["origin"] for zone in declared["zones"]]
 
-    def deployed(file: str) -> str:
-        try:
-            return str(live.find("configmap", namespace, name).get("data", {}).get(file, ""))
-        except CommandError:
-            return ""
-
+    try:
+        deployed = dict(live.find("configmap", namespace, name).get("data", {}))
+    except CommandError:
+        if given is None:
+            raise
+        deployed = {}
     for each in declared["zones"]:
         zone = DeclaredZone(each, origins)
         addresses = {protocol: given or live.address(namespace, name, 53, protocol) for protocol in PROTOCOLS}
+        text = deployed.pop(each["file"], "")
         missing = Outcome(differences=[f"the cluster has no Service {server} with port 53; deploy it"])
-        outcomes = {
-            protocol: zone.check(at, protocol, partial(deployed, each["file"])) if at else missing
-            for protocol, at in addresses.items()
-        }
+        outcomes = {protocol: zone.check(at, protocol, text) if at else missing for protocol, at in addresses.items()}
         results.append(ZoneResult(server, addresses["UDP"], zone, outcomes))
+    for text in (text for file, text in deployed.items() if file.endswith((".zone", ".db"))):
+        zone = DeclaredZone({"origin": text.partition(" ")[0], "fingerprint": "", "records": []}, ())
+        left = Outcome(differences=["the zone is still deployed, but the code no longer has it"])
+        results.append(ZoneResult(server, None, zone, dict.fromkeys(PROTOCOLS, left)))
     return results

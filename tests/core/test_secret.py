@@ -57,6 +57,19 @@ def test_values_given_in_code_are_refused_and_not_repeated(project):
     assert "hunter2" not in str(refusal.value)
 
 
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"keys": ["cert"], "type": "kubernetes.io/tls"}, "needs the keys tls.crt and tls.key"),
+        ({"keys": ["a"], "files": {"b": "b.pem"}}, "cannot be mixed"),
+        ({"files": {"a": "-----BEGIN\nhunter2"}}, "files['a'] is not a path"),
+    ],
+)
+def test_keys_that_could_not_be_filled_are_refused(project, arguments, message):
+    with refused("edge/x: ", message):
+        project.synth_stack(lambda stack: Secret(stack, "x", namespace="a", **arguments))
+
+
 def test_two_keys_never_share_a_variable(project):
     def build(stack):
         Secret(stack, "a-b", namespace="n", keys=["c"])

@@ -19,7 +19,7 @@ from tests.support.project import example_zone, refused, released
         ({"forward": ["10.96.0.53"], "cluster_ip": "10.96.0.53"}, "CoreDNS exits on a loop"),
         ({"forward": [f"192.0.2.{n}" for n in range(16)]}, "CoreDNS takes at most 15"),
         ({"forward": ["192.0.2.1"], "replicas": 0}, "replicas is 0"),
-        ({"forward": ["192.0.2.1"], "node_port": 30053}, "add service_type='NodePort'"),
+        ({"forward": ["192.0.2.1"], "node_port": 30053}, "use service_type='NodePort'"),
         ({"forward": ["192.0.2.1"], "node_port": 53, "service_type": "NodePort"}, "--service-node-port-range"),
     ],
 )

@@ -152,6 +152,11 @@ def test_input_past_a_limit_is_refused_before_it_is_read(read):
         ("@ MX 10 mail.example.test", "db:4: mail.example.test has no final dot"),
         ("a.example.test A 192.0.2.1", "db:4: the name is a.example.test.example.test., with the origin twice"),
         ("a TXT v=spf1 -all", "db:4: the text is not quoted"),
+        ("_dmarc TXT v=DMARC1; p=reject", "db:4: the text is not quoted, so it ends at `v=DMARC1;`"),
+        ('a TXT "x" # comment', "db:4: the text is not quoted at `#`"),
+        ("@ MX 10 192.0.2.1", "db:4: 192.0.2.1 is read as the name 192.0.2.1.example.test."),
+        ("a CNAME https://example.com/", "db:4: https://example.com/ is read as the name"),
+        ("IN A 192.0.2.1", "db:4: IN is in the first column"),
         ("a 60 A 192.0.2.1\na 90 A 192.0.2.2", "db:4: a.example.test. A has several TTLs and gets the lowest, 60"),
         ("lab NS ns.example.net.\nx.lab A 192.0.2.1", "db:5: x.lab.example.test. A is never served"),
     ],
@@ -159,6 +164,11 @@ def test_input_past_a_limit_is_refused_before_it_is_read(read):
 def test_a_likely_slip_gets_a_warning(read, text, warning):
     (found,) = read(HEAD + text).check()
     assert found.startswith(warning)
+
+
+def test_records_that_fit_no_answer_together_are_refused(read):
+    with refused("db:4: the TXT records of a.example.test. have 90,390 bytes"):
+        read(HEAD + "".join(f'a TXT "{letter * 30_000}"\n' for letter in "xyz")).check()
 
 
 def test_a_relative_target_that_exists_gets_no_warning(read):

@@ -30,7 +30,8 @@ app.synth()
 
 class Edge:
     def __init__(self, live, project, namespace, name, replicas=1):
-        self.live, self.project, self.settings = live, project, dict(namespace=namespace, name=name, replicas=replicas)
+        self.live, self.project = live, project
+        self.settings = {"namespace": namespace, "name": name, "replicas": replicas}
         project.env = live.env
 
     def write(self, *lines):

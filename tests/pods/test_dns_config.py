@@ -111,3 +111,9 @@ def test_both_conversions_lose_nothing(policy, nameservers, searches, options):
 def test_values_do_not_start_node():
     code = "import sys; from constructs_lib import Cluster, PodDnsConfig, Zone; sys.exit('cdktf' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize("wrong", [{"kind": "Pod", "spec": {}}, {"searches": ["a.test"]}, {"dns_policy": "None"}, []])
+def test_what_is_not_a_pod_spec_is_never_read_as_an_empty_one(wrong):
+    with refused("from_kubernetes: "):
+        PodDnsConfig.from_kubernetes(wrong)

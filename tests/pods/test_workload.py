@@ -1,6 +1,6 @@
 import pytest
 
-from constructs_lib import PodDnsConfig, SecretRef, Volume, Workload
+from constructs_lib import PodDnsConfig, Secret, SecretRef, Volume, Workload
 from tests.support.project import addresses, refused, released
 
 
@@ -14,6 +14,10 @@ from tests.support.project import addresses, refused, released
         ({"env": {"A": SecretRef("s", "k", namespace="other")}}, "declare that Secret in this one"),
         ({"pod_spec": {"nodeselector": {}}}, "did you mean nodeSelector?"),
         ({"pod_spec": {"hostNetwork": True}, "dns_config": PodDnsConfig()}, "acts as Default"),
+        ({"env": [{"name": "A", "value": "b"}]}, "env is a list; pass a dict"),
+        ({"volumes": ["data"]}, "volumes is a list; pass a dict"),
+        ({"resources": {"cpu": "1"}}, "pass a Resources"),
+        ({"args": None}, "write args=[]"),
         ({"user": 0}, "user is 0"),
         ({"port": 80, "name": "1st"}, "starts with a digit"),
     ],
@@ -21,6 +25,24 @@ from tests.support.project import addresses, refused, released
 def test_a_mistake_names_its_place_and_fix(project, arguments, message):
     with refused("edge/web: ", message):
         project.synth_stack(lambda stack: Workload(stack, "web", namespace="apps", image="web:1", **arguments))
+
+
+def test_a_security_context_of_the_users_is_merged_and_never_lets_the_pod_be_root(project):
+    settings = {"image": "web:1", "user": 1234, "pod_spec": {"securityContext": {"fsGroup": 2000}}}
+    stack = project.synth_stack(lambda stack: Workload(stack, "web", namespace="apps", **settings))
+    context = released(stack, "release_apps_web")["Deployment/web"]["spec"]["template"]["spec"]["securityContext"]
+    assert (context["fsGroup"], context["runAsUser"], context["runAsNonRoot"]) == (2000, 1234, True)
+
+
+def test_a_secrets_key_must_exist_and_cannot_be_part_of_a_text(project):
+    def build(stack):
+        Workload(stack, "web", namespace="apps", image="web:1", env={"A": SecretRef("db", "typo")})
+        Secret(stack, "db", namespace="apps", keys=["password"])
+
+    with refused("edge/web: edge/db: has no key 'typo'; use one of password"):
+        project.synth_stack(build)
+    with refused("cannot be part of a text"):
+        f"postgres://user:{SecretRef('db', 'password')}@host"
 
 
 def test_with_no_port_there_is_no_service(project):

@@ -10,7 +10,7 @@ from cdktf import App
 from constructs_lib import ClusterStack, CoreDns, Zone
 from gatehouse.embedded import embedded_cluster
 
-zone = Zone("example.test", nameservers=["ns1"])
+zone = Zone({origin!r}, nameservers=["ns1"])
 for record in {records!r}:
     zone.add(*record)
 app = App()
@@ -26,11 +26,11 @@ def verify(live, tmp_path_factory):
     """Deploys WWW and MAIL, and verifies other code against that."""
     project = Project(tmp_path_factory.mktemp("verify"))
     project.env = live.env
-    project.write_app(APP.format(records=[WWW, MAIL], name="dns"))
+    project.write_app(APP.format(records=[WWW, MAIL], name="dns", origin="example.test"))
     project.cdktf("deploy", "--auto-approve")
 
-    def verify(records, *arguments, name="dns", expect=3):
-        project.write_app(APP.format(records=records, name=name))
+    def verify(records, *arguments, name="dns", origin="example.test", expect=3):
+        project.write_app(APP.format(records=records, name=name, origin=origin))
         return " ".join(project.gatehouse("verify", *arguments, expect=expect).output.split())
 
     yield verify
@@ -52,7 +52,11 @@ def test_each_kind_of_difference_is_named(live, verify):
 
 
 def test_a_record_that_is_served_but_no_longer_declared_is_a_difference(live, verify):
-    assert "a record was removed in the code" in verify([WWW])
+    assert "mail.example.test. A: 192.0.2.25 is still served, but the code no longer has it" in verify([WWW])
+
+
+def test_a_zone_that_is_served_but_no_longer_declared_is_a_difference(live, verify):
+    assert "example.test. at verify/dns: the zone is still deployed" in verify([], origin="other.test")
 
 
 def test_a_server_that_was_never_deployed_is_a_difference(live, verify):
@@ -68,7 +72,7 @@ def test_a_server_that_does_not_answer_is_a_difference(live, verify):
 def test_wrong_usage_and_errors_have_their_own_exit_codes(project):
     assert "no cdktf.json" in project.gatehouse("verify", expect=1).output
     assert "is not like" in project.gatehouse("verify", "--server", "host:port", expect=2).output
-    project.write_app(APP.format(records=[("www", "A", "nonsense")], name="dns"))
+    project.write_app(APP.format(records=[("www", "A", "nonsense")], name="dns", origin="example.test"))
     output = project.gatehouse("verify", expect=1).output
     assert "A data 'nonsense' is not valid" in output
     assert "Traceback" not in output
