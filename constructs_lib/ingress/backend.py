@@ -17,6 +17,8 @@ class Backend:
     namespace: str
     name: str
     port: ServicePort
+    address: str | None = None
+    """Its cluster IP, where the controller may wait for that."""
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
@@ -47,7 +49,9 @@ def site_of(service: object, controller: "Site") -> "Site":
     return site
 
 
-def backends(service: ServiceRef, service_port: int | str | None, protocols: Sequence[str]) -> list[Backend]:
+def backends(
+    service: ServiceRef, service_port: int | str | None, protocols: Sequence[str], address: str | None = None
+) -> list[Backend]:
     """One port of `service`, by number or name, once for each of `protocols` that it has."""
     usable = [port for port in service.ports if port.protocol in protocols]
     chosen = [port for port in usable if service_port is None or service_port in (port.port, port.name)]
@@ -57,4 +61,4 @@ def backends(service: ServiceRef, service_port: int | str | None, protocols: Seq
         raise ConfigError(f"Service {described(service)} has no {wanted}; it has {listed}")
     if len({port.port for port in chosen}) > 1:
         raise ConfigError(f"Service {described(service)} has several ports; pass service_port= one of {listed}")
-    return [Backend(service.namespace, service.name, port) for port in chosen]
+    return [Backend(service.namespace, service.name, port, address) for port in chosen]

@@ -208,14 +208,15 @@ class IngressController(ServedComponent):
             site = site_of(service, self._site)
             if protocol not in (None, *_PROTOCOLS):
                 raise ConfigError(f"protocol is {shown(protocol)}; use 'TCP' or 'UDP', or leave it out for both")
-            chosen = backends(service, service_port, [protocol] if protocol else _PROTOCOLS)
-            opened = self._ports.add(call, chosen, port, node_port, service_port)
             owner = coordinator.owner(self.cluster.identity, service_identity(service.namespace, service.name))
+            address = None
             if isinstance(owner, CoreDns):
+                address = owner.cluster_ip or owner.address
                 coordinator.prefer_order(self._site.stack, after=site.stack, rank=order.INGRESS_AFTER_DNS)
             else:
                 coordinator.prefer_order(site.stack, after=self._site.stack, rank=order.APP_AFTER_INGRESS)
-            return opened
+            chosen = backends(service, service_port, [protocol] if protocol else _PROTOCOLS, address)
+            return self._ports.add(call, chosen, port, node_port, service_port)
 
         def refused() -> Stream:
             raise ConfigError(*problems.found)

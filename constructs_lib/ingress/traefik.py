@@ -111,7 +111,6 @@ class Traefik(Engine):
                 {"name": "config", "mountPath": config.FOLDER, "readOnly": True},
                 {"name": "tmp", "mountPath": "/tmp"},
             ],
-            "lifecycle": {"preStop": {"sleep": {"seconds": deployment.DRAIN_SECONDS}}},
             **deployment.probes(ping, ping),
         }
         main["startupProbe"]["httpGet"] = {"path": _LOADED_PATH, "port": config.PROBE_PORT}

@@ -12,6 +12,7 @@ from constructs_lib.core.merging import merged
 from constructs_lib.core.tokens import is_token, split_tokens
 from constructs_lib.ingress.settings import HTTP_PORT, HTTPS_PORT, Settings
 from constructs_lib.ingress.stream import Stream
+from constructs_lib.pods.deployment import DRAIN_SECONDS
 
 FOLDER = "/etc/traefik"
 STATIC_FILE = "traefik.yaml"
@@ -22,7 +23,7 @@ PING_MIDDLEWARE = "to-ping"
 
 # How long a silent UDP client keeps its socket: Linux's own time for a stream. Each DNS query comes from a new port.
 UDP_SECONDS = 120
-DNS_UDP_SECONDS = 3
+DNS_UDP_SECONDS = 5
 
 
 def files(settings: Settings, streams: Sequence[Stream]) -> list[Lines]:
@@ -60,6 +61,10 @@ def _static(settings: Settings, streams: Sequence[Stream]) -> dict[str, Any]:
         if stream.protocol == "UDP":
             seconds = DNS_UDP_SECONDS if stream.backend.port.port == 53 else UDP_SECONDS
             entry_points[stream.name]["udp"] = {"timeout": f"{seconds}s"}
+    # A stopping pod fails /ping, and still serves. A preStop delay would not do: the pod stays ready through it, and
+    # so its node goes on sending it the UDP clients that it knows.
+    for entry_point in entry_points.values():
+        entry_point["transport"] = {"lifeCycle": {"requestAcceptGraceTimeout": f"{DRAIN_SECONDS}s"}}
     ingress: dict[str, Any] = {
         "ingressClass": settings.class_name,
         "strictPrefixMatching": True,  # as the Ingress specification has it: /api does not match /apis
@@ -94,7 +99,9 @@ def _dynamic(settings: Settings, streams: Sequence[Stream]) -> dict[str, Any]:
         section, backend = config.setdefault(stream.protocol.lower(), {"routers": {}, "services": {}}), stream.backend
         rule = {"rule": "HostSNI(`*`)"} if stream.protocol == "TCP" else {}
         section["routers"][stream.name] = {"entryPoints": [stream.name], "service": stream.name, **rule}
-        address = f"{backend.name}.{backend.namespace}.svc.{settings.cluster_domain}.:{backend.port.port}"
+        # Traefik looks a name up for each new client, and drops a UDP one if that takes a tenth of the timeout.
+        name = f"{backend.name}.{backend.namespace}.svc.{settings.cluster_domain}."
+        address = f"{f'[{backend.address}]' if backend.address else name}:{backend.port.port}"
         section["services"][stream.name] = {"loadBalancer": {"servers": [{"address": address}]}}
     return config
 

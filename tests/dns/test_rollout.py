@@ -40,12 +40,15 @@ def deployer(live, project, namespace, replicas):
 def test_a_changed_record_is_served_when_deploy_returns_and_no_query_is_lost(live, project, namespace):
     deploy = deployer(live, project, namespace, replicas=2)
     deploy(ADDRESS="192.0.2.1")
-    with Load.of_queries(live.port(namespace, "dns"), "www.example.test") as load:
+    asked = (live.port(namespace, "dns"), "www.example.test")
+    with Load.of_queries(*asked) as load, Load.from_the_same_ports(*asked) as pinned:
         assert load.results_after(0) == {"['192.0.2.1']"}
         deploy(ADDRESS="192.0.2.2")
-        assert load.results_after(time.monotonic()) == {"['192.0.2.2']"}
+        returned = time.monotonic()
+        assert load.results_after(returned) == pinned.results_after(returned) == {"['192.0.2.2']"}
         live.wait_for_old_pods(namespace)
     assert load.lost == 0
+    assert pinned.lost <= 1
 
 
 def test_a_bad_image_fails_rolls_back_and_loses_no_query_and_the_corrected_deploy_works(live, project, namespace):

@@ -58,17 +58,21 @@ def test_opening_another_port_under_load_loses_no_request_and_moves_no_node_port
     dns = "public.expose(dns.service, port=53000)"  # above the node ports, so its own is derived
     edge.deploy(dns)
     before, dns_port, http_port = edge.ports(), edge.reach(53000), edge.reach(80)
-    with Load(
-        lambda: answers(dns_port, "app.example.test", timeout=5),
-        lambda: answers(dns_port, "app.example.test", tcp=True, timeout=5),
-        lambda: fetch(http_port, "app.example.test").raise_for_status().text,
-    ) as load:
+    with (
+        Load.from_the_same_ports(dns_port, "app.example.test") as pinned,
+        Load(
+            lambda: answers(dns_port, "app.example.test", timeout=5),
+            lambda: answers(dns_port, "app.example.test", tcp=True, timeout=5),
+            lambda: fetch(http_port, "app.example.test").raise_for_status().text,
+        ) as load,
+    ):
         assert load.results_after(0) == {"['192.0.2.1']", "web"}
         edge.deploy(dns, "public.expose(web.service, port=2280)")
         assert fetch(edge.reach(2280), "any").text == "web"
         live.wait_for_old_pods(namespace)
         load.results_after(time.monotonic())
     assert load.lost == 0
+    assert pinned.lost <= 1
     assert edge.ports() == {**before, (2280, "TCP"): 2280}
 
 

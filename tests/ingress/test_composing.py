@@ -74,6 +74,17 @@ def test_an_issuer_is_asked_once_for_each_host(project):
     ]
 
 
+def test_traefik_needs_no_lookup_to_reach_our_own_dns(project):
+    def build(stack):
+        dns = CoreDns(stack, "dns", namespace="dns", zones=[example_zone()], cluster_ip="10.96.0.53")
+        IngressController(stack, "public", namespace="in").expose(dns.service, port=53)
+
+    config = released(project.synth_stack(build), "release_in_public")["ConfigMap/public"]["data"]["dynamic.yaml"]
+    assert json.loads(config)["udp"]["services"]["53-udp"]["loadBalancer"]["servers"] == [
+        {"address": "[10.96.0.53]:53"}
+    ]
+
+
 def test_the_order_of_calls_makes_no_difference(project):
     def synth(order):
         def build(stack):

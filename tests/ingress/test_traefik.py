@@ -160,9 +160,9 @@ def test_a_pod_that_cannot_read_the_routes_takes_no_traffic(live, edge):
     live.kubectl("rollout", "restart", "-n", NAMESPACE, "deploy/hidden")
 
     def refusals():
-        events = live.get(NAMESPACE, "events", "--field-selector=reason=Unhealthy")
+        events = live.every(NAMESPACE, "events", "--field-selector=reason=Unhealthy")
         pod = live.newest_pod(NAMESPACE)
-        return sum(e["count"] for e in events["items"] if e["involvedObject"]["name"] == pod and "404" in e["message"])
+        return sum(e["count"] for e in events if e["involvedObject"]["name"] == pod and "404" in e["message"])
 
     eventually(lambda: refusals() >= 3)
     assert {fetch(edge.private, "private.test").text for _ in range(20)} == {"two"}

@@ -1,6 +1,8 @@
 """Looks at an embedded cluster from outside, with kubectl, helm and DNS queries."""
 
+import itertools
 import json
+import socket
 import threading
 import time
 from dataclasses import dataclass
@@ -33,6 +35,9 @@ class Live:
         found = self.kubectl("get", "-n", namespace, *what, "-o", "json", "--ignore-not-found").stdout
         return json.loads(found) if found else None
 
+    def every(self, namespace, *what):
+        return (self.get(namespace, *what) or {"items": []})["items"]
+
     def exec(self, namespace, target, *command):
         return self.kubectl("exec", "-n", namespace, target, "--", *command).stdout
 
@@ -42,7 +47,7 @@ class Live:
 
     def wait_for_old_pods(self, namespace):
         """Until every pod that was told to stop is gone."""
-        eventually(lambda: not any("deletionTimestamp" in p["metadata"] for p in self.get(namespace, "pods")["items"]))
+        eventually(lambda: not any("deletionTimestamp" in p["metadata"] for p in self.every(namespace, "pods")))
 
     def port(self, namespace, service, port=53):
         """A loopback port that reaches a Service. For DNS, once kube-proxy has learnt of a new one."""
@@ -52,9 +57,9 @@ class Live:
         return local
 
 
-def ask(port, name, kind="A", *, tcp=False, timeout=2):
+def ask(port, name, kind="A", *, tcp=False, timeout=2, **options):
     query = dns.message.make_query(name, kind, use_edns=0, payload=4096)
-    return (dns.query.tcp if tcp else dns.query.udp)(query, "127.0.0.1", timeout, port)
+    return (dns.query.tcp if tcp else dns.query.udp)(query, "127.0.0.1", timeout, port, **options)
 
 
 def answers(port, name, kind="A", **options):
@@ -88,6 +93,19 @@ class Load:
         self.samples = []
         self._stop = threading.Event()
         self._threads = [threading.Thread(target=self._run, args=(request,)) for request in requests]
+
+    @classmethod
+    def from_the_same_ports(cls, port, name):
+        """UDP queries whose source ports come round again, as a busy resolver's do.
+
+        The node sends a known port to the same pod until that is no longer ready. It then forgets those flows, which
+        loses a query if one is in flight.
+        """
+        clients = [socket.socket(type=socket.SOCK_DGRAM) for _ in range(100)]
+        for client in clients:
+            client.setblocking(False)
+        turns = itertools.cycle(clients)
+        return cls(lambda: answers(port, name, timeout=1, sock=next(turns), ignore_errors=True))
 
     @classmethod
     def of_queries(cls, port, name):
