@@ -2,11 +2,11 @@
 
 import difflib
 import inspect
-import os
 import sys
 import traceback
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from types import TracebackType
 from typing import Self, TypeVar
@@ -47,7 +47,7 @@ class _PlainReport:
             self._previous(kind, error, trace)
         elif isinstance(error, ConfigError):
             frames = [f for f in traceback.extract_tb(trace) if Path(f.filename).is_file()]
-            callers = [f for f in frames if _is_user_code(Path(f.filename))]
+            callers = [f for f in frames if _is_user_code(f.filename)]
             origin = f" in {callers[-1].filename}, line {callers[-1].lineno}" if callers else ""
             print(f"ConfigError{origin}:", *error.problems, sep="\n  ", file=sys.stderr)
         elif isinstance(error, RuntimeError) and str(error).removeprefix("Error: ").startswith("Validation failed"):
@@ -57,14 +57,16 @@ class _PlainReport:
             self._previous(kind, error, trace)
 
 
-def _is_user_code(path: Path) -> bool:
+@cache
+def _is_user_code(file_name: str) -> bool:
+    path = Path(file_name)
     return not path.is_relative_to(_LIBRARY) and "jsii" not in path.parts and path.name != "contextlib.py"
 
 
 def caller() -> str:
     """The file and line of the call that entered the library."""
     frame = inspect.currentframe()
-    while frame and frame.f_code.co_filename.startswith(f"{_LIBRARY}{os.sep}"):
+    while frame and not _is_user_code(frame.f_code.co_filename):
         frame = frame.f_back
     return f"{Path(frame.f_code.co_filename).name}:{frame.f_lineno}" if frame else "code"
 

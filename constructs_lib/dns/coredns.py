@@ -133,6 +133,8 @@ class CoreDns(ServedComponent):
                 with problems.catching():
                     for warning in zone.check():
                         self._warn(warning)
+        for warning in self.published.warnings():
+            self._warn(warning)
         texts = [ZoneText.of(zone, _late_value) for zone in zones]
         corefile = config.corefile(texts, self._upstreams, self._cache_seconds, self._pods.metrics)
         files = [Lines("Corefile", corefile), *(text.file for text in texts)]

@@ -51,6 +51,18 @@ class PublishedRecords:
                 added[zone].extend((name, kind, data, place) for kind in lacking for data in wanted[kind])
         return [zone.extended(records) if records else zone for zone, records in added.items()]
 
+    def warnings(self) -> Iterator[str]:
+        """A wildcard does not answer for a name that has records of its own, even if none is an address."""
+        for wildcard, (zone, _, place) in self._hosts.items():
+            if wildcard.is_wild():
+                types: dict[Name, set[str]] = {}
+                for record, name, _ in zone.parsed_records():
+                    if name != zone.apex and name.parent() == wildcard.parent() and name not in self._hosts:
+                        types.setdefault(name, set()).add(record.type)
+                for name, found in types.items():
+                    if not found & {"A", "AAAA", "CNAME", "NS"} and not name.labels[0].startswith((b"_", b"*")):
+                        yield f"{place}: {name} has other records, so {wildcard} gives it no address; publish it too"
+
 
 def _obstacles(zone: Zone, name: Name, wanted: Addresses) -> Iterator[str]:
     if cut := zone.cut_above(name):

@@ -1,7 +1,7 @@
 """Picks ports, and keeps them in a committed file so that they never move."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 
@@ -58,17 +58,26 @@ class Ledger:
     def __init__(self, allocator: PortAllocator) -> None:
         self._path = allocator.file
         self._may_write = allocator.may_write
-        self._locked = lockfile.read(self._path)
+        self._stored = lockfile.read(self._path)
+        self._locked = dict(self._stored)
         self._given: dict[str, int] = {}
-        self.wanted: set[str] = set()
-        """The keys that the app has asked for so far."""
+        self._wanted: set[str] = set()
+
+    def want(self, key: str, current: Set[str]) -> None:
+        """`current` are the keys of all the ports that `key`'s Service has. A renumbered one keeps its line."""
+        self._wanted.add(key)
+        if key not in self._locked:
+            service = key.rpartition(":")[0]
+            gone = [old for old in self._locked.keys() - current - self._wanted if old.rpartition(":")[0] == service]
+            if len(gone) == 1:
+                self._locked[key] = self._locked.pop(gone[0])
 
     def port(self, key: str, port_range: tuple[int, int], is_free: Callable[[int], bool], *, final: bool) -> int:
-        """`final` says that `wanted` is complete, so the ports of other keys can be given again."""
+        """`final` says that no more keys will be wanted, so the ports of the others can be given again."""
         low, high = port_range
         port = self._given.get(key) or self._locked.get(key)
         if port is None:
-            taken = {*self._given.values(), *(p for k, p in self._locked.items() if k in self.wanted or not final)}
+            taken = {*self._given.values(), *(p for k, p in self._locked.items() if k in self._wanted or not final)}
             port = next((port for port in ports_for(key, port_range) if port not in taken and is_free(port)), None)
             if port is None:
                 raise ConfigError(f"the range {low} to {high} of {self._path} is full; widen port_range, or pass port=")
@@ -81,11 +90,11 @@ class Ledger:
         return port
 
     def save(self) -> None:
-        if self._given == self._locked:
+        if self._given == self._stored:
             return
         if not self._may_write:
-            changes = [f'lacks "{key}"' for key in sorted(self._given.keys() - self._locked.keys())]
-            changes += [f'still has "{key}"' for key in sorted(self._locked.keys() - self._given.keys())]
+            changes = [f'lacks "{key}"' for key in sorted(self._given.keys() - self._stored.keys())]
+            changes += [f'still has "{key}"' for key in sorted(self._stored.keys() - self._given.keys())]
             raise ConfigError(
                 f"{self._path} is stale: it {', and '.join(changes)}; run `cdktf synth` outside CI, and commit the file"
             )

@@ -8,6 +8,7 @@ from constructs import Construct
 from constructs_lib.core.chart import Chart
 from constructs_lib.core.checks import MAX_RELEASE_NAME_LENGTH, check_number
 from constructs_lib.core.component import Arguments, Dependency
+from constructs_lib.core.declared import PORT_ANNOTATION
 from constructs_lib.core.errors import Call, ConfigError, shown
 from constructs_lib.core.exact import Encoder
 from constructs_lib.core.image import Image
@@ -15,6 +16,7 @@ from constructs_lib.core.quantity import Resources
 from constructs_lib.core.refs import ServicePort, ServiceRef
 from constructs_lib.core.release import DEFAULT_TIMEOUT_SECONDS
 from constructs_lib.core.service import ServedComponent, ServiceSettings, ServiceType, port_block, service_identity
+from constructs_lib.core.tokens import is_token
 from constructs_lib.core.values import Values
 from constructs_lib.dns.coredns import CoreDns
 from constructs_lib.ingress import order
@@ -38,9 +40,9 @@ class IngressController(ServedComponent):
     """Serves the Ingresses of its own class, `class_name`, which is its name by default.
 
     `addresses` are where clients reach it. With `dns`, each published host gets records that point at them.
-    `response_headers` are set on every response, and None removes one. With `host_ports` or `host_network`, each pod
-    also listens on its node's own ports. `values` is the escape hatch: for ingress-nginx, values of its `chart`; for
-    Traefik, `{"static": ..., "dynamic": ..., "pod_spec": ...}`. They are merged over what the other arguments set.
+    `response_headers` are set on the responses of every route, and None removes one. With `host_ports` or
+    `host_network`, each pod also listens on its node's own ports. `values` is the escape hatch, merged over what the
+    other arguments set: for ingress-nginx, values of its `chart`; for Traefik, `static`, `dynamic` and `pod_spec`.
     """
 
     def __init__(
@@ -97,12 +99,12 @@ class IngressController(ServedComponent):
             _check_dns(arguments, dns, addresses)
             arguments.typed("port_allocator", port_allocator, PortAllocator, optional=True)
             arguments.choice("engine", engine, list(_ENGINES))
-            kind = _ENGINES.get(engine, Traefik)
+            kind = _ENGINES.get(str(engine), Traefik)
             body_size, running = None, Image.parse(kind.default_image)
             with arguments.catching():
                 body_size = None if max_body_size is None else BodySize.parse(max_body_size)
             with arguments.catching():
-                running = cluster.image(image or running)
+                running = cluster.image(running if image is None else image)
             with arguments.catching():
                 Encoder(chart_values=kind is Nginx).encode(values, "values")
             settings = Settings(
@@ -216,7 +218,7 @@ class IngressController(ServedComponent):
             else:
                 coordinator.prefer_order(site.stack, after=self._site.stack, rank=order.APP_AFTER_INGRESS)
             chosen = backends(service, service_port, [protocol] if protocol else _PROTOCOLS, address)
-            return self._ports.add(call, chosen, port, node_port, service_port)
+            return self._ports.add(call, service, chosen, port, node_port)
 
         def refused() -> Stream:
             raise ConfigError(*problems.found)
@@ -237,6 +239,9 @@ class IngressController(ServedComponent):
         }
         if self._engine.settings.default_class:
             claims["the default class"] = "set default_class=True on one"
+        if service.type != "NodePort" or self._engine.settings.on_host:  # else only its node ports are at them
+            for address in self._engine.settings.known_addresses:
+                claims[f"port {HTTP_PORT}/TCP at {address}"] = "give each controller addresses of its own"
         for what, fix in claims.items():
             self._claim(what, fix)
         return added
@@ -250,9 +255,18 @@ class IngressController(ServedComponent):
             self._set_objects((), Values.for_chart(content))
         node_ports = {**self._node_ports, **{stream.service_port: stream.node_port for stream in streams}}
         self.resource.add_override("spec.port", [port_block(port, number) for port, number in node_ports.items()])
+        for stream in streams:  # the Service changes after the pods, so this says where each port really leads
+            self.resource.add_override(f"metadata.annotations.{PORT_ANNOTATION}{stream.name}", stream.target)
         ports = [
-            {"port": s.port, "protocol": s.protocol, "service": str(s.backend), "dns": s.backend.port.port == 53}
-            for s in streams
+            {
+                "name": stream.name,
+                "port": stream.port,
+                "protocol": stream.protocol,
+                "node_port": stream.node_port,
+                "service": str(stream.backend),
+                "service_port": None if is_token(stream.target) else stream.backend.port.port,
+            }
+            for stream in streams
         ]
         declared = {"namespace": self.namespace, "name": self.name, "class": self.class_name}
         self._site.declared.setdefault("ingress", []).append({**declared, "routes": routes, "ports": ports})

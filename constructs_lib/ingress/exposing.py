@@ -3,11 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from cdktf import Annotations
 from constructs import Construct
 
 from constructs_lib.core.checks import MAX_PORT, check_number, short_hash
 from constructs_lib.core.cluster import DEFAULT_NODE_PORT_RANGE
 from constructs_lib.core.errors import Call, ConfigError, Problems
+from constructs_lib.core.refs import ServiceRef
 from constructs_lib.core.service import ServiceSettings
 from constructs_lib.core.site import Site
 from constructs_lib.core.tokens import is_token
@@ -15,6 +17,9 @@ from constructs_lib.ingress.allocator import DEFAULT_RANGE, Ledger, PortAllocato
 from constructs_lib.ingress.backend import Backend
 from constructs_lib.ingress.engine import Engine
 from constructs_lib.ingress.stream import Stream
+
+# SSH, etcd, the API server, the kubelet, kube-proxy and the other controllers. A node port would hide them.
+_NODES_OWN_PORTS = frozenset({22, 2379, 2380, 6443, 10249, 10250, 10256, 10257, 10259})
 
 
 class OpenPort:
@@ -69,7 +74,7 @@ class Ports:
             self._claim(call, f"node port {node_port}", "give one of them another node_port=")
 
     def add(
-        self, call: Call, backends: Sequence[Backend], port: int | None, node_port: int | None, service_port: object
+        self, call: Call, service: ServiceRef, backends: Sequence[Backend], port: int | None, node_port: int | None
     ) -> OpenPort:
         with Problems() as problems:
             for argument, number in (("port", port), ("node_port", node_port)):
@@ -79,15 +84,13 @@ class Ports:
                 check_number(problems, "port", port, 1, MAX_PORT)
             elif self._allocator is None:
                 problems.add("has no port; pass port=, or give the controller port_allocator=PortAllocator()")
-            elif is_token(service_port):
-                problems.add("service_port is a CDKTF token, but it is part of the lock file; name the port")
             self._service.check_node_port(problems, self._site.cluster, "node_port", node_port)
-        key = f"{self._name} -> {backends[0]}" + ("" if service_port is None else f":{service_port}")
-        request = _Request(call, backends, node_port, key)
+        keys = {p: f"{self._name} -> {backends[0]}:{'late' if is_token(p.port) else p.port}" for p in service.ports}
+        request = _Request(call, backends, node_port, keys[backends[0].port])
         if port is not None:
             self._open(request, port)
         elif self._ledger is not None:
-            self._ledger.wanted.add(key)
+            self._ledger.want(request.key, set(keys.values()))
         self._requests.append(request)
         return OpenPort(lambda: self._settled(request)[0])
 
@@ -135,28 +138,35 @@ class Ports:
             self._claim(request.call, what, "give one of them another port=")
         if node_port := self._node_port(request, port):
             self.hold_node_port(request.call, node_port, port)
+        if request.node_port is None and self._could_be_node_port(port) and node_port != port:
+            Annotations.of(self._owner).add_warning(
+                f"{request.call}: nodes use port {port} themselves, so its node port is {node_port}; "
+                f"pass node_port={port} to take theirs"
+            )
         request.streams = [Stream(port=port, node_port=node_port, backend=backend) for backend in request.backends]
 
     def _node_port(self, request: _Request, port: int) -> int | None:
         """Never left to Kubernetes: the provider keeps those by position, so a new port would move its neighbours'."""
-        low, high = self._site.cluster.node_port_range
         if self._service.type == "ClusterIP" or request.node_port is not None:
             return request.node_port
-        if self._service.type == "NodePort" and low <= port <= high:
+        if self._could_be_node_port(port) and port not in _NODES_OWN_PORTS:
             return port
         low, high = self._usual_node_ports()
         return low + (int(short_hash(self._name), 16) + port) % (high - low + 1)  # so that near ports never collide
 
+    def _could_be_node_port(self, port: int) -> bool:
+        low, high = self._site.cluster.node_port_range
+        return self._service.type == "NodePort" and low <= port <= high
+
     def _claims(self, request: _Request, port: int) -> list[str]:
-        addresses = (address for address in self._engine.settings.addresses if not is_token(address))
-        places = [f"of {self._name}", *(f"at {address}" for address in addresses)]
+        places = [f"of {self._name}", *(f"at {address}" for address in self._engine.settings.known_addresses)]
         return [f"port {port}/{backend.port.protocol} {place}" for backend in request.backends for place in places]
 
     def _is_free(self, request: _Request, port: int) -> bool:
         claims = self._claims(request, port)
         if request.node_port is None and (node_port := self._node_port(request, port)):
             claims.append(f"node port {node_port}")
-        kept = any(port in ports for ports in self._engine.kept_ports.values())
+        kept = any(port in ports for ports in (_NODES_OWN_PORTS, *self._engine.kept_ports.values()))
         return not kept and not any(self._site.coordinator.owner(self._cluster, what) for what in claims)
 
     def _claim(self, call: Call, what: str, fix: str) -> None:

@@ -53,8 +53,8 @@ def _ports(path: Path, document: dict[str, object]) -> dict[str, int]:
     owners: dict[int, str] = {}
     with Problems(str(path)) as problems:
         for key, port in ports.items():
-            if not re.fullmatch(r"[-a-z0-9]+/[-a-z0-9]+ -> [-a-z0-9]+/[-a-z0-9]+(:[-a-z0-9]+)?", key):
-                problems.add(f'{shown(key)} is not like "ingress/public -> git/ssh"; correct the line, or delete it')
+            if not re.fullmatch(r"[-a-z0-9]+/[-a-z0-9]+ -> [-a-z0-9]+/[-a-z0-9]+:([0-9]+|late)", key):
+                problems.add(f'{shown(key)} is not like "ingress/public -> git/ssh:22"; correct the line, or delete it')
             elif type(port) is not int or not 1 <= port <= MAX_PORT:
                 problems.add(f"{shown(key)} has the port {shown(port)}; write a number from 1 to {MAX_PORT}")
             elif (first := owners.setdefault(port, key)) != key:

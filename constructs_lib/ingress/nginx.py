@@ -81,8 +81,7 @@ class Nginx(Engine):
     def render(self, streams: Sequence[Stream], *, drain: bool) -> dict[str, Any]:
         values: dict[str, Any] = {"fullnameOverride": self.settings.name, "controller": self._controller(streams)}
         for stream in streams:
-            target = f"{stream.backend}:{stream.backend.port.port}"
-            values.setdefault(stream.protocol.lower(), {})[str(stream.port)] = target
+            values.setdefault(stream.protocol.lower(), {})[str(stream.port)] = stream.target
         values = merged(values, self.settings.values)
         config = values["controller"]["config"]
         values["controller"]["config"] = {

@@ -1,5 +1,6 @@
 """A controller's routes. They are released from the stack that has their Service, so an app owns its own."""
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -37,15 +38,18 @@ class _RouteRelease(ReleasedComponent):
         self._waits_for: set[TerraformResource] = set()
         settings = {**site.objects_chart(), "atomic": True, "cleanup_on_fail": True}
         self._add_release(release_name("routes", f"{name}.{site.stack.node.id}"), "routes", settings)
-        self.wait_for(controller.resource, order.APP_AFTER_INGRESS)
+        # Within a stack they do not wait for the controller: its new pods then start with them, and serve them at once.
+        site.coordinator.prefer_order(site.stack, after=controller.resource.cdktf_stack, rank=order.APP_AFTER_INGRESS)
 
-    def wait_for(self, resource: TerraformResource, rank: int = 0) -> None:
+    def wait_for(self, resource: TerraformResource) -> None:
         if resource not in self._waits_for:
             self._waits_for.add(resource)
             if resource.cdktf_stack is self._site.stack:
                 self._site.coordinator.order(self.resource, after=resource)
             else:
-                self._site.coordinator.prefer_order(self._site.stack, after=resource.cdktf_stack, rank=rank)
+                self._site.coordinator.prefer_order(
+                    self._site.stack, after=resource.cdktf_stack, rank=order.APP_AFTER_SECRET
+                )
 
     def hold(self, ingresses: Sequence[Object]) -> None:
         self._set_objects(ingresses)
@@ -64,6 +68,14 @@ class Routes:
         self._site.coordinator.claim(self._owner, self._owner, what, "remove one, or change its path=", route.call)
         if route.tls and (first := self._secured.setdefault(route.host, route)).tls != route.tls:
             raise ConfigError(f"{first.call} gives {route.host} another certificate; a host has one, so drop one tls=")
+        if isinstance(route.tls, Issuer):
+            secret = f"{service.namespace}/{route.secret_name}"
+            filler = self._site.coordinator.shared((site.cluster.identity, "certificate", secret), lambda: route)
+            if (filler.host, filler.tls) != (route.host, route.tls):
+                raise ConfigError(
+                    f"{filler.call} has another certificate put into the Secret {secret}; "
+                    "give one Issuer another secret_name="
+                )
         if key := self._engine.backend_key(route):
             other = self._by_backend_key.setdefault(key, route)
             if str(other.backend) != str(route.backend):
@@ -92,12 +104,12 @@ class Routes:
                     issued.add(route.host)
                     annotations |= issuer_annotation(route.tls)
                 if isinstance(route.tls, str) and (secret := self._our_secret(namespace, route.tls)):
-                    release.wait_for(secret.resource, order.APP_AFTER_SECRET)
+                    release.wait_for(secret.resource)
                     if missing := TLS_KEYS - set(secret.keys):
                         lacks = f"{secret.node.path} has no key {' or '.join(sorted(missing))}"
                         self._site.coordinator.report(self._owner, f"{route.call}: {lacks}; add it for tls=")
                 ingresses[route.name] = route.ingress(self._engine.settings.class_name, annotations)
-                declared.append(_declared(route, secured, redirect))
+                declared.append(_declared(route, ingresses[route.name], secured, redirect))
             release.hold(list(ingresses.values()))
         return declared
 
@@ -106,9 +118,11 @@ class Routes:
         return found if isinstance(found, Secret) else None
 
 
-def _declared(route: Route, secured: Route | None, redirect: bool) -> dict[str, Any]:
+def _declared(route: Route, ingress: Object, secured: Route | None, redirect: bool) -> dict[str, Any]:
     secret = None if secured is None or is_token(secured.secret_name) else secured.secret_name
+    content = {"spec": ingress["spec"], "annotations": ingress["metadata"].get("annotations", {})}
     return {
+        "content": None if is_token(json.dumps(content)) else content,
         "namespace": route.backend.namespace,
         "ingress": route.name,
         "host": route.host,

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Literal, get_args
 
 import dns.name
@@ -22,15 +22,22 @@ MAX_PATH_LENGTH = 1024
 
 @dataclass(frozen=True)
 class Issuer:
-    """A cert-manager issuer. One of the kind "Issuer" is in the namespace of the published Service."""
+    """A cert-manager issuer. One of the kind "Issuer" is in the namespace of the published Service.
+
+    It puts each certificate into the Secret `secret_name`, or else into one that is named after the host.
+    """
 
     name: str
     kind: IssuerKind = "ClusterIssuer"
+    _: KW_ONLY
+    secret_name: str | None = None
 
     def __post_init__(self) -> None:
         with Problems("Issuer") as problems:
             if not is_token(self.name):
                 check_name(problems, "name", self.name, limit=MAX_SUBDOMAIN_LENGTH, dots=True)
+            if self.secret_name is not None:
+                check_name(problems, "secret_name", self.secret_name, limit=MAX_SUBDOMAIN_LENGTH, dots=True)
             problems.choice("kind", self.kind, get_args(IssuerKind))
 
 
@@ -50,6 +57,8 @@ class Route:
     def secret_name(self) -> str | None:
         if not isinstance(self.tls, Issuer):
             return self.tls
+        if self.tls.secret_name:
+            return self.tls.secret_name
         domain = self.host.removeprefix("*.")
         name = f"{domain}-tls" if domain == self.host else f"{domain}-wildcard-tls"
         return name if len(name) <= MAX_SUBDOMAIN_LENGTH else f"{short_hash(self.host)}-tls"

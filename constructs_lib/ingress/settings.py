@@ -1,5 +1,6 @@
 """What a controller is asked to be, whichever engine runs it."""
 
+import ipaddress
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -105,6 +106,10 @@ class Settings:
                     f"response_headers[{header!r}] is {shown(text)}; use printable ASCII, or None to remove it"
                 )
             seen.add(str(header).lower())
+
+    @property
+    def known_addresses(self) -> list[str]:
+        return [str(ipaddress.ip_address(address)) for address in self.addresses if not is_token(address)]
 
     @property
     def on_host(self) -> bool:

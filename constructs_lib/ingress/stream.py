@@ -25,6 +25,10 @@ class Stream:
         return f"{self.port}-{self.protocol.lower()}"
 
     @property
+    def target(self) -> str:
+        return f"{self.backend}:{self.backend.port.port}"
+
+    @property
     def service_port(self) -> ServicePort:
         return ServicePort(self.port, self.backend.port.protocol, self.name)
 

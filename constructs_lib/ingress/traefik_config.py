@@ -79,6 +79,8 @@ def _static(settings: Settings, streams: Sequence[Stream]) -> dict[str, Any]:
         "global": {"checkNewVersion": False, "sendAnonymousUsage": False},
         "log": {"level": "INFO", "noColor": True},
         "ping": {"entryPoint": "probe"},
+        # It would check an HTTPS backend's certificate against the pod's address, which none has. nginx checks none.
+        "serversTransport": {"insecureSkipVerify": True},
         "providers": {
             "providersThrottleDuration": "250ms",  # with the usual 2 s, a route could come after its deploy returns
             # A change comes with new pods, so a failed one leaves the old pods alone.

@@ -2,16 +2,16 @@
 
 import ssl
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from constructs_lib.core.declared import ROUTE_LABELS
 from gatehouse.errors import CommandError
 from gatehouse.verify import probes
-from gatehouse.verify.live import Address, LiveCluster, Object
+from gatehouse.verify.live import Address, LiveCluster, unreachable
+from gatehouse.verify.objects import ControllerObjects
 from gatehouse.verify.records import ATTEMPTS, WILDCARD_PROBE
 
 _LEFT_OVER = "the cluster still has it, but the code no longer does; deploy every stack"
@@ -46,13 +46,12 @@ class LiveController:
                 (result.answers if passed else result.differences).append(text)
         try:
             # An app's own 404 or silence looks like that of a route or port that leads nowhere.
-            ingresses, serving = self._ingresses(), self._serving()
+            objects = ControllerObjects(self._declared, self._live)
             for route, result in routes:
-                result.differences.extend(_route_differences(route, ingresses))
-            for result in results:
-                if result.service not in serving and not result.differences:
-                    result.differences.append(f"Service {result.service} is missing, or has no ready pod")
-            results.extend(self._leftovers(ingresses))
+                result.differences.extend(objects.route_differences(route, not_found="http 404" in result.answers))
+            for port, result in ports:
+                result.differences.extend(objects.port_differences(port))
+            results += [EdgeResult(self._name, *left, differences=[_LEFT_OVER]) for left in objects.leftovers()]
         except CommandError:
             if self._host is None:
                 raise
@@ -77,7 +76,7 @@ class LiveController:
         result = EdgeResult(self._name, f"{port['port']}/{port['protocol']}", port["service"])
         if at := self._address(result, port["port"], port["protocol"]):
             self._pending.append(
-                (result, partial(probes.query if port["dns"] else probes.connect, at, port["protocol"]))
+                (result, partial(probes.query if port["service_port"] == 53 else probes.connect, at, port["protocol"]))
             )
         return result
 
@@ -86,41 +85,8 @@ class LiveController:
             return Address(self._host, port)
         at = self._live.address(self._declared["namespace"], self._declared["name"], port, protocol)
         if at is None:
-            result.differences.append(f"the cluster has no Service {self._name} with port {port}/{protocol}; deploy it")
+            result.differences.append(unreachable(self._name, f"{port}/{protocol}"))
         return at
-
-    def _ingresses(self) -> dict[tuple[str, str], Object]:
-        """Those that the controller serves, by namespace and name."""
-        name = self._declared["class"]
-        if not any(item["metadata"]["name"] == name for item in self._live.every("ingressclass")):
-            return {}
-        ours = (item for item in self._live.every("ingress") if item["spec"].get("ingressClassName") == name)
-        return {(item["metadata"]["namespace"], item["metadata"]["name"]): item for item in ours}
-
-    def _serving(self) -> set[str]:
-        """The Services that have somewhere to send traffic."""
-        slices = [
-            item["metadata"]
-            for item in self._live.every("endpointslice")
-            if any(endpoint.get("conditions", {}).get("ready", True) for endpoint in item.get("endpoints") or ())
-        ]
-        external = [item["metadata"] for item in self._live.every("service") if "externalName" in item["spec"]]
-        return {
-            *(f"{meta['namespace']}/{meta.get('labels', {}).get('kubernetes.io/service-name')}" for meta in slices),
-            *(f"{meta['namespace']}/{meta['name']}" for meta in external),
-        }
-
-    def _leftovers(self, ingresses: Mapping[tuple[str, str], Object]) -> Iterator[EdgeResult]:
-        routes = {(route["namespace"], route["ingress"]) for route in self._declared["routes"]}
-        for key, item in ingresses.items():
-            if key not in routes and ROUTE_LABELS.items() <= item["metadata"].get("labels", {}).items():
-                for host, path, service in _paths(item):
-                    yield EdgeResult(self._name, host + path, f"{key[0]}/{service}", differences=[_LEFT_OVER])
-        ports = {(80, "TCP"), (443, "TCP"), *((port["port"], port["protocol"]) for port in self._declared["ports"])}
-        found = self._live.find("service", self._declared["namespace"], self._declared["name"])
-        for port in found.get("spec", {}).get("ports", []):
-            if (port["port"], port["protocol"]) not in ports:
-                yield EdgeResult(self._name, f"{port['port']}/{port['protocol']}", "", differences=[_LEFT_OVER])
 
 
 def _with_retries(probe: Callable[[], str]) -> tuple[bool, str]:
@@ -132,20 +98,3 @@ def _with_retries(probe: Callable[[], str]) -> tuple[bool, str]:
         except probes.ProbeError as error:
             reason = str(error)
     return False, reason
-
-
-def _paths(ingress: Object) -> list[tuple[str, str, str]]:
-    return [
-        (rule.get("host", ""), entry.get("path", ""), entry["backend"].get("service", {}).get("name", ""))
-        for rule in ingress["spec"].get("rules", [])
-        for entry in rule.get("http", {}).get("paths", [])
-    ]
-
-
-def _route_differences(route: Mapping[str, Any], ingresses: Mapping[tuple[str, str], Object]) -> Iterator[str]:
-    name = f"{route['namespace']}/{route['ingress']}"
-    if (found := ingresses.get((route["namespace"], route["ingress"]))) is None:
-        yield f"the controller has no Ingress {name}; deploy it"
-    elif (paths := _paths(found)) != [(route["host"], route["path"], route["service"])]:
-        sent = ", ".join(f"{host}{path} to {service}" for host, path, service in paths)
-        yield f"the Ingress {name} sends {sent or 'nothing'}"

@@ -30,7 +30,8 @@ class LiveCluster:
         self.embedded = embedded if embedded.kubeconfig.resolve() == stack.kubeconfig else None
 
     def address(self, namespace: str, name: str, port: int, protocol: str) -> Address | None:
-        """Where a port of a Service is reached, or None if the cluster has no such Service or port."""
+        """Where a port of a Service is reached, or None if the cluster has no such Service or port, or no
+        load balancer for it yet."""
         service = self.find("service", namespace, name)
         found = outermost_address(service, port, protocol, lambda: self._get("nodes")["items"]) if service else None
         if found and self.embedded:
@@ -74,6 +75,10 @@ class LiveCluster:
         return result.stdout
 
 
+def unreachable(service: str, port: object) -> str:
+    return f"the cluster has no Service {service} with port {port}, or its load balancer is pending"
+
+
 def outermost_address(service: Object, port: int, protocol: str, nodes: Callable[[], list[Object]]) -> Address | None:
     """The way in that is nearest to a client's: the load balancer, else a node port, else the cluster IP."""
     entry = next((p for p in service["spec"]["ports"] if (p["port"], p["protocol"]) == (port, protocol)), None)
@@ -81,6 +86,8 @@ def outermost_address(service: Object, port: int, protocol: str, nodes: Callable
         return None
     for balancer in service.get("status", {}).get("loadBalancer", {}).get("ingress", []):
         return Address(balancer.get("ip") or balancer["hostname"], port)
+    if service["spec"].get("type") == "LoadBalancer":
+        return None
     if "nodePort" in entry:
         ready = [
             node["status"]

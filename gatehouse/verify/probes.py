@@ -42,8 +42,8 @@ def request(at: Address, host: str, path: str, *, tls: ssl.SSLContext | None = N
             status, location = response.status_code, response.headers.get("location", "")
     except httpx.HTTPError as error:
         raise ProbeError(f"over {scheme}, no answer from {at} ({error or type(error).__name__})") from None
-    if status in _NO_BACKEND:
-        raise ProbeError(f"over {scheme}, got {status}: no pod of the Service answers")
+    if response.is_server_error:
+        raise ProbeError(f"over {scheme}, got {status}" + ": no pod of the Service answers" * (status in _NO_BACKEND))
     if redirect and not (status in _PERMANENT_REDIRECTS and location.startswith(f"https://{host}")):
         raise ProbeError(f"over http, got {status} and no redirect to https")
     return f"{scheme} {status}"

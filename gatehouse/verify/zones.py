@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gatehouse.errors import CommandError
-from gatehouse.verify.live import Address, LiveCluster
+from gatehouse.verify.live import Address, LiveCluster, unreachable
 from gatehouse.verify.records import PROTOCOLS, DeclaredZone, Outcome
 
 
@@ -42,7 +42,7 @@ def check_zones(declared: Mapping[str, Any], live: LiveCluster, given: Address |
         zone = DeclaredZone(each, origins)
         addresses = {protocol: given or live.address(namespace, name, 53, protocol) for protocol in PROTOCOLS}
         text = deployed.pop(each["file"], "")
-        missing = Outcome(differences=[f"the cluster has no Service {server} with port 53; deploy it"])
+        missing = Outcome(differences=[unreachable(server, 53)])
         outcomes = {protocol: zone.check(at, protocol, text) if at else missing for protocol, at in addresses.items()}
         results.append(ZoneResult(server, addresses["UDP"], zone, outcomes))
     for text in (text for file, text in deployed.items() if file.endswith((".zone", ".db"))):

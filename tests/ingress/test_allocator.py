@@ -15,10 +15,10 @@ STORED = """\
 version = 1
 
 [ports]
-"in/public -> apps/git" = 50022
+"in/public -> apps/git:22" = 50022
 "in/public -> apps/vpn:1194" = 50194
 """
-PORTS = {"in/public -> apps/git": 50022, "in/public -> apps/vpn:1194": 50194}
+PORTS = {"in/public -> apps/git:22": 50022, "in/public -> apps/vpn:1194": 50194}
 
 
 @pytest.fixture(autouse=True)
@@ -53,7 +53,7 @@ def synth(project, *names, service_type="LoadBalancer", fixed=None, **allocator)
 def test_ports_are_recorded_sorted_and_follow_the_code(project, lock):
     ports = synth(project, "vpn", "git")
     assert all(49152 <= port <= 65534 for port in ports.values())
-    entries = [f'"in/public -> apps/{name}" = {ports[name]}' for name in ("git", "vpn")]
+    entries = [f'"in/public -> apps/{name}:22" = {ports[name]}' for name in ("git", "vpn")]
     assert lock.read_text().splitlines() == [*STORED.splitlines()[:4], *entries]
     assert synth(project, "git") == {"git": ports["git"]}
     assert lock.read_text().splitlines()[4:] == entries[:1]
@@ -74,13 +74,32 @@ def test_a_stored_file_decides_and_is_left_alone(project, lock):
     assert lock.read_text() == f"# ours\n{STORED}"
 
 
+def test_a_port_stays_when_its_service_gains_a_port_or_renumbers_it(project, lock):
+    def picked(ports, *exposed):
+        def build(stack):
+            public = IngressController(stack, "public", namespace="in", port_allocator=PortAllocator())
+            return [public.expose(ServiceRef("git", "apps", ports), service_port=each).port for each in exposed]
+
+        project.synth_stack(build)
+        return project.built
+
+    (first,) = picked([22], None)
+    assert picked([ServicePort(22, name="ssh"), 80], "ssh") == [first]
+    second, same = picked([22, 80], 80, 22)
+    assert second != same == first
+    assert picked([2222, 80], 80, 2222) == [second, first]
+    assert lockfile.read(lock) == {"in/public -> apps/git:80": second, "in/public -> apps/git:2222": first}
+
+
 @given(st.lists(st.sets(st.sampled_from("abcdefgh")), max_size=6))
 def test_adding_or_removing_a_service_never_moves_anothers_port(tmp_path_factory, history):
     allocator, before = PortAllocator(tmp_path_factory.mktemp("lock") / "ports.lock"), {}
     for names in history:
         ledger = Ledger(allocator)
-        ledger.wanted = {f"in/public -> apps/{name}" for name in names}
-        now = {key: ledger.port(key, (1, 8), lambda port: True, final=True) for key in sorted(ledger.wanted)}
+        keys = sorted(f"in/public -> apps/{name}:22" for name in names)
+        for key in keys:
+            ledger.want(key, {key})
+        now = {key: ledger.port(key, (1, 8), lambda port: True, final=True) for key in keys}
         ledger.save()
         assert len(set(now.values())) == len(now)
         assert all(now[key] == before[key] for key in now.keys() & before.keys())
@@ -89,7 +108,7 @@ def test_adding_or_removing_a_service_never_moves_anothers_port(tmp_path_factory
 
 def test_two_branches_that_each_add_one_seldom_pick_the_same_port():
     def first(name):
-        return next(ports_for(f"in/public -> apps/{name}", DEFAULT_RANGE))
+        return next(ports_for(f"in/public -> apps/{name}:22", DEFAULT_RANGE))
 
     assert sum(first(f"left-{n}") == first(f"right-{n}") for n in range(5000)) <= 2
 
@@ -119,7 +138,7 @@ def test_in_ci_a_stale_file_is_an_error_and_is_not_written(project, lock, monkey
     ports, text = synth(project, "git"), lock.read_text()
     monkeypatch.setenv("CI", "true")
     assert synth(project, "git") == ports
-    with refused('ports.lock is stale: it lacks "in/public -> apps/vpn", and still has "in/public -> apps/git"'):
+    with refused('ports.lock is stale: it lacks "in/public -> apps/vpn:22", and still has "in/public -> apps/git:22"'):
         synth(project, "vpn")
     assert lock.read_text() == text
     synth(project, "vpn", frozen=False)
@@ -153,10 +172,13 @@ def test_a_file_as_people_save_it_reads_the_same(lock, text):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (STORED + '"in/public -> apps/new" = 50022', '"in/public -> apps/git" and "in/public -> apps/new" both have'),
-        (STORED + '"in/public -> apps/git" = 50023', "a service is there twice (at"),
-        (STORED + '"in/public -> apps/new" = "50023"', "has the port '50023'"),
-        (STORED + '"git" = 50023', 'is not like "ingress/public -> git/ssh"'),
+        (
+            STORED + '"in/public -> apps/new:22" = 50022',
+            '"in/public -> apps/git:22" and "in/public -> apps/new:22" both have',
+        ),
+        (STORED + '"in/public -> apps/git:22" = 50023', "a service is there twice (at"),
+        (STORED + '"in/public -> apps/new:22" = "50023"', "has the port '50023'"),
+        (STORED + '"git" = 50023', 'is not like "ingress/public -> git/ssh:22"'),
         (STORED.replace("version = 1", "version = 2"), "upgrade Gatehouse"),
         (STORED + "[other]", "and nothing else"),
         (STORED[:-20], "is not valid TOML"),
@@ -181,5 +203,5 @@ def test_a_crash_while_writing_leaves_the_old_file_and_no_other(lock, monkeypatc
     lock.write_text(STORED)
     monkeypatch.setattr(os, "fsync", fail)
     with pytest.raises((KeyboardInterrupt, ConfigError)):
-        lockfile.write(lock, {"in/public -> apps/new": 1})
+        lockfile.write(lock, {"in/public -> apps/new:22": 1})
     assert {path.name: path.read_text() for path in lock.parent.iterdir()} == {"ports.lock": STORED}

@@ -13,7 +13,7 @@ from tests.support.web import fetch, site
 
 APP = """
 from cdktf import App
-from constructs_lib import ClusterStack, CoreDns, IngressController, Workload, Zone
+from constructs_lib import ClusterStack, CoreDns, IngressController, ServiceRef, Workload, Zone
 from gatehouse.embedded import embedded_cluster
 
 app = App()
@@ -122,16 +122,23 @@ def test_removing_a_publish_removes_route_and_record_and_verify_sees_each_state(
     assert "CERTIFICATE_VERIFY_FAILED" in output
     assert f"the controller has no Ingress {namespace}/new-example-test-" in output
 
-    edge.deploy(port)
+    other = f"ServiceRef('dns', '{namespace}', [53])"
+    edge.write(f"public.publish({other}, host='old.example.test')", f"public.expose({other}, port=2281, node_port=9)")
+    output = edge.verify(expect=3)
+    assert "differs from the code in its Service, port, TLS or annotations" in output
+    assert "declared the node port 9, got 2281" in output
+    assert f"it leads to {namespace}/web:8080" in output
+
+    edge.deploy(port, f"public.publish(ServiceRef('web', '{namespace}', [81]), host='wrong.test', record=False)")
     assert (answers(dns_port, "old.example.test"), fetch(http_port, "old.example.test").status_code) == ([], 404)
     assert fetch(http_port, "app.example.test").text == "web"
-    edge.verify()
 
     live.kubectl("scale", "-n", namespace, "deploy/web", "--replicas=0")
     live.wait_for_old_pods(namespace)
     output = edge.verify(expect=3)
     assert "got 503: no pod of the Service answers" in output
     assert "closed the connection at once" in output
+    assert f"Service {namespace}/web has no TCP port 81" in output
 
 
 def test_required_spreading_does_not_deadlock_beside_a_node_that_takes_no_pod(live, project, namespace):

@@ -74,7 +74,7 @@ def test_every_mistake_is_listed_at_once_with_both_sides(project, engine):
         "example.org is outside every zone of its dns (example.test); add the zone, or pass record=False",
         "Service apps/api has no TCP port 81; it has 8080/TCP, 9090/TCP (metrics)",
         "expose(apps/both) at HERE: port 2222/TCP of ingress/public is also declared by edge/public, expose(apps/web)",
-        "other/private: expose(apps/both) at HERE: node port 30080 is also declared by edge/public, http_node_port",
+        "expose(apps/both) at HERE: node port 30080 is also declared by edge/public, http_node_port at HERE",
         f"{engine} keeps port 443/TCP for itself",
         "node_port 25 is outside the cluster's range, 30000 to 32767",
         "--service-node-port-range",
@@ -152,6 +152,8 @@ def test_a_bad_port_is_refused(project, settings, arguments, message):
         ({"response_headers": {"X-A": "a", "x-a": "b"}}, "name each once"),
         ({"spread": True}, "use one of preferred, required, none"),
         ({"host_network": "false"}, "use True or False"),
+        ({"engine": ["x"]}, "use one of traefik"),
+        ({"image": ""}, "its name is ''"),
         ({"replicas": 0}, "replicas is 0"),
     ],
 )
@@ -181,6 +183,24 @@ def test_warnings(project, settings, message):
     assert [message in warning for warning in project.warnings] == ([True] if message else [])
 
 
+def test_a_nodes_own_port_is_not_taken_unasked_and_a_name_that_hides_from_a_wildcard_is_named(project):
+    def build(stack):
+        zone = example_zone()
+        for name in ("shop", "_dmarc", "served"):
+            zone.add(name, "TXT", "x")
+        public = with_dns(stack, zone)
+        public.publish(WEB, host="*.example.test")
+        public.publish(WEB, host="served.example.test")
+        return [public.expose(WEB, port=port).node_port for port in (22, 25)]
+
+    project.synth_stack(build, replace(project.offline, node_port_range=(1, 32767)))
+    assert project.built[0] >= 30000
+    assert project.built[1] == 25
+    first, second = project.warnings
+    assert "shop.example.test. has other records, so *.example.test. gives it no address" in first
+    assert "nodes use port 22 themselves" in second
+
+
 def test_controllers_that_would_share_a_class_an_address_or_a_record_are_refused(project):
     def build(app):
         stack = ClusterStack(app, "edge", cluster=project.offline)
@@ -188,6 +208,9 @@ def test_controllers_that_would_share_a_class_an_address_or_a_record_are_refused
         first = with_dns(stack, example_zone(), **nginx)
         second = controller(stack, "second", addresses=["192.0.2.1", "192.0.2.2"], dns=first.dns, **nginx)
         controller(stack, "third", class_name="public")
+        for name, issuer in (("left", "acme"), ("right", "own")):
+            balanced = controller(stack, name, service_type="LoadBalancer", addresses=["192.0.2.7"])
+            balanced.publish(WEB, host="a.test", tls=Issuer(issuer))
         for each in (first, second):
             each.publish(WEB, host="app.example.test")
             each.expose(WEB, port=2222)
@@ -195,6 +218,8 @@ def test_controllers_that_would_share_a_class_an_address_or_a_record_are_refused
     text = problems(project, build)
     assert "edge/second: the controller value k8s.io/same is also declared by edge/public" in text
     assert "edge/third: the IngressClass public is also declared by edge/public" in text
+    assert "edge/right: port 80/TCP at 192.0.2.7 is also declared by edge/left" in text
+    assert "has another certificate put into the Secret apps/a.test-tls; give one Issuer another secret_name=" in text
     assert "port 2222/TCP at 192.0.2.1 is also declared by edge/public, expose(apps/web)" in text
     assert "would point at 192.0.2.1, 192.0.2.2, but edge/public, publish(apps/web) at HERE points it at" in text
 

@@ -55,6 +55,7 @@ def edge(live, tmp_path_factory):
         public.publish(tcp_server(stack, "socket", NAMESPACE, UPGRADE).service, host="socket.test")
         public.expose(tcp_server(stack, "banner", NAMESPACE, "echo hello; cat").service, port=22, node_port=2022)
         private.publish(two, host="private.test")
+        private.publish(public.service, host="x.secure.test", service_port="https")
         private.publish(two, host="a.test")
 
     project.env = {"TF_VAR_late": TEXT}
@@ -108,6 +109,10 @@ def test_tls_holds_for_every_path_of_its_host(live, edge):
     assert fetch(edge.https, "x.secure.test", trust=edge.trust).text == fetch(edge.http, "x.secure.test").text == "two"
     with pytest.raises(httpx.ConnectError, match="CERTIFICATE_VERIFY_FAILED"):
         fetch(edge.https, "a.test", trust=edge.trust)
+
+
+def test_a_backend_that_speaks_https_is_reached(live, edge):
+    assert fetch(edge.private, "x.secure.test").text == "two"
 
 
 def test_headers_are_set_exactly_and_removed(live, edge):

@@ -92,6 +92,8 @@ def test_a_service_is_asked_where_its_clients_reach_it():
     assert address(service) == Address("10.96.0.53", 53)
     port["nodePort"] = 30053
     assert address(service) == Address("192.0.2.2", 30053)
+    service["spec"]["type"] = "LoadBalancer"
+    assert address(service) is None
     service["status"] = {"loadBalancer": {"ingress": [{"hostname": "lb.example.net"}]}}
     assert address(service) == Address("lb.example.net", 53)
     port["protocol"] = "TCP"
