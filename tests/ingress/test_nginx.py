@@ -1,6 +1,7 @@
 """The official ingress-nginx chart, rendered with our values and applied. Its controller cannot run here."""
 
 import json
+import os
 from dataclasses import replace
 
 import pytest
@@ -58,10 +59,10 @@ def test_every_value_that_we_set_is_one_that_the_chart_has(project, public_chart
 
 
 @pytest.fixture
-def chart(public_charts):
-    if not (public_charts / "ingress-nginx-4.15.1").is_dir():
-        pytest.skip("the ingress-nginx chart is not beside this checkout")
-    return Chart.folder(public_charts / "ingress-nginx-4.15.1")
+def chart():
+    if not (folder := os.environ.get("GATEHOUSE_NGINX_CHART")):
+        pytest.skip("GATEHOUSE_NGINX_CHART does not name a folder with the ingress-nginx chart 4.15.1")
+    return Chart.folder(folder)
 
 
 def test_the_chart_gives_the_objects_that_the_settings_ask_for(live, project, namespace, chart):
