@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from constructs_lib.core.chart import Chart as Chart
     from constructs_lib.core.cluster import Cluster as Cluster
+    from constructs_lib.core.crd import CustomResource as CustomResource
+    from constructs_lib.core.crd import CustomResourceDefinition as CustomResourceDefinition
     from constructs_lib.core.errors import ConfigError as ConfigError
     from constructs_lib.core.errors import ConfigWarning as ConfigWarning
     from constructs_lib.core.image import Image as Image
@@ -37,6 +39,8 @@ _MODULES = {
     "ConfigError": "core.errors",
     "ConfigWarning": "core.errors",
     "CoreDns": "dns.coredns",
+    "CustomResource": "core.crd",
+    "CustomResourceDefinition": "core.crd",
     "HelmRelease": "core.release",
     "Image": "core.image",
     "IngressController": "ingress.controller",

@@ -74,5 +74,10 @@ def public_zones():
 
 
 @pytest.fixture(scope="session")
+def public_crds():
+    return _public("crds")
+
+
+@pytest.fixture(scope="session")
 def public_charts():
     return _public("charts")

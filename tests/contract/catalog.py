@@ -5,10 +5,22 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from constructs_lib import Chart, CoreDns, HelmRelease, IngressController, Secret, ServiceRef, Volume, Workload
+from constructs_lib import (
+    Chart,
+    CoreDns,
+    CustomResource,
+    CustomResourceDefinition,
+    HelmRelease,
+    IngressController,
+    Secret,
+    ServiceRef,
+    Volume,
+    Workload,
+)
 from tests.support.project import example_zone
 
 CHART = Path(__file__).parent.parent / "support" / "echo_chart"
+WIDGETS = CHART.with_name("widgets.yaml")
 SECRET_VALUE = "s3cr3t-2f9c71d0"
 
 
@@ -51,7 +63,21 @@ def _ingress(scope, id, name, namespace, text, number):
     return controller
 
 
+def _widget(scope, id, name, namespace, text, number):
+    """The cluster tests install its CRD themselves."""
+    crd = CustomResourceDefinition.from_file(scope, f"{id}-crd", WIDGETS, install=False)
+    return CustomResource(
+        scope, id, name=name, namespace=namespace, definition=crd, spec={"text": text, "size": number}
+    )
+
+
+def _read_widget(live, namespace, name):
+    spec = live.get(namespace, "widgets.example.test", name)["spec"]
+    return spec["text"], spec["size"]
+
+
 CATALOG = {
+    "widget": Entry(CustomResource, _widget, _read_widget),
     "objects": Entry(
         HelmRelease,
         lambda scope, id, name, namespace, text, number: HelmRelease(

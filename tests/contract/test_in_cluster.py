@@ -13,9 +13,10 @@ import pytest
 from cdktf import LocalBackend, TerraformResource, TerraformStack, TerraformVariable
 from constructs import Construct
 
-from constructs_lib import ClusterStack
+from constructs_lib import ClusterStack, CustomResourceDefinition
+from constructs_lib.core.terraform import address
 from gatehouse.cluster import CONTEXT
-from tests.contract.catalog import CATALOG, SECRET_VALUE, build_all, secret_variables
+from tests.contract.catalog import CATALOG, SECRET_VALUE, WIDGETS, build_all, secret_variables
 from tests.support.project import Project
 
 NAMESPACE = "contract"
@@ -30,9 +31,11 @@ def _app(project, cluster, *, renamed=False):
 
     def build(app):
         edge = ClusterStack(app, "edge", cluster=cluster)
+        installed = CustomResourceDefinition.from_file(edge, "renamed" if renamed else "crd", WIDGETS)
         literal = build_all(
             Construct(edge, "group") if renamed else edge, NAMESPACE, id_prefix="x" * renamed, text=TEXT
         )
+        literal["widget"].resource.depends_on += [address(installed.releases[0].resource)]
 
         plain = TerraformStack(app, "plain")
         LocalBackend(plain, path=str(project.folder / "plain.tfstate"))

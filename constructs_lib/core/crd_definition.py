@@ -1,0 +1,96 @@
+"""One CustomResourceDefinition, as its project publishes it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, cast
+
+from jsonschema import Draft4Validator
+
+from constructs_lib.core.errors import ConfigError, Problems, shown
+from constructs_lib.core.exact import MAX_EXACT_INTEGER
+from constructs_lib.core.objects import KEEP
+
+API_VERSION = "apiextensions.k8s.io/v1"
+_FIXED = {"apiVersion": [API_VERSION], "kind": ["CustomResourceDefinition"], "spec.scope": ["Namespaced", "Cluster"]}
+_NEEDED = {
+    "metadata.name": str,
+    "spec.group": str,
+    "spec.names.kind": str,
+    "spec.names.plural": str,
+    "spec.versions": list,
+}
+
+
+@dataclass(frozen=True)
+class Definition:
+    manifest: dict[str, Any]
+    """What is installed."""
+    name: str
+    group: str
+    kind: str
+    namespaced: bool
+
+    @classmethod
+    def read(cls, published: Any) -> "Definition":
+        with Problems(f"CustomResourceDefinition {_at(published, 'metadata.name') or 'with no name'}") as problems:
+            for path, allowed in _FIXED.items():
+                problems.choice(path, _at(published, path), allowed)
+            for path, expected in _NEEDED.items():
+                if not isinstance(found := _at(published, path), expected) or not found:
+                    problems.add(f"{path} is missing or is no {expected.__name__}; add it, or is the file cut off?")
+            if not problems.found:
+                metadata, spec = published["metadata"], published["spec"]
+                if metadata["name"] != (name := f"{spec['names']['plural']}.{spec['group']}"):
+                    problems.add(f"it must be named {name}, after its plural and group")
+                _check_versions(spec["versions"])
+        # Generators and `kubectl get` leave a status and the server's own metadata, which an install must not send.
+        own = {key: metadata[key] for key in ("name", "labels") if metadata.get(key)}
+        annotations = metadata.get("annotations") if isinstance(metadata.get("annotations"), Mapping) else {}
+        kept = {
+            k: v for k, v in annotations.items() if not str(k).startswith(("helm.sh/", "meta.helm.sh/", "kubectl."))
+        }
+        manifest = {
+            "apiVersion": API_VERSION,
+            "kind": "CustomResourceDefinition",
+            "metadata": {**own, "annotations": {**kept, **KEEP}},
+            "spec": _bounded(
+                {key: value for key, value in spec.items() if (key, value) != ("preserveUnknownFields", False)}
+            ),
+        }
+        return cls(manifest, name, spec["group"], spec["names"]["kind"], spec["scope"] == "Namespaced")
+
+    def version(self, name: str | None) -> Mapping[str, Any]:
+        served = {version["name"]: version for version in self.manifest["spec"]["versions"] if version["served"]}
+        stored = (version for version in served.values() if version["storage"])
+        found: Mapping[str, Any] | None = next(stored, None) if name is None else served.get(str(name))
+        if found is None:
+            raise ConfigError(f"version is {shown(name)}; {self.kind} is served as {', '.join(served) or 'none'}")
+        return found
+
+
+def _at(document: Any, path: str) -> Any:
+    for key in path.split("."):
+        document = document.get(key) if isinstance(document, Mapping) else None
+    return document
+
+
+def _check_versions(versions: Any) -> None:
+    for index, version in enumerate(versions):
+        match version:
+            case {"name": str(), "served": bool(), "storage": bool(), "schema": {"openAPIV3Schema": {**schema}}}:
+                for error in Draft4Validator(Draft4Validator.META_SCHEMA).iter_errors(cast(Any, schema)):
+                    place = ".".join(map(str, error.absolute_path))
+                    raise ConfigError(f"the schema of {version['name']} is wrong at {place}; correct it")
+            case _:
+                raise ConfigError(f"versions[{index}] needs name, served, storage and schema.openAPIV3Schema")
+    if sum(version["storage"] for version in versions) != 1:
+        raise ConfigError("exactly one version must have storage: true")
+
+
+def _bounded(value: Any) -> Any:
+    """A bound such as `maximum: 9223372036854775807` is a float64 to the API server too."""
+    if isinstance(value, Mapping):
+        bounds = (key for key in ("maximum", "minimum") if type(value.get(key)) is int)
+        floats = {key: float(value[key]) for key in bounds if abs(value[key]) > MAX_EXACT_INTEGER}
+        return {key: _bounded(member) for key, member in value.items()} | floats
+    return [_bounded(member) for member in value] if isinstance(value, list) else value
