@@ -11,6 +11,7 @@ from typing import Any
 
 from constructs_lib.core.declared import FILE_NAME, FORMAT, READ_ONLY
 from gatehouse.errors import CommandError
+from gatehouse.tools.layout import project_root
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class DeclaredStack:
 
 def declared_stacks() -> list[DeclaredStack]:
     """Synthesizes the app afresh, and leaves cdktf.out alone: what is there may be of other code or another cluster."""
-    root = next((folder for folder in (Path.cwd(), *Path.cwd().parents) if (folder / "cdktf.json").is_file()), None)
+    root = project_root()
     if root is None:
         raise CommandError("there is no cdktf.json here or above; run this in a CDKTF project")
     settings = _read_json(root / "cdktf.json")

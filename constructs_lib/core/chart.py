@@ -48,6 +48,11 @@ class Chart:
         return cls(name=folder.name, path=folder)
 
 
+def check_chart(problems: Problems, chart: object) -> None:
+    if not isinstance(chart, Chart):
+        problems.add(f"chart is {shown(chart)}; use Chart.repository, Chart.oci or Chart.folder")
+
+
 def _check_source(problems: Problems, url: str, schemes: tuple[str, ...], version: str) -> None:
     # The address is never quoted back, as it may hold a password.
     if not is_token(url) and not str(url).startswith(schemes):

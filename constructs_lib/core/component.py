@@ -1,12 +1,12 @@
 """What every Gatehouse construct has: a name in a namespace, a place in a cluster, and an order."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 from cdktf import Annotations, TerraformElement, TerraformResource
 from constructs import Construct
 
-from constructs_lib.core.checks import MAX_RELEASE_NAME_LENGTH, check_name
+from constructs_lib.core.checks import MAX_RELEASE_NAME_LENGTH, MAX_SUBDOMAIN_LENGTH, check_name
 from constructs_lib.core.errors import ConfigError, Problems, shown
 from constructs_lib.core.site import Site
 from constructs_lib.core.terraform import add_resource, logical_id
@@ -38,16 +38,22 @@ class Arguments(Problems):
         self.name = id if name is None else name
         self.namespace = namespace
         self.warnings: list[str] = []
-        self.depends_on: list[Dependency] = []
         if scope.node.try_find_child(id) is not None:
             self.add(f"another construct here has the id {id!r}; change the id, and keep the name with name=")
         check_name(self, "name", self.name, limit=name_limit, dots=dots)
         check_name(self, "namespace", namespace)
-        if self.listed("depends_on", depends_on):
-            self.depends_on = list(depends_on)
+        self.depends_on: list[Dependency] = list(self.members("depends_on", depends_on))
         for dependency in self.depends_on:
             if not isinstance(dependency, Component | TerraformElement):
                 self.add(f"depends_on has {shown(dependency)}; list constructs or Terraform resources")
+
+    @classmethod
+    def for_part(cls, scope: Construct, id: str, *, name: str, namespace: str) -> Self:
+        """Those of a component that another construct adds, and that has nothing more to check."""
+        with cls(
+            scope, id, name=name, namespace=namespace, depends_on=(), name_limit=MAX_SUBDOMAIN_LENGTH, dots=True
+        ) as arguments:
+            return arguments
 
 
 class Component(Construct):

@@ -63,12 +63,8 @@ class CustomResourceDefinition(Construct):
         super().__init__(scope, id)
         self._releases: dict[str, Component] = {}
         for definition, values in releases:
-            name, limit = definition.name, MAX_SUBDOMAIN_LENGTH
-            with Arguments(
-                self, name, name=name, namespace=namespace, depends_on=(), name_limit=limit, dots=True
-            ) as place:
-                pass
-            self._releases[name] = _DefinitionRelease(place, definition, values)
+            arguments = Arguments.for_part(self, definition.name, name=definition.name, namespace=namespace)
+            self._releases[definition.name] = _DefinitionRelease(arguments, definition, values)
 
     @classmethod
     def from_file(
@@ -151,7 +147,10 @@ class CustomResource(ReleasedComponent):
             served = crd.version(version)
             if served.get("deprecated"):
                 arguments.warnings.append(f"{crd.kind} {served['name']} is deprecated; pass another version=")
-            metadata = {"name": arguments.name, **_texts(arguments, labels=labels, annotations=annotations)}
+            metadata: dict[str, object] = {"name": arguments.name}
+            for key, given in (("labels", labels), ("annotations", annotations)):
+                if texts := arguments.texts(key, given):
+                    metadata[key] = texts
             body = _body(arguments, served, spec, fields)
             item = {"apiVersion": f"{crd.group}/{served['name']}", "kind": crd.kind, "metadata": metadata, **body}
             if not arguments.found:
@@ -165,15 +164,6 @@ class CustomResource(ReleasedComponent):
         settings = {**self._site.objects_chart(), "atomic": True, "timeout": DEFAULT_TIMEOUT_SECONDS}
         self._add_release(release_name(crd.kind.lower(), f"{self.name}.{crd.group}"), role, settings)
         self._set_objects((), values)
-
-
-def _texts(problems: Problems, **maps: Mapping[str, str] | None) -> dict[str, dict[str, str]]:
-    checked = {argument: problems.keyed(argument, value) for argument, value in maps.items()}
-    for argument, members in checked.items():
-        for key, value in members.items():
-            if not isinstance(value, str):
-                problems.add(f"{argument}[{shown(key)}] is {shown(value)}; write it as a string")
-    return {argument: members for argument, members in checked.items() if members}
 
 
 def _body(

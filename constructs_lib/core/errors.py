@@ -121,11 +121,23 @@ class Problems:
         self.add(f"{argument} must be a list; write {argument}=[{'' if value is None else shown(value)}]")
         return False
 
+    def members(self, argument: str, value: Iterable[_T]) -> tuple[_T, ...]:
+        """`value` as a tuple, which is empty if it is no collection."""
+        return tuple(value) if self.listed(argument, value) else ()
+
     def keyed(self, argument: str, value: Mapping[str, _T] | None) -> dict[str, _T]:
         """`value` as a dict. It is not quoted back, as what was meant for `env` may hold a secret."""
         if not isinstance(value, Mapping | None):
             self.add(f"{argument} is a {type(value).__name__}; pass a dict")
         return dict(value) if isinstance(value, Mapping) else {}
+
+    def texts(self, argument: str, value: Mapping[str, str] | None) -> dict[str, str]:
+        """`value` as a dict of strings, such as labels or annotations."""
+        members = self.keyed(argument, value)
+        for key, text in members.items():
+            if not isinstance(text, str):
+                self.add(f"{argument}[{shown(key)}] is {shown(text)}; write it as a string")
+        return members
 
     def typed(self, argument: str, value: object, kind: type, *, optional: bool = False) -> None:
         if not isinstance(value, kind) and not (optional and value is None):

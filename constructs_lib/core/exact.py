@@ -10,6 +10,7 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from constructs_lib.core.checks import short_hash
 from constructs_lib.core.errors import ConfigError, shown
@@ -33,7 +34,7 @@ class Lines:
     name: str
     lines: tuple[str, ...]
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         """Changes with the text, but not with tokens, which are numbered in the order that the app made them."""
         return short_hash("?".join(split_tokens("\n".join(self.lines))[::2]))

@@ -6,10 +6,10 @@ from typing import Any
 from cdktf import TerraformResource
 from constructs import Construct
 
-from constructs_lib.core.chart import Chart
+from constructs_lib.core.chart import Chart, check_chart
 from constructs_lib.core.checks import check_number
 from constructs_lib.core.component import Arguments, Component, Dependency
-from constructs_lib.core.errors import Problems, shown
+from constructs_lib.core.errors import Problems
 from constructs_lib.core.objects import checked_objects
 from constructs_lib.core.site import MAX_RELEASE_HISTORY
 from constructs_lib.core.tokens import terraform_text
@@ -87,10 +87,9 @@ class HelmRelease(ReleasedComponent):
         self._set_objects(objects or (), encoded)
 
 
-def _check_content(problems: Problems, chart: object, values: object, objects: object) -> None:
+def _check_content(problems: Problems, chart: object, values: Mapping[str, Any] | None, objects: object) -> None:
     if (chart is None) == (objects is None) or (objects is not None and values is not None):
         problems.add("pass either chart= with optional values=, or objects=")
-    elif chart is not None and not isinstance(chart, Chart):
-        problems.add(f"chart is {shown(chart)}; use Chart.repository, Chart.oci or Chart.folder")
-    if values is not None and not isinstance(values, Mapping):
-        problems.add(f"values is a {type(values).__name__}; pass a dict")
+    elif chart is not None:
+        check_chart(problems, chart)
+    problems.keyed("values", values)

@@ -4,7 +4,6 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from cdktf import TerraformVariable
 from constructs import Construct
@@ -13,7 +12,7 @@ from constructs_lib.core.checks import MAX_INT32, MAX_SUBDOMAIN_LENGTH, check_da
 from constructs_lib.core.component import Arguments, Component, Dependency
 from constructs_lib.core.errors import ConfigError, shown
 from constructs_lib.core.refs import SecretRef
-from constructs_lib.core.site import path_for_terraform
+from constructs_lib.core.site import Site, path_for_terraform
 from constructs_lib.core.tokens import is_token, terraform_text
 
 TLS_KEYS = frozenset({"tls.crt", "tls.key"})
@@ -59,7 +58,7 @@ class Secret(Component):
         # A new key must be sent too, even if nobody raised the revision.
         self.version = int(short_hash(repr((revision, self.keys, base64))), 16) % MAX_INT32 + 1
         """Changes whenever the values are sent."""
-        self._claim(secret_identity(namespace, self.name))
+        self._claim(_identity(namespace, self.name))
         attribute = "binary_data_wo" if base64 or files else "data_wo"
         settings: dict[str, object] = {
             "metadata": {"name": self.name, "namespace": namespace},
@@ -79,8 +78,7 @@ class Secret(Component):
         return SecretRef(self.name, key, namespace=self.namespace)
 
     def _read(self, file: str | os.PathLike[str]) -> str:
-        path = os.fspath(file)
-        path = path if path.startswith("~") else path_for_terraform(self._site.stack, Path(path))
+        path = path_for_terraform(self._site.stack, file)
         return f"${{filebase64(pathexpand({terraform_text(json.dumps(path, ensure_ascii=False))}))}}"
 
     def _add_variable(self, key: str, base64: bool) -> str:
@@ -100,7 +98,13 @@ class Secret(Component):
         return f"${{var.{name}}}"
 
 
-def secret_identity(namespace: str, name: str) -> str:
+def declared_secret(site: Site, namespace: str, name: str) -> Secret | None:
+    """The app's own Secret of that name in `site`'s cluster, from whichever stack."""
+    found = site.coordinator.owner(site.cluster.identity, _identity(namespace, name))
+    return found if isinstance(found, Secret) else None
+
+
+def _identity(namespace: str, name: str) -> str:
     return f"Secret {namespace}/{name}"
 
 

@@ -36,9 +36,7 @@ class ServiceSettings:
         arguments.choice("service_type", self.type, get_args(ServiceType))
         if self.cluster_ip is not None and not is_token(self.cluster_ip) and not is_ip_address(self.cluster_ip):
             arguments.add(f"cluster_ip is {shown(self.cluster_ip)}; give an address in the cluster's Service range")
-        for key, value in arguments.keyed("service_annotations", self.annotations).items():
-            if not isinstance(value, str):
-                arguments.add(f"service_annotations[{shown(key)}] is {shown(value)}; write it as a string")
+        arguments.texts("service_annotations", self.annotations)
 
     def check_node_port(self, problems: Problems, cluster: Cluster, argument: str, node_port: int | None) -> None:
         if node_port is None:

@@ -147,8 +147,7 @@ class Site(Construct):
 
     @cached_property
     def _kubeconfig(self) -> str:
-        path = os.fspath(self.cluster.kubeconfig)
-        return path if is_token(path) or path.startswith("~") else path_for_terraform(self.stack, Path(path))
+        return path_for_terraform(self.stack, self.cluster.kubeconfig)
 
     def _provider_settings(self) -> dict[str, dict[str, object]]:
         settings: dict[str, object] = {
@@ -187,8 +186,11 @@ class Site(Construct):
         (folder / FILE_NAME).write_text(json.dumps(document, indent=1, sort_keys=True) + "\n", encoding="utf-8")
 
 
-def path_for_terraform(stack: TerraformStack, path: Path) -> str:
-    """`path` as seen from the stack's folder, where Terraform runs. Within the project, the same in any checkout."""
+def path_for_terraform(stack: TerraformStack, file: str | os.PathLike[str]) -> str:
+    """`file` as seen from the stack's folder, where Terraform runs. Within the project, the same in any checkout."""
+    if is_token(text := os.fspath(file)) or text.startswith("~"):
+        return text
+    path = Path(text)
     if path.is_absolute() and not path.is_relative_to(Path.cwd()):
         return str(path)
     return os.path.relpath(Path.cwd() / path, _stack_folder(stack))

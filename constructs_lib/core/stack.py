@@ -1,7 +1,5 @@
 """A stack that is ready for Gatehouse constructs."""
 
-from pathlib import Path
-
 from cdktf import LocalBackend, TerraformBackend, TerraformStack
 from constructs import Construct
 
@@ -27,5 +25,5 @@ class ClusterStack(TerraformStack):
         # CDKTF's default names the same file by its absolute path, which would differ between checkouts.
         backends = (node for node in self.node.find_all() if isinstance(node, TerraformBackend))
         return next(backends, None) or LocalBackend(
-            self, path=path_for_terraform(self, Path(f"terraform.{self.node.id}.tfstate"))
+            self, path=path_for_terraform(self, f"terraform.{self.node.id}.tfstate")
         )

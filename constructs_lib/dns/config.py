@@ -21,27 +21,25 @@ METRICS_PORT = 9153
 @dataclass(frozen=True)
 class ZoneText:
     origin: str
-    lines: tuple[str, ...]
+    records: list[Record]
+    file: Lines
 
     @classmethod
     def of(cls, zone: Zone, late_value: Callable[[Record], str]) -> "ZoneText":
         """`late_value` gives the data of a record whose value is a token."""
+        parsed = list(zone.parsed_records())
         lines = (
             f"{served_name(owner)} {record.ttl} IN "
             + (f"{record.type} {late_value(record)}" if isinstance(data, str) else served_data(data))
-            for record, owner, data in zone.parsed_records()
+            for record, owner, data in parsed
         )
-        return cls(zone.origin, tuple(lines))
+        return cls(zone.origin, [record for record, _, _ in parsed], Lines(_file_name(zone.origin), tuple(lines)))
 
-    @property
-    def file_name(self) -> str:
-        if re.fullmatch(r"[-_a-z0-9][-_.a-z0-9]{0,200}", self.origin):
-            return f"{self.origin}.zone"
-        return f"{short_hash(self.origin)}.db"
 
-    @property
-    def file(self) -> Lines:
-        return Lines(self.file_name, self.lines)
+def _file_name(origin: str) -> str:
+    if re.fullmatch(r"[-_a-z0-9][-_.a-z0-9]{0,200}", origin):
+        return f"{origin}.zone"
+    return f"{short_hash(origin)}.db"
 
 
 def corefile(zones: Sequence[ZoneText], upstreams: Sequence[str], cache_seconds: int, metrics: bool) -> tuple[str, ...]:
@@ -50,7 +48,7 @@ def corefile(zones: Sequence[ZoneText], upstreams: Sequence[str], cache_seconds:
             # Lets `gatehouse verify` tell a record that is still served, but no longer declared.
             f"nsid {zone.file.fingerprint}",
             # A change comes with new pods, so it needs no new serial, and a failed one leaves the old pods alone.
-            f"file {FOLDER}/{zone.file_name} {{",
+            f"file {FOLDER}/{zone.file.name} {{",
             "    reload 0",
             "}",
         ]

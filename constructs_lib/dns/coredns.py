@@ -12,7 +12,7 @@ from constructs import Construct
 from constructs_lib.core.checks import MAX_PORT, check_number, is_ip_address
 from constructs_lib.core.component import Arguments, Dependency
 from constructs_lib.core.errors import ConfigError, Problems, shown
-from constructs_lib.core.exact import Encoder, Lines
+from constructs_lib.core.exact import Lines
 from constructs_lib.core.image import Image
 from constructs_lib.core.quantity import Resources
 from constructs_lib.core.refs import ServicePort
@@ -78,7 +78,7 @@ class CoreDns(ServedComponent):
         with Arguments(scope, id, name=name, namespace=namespace, depends_on=depends_on) as arguments:
             service.check(arguments)
             service.check_node_port(arguments, arguments.site.cluster, "node_port", node_port)
-            self.zones = tuple(zones) if arguments.listed("zones", zones) else ()
+            self.zones = arguments.members("zones", zones)
             self._upstreams = _upstreams(arguments, forward, cluster_ip)
             _check_zones(arguments, self.zones, forwards=bool(forward))
             if not zones and not forward:
@@ -94,10 +94,7 @@ class CoreDns(ServedComponent):
             check_number(arguments, "timeout", timeout, 1)
             if max_unavailable is not None:
                 check_number(arguments, "max_unavailable", max_unavailable, 0)
-            pod_spec = arguments.keyed("pod_spec", pod_spec)
-            deployment.check_pod_spec(arguments, pod_spec)
-            with arguments.catching():
-                Encoder().encode(pod_spec, "pod_spec")
+            pod_spec = deployment.checked_pod_spec(arguments, pod_spec)
             self._pods = objects.Pods(
                 name=arguments.name,
                 image=arguments.site.cluster.image(image),
@@ -141,12 +138,12 @@ class CoreDns(ServedComponent):
         self._set_objects(self._pods.render(files, drain=self.cluster.wait))
         declared_zones = [
             {
-                "origin": zone.origin,
+                "origin": text.origin,
                 "fingerprint": text.file.fingerprint,
-                "file": text.file_name,
-                "records": [[r.name, r.ttl, r.type, None if is_token(r.value) else r.value] for r in zone.records],
+                "file": text.file.name,
+                "records": [[r.name, r.ttl, r.type, None if is_token(r.value) else r.value] for r in text.records],
             }
-            for zone, text in zip(zones, texts, strict=True)
+            for text in texts
         ]
         declared = {"namespace": self.namespace, "name": self.name, "zones": declared_zones}
         self._site.declared.setdefault("dns", []).append(declared)

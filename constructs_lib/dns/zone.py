@@ -176,8 +176,8 @@ class Zone:
         warnings.extend(text for name, text in self._doubtful if not self.has(name) or _repeats(name, self.apex))
         glue = {
             name
-            for node in self._nodes.values()
-            for data in node.get((RdataType.NS, RdataType.NONE), _RecordSet()).places
+            for owner in self._nodes
+            for data in self.data_at(owner, RdataType.NS)
             if not isinstance(data, str)
             for name in targets(data).values()
         }

@@ -111,7 +111,7 @@ class IngressController(ServedComponent):
                 name=arguments.name,
                 namespace=namespace,
                 cluster_domain=cluster.domain,
-                addresses=tuple(addresses) if arguments.listed("addresses", addresses) else (),
+                addresses=arguments.members("addresses", addresses),
                 load_balancer=service_type == "LoadBalancer",
                 class_name=arguments.name if class_name is None else class_name,
                 controller_value=controller_value,

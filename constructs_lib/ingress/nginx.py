@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from constructs_lib.core.chart import Chart
+from constructs_lib.core.chart import Chart, check_chart
 from constructs_lib.core.checks import LABEL, short_hash
 from constructs_lib.core.errors import Problems, shown
 from constructs_lib.core.merging import merged
@@ -48,8 +48,7 @@ class Nginx(Engine):
 
     def check(self, problems: Problems, warnings: list[str]) -> None:
         warnings.append("ingress-nginx was retired in March 2026 and gets no security fixes; move to engine='traefik'")
-        if not isinstance(self.chart, Chart):
-            problems.add(f"chart is {shown(self.chart)}; use Chart.repository, Chart.oci or Chart.folder")
+        check_chart(problems, self.chart)
         value = self.settings.controller_value
         if value is not None and not re.fullmatch(rf"{LABEL}(\.{LABEL})*/[-./\w]+", str(value), re.ASCII):
             problems.add(f"controller_value is {shown(value)}; write a domain and a path, such as 'k8s.io/public'")
@@ -99,7 +98,7 @@ class Nginx(Engine):
             arguments["publish-status-address"] = ",".join(settings.addresses)
         return {
             "kind": "Deployment",
-            "containerName": container_name("controller", (HTTP_PORT, HTTPS_PORT), streams),
+            "containerName": container_name("controller", streams),
             "image": {
                 "registry": image.registry,
                 "image": image.image_name,

@@ -12,7 +12,7 @@ from constructs_lib.core.component import Arguments, Component
 from constructs_lib.core.errors import ConfigError, Problems, shown
 from constructs_lib.core.refs import SecretRef, ServiceRef
 from constructs_lib.core.release import ReleasedComponent
-from constructs_lib.core.secret import TLS_KEYS, Secret, secret_identity
+from constructs_lib.core.secret import TLS_KEYS, Secret, declared_secret
 from constructs_lib.core.site import Site
 from constructs_lib.core.tokens import is_token
 from constructs_lib.ingress import order
@@ -28,12 +28,7 @@ class _RouteRelease(ReleasedComponent):
 
     def __init__(self, site: Site, namespace: str, controller: Component) -> None:
         name = f"{controller.name}.{controller.namespace}"
-        id = f"routes-{namespace}.{name}"
-        with Arguments(
-            site, id, name=name, namespace=namespace, depends_on=(), name_limit=MAX_SUBDOMAIN_LENGTH, dots=True
-        ) as arguments:
-            pass
-        super().__init__(arguments)
+        super().__init__(Arguments.for_part(site, f"routes-{namespace}.{name}", name=name, namespace=namespace))
         self.routes: list[Route] = []
         self._waits_for: set[TerraformResource] = set()
         settings = {**site.objects_chart(), "atomic": True, "cleanup_on_fail": True}
@@ -103,7 +98,7 @@ class Routes:
                 if isinstance(route.tls, Issuer) and route.host not in issued:  # only one can own the Certificate
                     issued.add(route.host)
                     annotations |= issuer_annotation(route.tls)
-                if isinstance(route.tls, str) and (secret := self._our_secret(namespace, route.tls)):
+                if isinstance(route.tls, str) and (secret := declared_secret(self._site, namespace, route.tls)):
                     release.wait_for(secret.resource)
                     if missing := TLS_KEYS - set(secret.keys):
                         lacks = f"{secret.node.path} has no key {' or '.join(sorted(missing))}"
@@ -112,10 +107,6 @@ class Routes:
                 declared.append(_declared(route, ingresses[route.name], secured, redirect))
             release.hold(list(ingresses.values()))
         return declared
-
-    def _our_secret(self, namespace: str, name: str) -> Secret | None:
-        found = self._site.coordinator.owner(self._site.cluster.identity, secret_identity(namespace, name))
-        return found if isinstance(found, Secret) else None
 
 
 def _declared(route: Route, ingress: Object, secured: Route | None, redirect: bool) -> dict[str, Any]:

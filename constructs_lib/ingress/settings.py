@@ -124,11 +124,9 @@ class Settings:
         update = self.rolling_update
         if update is None and self.on_host:
             if self.replicas == 1:
-                return {"type": "Recreate"}  # Helm would not wait for the one pod of a rolling update
+                return deployment.STOP_FIRST  # Helm would not wait for the one pod of a rolling update
             update = RollingUpdate(max_surge=0, max_unavailable=1)  # an extra pod might find no free node
-        update = update or RollingUpdate()
-        limits = {"maxSurge": update.max_surge, "maxUnavailable": update.max_unavailable}
-        return {"type": "RollingUpdate", "rollingUpdate": limits}
+        return deployment.rolling(update.max_surge, update.max_unavailable) if update else deployment.START_FIRST
 
     def spread_constraints(self, selector: Mapping[str, str]) -> list[Object]:
         return [] if self.spread == "none" else [deployment.spread(selector, required=self.spread == "required")]

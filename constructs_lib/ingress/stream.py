@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from constructs_lib.core.checks import short_hash
 from constructs_lib.core.refs import ServicePort
 from constructs_lib.ingress.backend import Backend
+from constructs_lib.ingress.settings import HTTP_PORT, HTTPS_PORT
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,13 +34,13 @@ class Stream:
         return ServicePort(self.port, self.backend.port.protocol, self.name)
 
 
-def container_name(base: str, own_ports: Sequence[int], streams: Sequence[Stream]) -> str:
+def container_name(base: str, streams: Sequence[Stream]) -> str:
     """Helm patches a container's ports by number, and loses one where a number has two protocols.
 
     It patches containers by name. So while a number is there twice, the name follows the ports, and the container is
     replaced whole.
     """
-    numbers = Counter([*own_ports, *(stream.port for stream in streams)])
+    numbers = Counter([HTTP_PORT, HTTPS_PORT, *(stream.port for stream in streams)])
     if max(numbers.values()) == 1:
         return base
     return f"{base}-{short_hash(' '.join(stream.name for stream in streams))[:6]}"

@@ -83,9 +83,13 @@ class Traefik(Engine):
         pod_spec = settings.values.get("pod_spec", {})
         spec = merged({**self._pod(streams), "volumes": [volume, {"name": "tmp", "emptyDir": {}}]}, pod_spec)
         pods = deployment.deployment(
-            settings.name, self.selector, spec, replicas=settings.replicas, annotations=deployment.late_values(files)
+            settings.name,
+            self.selector,
+            spec,
+            replicas=settings.replicas,
+            annotations=deployment.late_values(files),
+            strategy=settings.strategy(),
         )
-        pods["spec"]["strategy"] = settings.strategy()
         objects = [config_map, pods, deployment.disruption_budget(settings.name, self.selector, 1)]
         objects += [*self._access(), self._class(), *self._probe_route()]
         if drain:
@@ -98,7 +102,7 @@ class Traefik(Engine):
         ports = [("http", HTTP_PORT, "TCP"), ("https", HTTPS_PORT, "TCP")]
         ports += [(stream.name, stream.port, stream.protocol) for stream in streams]
         ping = {"httpGet": {"path": "/ping", "port": config.PROBE_PORT}}
-        name = container_name("traefik", (HTTP_PORT, HTTPS_PORT), streams)
+        name = container_name("traefik", streams)
         main: Object = {
             **deployment.container(name, settings.image, settings.resources, readOnlyRootFilesystem=True),
             "args": [f"--configFile={config.FOLDER}/{config.STATIC_FILE}"],

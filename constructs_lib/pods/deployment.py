@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from constructs_lib.core.errors import Problems, nearest, shown
-from constructs_lib.core.exact import Lines
+from constructs_lib.core.exact import Encoder, Lines
 from constructs_lib.core.image import Image
 from constructs_lib.core.merging import merged
 from constructs_lib.core.quantity import Resources
@@ -35,6 +35,15 @@ def check_pod_spec(problems: Problems, pod_spec: Mapping[str, Any]) -> None:
             meant = nearest(str(key), POD_SPEC_FIELDS)
             fix = f"did you mean {meant}?" if meant else "it is not a PodSpec field, or it has an argument of its own"
             problems.add(f"pod_spec cannot set {shown(key)}; {fix}")
+
+
+def checked_pod_spec(problems: Problems, pod_spec: Mapping[str, Any] | None) -> dict[str, Any]:
+    """A `pod_spec=` argument as a dict, with its fields and its values checked."""
+    fields = problems.keyed("pod_spec", pod_spec)
+    check_pod_spec(problems, fields)
+    with problems.catching():
+        Encoder().encode(fields, "pod_spec")
+    return fields
 
 
 def labels(application: str, name: str) -> dict[str, str]:
@@ -109,6 +118,15 @@ def late_values(files: Sequence[Lines]) -> dict[str, str]:
     return {"gatehouse/late-values": " ".join(tokens)} if tokens else {}
 
 
+def rolling(max_surge: int | str, max_unavailable: int | str) -> Object:
+    return {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": max_surge, "maxUnavailable": max_unavailable}}
+
+
+# With any maxUnavailable, Helm's wait passes while that many pods are down: all of them, if there is one.
+START_FIRST = rolling("100%", 0)
+STOP_FIRST: Object = {"type": "Recreate"}
+
+
 def deployment(
     name: str,
     selector: Mapping[str, str],
@@ -116,11 +134,8 @@ def deployment(
     *,
     replicas: int,
     annotations: Mapping[str, str],
-    stop_first: bool = False,
+    strategy: Object = START_FIRST,
 ) -> Object:
-    """Old pods go only as new ones are ready, unless `stop_first`."""
-    # With any maxUnavailable, Helm's wait passes while that many pods are down: all of them, if there is one.
-    rolling = {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": "100%"}}
     return {
         "apiVersion": "apps/v1",
         "kind": "Deployment",
@@ -128,7 +143,7 @@ def deployment(
         "spec": {
             "replicas": replicas,
             "selector": {"matchLabels": selector},
-            "strategy": {"type": "Recreate"} if stop_first else rolling,
+            "strategy": strategy,
             "template": {
                 "metadata": {"labels": selector, **({"annotations": annotations} if annotations else {})},
                 "spec": {"topologySpreadConstraints": [spread(selector)], **spec},

@@ -58,7 +58,7 @@ class PodDnsConfig:
                 problems.add("policy is None; write the string 'None', or leave it out for ClusterFirst")
             else:
                 problems.choice("policy", policy, get_args(Policy))
-            servers = _as_tuple(problems, "nameservers", nameservers)
+            servers = problems.members("nameservers", nameservers)
             for server in servers:
                 if not isinstance(server, DnsServer) and not is_token(nameservers):
                     resolver.check_nameserver(problems, warnings, server)
@@ -66,7 +66,7 @@ class PodDnsConfig:
                 problems.add(f"nameservers has {len(servers)} entries; keep at most {MAX_NAMESERVERS}")
             if policy == "None" and not nameservers:
                 problems.add("policy 'None' starts from no nameserver; give at least one")
-            domains = _as_tuple(problems, "searches", searches)
+            domains = problems.members("searches", searches)
             if not is_token(searches):
                 resolver.check_searches(problems, domains)
             pairs = _option_pairs(problems, options)
@@ -103,7 +103,7 @@ class PodDnsConfig:
         options = []
         with Problems(place) as problems:
             fields = _fields(problems, body, ("nameservers", "searches", options_key))
-            for item in _as_tuple(problems, options_key, fields.get(options_key) or ()):
+            for item in problems.members(options_key, fields.get(options_key) or ()):
                 option = _fields(problems, item, ("name", "value"))
                 if not isinstance(option.get("value"), str | None):
                     problems.add(f"option {option.get('name')} has the value {shown(option['value'])}; quote it")
@@ -223,13 +223,9 @@ def _cluster_searches(namespace: str, domain: str) -> list[str]:
     return [f"{namespace}.svc.{domain}", f"svc.{domain}", domain]
 
 
-def _as_tuple(problems: Problems, argument: str, items: Any) -> tuple[Any, ...]:
-    return tuple(items) if problems.listed(argument, items) else ()
-
-
-def _option_pairs(problems: Problems, options: object) -> tuple[Option, ...]:
+def _option_pairs(problems: Problems, options: Iterable[Any]) -> tuple[Option, ...]:
     pairs: list[Option] = []
-    for item in options.items() if isinstance(options, Mapping) else _as_tuple(problems, "options", options):
+    for item in options.items() if isinstance(options, Mapping) else problems.members("options", options):
         match item:
             case (name, None | True):
                 pairs.append((name, None))

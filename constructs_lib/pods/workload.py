@@ -9,13 +9,12 @@ from constructs import Construct
 from constructs_lib.core.checks import MAX_PORT, check_number
 from constructs_lib.core.component import Arguments, Dependency
 from constructs_lib.core.errors import ConfigError, shown
-from constructs_lib.core.exact import Encoder
 from constructs_lib.core.image import Image
 from constructs_lib.core.merging import merged
 from constructs_lib.core.quantity import Resources
 from constructs_lib.core.refs import SecretRef, ServicePort, ServiceRef
 from constructs_lib.core.release import DEFAULT_TIMEOUT_SECONDS
-from constructs_lib.core.secret import Secret, secret_identity
+from constructs_lib.core.secret import declared_secret
 from constructs_lib.core.service import ServedComponent, ServiceSettings
 from constructs_lib.core.tokens import is_token
 from constructs_lib.core.volume import Volume
@@ -59,12 +58,11 @@ class Workload(ServedComponent):
     ) -> None:
         with Arguments(scope, id, name=name, namespace=namespace, depends_on=depends_on) as arguments:
             env, volumes = arguments.keyed("env", env), arguments.keyed("volumes", volumes)
-            pod_spec = arguments.keyed("pod_spec", pod_spec)
+            pod_spec = deployment.checked_pod_spec(arguments, pod_spec)
             arguments.typed("resources", resources, Resources)
             check_number(arguments, "replicas", replicas, 0)
             check_number(arguments, "user", user, 1)
             check_number(arguments, "timeout", timeout, 1)
-            deployment.check_pod_spec(arguments, pod_spec)
             service = _service(arguments, port, health_path)
             process = _process(arguments, command, args, env)
             self._stop_first = _check_volumes(arguments, volumes, replicas)
@@ -73,8 +71,6 @@ class Workload(ServedComponent):
             if isinstance(dns_config, PodDnsConfig):
                 with arguments.catching():
                     self._check_dns(arguments.namespace, arguments.site.cluster.domain)
-            with arguments.catching():
-                Encoder().encode(pod_spec, "pod_spec")
             running = arguments.site.cluster.image(image)
         arguments.depends_on.extend(volumes.values())
         super().__init__(arguments)
@@ -112,8 +108,7 @@ class Workload(ServedComponent):
             self._warn(warning)
         coordinator, versions = self._site.coordinator, []
         for name in sorted({ref.name for ref in self._secrets}):
-            secret = coordinator.owner(self.cluster.identity, secret_identity(self.namespace, name))
-            if isinstance(secret, Secret):
+            if secret := declared_secret(self._site, self.namespace, name):
                 for ref in self._secrets:
                     if ref.name == name and not is_token(ref.key):
                         secret.ref(ref.key)  # refuses a key that it lacks
@@ -127,7 +122,7 @@ class Workload(ServedComponent):
             self._spec,
             replicas=self._replicas,
             annotations=annotations,
-            stop_first=self._stop_first,
+            strategy=deployment.STOP_FIRST if self._stop_first else deployment.START_FIRST,
         )
         self._set_objects([rendered])
 

@@ -23,8 +23,6 @@ class Status:
 class EmbeddedCluster:
     """One cluster, with all of its state in `directory`. Its programs come from `Tools.find()`."""
 
-    CONTEXT = CONTEXT
-
     def __init__(self, directory: Path) -> None:
         self.directory = directory.absolute()
         self._state = State(self.directory)

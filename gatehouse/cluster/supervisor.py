@@ -9,7 +9,6 @@ import socket
 import subprocess
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from gatehouse.cluster.relay import Relay
@@ -36,7 +35,6 @@ class Supervisor:
         loop = asyncio.get_running_loop()
         loop.add_signal_handler(signal.SIGCHLD, self._reap)
         loop.add_signal_handler(signal.SIGTERM, os._exit, 0)  # PID 1 gets no signal that it does not handle
-        Path(CONTROL_SOCKET).unlink(missing_ok=True)
         listener = socket.socket(socket.AF_UNIX)
         listener.bind(CONTROL_SOCKET)
         listener.listen()

@@ -12,6 +12,12 @@ from gatehouse.errors import CommandError
 REDIRECTING_PREFIXES = ("KUBE_", "HELM_KUBE")
 
 
+def project_root() -> Path | None:
+    """The nearest folder at or above the working one that has a cdktf.json."""
+    here = Path.cwd()
+    return next((folder for folder in (here, *here.parents) if (folder / "cdktf.json").is_file()), None)
+
+
 @dataclass(frozen=True)
 class Tools:
     """A tools folder, which need not exist yet."""
@@ -23,11 +29,9 @@ class Tools:
         """$GATEHOUSE_TOOLS, or else `.tools` beside the nearest cdktf.json at or above the working folder."""
         if named := os.environ.get("GATEHOUSE_TOOLS"):
             return cls(Path(named).resolve())
-        here = Path.cwd()
-        for folder in (here, *here.parents):
-            if (folder / "cdktf.json").is_file():
-                return cls(folder / ".tools")
-        raise CommandError(f"no cdktf.json in {here} or above it; run this in a project, or set GATEHOUSE_TOOLS")
+        if root := project_root():
+            return cls(root / ".tools")
+        raise CommandError(f"no cdktf.json in {Path.cwd()} or above it; run this in a project, or set GATEHOUSE_TOOLS")
 
     @property
     def bin(self) -> Path:
