@@ -20,10 +20,10 @@ deploy: setup
 	$(ACTIVATE) GATEHOUSE_ENV=embedded gatehouse verify --allow-no-node
 
 test: lint
-	$(ACTIVATE) pytest
+	$(ACTIVATE) pytest -n 2 --dist loadfile
 
 quick: lint
-	$(ACTIVATE) pytest -m 'not cluster'
+	$(ACTIVATE) pytest -n 2 --dist loadfile -m 'not cluster'
 
 lint: setup
 	$(ACTIVATE) ruff check .
