@@ -9,10 +9,13 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from constructs_lib.core.chart import Chart as Chart
     from constructs_lib.core.cluster import Cluster as Cluster
+    from constructs_lib.core.config_map import ConfigMapGenerator as ConfigMapGenerator
+    from constructs_lib.core.config_map_resource import SourceRef as SourceRef
     from constructs_lib.core.crd import CustomResource as CustomResource
     from constructs_lib.core.crd import CustomResourceDefinition as CustomResourceDefinition
     from constructs_lib.core.errors import ConfigError as ConfigError
     from constructs_lib.core.errors import ConfigWarning as ConfigWarning
+    from constructs_lib.core.git import GitSource as GitSource
     from constructs_lib.core.image import Image as Image
     from constructs_lib.core.quantity import Resources as Resources
     from constructs_lib.core.refs import SecretRef as SecretRef
@@ -25,6 +28,14 @@ if TYPE_CHECKING:
     from constructs_lib.dns.coredns import CoreDns as CoreDns
     from constructs_lib.dns.record import Record as Record
     from constructs_lib.dns.zone import Zone as Zone
+    from constructs_lib.headscale.controller import HeadscaleController as HeadscaleController
+    from constructs_lib.headscale.policy import HeadscalePolicy as HeadscalePolicy
+    from constructs_lib.headscale.pre_auth_key import PreAuthKey as PreAuthKey
+    from constructs_lib.headscale.server import Headscale as Headscale
+    from constructs_lib.headscale.settings import Derp as Derp
+    from constructs_lib.headscale.settings import Oidc as Oidc
+    from constructs_lib.headscale.settings import Postgres as Postgres
+    from constructs_lib.headscale.user import HeadscaleUser as HeadscaleUser
     from constructs_lib.ingress.allocator import PortAllocator as PortAllocator
     from constructs_lib.ingress.controller import IngressController as IngressController
     from constructs_lib.ingress.route import Issuer as Issuer
@@ -37,16 +48,26 @@ _MODULES = {
     "Cluster": "core.cluster",
     "ClusterStack": "core.stack",
     "ConfigError": "core.errors",
+    "ConfigMapGenerator": "core.config_map",
     "ConfigWarning": "core.errors",
     "CoreDns": "dns.coredns",
     "CustomResource": "core.crd",
     "CustomResourceDefinition": "core.crd",
+    "Derp": "headscale.settings",
+    "GitSource": "core.git",
+    "Headscale": "headscale.server",
+    "HeadscaleController": "headscale.controller",
+    "HeadscalePolicy": "headscale.policy",
+    "HeadscaleUser": "headscale.user",
     "HelmRelease": "core.release",
     "Image": "core.image",
     "IngressController": "ingress.controller",
     "Issuer": "ingress.route",
+    "Oidc": "headscale.settings",
     "PodDnsConfig": "pods.dns_config",
     "PortAllocator": "ingress.allocator",
+    "Postgres": "headscale.settings",
+    "PreAuthKey": "headscale.pre_auth_key",
     "Record": "dns.record",
     "Resources": "core.quantity",
     "RollingUpdate": "ingress.settings",
@@ -54,6 +75,7 @@ _MODULES = {
     "SecretRef": "core.refs",
     "ServicePort": "core.refs",
     "ServiceRef": "core.refs",
+    "SourceRef": "core.config_map_resource",
     "Volume": "core.volume",
     "Workload": "pods.workload",
     "Zone": "dns.zone",

@@ -2,7 +2,15 @@
 
 from constructs_lib import Cluster
 from constructs_lib.dns.config import DEFAULT_IMAGE
-from gatehouse.cluster import BUSYBOX_IMAGE, CONTEXT, COREDNS_IMAGE, NODE_PORT_RANGE, TRAEFIK_IMAGE, EmbeddedCluster
+from gatehouse.cluster import (
+    BUSYBOX_IMAGE,
+    CONTEXT,
+    COREDNS_IMAGE,
+    NODE_PORT_RANGE,
+    PYTHON_IMAGE,
+    TRAEFIK_IMAGE,
+    EmbeddedCluster,
+)
 
 
 def embedded_cluster(embedded: EmbeddedCluster | None = None) -> Cluster:
@@ -12,6 +20,11 @@ def embedded_cluster(embedded: EmbeddedCluster | None = None) -> Cluster:
         kubeconfig=embedded.kubeconfig,
         context=CONTEXT,
         node_port_range=NODE_PORT_RANGE,
-        image_replacements={DEFAULT_IMAGE: COREDNS_IMAGE, "traefik": TRAEFIK_IMAGE, "busybox": BUSYBOX_IMAGE},
+        image_replacements={
+            DEFAULT_IMAGE: COREDNS_IMAGE,
+            "traefik": TRAEFIK_IMAGE,
+            "busybox": BUSYBOX_IMAGE,
+            "python": PYTHON_IMAGE,
+        },
         wait=not embedded.control_plane_only,
     )

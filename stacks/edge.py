@@ -1,10 +1,22 @@
-"""A zone, its servers, a public and a private way in, and a small app behind both."""
+"""A zone, its servers, a public and a private way in, a small app behind both, and a tailnet."""
 
 from pathlib import Path
 
+from cdktf import TerraformOutput
 from constructs import Construct
 
-from constructs_lib import ClusterStack, CoreDns, IngressController, Issuer, PodDnsConfig, Secret, Workload, Zone
+from constructs_lib import (
+    ClusterStack,
+    CoreDns,
+    Headscale,
+    IngressController,
+    Issuer,
+    PodDnsConfig,
+    PreAuthKey,
+    Secret,
+    Workload,
+    Zone,
+)
 from stacks.environments import Environment
 
 ZONES = Path(__file__).parent / "zones"
@@ -54,10 +66,25 @@ class EdgeStack(ClusterStack):
             health_path="/",
             dns_config=PodDnsConfig(policy="None", nameservers=[dns], searches=["example.test"], options={"ndots": 2}),
         )
-        tls: Issuer | Secret
-        if isinstance(environment.certificate, Issuer):
-            tls = environment.certificate
-        else:
-            tls = Secret(self, "web-tls", namespace="apps", type="kubernetes.io/tls", files=environment.certificate)
+        tls = self._certificate(environment, "web-tls", "apps")
         public.publish(web.service, host="app.example.test", tls=tls, redirect=False)
         private.publish(web.service, host="admin.example.test")
+
+        if environment.headscale:
+            vpn = Headscale(
+                self,
+                "vpn",
+                namespace="headscale",
+                host="vpn.example.test",
+                base_domain="ts.example.test",
+                ingress=public,
+                tls=self._certificate(environment, "vpn-tls", "headscale"),
+            )
+            vpn.add_user("ci", pre_auth_key=PreAuthKey(secret_name="ci-key"))
+        else:
+            TerraformOutput(self, "headscale", value="left out, as this cluster cannot pull its image")
+
+    def _certificate(self, environment: Environment, name: str, namespace: str) -> Issuer | Secret:
+        if isinstance(environment.certificate, Issuer):
+            return environment.certificate
+        return Secret(self, name, namespace=namespace, type="kubernetes.io/tls", files=environment.certificate)

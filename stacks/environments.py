@@ -19,6 +19,8 @@ class Environment:
     """A free address near the start of the cluster's Service range."""
     certificate: Issuer | Mapping[str, Path]
     """A cert-manager issuer, or the files of a TLS Secret."""
+    headscale: bool = True
+    """Off where its image cannot be pulled."""
 
 
 ENVIRONMENTS = {
@@ -27,6 +29,7 @@ ENVIRONMENTS = {
         public_address=NODE_IP,
         private_address="10.96.0.80",
         certificate=EmbeddedCluster.find().tls_files,
+        headscale=False,
     ),
     "production": Environment(
         cluster=Cluster(kubeconfig="~/.kube/config", context="production", node_port_range=(53, 32767)),

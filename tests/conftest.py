@@ -64,7 +64,7 @@ def namespace(request, live):
 def _public(name):
     folder = SHARED / "public" / name
     if not folder.is_dir():
-        pytest.skip(f"the public {name} are not beside this checkout")
+        pytest.skip(f"the public {name} files are not beside this checkout")
     return folder
 
 
@@ -76,6 +76,11 @@ def public_zones():
 @pytest.fixture(scope="session")
 def public_crds():
     return _public("crds")
+
+
+@pytest.fixture(scope="session")
+def public_headscale():
+    return _public("headscale")
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@
 import hashlib
 import ipaddress
 import re
+from collections.abc import Mapping
 
 from constructs_lib.core.errors import Problems, shown
 from constructs_lib.core.tokens import is_token
@@ -10,10 +11,12 @@ from constructs_lib.core.tokens import is_token
 MAX_LABEL_LENGTH = 63  # DNS1123LabelMaxLength
 MAX_SUBDOMAIN_LENGTH = 253  # DNS1123SubdomainMaxLength
 MAX_RELEASE_NAME_LENGTH = 53  # ValidateReleaseName in Helm
+MAX_CONFIG_MAP_BYTES = 2**20  # MaxSecretSize
 MAX_PORT = 65535
 MAX_INT32 = 2**31 - 1
 
 LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
+_LABEL_VALUE = r"[a-zA-Z0-9](?:[-._a-zA-Z0-9]{0,61}[a-zA-Z0-9])?"
 _DATA_KEY = re.compile(r"(?!\.\.|\.\Z)[-._a-zA-Z0-9]{1,253}")
 
 
@@ -37,6 +40,22 @@ def check_data_key(problems: Problems, value: object) -> None:
     """Checks a key of a Secret or a ConfigMap."""
     if not isinstance(value, str) or not _DATA_KEY.fullmatch(value):
         problems.add(f"key {shown(value)} is not allowed; use up to 253 letters, digits, '-', '_' and '.'")
+
+
+def check_metadata(
+    problems: Problems, labels: Mapping[str, str] | None, annotations: Mapping[str, str] | None
+) -> dict[str, dict[str, str]]:
+    """Returns those of the two that are not empty, as fields of an object's metadata."""
+    fields = {"labels": problems.texts("labels", labels), "annotations": problems.texts("annotations", annotations)}
+    rule = "up to 63 letters, digits, '-', '_' and '.', with a letter or digit at each end"
+    for field, texts in fields.items():
+        prefix = rf"(?{'i' * (field == 'annotations')}:{LABEL}(?:\.{LABEL})*/)?"
+        for key, text in texts.items():
+            if not isinstance(key, str) or not re.fullmatch(prefix + _LABEL_VALUE, key):
+                problems.add(f"{field} has the key {shown(key)}; use {rule}, after an optional 'domain/'")
+            if field == "labels" and text and not is_token(text) and not re.fullmatch(_LABEL_VALUE, str(text)):
+                problems.add(f"labels[{shown(key)}] is {shown(text)}; use {rule}")
+    return {field: texts for field, texts in fields.items() if texts}
 
 
 def check_number(problems: Problems, argument: str, value: object, low: int, high: int = MAX_INT32) -> None:

@@ -68,6 +68,26 @@ class Definition:
         return found
 
 
+def namespaced_definition(
+    group: str, version: str, kind: str, *, spec: Mapping[str, Any], status: Mapping[str, Any], **of_version: object
+) -> dict[str, Any]:
+    """A CRD of one version, from the schemas of its `spec` and `status`."""
+    singular = kind.lower()
+    schema = {"openAPIV3Schema": {"type": "object", "properties": {"spec": spec, "status": status}}}
+    served = {"name": version, "served": True, "storage": True, "schema": schema, "subresources": {"status": {}}}
+    return {
+        "apiVersion": API_VERSION,
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{singular}s.{group}"},
+        "spec": {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"kind": kind, "listKind": f"{kind}List", "singular": singular, "plural": f"{singular}s"},
+            "versions": [{**served, **of_version}],
+        },
+    }
+
+
 def _at(document: Any, path: str) -> Any:
     for key in path.split("."):
         document = document.get(key) if isinstance(document, Mapping) else None

@@ -34,12 +34,14 @@ class ReleasedComponent(Component):
         }
         self._release = self._add_resource("helm_release", role, {**common, **settings})
 
-    def _add_rolling_release(self, timeout: int, chart: Chart | None = None, name: str | None = None) -> None:
+    def _add_rolling_release(
+        self, timeout: int, chart: Chart | None = None, name: str | None = None, role: str = "release"
+    ) -> None:
         """A release that is waited for, and rolled back if it fails. Without `chart`, of the bundled chart."""
         wait = self.cluster.wait
         safety = {"wait": wait, "wait_for_jobs": wait, "atomic": wait, "cleanup_on_fail": wait, "timeout": timeout}
         source = self._chart_settings(chart) if chart else self._site.objects_chart()
-        self._add_release(name or self.name, "release", {**source, **safety})
+        self._add_release(name or self.name, role, {**source, **safety})
 
     def _chart_settings(self, chart: Chart) -> dict[str, object]:
         if chart.path is not None:

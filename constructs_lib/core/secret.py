@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 
-from cdktf import TerraformVariable
+from cdktf import TerraformResource, TerraformVariable
 from constructs import Construct
 
 from constructs_lib.core.checks import MAX_INT32, MAX_SUBDOMAIN_LENGTH, check_data_key, check_number, short_hash
@@ -58,7 +58,7 @@ class Secret(Component):
         # A new key must be sent too, even if nobody raised the revision.
         self.version = int(short_hash(repr((revision, self.keys, base64))), 16) % MAX_INT32 + 1
         """Changes whenever the values are sent."""
-        self._claim(_identity(namespace, self.name))
+        self._claim(secret_identity(namespace, self.name))
         attribute = "binary_data_wo" if base64 or files else "data_wo"
         settings: dict[str, object] = {
             "metadata": {"name": self.name, "namespace": namespace},
@@ -100,11 +100,26 @@ class Secret(Component):
 
 def declared_secret(site: Site, namespace: str, name: str) -> Secret | None:
     """The app's own Secret of that name in `site`'s cluster, from whichever stack."""
-    found = site.coordinator.owner(site.cluster.identity, _identity(namespace, name))
+    found = site.coordinator.owner(site.cluster.identity, secret_identity(namespace, name))
     return found if isinstance(found, Secret) else None
 
 
-def _identity(namespace: str, name: str) -> str:
+def order_after_secrets(site: Site, resource: TerraformResource, namespace: str, refs: Sequence[SecretRef]) -> str:
+    """Has `resource` wait for those of `refs` that the app declares. Returns a text that changes with their values."""
+    versions = []
+    for name in sorted({ref.name for ref in refs}):
+        owner = site.coordinator.owner(site.cluster.identity, secret_identity(namespace, name))
+        if isinstance(owner, Component):
+            site.coordinator.order(resource, after=owner.resource)
+        if isinstance(owner, Secret):
+            for ref in refs:
+                if ref.name == name and not is_token(ref.key):
+                    owner.ref(ref.key)  # refuses a key that it lacks
+            versions.append(f"{name}={owner.version}")
+    return " ".join(versions)
+
+
+def secret_identity(namespace: str, name: str) -> str:
     return f"Secret {namespace}/{name}"
 
 

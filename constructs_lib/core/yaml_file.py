@@ -10,6 +10,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from constructs_lib.core.errors import ConfigError
 from constructs_lib.core.exact import MAX_DEPTH
+from constructs_lib.core.files import read_bytes
 
 MAX_BYTES = 2**23
 MAX_VALUES = 1_000_000  # with every alias written out
@@ -25,13 +26,7 @@ for _tag in ("timestamp", "value"):
 
 def read_documents(path: Path) -> list[Any]:
     """Without the empty ones."""
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise ConfigError(f"cannot read {path}: {error.strerror}; correct the path") from None
-    if len(content) > MAX_BYTES:
-        raise ConfigError(f"{path} is larger than {MAX_BYTES >> 20} MiB; split it")
+    content = read_bytes(path, MAX_BYTES)
     loader = YAML(typ="safe")
     loader.Constructor = _Constructor
     try:

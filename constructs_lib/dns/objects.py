@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from constructs_lib.core.checks import MAX_CONFIG_MAP_BYTES
 from constructs_lib.core.errors import ConfigError
 from constructs_lib.core.exact import Lines
 from constructs_lib.core.image import Image
@@ -15,7 +16,6 @@ from constructs_lib.pods.deployment import Object
 
 UDP_PORT_NAME = "dns"
 TCP_PORT_NAME = "dns-tcp"
-MAX_CONFIG_MAP_BYTES = 2**20  # MaxSecretSize in Kubernetes
 
 # Never vary this list: Helm patches it by number, and would lose one of the two protocols.
 _PORTS = [

@@ -13,6 +13,7 @@ from constructs_lib.core.tokens import split_tokens
 Object = dict[str, Any]
 
 NONROOT_USER = 65532  # distroless images' `nonroot`
+MAX_STATEFUL_SET_NAME_LENGTH = 52  # its pods get a label of the name and an 11-character suffix
 DRAIN_SECONDS = 5  # how long a stopping pod still serves, while each node's kube-proxy learns that it is going
 
 # The fields of PodSpec in Kubernetes 1.34 that no argument sets.
@@ -23,6 +24,8 @@ POD_SPEC_FIELDS = frozenset(
     "setHostnameAsFQDN shareProcessNamespace subdomain terminationGracePeriodSeconds tolerations "
     "topologySpreadConstraints".split()
 )
+# Those that a component's helper pods need too.
+PLACEMENT = "imagePullSecrets nodeSelector priorityClassName runtimeClassName securityContext tolerations".split()
 
 
 def check_pod_spec(problems: Problems, pod_spec: Mapping[str, Any]) -> None:
@@ -144,12 +147,30 @@ def deployment(
             "replicas": replicas,
             "selector": {"matchLabels": selector},
             "strategy": strategy,
-            "template": {
-                "metadata": {"labels": selector, **({"annotations": annotations} if annotations else {})},
-                "spec": {"topologySpreadConstraints": [spread(selector)], **spec},
-            },
+            "template": _template(selector, {"topologySpreadConstraints": [spread(selector)], **spec}, annotations),
         },
     }
+
+
+def single_pod(name: str, selector: Mapping[str, str], spec: Object, annotations: Mapping[str, str]) -> Object:
+    """A StatefulSet of the one pod `name-0`. Unlike a Deployment, it never starts a pod while the last one stops."""
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "StatefulSet",
+        "metadata": {"name": name, "labels": selector},
+        "spec": {
+            "replicas": 1,
+            "serviceName": name,
+            "podManagementPolicy": "Parallel",  # the default would never replace a pod that is not ready
+            "selector": {"matchLabels": selector},
+            "template": _template(selector, spec, annotations),
+        },
+    }
+
+
+def _template(selector: Mapping[str, str], spec: Object, annotations: Mapping[str, str]) -> Object:
+    given = {key: text for key, text in annotations.items() if text}
+    return {"metadata": {"labels": selector, **({"annotations": given} if given else {})}, "spec": spec}
 
 
 def disruption_budget(name: str, selector: Mapping[str, str], max_unavailable: int) -> Object:
@@ -172,25 +193,22 @@ def drain_hook(name: str, exits_at_once: Object, pod_spec: Mapping[str, Any]) ->
     so the component's own image will do.
     """
     main = {**exits_at_once, "lifecycle": {"postStart": {"sleep": {"seconds": DRAIN_SECONDS}}}}
-    placement = (
-        "imagePullSecrets",
-        "nodeSelector",
-        "priorityClassName",
-        "runtimeClassName",
-        "securityContext",
-        "tolerations",
-    )
+    return hook_pod(f"{name}-drain", main, pod_spec, events="post-upgrade", deleted="hook-succeeded,hook-failed")
+
+
+def hook_pod(name: str, main: Object, pod_spec: Mapping[str, Any], *, events: str, deleted: str) -> Object:
+    """A pod that Helm runs to its end on `events`, wherever the pods of `pod_spec` may run."""
     return {
         "apiVersion": "v1",
         "kind": "Pod",
         "metadata": {
-            "name": f"{name}-drain",
+            "name": name,
             "annotations": {
-                "helm.sh/hook": "post-upgrade",
-                "helm.sh/hook-delete-policy": "before-hook-creation,hook-succeeded,hook-failed",
+                "helm.sh/hook": events,
+                "helm.sh/hook-delete-policy": f"before-hook-creation,{deleted}",
             },
         },
         "spec": merged(
-            {**pod(main), "restartPolicy": "Never"}, {key: pod_spec[key] for key in placement if key in pod_spec}
+            {**pod(main), "restartPolicy": "Never"}, {key: pod_spec[key] for key in PLACEMENT if key in pod_spec}
         ),
     }

@@ -8,13 +8,14 @@ from constructs import Construct
 
 from constructs_lib.core.checks import MAX_PORT, check_number
 from constructs_lib.core.component import Arguments, Dependency
+from constructs_lib.core.config_map import ConfigMapGenerator
 from constructs_lib.core.errors import ConfigError, shown
 from constructs_lib.core.image import Image
 from constructs_lib.core.merging import merged
 from constructs_lib.core.quantity import Resources
 from constructs_lib.core.refs import SecretRef, ServicePort, ServiceRef
 from constructs_lib.core.release import DEFAULT_TIMEOUT_SECONDS
-from constructs_lib.core.secret import declared_secret
+from constructs_lib.core.secret import order_after_secrets
 from constructs_lib.core.service import ServedComponent, ServiceSettings
 from constructs_lib.core.tokens import is_token
 from constructs_lib.core.volume import Volume
@@ -30,8 +31,9 @@ class Workload(ServedComponent):
 
     With `port` it has a Service and probes: HTTP on `health_path` if that is given, else a TCP connect.
     `command`, `args` and `env` reach the process exactly: `$(NAME)` is not expanded.
-    `volumes` maps mount paths to Volumes. With one that only one node can mount, the old pod stops before the new one
-    starts. `pod_spec` is the escape hatch: PodSpec fields that are merged over ours.
+    `volumes` maps mount paths to Volumes and ConfigMapGenerators. With a Volume that only one node can mount, the old
+    pod stops before the new one starts. Each key of a generator in `env_from` becomes a variable.
+    `pod_spec` is the escape hatch: PodSpec fields that are merged over ours.
     """
 
     def __init__(
@@ -47,7 +49,8 @@ class Workload(ServedComponent):
         command: Sequence[str] = (),
         args: Sequence[str] = (),
         env: Mapping[str, str | SecretRef] | None = None,
-        volumes: Mapping[str, Volume] | None = None,
+        env_from: Sequence[ConfigMapGenerator] = (),
+        volumes: Mapping[str, Volume | ConfigMapGenerator] | None = None,
         dns_config: PodDnsConfig | None = None,
         replicas: int = 1,
         resources: Resources = Resources(),
@@ -65,6 +68,8 @@ class Workload(ServedComponent):
             check_number(arguments, "timeout", timeout, 1)
             service = _service(arguments, port, health_path)
             process = _process(arguments, command, args, env)
+            env_from = arguments.members("env_from", env_from)
+            _check_env_from(arguments, env_from)
             self._stop_first = _check_volumes(arguments, volumes, replicas)
             self._dns_config, self._host_network = dns_config, pod_spec.get("hostNetwork") is True
             arguments.typed("dns_config", dns_config, PodDnsConfig, optional=True)
@@ -72,7 +77,7 @@ class Workload(ServedComponent):
                 with arguments.catching():
                     self._check_dns(arguments.namespace, arguments.site.cluster.domain)
             running = arguments.site.cluster.image(image)
-        arguments.depends_on.extend(volumes.values())
+        arguments.depends_on.extend([*volumes.values(), *env_from])
         super().__init__(arguments)
 
         main = {**deployment.container("main", running, resources), **process}
@@ -82,9 +87,11 @@ class Workload(ServedComponent):
             {**deployment.pod(main, user), **(dns_config.to_kubernetes() if dns_config else {})}, pod_spec
         )
         if volumes:
-            names = {claim: f"volume-{i}" for i, claim in enumerate(sorted({v.name for v in volumes.values()}))}
-            main["volumeMounts"] = [{"name": names[v.name], "mountPath": path} for path, v in sorted(volumes.items())]
-            self._spec["volumes"] = [{"name": n, "persistentVolumeClaim": {"claimName": c}} for c, n in names.items()]
+            main["volumeMounts"], self._spec["volumes"] = _mounts(volumes)
+        if env_from:
+            main["envFrom"] = [{"configMapRef": {"name": generator.name}} for generator in env_from]
+        generators = [used for used in (*volumes.values(), *env_from) if isinstance(used, ConfigMapGenerator)]
+        self._contents = sorted({f"{g.name}={g.fingerprint}" for g in generators if not g.hash_suffix})
         self._replicas = replicas
         self._secrets = [value for value in env.values() if isinstance(value, SecretRef)]
         self._labels = deployment.labels("workload", self.name)
@@ -106,22 +113,17 @@ class Workload(ServedComponent):
     def _render(self) -> None:
         for warning in self._check_dns(self.namespace, self.cluster.domain):  # its servers' zones are final now
             self._warn(warning)
-        coordinator, versions = self._site.coordinator, []
-        for name in sorted({ref.name for ref in self._secrets}):
-            if secret := declared_secret(self._site, self.namespace, name):
-                for ref in self._secrets:
-                    if ref.name == name and not is_token(ref.key):
-                        secret.ref(ref.key)  # refuses a key that it lacks
-                coordinator.order(self._release, after=secret.resource)
-                versions.append(f"{name}={secret.version}")
         # A process reads its environment once, so a rotation must restart it.
-        annotations = {"gatehouse/secret-versions": " ".join(versions)} if versions else {}
+        versions = {
+            "gatehouse/secret-versions": order_after_secrets(self._site, self._release, self.namespace, self._secrets),
+            "gatehouse/config-versions": " ".join(self._contents),
+        }
         rendered = deployment.deployment(
             self.name,
             self._labels,
             self._spec,
             replicas=self._replicas,
-            annotations=annotations,
+            annotations=versions,
             strategy=deployment.STOP_FIRST if self._stop_first else deployment.START_FIRST,
         )
         self._set_objects([rendered])
@@ -175,12 +177,50 @@ def _process(
     return {field: value for field, value in fields.items() if value}
 
 
-def _check_volumes(arguments: Arguments, volumes: Mapping[str, Volume], replicas: int) -> bool:
+def _mounts(volumes: Mapping[str, Volume | ConfigMapGenerator]) -> tuple[list[Object], list[Object]]:
+    """The container's mounts, and the pod's volumes."""
+    claims = sorted({volume.name for volume in volumes.values() if isinstance(volume, Volume)})
+    sources = {f"volume-{i}": {"persistentVolumeClaim": {"claimName": claim}} for i, claim in enumerate(claims)}
+    mounts = []
+    for path, volume in sorted(volumes.items()):
+        if isinstance(volume, Volume):
+            name = f"volume-{claims.index(volume.name)}"
+        else:
+            name = f"config-{len(sources) - len(claims)}"
+            sources[name] = {"configMap": {"name": volume.name}}
+        mounts.append({"name": name, "mountPath": path})
+    return mounts, [{"name": name, **source} for name, source in sources.items()]
+
+
+def _check_generator(arguments: Arguments, generator: ConfigMapGenerator) -> None:
+    if (generator._site, generator.namespace) != (arguments.site, arguments.namespace):
+        arguments.add(
+            f"{generator.node.path} is in another namespace or stack; declare it beside this Workload, "
+            "so that an old ConfigMap stays until the pods have rolled"
+        )
+
+
+def _check_env_from(arguments: Arguments, env_from: Sequence[ConfigMapGenerator]) -> None:
+    for generator in env_from:
+        if not isinstance(generator, ConfigMapGenerator):
+            arguments.add(f"env_from has a {type(generator).__name__}; list ConfigMapGenerators")
+            continue
+        _check_generator(arguments, generator)
+        if generator.binary_keys:
+            arguments.add(
+                f"{generator.node.path} cannot give {', '.join(generator.binary_keys)} as a variable; "
+                "make it UTF-8 in the form NFC with no byte order mark, or mount it with volumes="
+            )
+
+
+def _check_volumes(arguments: Arguments, volumes: Mapping[str, Volume | ConfigMapGenerator], replicas: int) -> bool:
     """Returns whether one of them admits only one pod at a time."""
     exclusive = False
     for path, volume in volumes.items():
-        if not isinstance(volume, Volume) or not (is_token(path) or str(path).startswith("/")):
+        if not isinstance(volume, Volume | ConfigMapGenerator) or not (is_token(path) or str(path).startswith("/")):
             arguments.add(f"volumes[{shown(path)}] is not a mount; write volumes={{'/data': Volume(...)}}")
+        elif isinstance(volume, ConfigMapGenerator):
+            _check_generator(arguments, volume)
         elif (volume.cluster.identity, volume.namespace) != (arguments.site.cluster.identity, arguments.namespace):
             arguments.add(f"{volume.node.path} is in another namespace or cluster; a pod mounts only claims beside it")
         elif volume.access_mode.startswith("ReadWriteOnce"):

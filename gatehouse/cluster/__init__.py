@@ -8,6 +8,7 @@ from gatehouse.cluster.constants import (
     NODE_IP,
     NODE_PORT_RANGE,
     NODE_RESOLV_CONF,
+    PYTHON_IMAGE,
     TRAEFIK_IMAGE,
 )
 from gatehouse.cluster.embedded import EmbeddedCluster
@@ -20,6 +21,7 @@ __all__ = [
     "NODE_IP",
     "NODE_PORT_RANGE",
     "NODE_RESOLV_CONF",
+    "PYTHON_IMAGE",
     "TRAEFIK_IMAGE",
     "EmbeddedCluster",
 ]

@@ -21,6 +21,7 @@ NODE_RESOLV_CONF = f"nameserver {NODE_IP}\nsearch node.test\noptions timeout:1\n
 # No registry can serve a name under .invalid (RFC 2606), so these never pass for the official images.
 COREDNS_IMAGE = f"gatehouse.invalid/coredns:{pins.COREDNS}"
 TRAEFIK_IMAGE = f"gatehouse.invalid/traefik:{pins.TRAEFIK}"
+PYTHON_IMAGE = f"gatehouse.invalid/python:{pins.PYTHON}"
 BUSYBOX_IMAGE = "gatehouse.invalid/busybox:local"
 SANDBOX_IMAGE = "gatehouse.invalid/pause:local"
 

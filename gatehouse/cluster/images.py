@@ -8,16 +8,18 @@ import re
 import struct
 import subprocess
 import tarfile
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from gatehouse.cluster.constants import BUSYBOX_IMAGE, COREDNS_IMAGE, SANDBOX_IMAGE, TRAEFIK_IMAGE
+from gatehouse.cluster.constants import BUSYBOX_IMAGE, COREDNS_IMAGE, PYTHON_IMAGE, SANDBOX_IMAGE, TRAEFIK_IMAGE
 from gatehouse.tools import Tools
 
 ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 BUSYBOX = "/bin/busybox"
 # What `setcap cap_net_bind_service=+ep` stores: struct vfs_cap_data, revision 2, effective, with capability 10.
 BIND_CAPABILITY = {"SCHILY.xattr.security.capability": struct.pack("<5I", 0x02000001, 1 << 10, 0, 0, 0).decode()}
+_NOT_FOR_PODS = re.compile("/(__pycache__|site-packages|config-|ensurepip|idlelib|_?tkinter|turtle|pydoc_data|_?test)")
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class LocalImage:
     entrypoint: tuple[str, ...] = ()
     command: tuple[str, ...] = ()
     binds_low_ports: bool = False  # then, like the official CoreDNS image, it starts only with NET_BIND_SERVICE
+    files: Mapping[str, Path] = field(default_factory=dict)  # more of them, by path in the image
 
 
 def catalog(tools: Tools) -> list[LocalImage]:
@@ -38,9 +41,19 @@ def catalog(tools: Tools) -> list[LocalImage]:
             COREDNS_IMAGE, tools.node_conda / "bin/coredns", "/coredns", entrypoint=("/coredns",), binds_low_ports=True
         ),
         LocalImage(TRAEFIK_IMAGE, tools.node_conda / "bin/traefik", "/traefik", entrypoint=("/traefik",)),
+        python_image(tools),
         LocalImage(BUSYBOX_IMAGE, busybox, BUSYBOX, command=("sh",)),
         LocalImage(SANDBOX_IMAGE, busybox, BUSYBOX, entrypoint=("/bin/sleep", "2147483647")),
     ]
+
+
+def python_image(tools: Tools) -> LocalImage:
+    """Python and its standard library, where the official image has them."""
+    program = tools.node_conda / "bin/python3"
+    found = (tools.node_conda / "lib" / program.resolve().name).rglob("*")
+    places = {f"/usr/local/{path.relative_to(tools.node_conda)}": path for path in sorted(found) if path.is_file()}
+    files = {place: path for place, path in places.items() if not _NOT_FOR_PODS.search(place)}
+    return LocalImage(PYTHON_IMAGE, program, "/usr/local/bin/python3", command=("python3",), files=files)
 
 
 def write_archive(images: list[LocalImage], path: Path) -> None:
@@ -52,7 +65,7 @@ def write_archive(images: list[LocalImage], path: Path) -> None:
             config = {
                 "architecture": ARCHITECTURES.get(platform.machine(), platform.machine()),
                 "os": "linux",
-                "config": {"Entrypoint": image.entrypoint, "Cmd": image.command, "Env": ["PATH=/bin"]},
+                "config": {"Entrypoint": image.entrypoint, "Cmd": image.command, "Env": ["PATH=/usr/local/bin:/bin"]},
                 "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]},
             }
             _add_file(archive, f"{number}.tar", layer)
@@ -62,7 +75,8 @@ def write_archive(images: list[LocalImage], path: Path) -> None:
 
 
 def _layer(image: LocalImage) -> bytes:
-    files = {image.path: image.program, **_libraries(image.program)}
+    modules = [path for path in image.files.values() if path.suffix == ".so"]
+    files = {image.path: image.program, **image.files, **_libraries(image.program, *modules)}
     folders = {str(parent) for name in files for parent in Path(name).parents} - {"/"}
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as layer:
@@ -80,10 +94,10 @@ def _layer(image: LocalImage) -> bytes:
     return buffer.getvalue()
 
 
-def _libraries(program: Path) -> dict[str, Path]:
+def _libraries(program: Path, *modules: Path) -> dict[str, Path]:
     """The loader at the path that the program names, and its libraries where every loader looks."""
-    listing = subprocess.run(["ldd", program], capture_output=True, text=True).stdout  # fails for a static program
-    if "statically linked" in listing:  # it needs no library, but still names the loader
+    listing = subprocess.run(["ldd", program, *modules], capture_output=True, text=True).stdout  # fails if static
+    if "statically linked" in listing and not modules:  # it needs no library, but still names the loader
         return _libraries(Path("/bin/sh"))
     libraries = {}
     for name, source in re.findall(r"^\s*(?:(\S+) => )?(/.*) \(0x", listing, re.MULTILINE):

@@ -88,7 +88,7 @@ def _start_with_node(state: State, tools: Tools, last_port: int) -> int:
     credentials.write_kubeconfig(state, state.kubeconfig, port)
     node.configure(state, tools)
     control.run(state, control_plane.etcd(tools), control_plane.api_server(tools, API_PORT, node=True), node.CONTAINERD)
-    _load_images(state, tools)
+    load_images(state, images.catalog(tools))
     with api.connect(state.kubeconfig) as client:
         _start_controllers(state, tools, client)
         control.run(state, *node.agents(tools), node.PROVISIONER)
@@ -101,9 +101,9 @@ def _start_with_node(state: State, tools: Tools, last_port: int) -> int:
     return port
 
 
-def _load_images(state: State, tools: Tools) -> None:
+def load_images(state: State, wanted: list[images.LocalImage]) -> None:
     archive = state.folder / "images.tar"
-    images.write_archive(images.catalog(tools), archive)
+    images.write_archive(wanted, archive)
     importer = node.image_import(archive)
     control.run(state, importer)
     _wait(state, "the images to load", lambda: importer.name not in control.check_programs(state))

@@ -3,6 +3,7 @@
 KUBERNETES = "1.34.3"
 COREDNS = "1.8.4"
 TRAEFIK = "3.7.1"
+PYTHON = "3.13.16"
 
 CONDA_PACKAGES = {
     "nodejs": "22.22.3",  # cdktf-cli's terminal module has no binary for a later major version
@@ -14,6 +15,7 @@ CONDA_PACKAGES = {
     "kubernetes-server": KUBERNETES,  # on Linux, with the kubelet and kube-proxy
     "kubernetes-helm": "3.19.0",
     "etcd": "3.4.16",
+    "kustomize": "5.8.1",
 }
 
 NODE_CONDA_PACKAGES = {
@@ -21,4 +23,5 @@ NODE_CONDA_PACKAGES = {
     "cni-plugins": "1.3.0",
     "coredns": COREDNS,
     "traefik": TRAEFIK,
+    "python": PYTHON,
 }

@@ -48,7 +48,7 @@ def has_node(tools: Tools) -> bool:
 
 def _steps(tools: Tools) -> list[Step]:
     terraformrc = TERRAFORMRC.format(mirror=json.dumps(str(tools.provider_mirror), ensure_ascii=False))
-    links = {name: tools.conda / "bin" / name for name in ("node", "terraform", "kubectl", "helm")}
+    links = {name: tools.conda / "bin" / name for name in ("node", "terraform", "kubectl", "helm", "kustomize")}
     links["cdktf"] = tools.cdktf_cli / "node_modules/.bin/cdktf"
     files = {tools.terraformrc: terraformrc, tools.root / "activate": tools.activate_script()}
     steps = [
@@ -78,7 +78,7 @@ def _steps(tools: Tools) -> list[Step]:
         steps += [
             Step(
                 name="node-programs",
-                title="runc, the CNI plugins, CoreDNS and Traefik",
+                title="runc, the CNI plugins, CoreDNS, Traefik and Python for pods",
                 pins=repr(pins.NODE_CONDA_PACKAGES),
                 product=tools.node_conda,
                 install=lambda: _install_prefix(pins.NODE_CONDA_PACKAGES, tools.node_conda, tools),

@@ -7,16 +7,23 @@ from pathlib import Path
 
 from constructs_lib import (
     Chart,
+    ConfigMapGenerator,
     CoreDns,
     CustomResource,
     CustomResourceDefinition,
+    Headscale,
+    HeadscaleController,
+    HeadscaleUser,
     HelmRelease,
     IngressController,
+    PreAuthKey,
     Secret,
+    SecretRef,
     ServiceRef,
     Volume,
     Workload,
 )
+from constructs_lib.core.site import Site
 from tests.support.project import example_zone
 
 CHART = Path(__file__).parent.parent / "support" / "echo_chart"
@@ -29,8 +36,9 @@ class Entry:
     construct: type
     build: Callable
     """(scope, id, name, namespace, text, number): the construct, with the text and number wherever it takes any."""
-    read: Callable
-    """(live, namespace, name): the (text, number) that the cluster has. None for one that it does not take."""
+    read: Callable | None
+    """(live, namespace, name): the (text, number) that the cluster has, with None for one that it does not take.
+    None for a construct that needs a headscale to become ready: tests/headscale/test_deploy.py deploys those."""
 
 
 def _read_objects(live, namespace, name):
@@ -76,7 +84,39 @@ def _read_widget(live, namespace, name):
     return spec["text"], spec["size"]
 
 
+def _generator(scope, id, name, namespace, text, number):
+    return ConfigMapGenerator(scope, id, name=name, namespace=namespace, annotations={"text": text})
+
+
+def _read_generated(live, namespace, name):
+    return live.get(namespace, "configmap", f"{name}-6ct58987ht")["metadata"]["annotations"]["text"], None
+
+
+def _headscale(scope, id, name, namespace, text, number):
+    return Headscale(scope, id, name=name, namespace=namespace, host="vpn.example.test", base_domain="ts.example.test")
+
+
+def _controller(scope, id, name, namespace, text, number):
+    access = {"server": "https://vpn.example.test", "api_key": SecretRef("first", "key")}
+    return HeadscaleController(scope, id, name=name, namespace=namespace, **access)
+
+
+def _user(scope, id, name, namespace, text, number):
+    """A namespace has one controller, so it takes the app's if there is one."""
+    found = [each for each in scope.node.root.node.find_all() if isinstance(each, HeadscaleController)]
+    if not found and (site := Site.find(scope)) and not site.coordinator.resolved:
+        found = [_controller(scope, f"{id}-controller", "users", "apps", text, number)]
+    key = PreAuthKey(secret_name="key")
+    return HeadscaleUser(
+        scope, id, name=name, namespace=namespace, controller=next(iter(found), None), pre_auth_key=key
+    )
+
+
 CATALOG = {
+    "generator": Entry(ConfigMapGenerator, _generator, _read_generated),
+    "tailnet": Entry(Headscale, _headscale, None),
+    "controller": Entry(HeadscaleController, _controller, None),
+    "user": Entry(HeadscaleUser, _user, None),
     "widget": Entry(CustomResource, _widget, _read_widget),
     "objects": Entry(
         HelmRelease,
@@ -145,12 +185,13 @@ CATALOG = {
     ),
     "ingress": Entry(IngressController, _ingress, _read_served),
 }
+DEPLOYED = {key: entry for key, entry in CATALOG.items() if entry.read}
 
 
-def build_all(scope, namespace, *, prefix="", id_prefix="", text="text", number=1):
+def build_all(scope, namespace, entries=CATALOG, *, prefix="", id_prefix="", text="text", number=1):
     return {
         key: entry.build(scope, f"{id_prefix}{prefix}{key}", f"{prefix}{key}", namespace, text, number)
-        for key, entry in CATALOG.items()
+        for key, entry in entries.items()
     }
 
 

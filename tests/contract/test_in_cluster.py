@@ -5,7 +5,6 @@ providers and resources. Both use one namespace, which enforces the `restricted`
 """
 
 import json
-import re
 import zipfile
 from dataclasses import replace
 
@@ -16,7 +15,8 @@ from constructs import Construct
 from constructs_lib import ClusterStack, CustomResourceDefinition
 from constructs_lib.core.terraform import address
 from gatehouse.cluster import CONTEXT
-from tests.contract.catalog import CATALOG, SECRET_VALUE, WIDGETS, build_all, secret_variables
+from tests.contract.catalog import DEPLOYED, SECRET_VALUE, WIDGETS, build_all, secret_variables
+from tests.contract.objects import check_released_objects
 from tests.support.project import Project
 
 NAMESPACE = "contract"
@@ -33,7 +33,7 @@ def _app(project, cluster, *, renamed=False):
         edge = ClusterStack(app, "edge", cluster=cluster)
         installed = CustomResourceDefinition.from_file(edge, "renamed" if renamed else "crd", WIDGETS)
         literal = build_all(
-            Construct(edge, "group") if renamed else edge, NAMESPACE, id_prefix="x" * renamed, text=TEXT
+            Construct(edge, "group") if renamed else edge, NAMESPACE, DEPLOYED, id_prefix="x" * renamed, text=TEXT
         )
         literal["widget"].resource.depends_on += [address(installed.releases[0].resource)]
 
@@ -45,7 +45,7 @@ def _app(project, cluster, *, renamed=False):
         text.add_override("input", TerraformVariable(plain, "text", type="string").string_value)
         number = TerraformVariable(plain, "number", type="number", default=1).number_value
         late = build_all(
-            plain, NAMESPACE, prefix="late-", text=f"${text.get_string_attribute('output')}{{", number=number
+            plain, NAMESPACE, DEPLOYED, prefix="late-", text=f"${text.get_string_attribute('output')}{{", number=number
         )
         ConfigMapV1(
             plain, "own", metadata={"name": "own", "namespace": NAMESPACE}, depends_on=[late["coredns"].resource]
@@ -66,10 +66,10 @@ def deployed(live, tmp_path_factory):
     live.kubectl("delete", "namespace", NAMESPACE, "--wait=false")
 
 
-@pytest.mark.parametrize("key", CATALOG)
+@pytest.mark.parametrize("key", DEPLOYED)
 def test_text_and_tokens_arrive_exactly(live, deployed, key):
     for name, expected in ((key, TEXT), (f"late-{key}", f"${TOKEN_TEXT}{{")):
-        text, number = CATALOG[key].read(live, NAMESPACE, name)
+        text, number = DEPLOYED[key].read(live, NAMESPACE, name)
         assert text in (expected, None)
         assert number in (1, None)
 
@@ -78,24 +78,8 @@ def test_the_users_own_resource_is_deployed_beside_ours(live, deployed):
     assert live.get(NAMESPACE, "configmap", "own")
 
 
-def _released_objects(live):
-    for release in json.loads(live.helm("list", "-n", NAMESPACE, "-o", "json")):
-        if release["chart"].startswith("gatehouse-objects"):
-            text = "".join(live.helm("get", part, "-n", NAMESPACE, release["name"]) for part in ("manifest", "hooks"))
-            yield from map(json.loads, re.findall(r"^\{.*", text, re.MULTILINE))
-
-
 def test_every_object_passes_a_strict_dry_run_and_every_pod_is_restricted_and_probed(live, deployed):
-    objects = list(_released_objects(live))
-    copies = [{**item, "metadata": {**item["metadata"], "name": f"copy-{n}"}} for n, item in enumerate(objects)]
-    strict = ("--dry-run=server", "--validate=strict", "--warnings-as-errors")
-    live.kubectl("create", "-n", NAMESPACE, "-f", "-", *strict, input="\n".join(map(json.dumps, copies)))
-
-    containers = [c for o in objects if o["kind"] == "Deployment" for c in o["spec"]["template"]["spec"]["containers"]]
-    assert len(containers) >= 4
-    for container in containers:
-        assert {"readinessProbe", "livenessProbe"} <= container.keys()
-        assert container["resources"]["requests"].keys() == {"cpu", "memory"}
+    assert check_released_objects(live, NAMESPACE) >= 4
 
 
 def test_the_second_plan_is_empty_and_no_file_or_output_has_the_secret(live, deployed):

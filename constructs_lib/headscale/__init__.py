@@ -1,0 +1,1 @@
+"""headscale: the server, its access policy, and its users and keys."""

@@ -1,0 +1,139 @@
+"""A headscale server's configuration file, from the arguments of `Headscale`."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+from cdktf import Fn
+
+from constructs_lib.core.checks import MAX_PORT
+from constructs_lib.core.errors import ConfigError, Problems, shown
+from constructs_lib.core.exact import Encoder, Lines
+from constructs_lib.core.tokens import is_token, split_tokens
+from constructs_lib.dns.coredns import CoreDns
+from constructs_lib.headscale.settings import HTTP_PORT, Derp, Oidc, Postgres
+from constructs_lib.ingress.route import parse_host
+
+Nameserver: TypeAlias = str | CoreDns
+Keys: TypeAlias = dict[str, Any]
+"""By dotted key. None leaves one out."""
+
+FOLDER = "/etc/headscale"
+DATA_FOLDER = "/var/lib/headscale"
+SOCKET_FOLDER = "/var/run/headscale"
+OIDC_FOLDER = "/etc/headscale-oidc"
+# JSON, which headscale reads as it does YAML, holds any text exactly.
+CONFIG_FILE, POLICY_FILE = "config.json", "policy.json"
+
+
+def split_host(host: object) -> tuple[str, str]:
+    """The name, and ":port" or nothing."""
+    port = re.search(r":([0-9]{1,5})\Z", host) if isinstance(host, str) else None
+    name = parse_host(str(host)[: port.start()] if port and 0 < int(port[1]) <= MAX_PORT else host)
+    if name.startswith("*"):
+        raise ConfigError(f"host is {shown(host)}; give the one name that clients log in to")
+    return name, port[0] if port else ""
+
+
+def server_keys(problems: Problems, url: str, prefixes: Sequence[str], *, has_policy: bool) -> Keys:
+    keys: Keys = {
+        "server_url": url,
+        "listen_addr": f":{HTTP_PORT}",
+        "metrics_listen_addr": "127.0.0.1:9090",
+        "unix_socket": f"{SOCKET_FOLDER}/headscale.sock",
+        "noise.private_key_path": f"{DATA_FOLDER}/noise_private.key",
+        "disable_check_updates": True,
+        "node.ephemeral.inactivity_timeout": "30m",  # as in its example file; a restart outlasts the default
+        "policy.mode": "file",
+        "policy.path": f"{FOLDER}/{POLICY_FILE}" if has_policy else None,
+    }
+    for prefix in problems.members("prefixes", prefixes):
+        if keys.setdefault(f"prefixes.v{6 if ':' in str(prefix) else 4}", prefix) != prefix:
+            problems.add(f"prefixes has {shown(prefix)} too; headscale takes one for IPv4 and one for IPv6")
+    return keys
+
+
+def dns_keys(
+    problems: Problems,
+    *,
+    nameservers: Sequence[Nameserver],
+    split_dns: Mapping[str, Nameserver | Sequence[Nameserver]] | None,
+    search_domains: Sequence[str],
+    extra_records: Mapping[str, str | Sequence[str]] | None,
+) -> Keys:
+    def addresses(servers: object) -> list[object]:
+        listed = servers if isinstance(servers, list | tuple) else [servers]
+        return [server.address if isinstance(server, CoreDns) else server for server in listed]
+
+    records = [
+        {"name": name, "type": "AAAA" if ":" in str(value) else "A", "value": value}
+        for name, values in sorted(problems.keyed("extra_records", extra_records).items(), key=str)
+        for value in addresses(values)
+    ]
+    split = {domain: addresses(servers) for domain, servers in problems.keyed("split_dns", split_dns).items()}
+    return {
+        "dns.nameservers.global": addresses(problems.members("nameservers", nameservers)) or None,
+        "dns.nameservers.split": split or None,
+        "dns.search_domains": problems.members("search_domains", search_domains) or None,
+        "dns.extra_records": records or None,
+    }
+
+
+def derp_keys(derp: Derp) -> Keys:
+    embedded = {
+        "derp.server.region_id": 999,
+        "derp.server.region_code": "headscale",
+        "derp.server.region_name": "Headscale",
+        "derp.server.stun_listen_addr": f":{derp.stun_port}",
+        "derp.server.private_key_path": f"{DATA_FOLDER}/derp_server_private.key",
+    }
+    listed = {"derp.urls": derp.urls, "derp.auto_update_enabled": bool(derp.urls)}
+    return {**listed, "derp.server.enabled": derp.embedded, **(embedded if derp.embedded else {})}
+
+
+def oidc_keys(oidc: Oidc) -> Keys:
+    return {
+        "oidc.issuer": oidc.issuer,
+        "oidc.client_id": oidc.client_id,
+        "oidc.client_secret_path": f"{OIDC_FOLDER}/client-secret",
+        "oidc.scope": oidc.scope,
+        "oidc.allowed_domains": oidc.allowed_domains or None,
+        "oidc.allowed_users": oidc.allowed_users or None,
+        "oidc.allowed_groups": oidc.allowed_groups or None,
+        "oidc.pkce.enabled": oidc.pkce,
+    }
+
+
+def database_keys(database: Postgres | None) -> Keys:
+    if database is None:
+        return {"database.type": "sqlite", "database.sqlite.path": f"{DATA_FOLDER}/db.sqlite"}
+    fields = {field: getattr(database, field) for field in ("host", "port", "name", "user")} | {
+        "ssl": database.ssl_mode
+    }
+    return {"database.type": "postgres", **{f"database.postgres.{field}": value for field, value in fields.items()}}
+
+
+def config_file(keys: Keys) -> Lines:
+    nested: dict[str, Any] = {}
+    for key, value in keys.items():
+        *sections, last = key.split(".")
+        section = nested
+        for name in sections:
+            section = section.setdefault(name, {})
+        section[last] = value
+    return json_file(CONFIG_FILE, nested)
+
+
+def json_file(name: str, document: Mapping[str, Any]) -> Lines:
+    Encoder().encode(document, name.removesuffix(".json"))  # refuses what JSON cannot hold
+    parts = split_tokens(json.dumps(document, indent=1, sort_keys=True, default=_not_json))
+    # Terraform escapes what it puts into a string: it encodes that, and drops the quotes.
+    parts[1::2] = (Fn.replace(Fn.jsonencode(part), "/^.|.$/", "") if part[0] == "$" else part for part in parts[1::2])
+    return Lines(name, tuple("".join(parts).splitlines()))
+
+
+def _not_json(value: object) -> object:
+    if is_token(value) or not isinstance(value, Mapping):
+        raise ConfigError("config has a CDKTF token that is neither text nor a number; write the value out")
+    return dict(value)

@@ -1,0 +1,92 @@
+"""Who may reach what in a tailnet."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from constructs_lib.core.errors import ConfigError, shown
+from constructs_lib.core.exact import Encoder
+from constructs_lib.headscale import hujson
+from constructs_lib.headscale.policy_rules import Rules
+from constructs_lib.headscale.policy_shape import POLICY, Word, shaped
+
+MAX_LISTED_MISTAKES = 100
+
+_Rules = Sequence[Mapping[str, Any]] | None
+
+
+class HeadscalePolicy:
+    """The arguments are the fields of a policy file, and a rule is a dict as that file has it.
+
+    With neither `acls` nor `grants`, headscale allows everything. With `acls=[]` it allows nothing.
+    """
+
+    def __init__(
+        self,
+        *,
+        groups: Mapping[str, Sequence[str]] | None = None,
+        hosts: Mapping[str, str] | None = None,
+        tag_owners: Mapping[str, Sequence[str]] | None = None,
+        acls: _Rules = None,
+        grants: _Rules = None,
+        ssh: _Rules = None,
+        auto_approvers: Mapping[str, Any] | None = None,
+        node_attrs: _Rules = None,
+        tests: _Rules = None,
+        ssh_tests: _Rules = None,
+        randomize_client_port: bool | None = None,
+    ) -> None:
+        fields = {
+            "groups": groups,
+            "hosts": hosts,
+            "tagOwners": tag_owners,
+            "acls": acls,
+            "grants": grants,
+            "ssh": ssh,
+            "autoApprovers": auto_approvers,
+            "nodeAttrs": node_attrs,
+            "tests": tests,
+            "sshTests": ssh_tests,
+            "randomizeClientPort": randomize_client_port,
+        }
+        self._json = _checked(fields, "HeadscalePolicy")
+
+    @classmethod
+    def from_file(cls, path: str | os.PathLike[str]) -> "HeadscalePolicy":
+        """Reads HuJSON or JSON."""
+        if not isinstance(path, str | os.PathLike):
+            raise ConfigError(f"HeadscalePolicy.from_file got {shown(path)}; give the path of a policy file")
+        policy = cls()
+        policy._json = _checked(hujson.read(Path(path).expanduser()), os.fspath(path))
+        return policy
+
+    def to_dict(self) -> dict[str, Any]:
+        """What the server gets: no comments, and every field in its usual spelling."""
+        document: dict[str, Any] = json.loads(self._json)
+        return document
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, HeadscalePolicy) and self._json == other._json
+
+    def __hash__(self) -> int:
+        return hash(self._json)
+
+
+def _checked(document: object, source: str) -> str:
+    found: list[tuple[int, str]] = []
+
+    def report(word: Word, message: str) -> None:
+        place = f"{source}:{word.line}" if word.line else source
+        found.append((word.line or 0, f"{place}: {word.path or 'the policy'} {message}"))
+
+    policy = shaped(POLICY, document, Word.at("", "", None), report)
+    if policy is not None:
+        Rules(policy, report).check()
+    if found:
+        messages = list(dict.fromkeys(message for _, message in sorted(found, key=lambda each: each[0])))
+        more = [f"{source}: and {len(messages) - MAX_LISTED_MISTAKES:,} more"] * (len(messages) > MAX_LISTED_MISTAKES)
+        raise ConfigError(*messages[:MAX_LISTED_MISTAKES], *more)
+    Encoder().encode(policy, f"{source}: policy")  # for the free-form values of `app`
+    return json.dumps(policy, sort_keys=True)

@@ -1,0 +1,226 @@
+"""What headscale 0.29 refuses in a policy that has the right shape, after `Policy.validate` in its source."""
+
+import ipaddress
+import re
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
+
+from constructs_lib.core.checks import MAX_PORT
+from constructs_lib.core.errors import nearest, shown
+from constructs_lib.headscale.durations import go_duration
+from constructs_lib.headscale.policy_shape import Fields, Report, Word
+
+MAX_CHECK_PERIOD = timedelta(hours=168)  # SSHCheckPeriodMax
+MAX_SUGGESTIONS = 20  # each one compares with every defined name
+
+# The kinds of alias that each place takes. An autogroup is its own kind.
+_OWNERS = ("user", "group", "tag")
+_NODES = (*_OWNERS, "autogroup:member", "autogroup:tagged")
+_TARGETS = (*_NODES, "host", "address", "*")
+_SOURCES = (*_TARGETS, "autogroup:danger-all")
+_DESTINATIONS = (*_TARGETS, "autogroup:self", "autogroup:internet")
+_SSH_DESTINATIONS = ("user", "tag", "autogroup:member", "autogroup:tagged", "autogroup:self")
+_PEOPLE = ("user", "group", "autogroup:member")
+
+_DEFINED_IN = {"group": "groups", "tag": "tagOwners", "host": "hosts"}
+_WITH_PORTS = ("", "tcp", "udp", "sctp", "6", "17", "132")
+_PROTOCOLS = "tcp udp sctp icmp ipv6-icmp igmp ipv4 ip-in-ip egp igp gre esp ah fc".split()
+_OPEN_CAPABILITIES = [f"tailscale.com/cap/{name}" for name in ("drive", "relay", "webui", "kubernetes", "tsidp")]
+
+
+def _network(text: str) -> ipaddress.IPv4Network | ipaddress.IPv6Network | None:
+    try:
+        return ipaddress.ip_network(text, strict=False) if re.fullmatch(r"[^/%]+(/(0|[1-9]\d*))?", text) else None
+    except ValueError:
+        return None
+
+
+def _kind(alias: str) -> str:
+    if _network(alias):
+        return "address"
+    if "@" in alias:
+        return "user"
+    if alias == "*" or alias.startswith("autogroup:"):
+        return alias
+    return alias.partition(":")[0] if alias.startswith(("group:", "tag:")) else "unknown" if ":" in alias else "host"
+
+
+class Rules:
+    def __init__(self, policy: Fields, report: Report) -> None:
+        self._policy, self._report = policy, report
+        self._suggestions = 0
+
+    def check(self) -> None:
+        self._definitions()
+        for field, needs, check in (
+            ("acls", ("action", "src", "dst"), self._acl),
+            ("grants", ("src", "dst"), self._grant),
+            ("ssh", ("action", "src", "dst", "users"), self._ssh),
+            ("nodeAttrs", ("target",), self._node_attributes),
+            ("tests", ("src",), self._test),
+            ("sshTests", ("src", "dst"), self._ssh_test),
+        ):
+            for rule in self._policy.get(field, ()):
+                if missing := [name for name in needs if name not in rule.given]:
+                    self._report(rule.place, f"has no {' or '.join(missing)}; add that")
+                check(rule)
+
+    def _wrong(self, word: Word, fix: str) -> None:
+        self._report(word, f"is {shown(word)}; {fix}")
+
+    def _alias(self, word: Word, allowed: Sequence[str], alias: str | None = None) -> str:
+        """Returns its kind."""
+        alias = word.strip() if alias is None else alias
+        kind = _kind(alias)
+        if kind not in allowed:
+            hint = f"a user is written {shown(alias + '@')}" if kind == "host" and "user" in allowed else None
+            self._wrong(word, hint or f"only these can be here: {', '.join(allowed)}")
+        elif kind in _DEFINED_IN and alias not in (defined := self._policy.get(_DEFINED_IN[kind], {})):
+            self._suggestions += 1
+            meant = nearest(alias, defined) if self._suggestions <= MAX_SUGGESTIONS else None
+            fix = f"did you mean {meant}?" if meant else "add it" + ", or end a user's name with '@'" * (kind == "host")
+            self._report(word, f"names {shown(alias)}, which is not in {_DEFINED_IN[kind]}; {fix}")
+        return kind
+
+    def _aliases(self, words: Iterable[Word], allowed: Sequence[str]) -> list[str]:
+        return [self._alias(word, allowed) for word in words]
+
+    def _definitions(self) -> None:
+        for group, members in self._policy.get("groups", {}).items():
+            if not group.startswith("group:"):
+                self._wrong(group, "a group's name starts with 'group:'")
+            self._aliases(members, ["user"])
+        for host, address in self._policy.get("hosts", {}).items():
+            if "@" in host or ":" in host:
+                self._wrong(host, "a host's name has no '@' or ':'")
+            if not _network(address or ""):
+                self._wrong(address or host, "give it an IP address or a prefix")
+        owners = self._policy.get("tagOwners", {})
+        for tag in owners:
+            if not re.match("tag:[a-zA-Z]", tag):
+                self._wrong(tag, "a tag starts with 'tag:' and a letter")
+            for owner in owners[tag]:
+                self._alias(owner, _OWNERS, owner)
+        approvers = self._policy.get("autoApprovers", {})
+        for route in approvers.get("routes", {}):
+            if "/" not in route or not _network(route):
+                self._wrong(route, "write a prefix such as '10.0.0.0/24'")
+        for words in (approvers.get("exitNode", ()), *approvers.get("routes", {}).values()):
+            for word in words:
+                self._alias(word, _OWNERS, word)
+
+    def _protocol(self, word: Word, protocol: str) -> None:
+        if protocol and protocol not in _PROTOCOLS and protocol not in map(str, range(1, 256)):
+            self._wrong(word, f"a protocol is a number from 1 to 255, or one of {', '.join(_PROTOCOLS)}")
+
+    def _ports(self, word: Word, ports: str) -> None:
+        for part in () if ports == "*" else ports.split(","):
+            found = re.fullmatch(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", part)
+            if not found or not (not found[2]) <= int(found[1]) <= int(found[2] or found[1]) <= MAX_PORT:
+                self._wrong(word, f"write its ports as '*', '22', '80,443' or '8000-8999', up to {MAX_PORT}")
+                return
+
+    def _destination(self, word: Word, allowed: Sequence[str]) -> tuple[str, str, str]:
+        """The kind, the alias and the ports of `alias:ports`."""
+        alias, _, ports = re.sub(r"^\[([^]]*:[^]]*)\](?=[:/])", r"\1", word).rpartition(":")
+        if alias in ("", "group", "tag", "autogroup"):
+            self._wrong(word, f"add its ports, as in {shown(word + ':*')}")
+            return "unknown", alias, "*"
+        self._ports(word, ports)
+        return self._alias(word, allowed, alias), alias, ports
+
+    def _only_people(self, rule: Fields, destination: str, allowed: Sequence[str] = _PEOPLE) -> None:
+        for source in rule.get("src", ()):
+            if _kind(source.strip()) not in allowed:
+                self._wrong(source, f"only these can reach {destination}: {', '.join(allowed)}")
+
+    def _acl(self, rule: Fields) -> None:
+        if rule.get("action", "accept") != "accept":
+            self._wrong(rule["action"], "use 'accept', as whatever no rule accepts is denied")
+        protocol = rule.get("proto", "").lower()
+        self._protocol(rule.get("proto", rule.place), protocol)
+        self._aliases(rule.get("src", ()), _SOURCES)
+        for word in rule.get("dst", ()):
+            kind, _, ports = self._destination(word, _DESTINATIONS)
+            if protocol not in _WITH_PORTS and ports not in ("*", f"0-{MAX_PORT}"):
+                self._wrong(word, f"{protocol} has no ports, so write ':*'")
+            if kind == "autogroup:self":
+                self._only_people(rule, kind, (*_PEOPLE, "*"))
+
+    def _grant(self, rule: Fields) -> None:
+        if not rule.get("ip") and not rule.get("app"):
+            self._report(rule.place, "grants nothing; add ip or app")
+        self._aliases(rule.get("src", ()), _SOURCES)
+        for word in rule.get("via", ()):
+            self._alias(word, ["tag"], word)
+        for word in rule.get("ip", ()):
+            protocol, _, ports = word.rpartition(":")
+            self._protocol(word, protocol)
+            self._ports(word, ports)
+        for name in rule.get("app", ()):
+            if "://" in name or (name.startswith("tailscale.com/") and name not in _OPEN_CAPABILITIES):
+                self._wrong(name, f"write 'your.domain/path', or one of {', '.join(_OPEN_CAPABILITIES)}")
+        for word in rule.get("dst", ()):
+            kind = self._alias(word, _DESTINATIONS)
+            if kind == "autogroup:self":
+                self._only_people(rule, kind)
+            elif kind == "autogroup:internet" and rule.get("app"):
+                self._wrong(word, "it takes no app; give it a grant of its own")
+            elif (network := _network(word.strip())) and network.prefixlen == 0:
+                self._wrong(word, "use '*' or 'autogroup:internet'")
+
+    def _ssh(self, rule: Fields) -> None:
+        action = rule.get("action", "accept").strip()
+        if action not in ("accept", "check"):
+            self._wrong(rule["action"], "use 'accept' or 'check'")
+        self._aliases(rule.get("src", ()), _NODES)
+        for word in rule.get("dst", ()):
+            kind = self._alias(word, _SSH_DESTINATIONS)
+            if kind == "user" and {source.strip() for source in rule.get("src", ())} != {word.strip()}:
+                self._wrong(word, "only that user alone can be its src; use autogroup:self")
+            elif kind in ("autogroup:self", "autogroup:member"):
+                self._only_people(rule, kind)
+        if rule.get("users") == []:
+            self._report(rule.place, "has no users; name the accounts to log in as")
+        for word in rule.get("users", ()):
+            if word.strip() in ("", "*"):
+                self._wrong(word, "name an account, or use autogroup:nonroot")
+        for word in rule.get("acceptEnv", ()):
+            if not word:
+                self._wrong(word, "name a variable")
+        if (period := rule.get("checkPeriod")) is not None:
+            length = timedelta() if period == "always" else go_duration(period)
+            if action != "check":
+                self._wrong(period, "only the action 'check' has one")
+            elif length is None or length > MAX_CHECK_PERIOD:
+                self._wrong(period, "write 'always', or a time such as '12h', up to '168h'")
+
+    def _node_attributes(self, rule: Fields) -> None:
+        self._aliases(rule.get("target", ()), _TARGETS)
+        for word in (*rule.get("ipPool", ()), *(word for word in rule.get("attr", ()) if word == "funnel")):
+            self._wrong(word, "headscale 0.29 has no ipPool and no funnel; remove it")
+
+    def _one_node(self, word: Word, alias: str) -> None:
+        network = _network(self._policy.get("hosts", {}).get(alias) or alias)
+        if network and network.num_addresses > 1:
+            self._wrong(word, "a test names one address, and no range")
+
+    def _test(self, rule: Fields) -> None:
+        if rule.get("proto", "").lower() not in _WITH_PORTS:
+            self._wrong(rule["proto"], "a test uses tcp, udp or sctp")
+        if not rule.get("accept") and not rule.get("deny"):
+            self._report(rule.place, "tests nothing; add accept or deny")
+        self._aliases([rule["src"]] if "src" in rule else (), _SOURCES)
+        for word in (*rule.get("accept", ()), *rule.get("deny", ())):
+            _, alias, ports = self._destination(word, (*_TARGETS, "autogroup:self"))
+            self._one_node(word, alias)
+            if not ports.isdigit() or (_network(alias) and "/" in alias):
+                self._wrong(word, "a test names one port, and an address with no '/'")
+
+    def _ssh_test(self, rule: Fields) -> None:
+        self._aliases([rule["src"]] if "src" in rule else (), _SOURCES)
+        if rule.get("dst") == []:
+            self._report(rule.place, "tests nothing; add a dst")
+        for word in rule.get("dst", ()):
+            self._alias(word, (*_TARGETS, "autogroup:self"))
+            self._one_node(word, word.strip())

@@ -1,0 +1,42 @@
+"""A user's key."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+from constructs_lib.core.checks import MAX_SUBDOMAIN_LENGTH, check_name
+from constructs_lib.core.errors import Problems, shown
+from constructs_lib.headscale.reconciler.names import DEFAULT_LIFETIME
+
+MIN_LIFETIME = timedelta(minutes=5)  # its last third must outlast the controller's round
+MAX_LIFETIME = timedelta(days=3650)
+TAG = "tag:[a-z][-_.a-z0-9]*"
+
+
+@dataclass(frozen=True, kw_only=True)
+class PreAuthKey:
+    """Lets a machine join with no login. The Secret `secret_name` always has a key that works, under `authkey`.
+
+    A key that is not `reusable` is replaced once it is used. Machines that join with an `ephemeral` one are removed
+    when they go offline, and with `tags` they belong to the tags instead of the user.
+    """
+
+    secret_name: str
+    reusable: bool = False
+    ephemeral: bool = False
+    tags: Sequence[str] = ()
+    expires_after: timedelta = DEFAULT_LIFETIME
+
+    def __post_init__(self) -> None:
+        with Problems("PreAuthKey") as problems:
+            check_name(problems, "secret_name", self.secret_name, limit=MAX_SUBDOMAIN_LENGTH, dots=True)
+            for flag in ("reusable", "ephemeral"):
+                problems.typed(flag, getattr(self, flag), bool)
+            tags = problems.members("tags", self.tags)
+            for tag in tags:
+                if not re.fullmatch(TAG, str(tag)):
+                    problems.add(f"tags has {shown(tag)}; write 'tag:' and a name in lower case, such as 'tag:ci'")
+            object.__setattr__(self, "tags", tuple(sorted({str(tag) for tag in tags})))
+            if not isinstance(self.expires_after, timedelta) or not MIN_LIFETIME <= self.expires_after <= MAX_LIFETIME:
+                problems.add(f"expires_after is {shown(self.expires_after)}; pass a timedelta of 5 minutes to 10 years")

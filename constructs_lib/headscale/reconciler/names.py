@@ -1,0 +1,14 @@
+"""What the program and the constructs agree on."""
+
+from datetime import timedelta
+
+PACKAGE = "reconciler"
+PROBE_PORT = 8081
+
+GROUP, VERSION, KIND, PLURAL = "headscale.dodo.cloud", "v1", "HeadscaleUser", "headscaleusers"
+AUTH_KEY = "authkey"  # what Tailscale's container reads
+DEFAULT_LIFETIME = timedelta(days=90)
+
+# In the controller's namespace. Helm does not own them, so they last as long as the server's volume.
+API_KEY_SECRET = "headscale-controller-api-key"
+LEDGER = "headscale-controller-ledger"

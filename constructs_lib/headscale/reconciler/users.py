@@ -1,0 +1,152 @@
+"""One round: makes headscale's users and keys what the resources say. It can be cut off anywhere, and run again."""
+
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from . import headscale
+from .headscale import Headscale
+from .kube import Kube, core_path, encoded, secret_value
+from .ledger import Ledger
+from .names import AUTH_KEY
+from .resources import Resource, View, owner
+from .web import Failure, Object
+
+
+class Round:
+    def __init__(self, kube: Kube, server: Headscale, ledger: Ledger, namespaces: Sequence[str]) -> None:
+        self._kube, self._server, self._ledger, self._namespaces = kube, server, ledger, namespaces
+        self._users = server.every("user", "users")
+        self._keys = server.every("preauthkey", "preAuthKeys")
+        self._failed = False
+
+    def run(self, view: View, api_key: Object) -> bool:
+        """Returns whether everything is as it should be."""
+        outcomes = [(resource, self._outcome(resource)) for resource in view.resources]
+        try:
+            self._sweep(api_key)
+        finally:  # after the sweep, so that "ready" also means that the key before is dead
+            for resource, outcome in outcomes:
+                with self._carrying_on():
+                    resource.report(self._kube, *outcome)
+        return not self._failed
+
+    @contextmanager
+    def _carrying_on(self) -> Iterator[None]:
+        try:
+            yield
+        except Failure as failure:
+            logging.warning("%s", failure)
+            self._failed = True
+
+    def _outcome(self, resource: Resource) -> tuple[bool, str, str, str | None]:
+        try:
+            user = self._user(resource)
+            if resource.secret_name is None:
+                return True, "UserExists", f"The user {resource.user} exists.", None
+            return True, *self._key(resource, user)
+        except Failure as failure:
+            self._failed = True
+            return False, failure.reason, str(failure), None
+
+    def _user(self, resource: Resource) -> Object:
+        # One that logged in through OIDC counts too: a policy that names two users stops the server at start.
+        found = [user for user in self._users if resource.user in (user.get("name"), user.get("email"))]
+        if len(found) > 1:
+            raise Failure("AmbiguousUser", f"headscale has {len(found)} users called {resource.user}; rename one")
+        if not found:
+            found.append(self._server.call("POST", "user", name=resource.user)["user"])
+            self._users += found
+            logging.info("%s: made the user %s", resource.id, resource.user)
+        self._ledger.resources[resource.id] = {
+            "id": found[0]["id"],
+            "name": resource.user,
+            "delete": resource.deletes_user,
+        }
+        return found[0]
+
+    def _key(self, resource: Resource, user: Object) -> tuple[str, str, str | None]:
+        name = resource.secret_name or ""
+        if not re.fullmatch(r"[a-z0-9][-.a-z0-9]*", name):
+            raise Failure("InvalidSpec", "preAuthKey.secretName must be the name of a Secret")
+        secret = self._kube.find(core_path(resource.namespace, "secrets", name))
+        key = headscale.listed(self._keys, secret_value(secret, AUTH_KEY))
+        if key is not None and not self._fits(key, resource, user):
+            key = None
+        if secret is not None and not resource.owns(secret):
+            if key is None or owner(secret):
+                raise Failure(
+                    "SecretNotOwned", f"Secret {name} is not this resource's; delete it, or change secretName"
+                )
+            kept = (
+                f"Secret {name} has a working key from elsewhere, which is not rotated. Delete it to get one that is."
+            )
+            return "KeyKept", kept, key.get("expiration")
+        if key is None or not headscale.is_fresh(key, resource.lifetime):
+            key = self._issue(resource, user, secret)
+        self._ledger.adopt(key)
+        return "KeyInSecret", f"Secret {name} has a key.", key["expiration"]
+
+    @staticmethod
+    def _fits(key: Object, resource: Resource, user: Object) -> bool:
+        same = all((key.get(name) or None) == (value or None) for name, value in resource.key_settings.items())
+        spent = key.get("used") and not key.get("reusable")
+        return same and not spent and headscale.is_live(key) and (key.get("user") or {}).get("id") == user["id"]
+
+    def _issue(self, resource: Resource, user: Object, secret: Object | None) -> Object:
+        # Both fail if the Secret has changed since it was read.
+        method, name = ("PUT", secret["metadata"]["name"]) if secret else ("POST", "")
+        path, body = core_path(resource.namespace, "secrets", name), secret or resource.new_secret()
+
+        def write(value: str, query: str = "") -> None:
+            self._kube.request(
+                method, path + query, {**body, "data": {**body.get("data", {}), AUTH_KEY: encoded(value)}}
+            )
+
+        write("none", "?dryRun=All")  # so that a Secret that cannot be written costs no key
+        expiration = self._ledger.announce(resource.lifetime)
+        made = self._server.call("POST", "preauthkey", user=user["id"], expiration=expiration, **resource.key_settings)
+        key: Object = made["preAuthKey"]
+        write(key["key"])
+        logging.info("%s: put key %s into Secret %s", resource.id, key["id"], resource.secret_name)
+        return key
+
+    def _sweep(self, api_key: Object) -> None:
+        """Expires every key of ours that no resource's Secret holds, and clears up after resources that are gone."""
+        view, keys = View.of(self._kube, self._namespaces), self._server.every("preauthkey", "preAuthKeys")
+        resources = {resource.id: resource for resource in view.resources}
+        held: list[Object] = []
+        unwanted = []
+        for secret in view.secrets:
+            if (resource := resources.get(owner(secret) or "")) and resource.owns(secret):
+                held += filter(None, [headscale.listed(keys, secret_value(secret, AUTH_KEY))])
+            else:
+                unwanted.append(secret["metadata"])
+        for key in self._ledger.ours(keys):
+            if key not in held:
+                self._server.call("POST", "preauthkey/expire", id=key["id"])
+                logging.info("expired key %s", key["id"])
+        for metadata in unwanted:
+            with self._carrying_on():
+                path = core_path(metadata["namespace"], "secrets", metadata["name"])
+                self._kube.request("DELETE", path, {"preconditions": {"resourceVersion": metadata["resourceVersion"]}})
+        for id in sorted(self._ledger.resources.keys() - resources.keys()):
+            with self._carrying_on():
+                # A namespace that can no longer be read may still have the resource.
+                if id.partition("/")[0] in {*self._namespaces} - {*view.unreadable}:
+                    self._delete_user_if_told(self._ledger.resources[id], view.resources)
+                del self._ledger.resources[id]
+        self._ledger.forget_all_but([api_key, *held])
+        self._ledger.save()
+
+    def _delete_user_if_told(self, record: Object, resources: Sequence[Resource]) -> None:
+        user = next((user for user in self._users if user["id"] == record["id"]), {})
+        names = {user.get("name"), user.get("email")}
+        if record["delete"] and record["name"] in names and not any(other.user in names for other in resources):
+            for node in self._server.every("node", "nodes"):
+                if not node.get("tags") and (node.get("user") or {}).get("id") == user["id"]:
+                    self._server.call("DELETE", f"node/{node['id']}")
+            self._server.call("DELETE", f"user/{user['id']}")
+            self._users.remove(user)
+            logging.info("deleted the user %s and its machines", record["name"])

@@ -1,0 +1,100 @@
+"""The Kubernetes objects of a Headscale."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from constructs_lib.core.checks import MAX_CONFIG_MAP_BYTES, short_hash
+from constructs_lib.core.errors import ConfigError
+from constructs_lib.core.exact import Lines
+from constructs_lib.core.image import Image
+from constructs_lib.core.merging import merged
+from constructs_lib.core.quantity import Resources
+from constructs_lib.core.refs import SecretRef, ServicePort
+from constructs_lib.headscale import config
+from constructs_lib.headscale.settings import HTTP_PORT, Derp
+from constructs_lib.pods import deployment
+from constructs_lib.pods.deployment import Object
+
+CONTAINER = "headscale"
+HTTP = ServicePort(HTTP_PORT, "TCP", "http")
+STUN_PORT_NAME = "stun"
+
+
+def service_ports(derp: Derp) -> list[ServicePort]:
+    return [HTTP, ServicePort(derp.stun_port, "UDP", STUN_PORT_NAME)] if derp.embedded else [HTTP]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServerPod:
+    name: str
+    image: Image
+    resources: Resources
+    files: Sequence[Lines]
+    derp: Derp
+    oidc_secret: SecretRef | None
+    database_password: SecretRef | None
+    pod_spec: Mapping[str, Any]
+
+    def __post_init__(self) -> None:
+        if (size := sum(len(line) + 1 for file in self.files for line in file.lines)) > MAX_CONFIG_MAP_BYTES:
+            raise ConfigError(
+                f"its configuration and policy take {size:,} bytes, and a ConfigMap holds {MAX_CONFIG_MAP_BYTES:,}; "
+                "shorten the policy with groups"
+            )
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return deployment.labels("headscale", self.name)
+
+    def render(self, claim: str, secret_versions: str) -> list[Object]:
+        version = short_hash(" ".join(file.fingerprint for file in self.files))
+        config_map, mounted = deployment.mounted_files(self.name, self.labels, self.files, version)
+        volumes: dict[str, Object] = {
+            config.FOLDER: mounted,
+            config.DATA_FOLDER: {"name": "data", "persistentVolumeClaim": {"claimName": claim}},
+            config.SOCKET_FOLDER: {"name": "socket", "emptyDir": {}},
+            "/tmp": {"name": "tmp", "emptyDir": {}},  # SQLite's, for large migrations
+        }
+        if self.oidc_secret:
+            items = [{"key": self.oidc_secret.key, "path": "client-secret"}]
+            volumes[config.OIDC_FOLDER] = {
+                "name": "oidc",
+                "secret": {"secretName": self.oidc_secret.name, "items": items},
+            }
+        mounts = [{"name": volume["name"], "mountPath": path} for path, volume in volumes.items()]
+        # A ReadWriteOnce claim admits every pod of one node. This holds a renamed server back until the old one stops.
+        writer = {"gatehouse/writes-to": short_hash(claim)}
+        alone = {"labelSelector": {"matchLabels": writer}, "topologyKey": "kubernetes.io/hostname"}
+        spec = {
+            **deployment.pod({**self._container(), "volumeMounts": mounts}),
+            "volumes": list(volumes.values()),
+            "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [alone]}},
+        }
+        annotations = {**deployment.late_values(self.files), "gatehouse/secret-versions": secret_versions}
+        pod = deployment.single_pod(self.name, self.labels, merged(spec, self.pod_spec), annotations)
+        return [config_map, merged(pod, {"spec": {"template": {"metadata": {"labels": writer}}}})]
+
+    def _container(self) -> Object:
+        env: list[Object] = [{"name": "HEADSCALE_CONFIG", "value": f"{config.FOLDER}/{config.CONFIG_FILE}"}]
+        if password := self.database_password:
+            # Its driver, pgx, reads this. headscale's own key would cut a password at its first space.
+            env.append(
+                {"name": "PGPASSWORD", "valueFrom": {"secretKeyRef": {"name": password.name, "key": password.key}}}
+            )
+        ports: list[Object] = [
+            {"name": port.name, "containerPort": port.port, "protocol": port.protocol}
+            for port in service_ports(self.derp)
+        ]
+        if self.derp.host_port:
+            ports[-1]["hostPort"] = self.derp.stun_port
+        return {
+            **deployment.container(CONTAINER, self.image, self.resources, readOnlyRootFilesystem=True),
+            "args": ["serve"],
+            "env": env,
+            "ports": ports,
+            # /health also asks the database, whose outage a restart would not mend.
+            **deployment.probes(
+                ready={"httpGet": {"path": "/health", "port": HTTP.name}}, alive={"tcpSocket": {"port": HTTP.name}}
+            ),
+        }

@@ -1,0 +1,109 @@
+"""The parts of a headscale server's configuration that are values of their own."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from constructs_lib.core.checks import MAX_PORT, check_number
+from constructs_lib.core.errors import Problems, shown
+from constructs_lib.core.refs import SecretRef
+from constructs_lib.core.tokens import is_token
+
+SslMode = Literal["disable", "allow", "prefer", "require", "verify-ca", "verify-full"]
+
+TAILSCALE_RELAYS = "https://controlplane.tailscale.com/derpmap/default"
+HTTP_PORT = 8080
+
+
+def _freeze(value: object, problems: Problems, *fields: str) -> None:
+    for field in fields:
+        members = problems.members(field, getattr(value, field))
+        for member in members:
+            problems.typed(f"an item of {field}", member, str)
+        object.__setattr__(value, field, members)
+
+
+def _check_url(problems: Problems, argument: str, url: object) -> None:
+    if not is_token(url) and not re.fullmatch(r"https?://[^\s/@]+(/\S*)?", str(url)):
+        problems.add(f"{argument} must be an http:// or https:// address, with no password in it")
+
+
+def _check_secret(problems: Problems, argument: str, value: object) -> None:
+    if not isinstance(value, SecretRef):  # not quoted back, as it may be the secret
+        problems.add(f"{argument} is a {type(value).__name__}; pass a SecretRef, such as secret.ref(key)")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Derp:
+    """The relays for machines that cannot reach each other: those listed at `urls`, and the `embedded` one.
+
+    The embedded one answers STUN on the UDP port `stun_port` of the ingress, or with `host_port`, of its own node.
+    """
+
+    embedded: bool = False
+    urls: Sequence[str] = (TAILSCALE_RELAYS,)
+    stun_port: int = 3478
+    host_port: bool = False
+
+    def __post_init__(self) -> None:
+        with Problems("Derp") as problems:
+            for flag in ("embedded", "host_port"):
+                problems.typed(flag, getattr(self, flag), bool)
+            _freeze(self, problems, "urls")
+            for index, url in enumerate(self.urls):
+                _check_url(problems, f"urls[{index}]", url)
+            # Clients are told the port that it listens on, so the edge cannot map another to it.
+            check_number(problems, "stun_port", self.stun_port, 1024, MAX_PORT)
+            if is_token(self.stun_port) or self.stun_port == HTTP_PORT:
+                problems.add(f"stun_port must be known at synth, and cannot be {HTTP_PORT}; write another number")
+            if self.host_port and not self.embedded:
+                problems.add("host_port is for the embedded relay; pass embedded=True")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Oidc:
+    """Logins through an OpenID Connect provider. With none of the `allowed_` lists, all of its accounts may join."""
+
+    issuer: str
+    client_id: str
+    client_secret: SecretRef
+    scope: Sequence[str] = ("openid", "profile", "email")
+    allowed_domains: Sequence[str] = ()
+    allowed_users: Sequence[str] = ()
+    allowed_groups: Sequence[str] = ()
+    pkce: bool = True
+
+    def __post_init__(self) -> None:
+        with Problems("Oidc") as problems:
+            _check_url(problems, "issuer", self.issuer)
+            if not isinstance(self.client_id, str) or not self.client_id:
+                problems.add(f"client_id is {shown(self.client_id)}; give the provider's id for headscale, as a string")
+            _check_secret(problems, "client_secret", self.client_secret)
+            _freeze(self, problems, "scope", "allowed_domains", "allowed_users", "allowed_groups")
+            if "openid" not in self.scope:
+                problems.add("scope has no 'openid', which every login needs; add it")
+            problems.typed("pkce", self.pkce, bool)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Postgres:
+    """A database that exists already, to use instead of SQLite."""
+
+    host: str
+    password: SecretRef
+    port: int = 5432
+    name: str = "headscale"
+    user: str = "headscale"
+    ssl_mode: SslMode = "require"
+
+    def __post_init__(self) -> None:
+        with Problems("Postgres") as problems:
+            for field in ("host", "name", "user"):
+                # headscale joins them into a connection string, unquoted. Not quoted back: a URL may hold a password.
+                value = getattr(self, field)
+                if not is_token(value) and not (isinstance(value, str) and re.fullmatch(r"[^\s'\\/]+", value)):
+                    problems.add(f"{field} must be one word, with no quote or slash")
+            _check_secret(problems, "password", self.password)
+            check_number(problems, "port", self.port, 1, MAX_PORT)
+            problems.choice("ssl_mode", self.ssl_mode, get_args(SslMode))

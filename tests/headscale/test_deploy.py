@@ -1,0 +1,183 @@
+"""One tailnet on the embedded cluster, from nothing to destroyed. The tests follow on from each other."""
+
+import base64
+import json
+import re
+import socket
+import ssl
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from gatehouse.cluster import images, startup
+from gatehouse.cluster.state import State
+from gatehouse.tools import Tools
+from tests.contract.objects import check_released_objects
+from tests.headscale.server import DOUBLE, KEY, REAL, Api, check_calls
+from tests.support.live import eventually
+from tests.support.project import Project
+
+HOME, APPS, EDGE = "tailnet", "tailnet-apps", "tailnet-edge"
+IMAGE = "gatehouse.invalid/headscale-for-tests:local"
+TEXT = 'a "quote", a \\, a\nnewline, ${HOME} and \U0001f600'
+APP = f"""
+import json, os
+from cdktf import App, TerraformVariable
+from constructs_lib import *
+from gatehouse.cluster import EmbeddedCluster
+from gatehouse.embedded import embedded_cluster
+
+app = App()
+stack = ClusterStack(app, "edge", cluster=embedded_cluster())
+public = IngressController(stack, "tailnet", namespace="{EDGE}", replicas=1, service_type="ClusterIP")
+tls = Secret(stack, "tls", namespace="{HOME}", type="kubernetes.io/tls", files=EmbeddedCluster.find().tls_files)
+late = TerraformVariable(stack, "text", type="string").string_value
+vpn = Headscale(
+    stack, "vpn", namespace="{HOME}", host="vpn.example.test", base_domain="ts.example.test", ingress=public, tls=tls,
+    derp=Derp(embedded=True, urls=[]), policy=HeadscalePolicy(tag_owners={{"tag:ci": ["ci@"]}}, acls=[]),
+    config={{"derp": {{"server": {{"region_name": {TEXT!r} + late}}}}}}, image="{IMAGE}", timeout=90,
+)
+HeadscaleController(stack, "users", namespace="{HOME}", server=vpn, namespaces=["{HOME}", "{APPS}"], timeout=90)
+vpn.add_user("ci", pre_auth_key=PreAuthKey(secret_name="ci-key", tags=["tag:ci"], reusable=True))
+for name, secret in json.loads(os.environ["USERS"]).items():
+    vpn.add_user(name, namespace="{APPS}", pre_auth_key=PreAuthKey(secret_name=secret, reusable=True))
+app.synth()
+"""
+
+
+def _image():
+    if REAL:
+        return images.LocalImage(IMAGE, Path(REAL), "/bin/headscale", entrypoint=("headscale",))
+    python = images.python_image(Tools.find())
+    files = {**python.files, "/bin/headscale": DOUBLE}
+    return replace(python, tag=IMAGE, entrypoint=("headscale",), command=(), files=files)
+
+
+def _key(live, namespace, name):
+    return base64.b64decode(live.get(namespace, "secret", name)["data"]["authkey"]).decode()
+
+
+def _upgraded(live):
+    """A connection through Traefik, after the request that a Tailscale client starts with."""
+    trust = ssl.create_default_context(cafile=live.embedded.tls_files["tls.crt"])
+    plain = socket.create_connection(("127.0.0.1", live.port(EDGE, "tailnet", 443)), timeout=5)
+    connection = trust.wrap_socket(plain, server_hostname="vpn.example.test")
+    connection.sendall(
+        b"POST /ts2021 HTTP/1.1\r\nHost: vpn.example.test\r\nUpgrade: tailscale-control-protocol\r\n"
+        b"Connection: upgrade\r\nX-Tailscale-Handshake: AAAA\r\nContent-Length: 0\r\n\r\n"
+    )
+    head = connection.recv(4096)
+    return connection if head.startswith(b"HTTP/1.1 101") and b"tailscale-control-protocol" in head else None
+
+
+@pytest.fixture(scope="module")
+def deployed(live, public_headscale, tmp_path_factory):
+    startup.load_images(State(live.embedded.directory), [_image()])
+    live.kubectl("create", "namespace", HOME)
+    live.kubectl("label", "namespace", HOME, "pod-security.kubernetes.io/enforce=restricted")
+    project = Project(tmp_path_factory.mktemp("tailnet"))
+    project.write_app(APP)
+    project.env = {**live.env, "USERS": json.dumps({"ann@example.test": "ann-key"}), "TF_VAR_text": TEXT}
+    project.output = project.cdktf("deploy", "--auto-approve").output
+    project.keys = [_key(live, HOME, "ci-key"), _key(live, APPS, "ann-key")]  # at once, with no wait
+
+    def beside_the_server(*arguments, **options):
+        return live.kubectl("exec", "-n", HOME, "vpn-0", "--", "headscale", *arguments, **options)
+
+    project.api = Api(f"http://127.0.0.1:{live.port(HOME, 'vpn', 8080)}", beside_the_server)
+    project.upgraded, project.upgraded_at = eventually(lambda: _upgraded(live)), time.monotonic()
+    yield project
+    live.kubectl("delete", "namespace", HOME, APPS, EDGE, "--wait=false")
+
+
+def _with_users(project, users, expect=0):
+    project.env["USERS"] = json.dumps(users)
+    project.cdktf("synth")
+    return project.apply(expect=expect).output
+
+
+def _file(live, path):
+    return live.exec(HOME, "vpn-0", "python3", "-c", f"print(open({path!r}, encoding='utf-8').read(), end='')")
+
+
+def test_one_deploy_from_nothing_puts_working_keys_into_secrets_and_nowhere_else(live, deployed):
+    assert all(map(deployed.api.accepts, deployed.keys))
+    assert sorted(deployed.api.users()) == ["ann@example.test", "ci"]
+    assert deployed.api.live()[deployed.keys[0][:-64]]["aclTags"] == ["tag:ci"]
+    deployed.assert_no_changes()
+
+    written = [path.read_text() for path in deployed.folder.glob("*.tfstate*")]
+    logs = [live.kubectl("logs", "-n", HOME, pod).stdout for pod in ("users-0", "vpn-0")]
+    public = live.kubectl("get", "-A", "-o", "json", "events,headscaleusers,configmaps").stdout
+    assert written
+    assert "made a new API key" in logs[0]
+    assert not KEY.search("".join([deployed.output, public, *written, *logs]))
+
+
+def test_its_objects_are_strict_and_restricted_and_its_text_is_exact(live, deployed):
+    assert check_released_objects(live, HOME) == 2
+    config = json.loads(live.get(HOME, "configmap", "vpn")["data"]["config.json"])
+    assert config["derp"]["server"]["region_name"] == TEXT * 2
+
+
+def test_the_controller_can_enter_no_pod_but_the_servers(live, deployed):
+    def may_enter(pod):
+        who = f"--as=system:serviceaccount:{HOME}:headscale-controller"
+        return live.kubectl("auth", "can-i", "create", pod, "--subresource=exec", "-n", HOME, who, expect=None).stdout
+
+    assert [may_enter("pod/vpn-0"), may_enter("pod/other")] == ["yes\n", "no\n"]
+
+
+def test_stun_is_answered_at_the_edge_but_with_the_proxys_address(live, deployed):
+    request = b"\x00\x01\x00\x00\x21\x12\xa4\x42" + b"transaction!"
+    with socket.socket(type=socket.SOCK_DGRAM) as client:
+        client.settimeout(5)
+        client.sendto(request, ("127.0.0.1", live.port(EDGE, "tailnet", 3478)))
+        if REAL:
+            pytest.skip("the real server answers only requests that are marked as Tailscale's")
+        answer = client.recv(100)
+    seen = socket.inet_ntoa(bytes(a ^ b for a, b in zip(answer[-4:], request[4:8], strict=True)))
+    assert seen == live.get(EDGE, "pod", live.newest_pod(EDGE))["status"]["podIP"]
+
+
+def test_a_key_that_cannot_be_made_fails_the_deploy_and_a_removed_one_is_dead_when_it_returns(live, deployed):
+    live.kubectl("create", "secret", "generic", "-n", APPS, "taken", "--from-literal=a=b")
+    output = _with_users(deployed, {"bob": "taken"}, expect=1)
+    assert deployed.api.holds_only(deployed.keys[0])
+    assert live.get(APPS, "secret", "ann-key") is None
+    assert "ann@example.test" in deployed.api.users()
+
+    (pod,) = set(re.findall(r"pod\s+(until-\S+)\s+failed", output))
+    assert "SecretNotOwned: Secret taken is not this resource's" in live.kubectl("logs", "-n", APPS, pod).stdout
+    assert live.get(APPS, "secret", "taken")["data"] == {"a": "Yg=="}
+    _with_users(deployed, {"bob": "bob-key"})
+    assert deployed.api.accepts(_key(live, APPS, "bob-key"))
+
+
+@pytest.mark.skipif(REAL is not None, reason="the real server ends a connection that has no Noise handshake")
+def test_the_upgraded_connection_outlasts_traefiks_read_timeout_of_a_minute(deployed):
+    time.sleep(max(0, deployed.upgraded_at + 65 - time.monotonic()))
+    deployed.upgraded.sendall(b"still there")
+    assert deployed.upgraded.recv(100) == b"still there"
+
+
+def test_with_both_pods_killed_and_its_api_key_lost_it_carries_on(live, deployed, public_headscale):
+    live.kubectl(
+        "delete", "-n", HOME, "pod/users-0", "pod/vpn-0", "secret/headscale-controller-api-key", "secret/ci-key"
+    )
+    eventually(lambda: live.get(HOME, "secret", "ci-key"))
+    eventually(lambda: deployed.api.holds_only(_key(live, HOME, "ci-key"), _key(live, APPS, "bob-key")))
+    eventually(lambda: len(deployed.api.live("apikey")) == 1)
+    if not REAL:
+        check_calls(public_headscale, _file(live, "/var/lib/headscale/calls.jsonl").splitlines())
+
+
+def test_destroy_ends_and_keeps_the_data_the_crd_and_other_peoples_resources(live, deployed):
+    theirs = {"apiVersion": "headscale.dodo.cloud/v1", "kind": "HeadscaleUser", "metadata": {"name": "theirs"}}
+    live.kubectl("create", "-n", APPS, "-f", "-", input=json.dumps(theirs))
+    deployed.destroy()
+    assert [item["metadata"]["name"] for item in live.every(APPS, "headscaleusers")] == ["theirs"]
+    assert live.get(HOME, "secret", "ci-key") is None
+    assert "deletionTimestamp" not in live.get(HOME, "pvc", "headscale-data")["metadata"]
