@@ -45,7 +45,9 @@ class Arguments(Problems):
         self.depends_on: list[Dependency] = list(self.members("depends_on", depends_on))
         for dependency in self.depends_on:
             if not isinstance(dependency, Component | TerraformElement):
-                self.add(f"depends_on has {shown(dependency)}; list constructs or Terraform resources")
+                self.add(
+                    f"depends_on has {shown(dependency)}; list constructs, Terraform resources, or a CRD's .releases"
+                )
 
     @classmethod
     def for_part(cls, scope: Construct, id: str, *, name: str, namespace: str) -> Self:

@@ -2,8 +2,8 @@
 
 import base64
 import json
-import os
 import unicodedata
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from constructs_lib.core.config_map_data import Content, File, as_text, file_pai
 from constructs_lib.core.config_map_resource import SourceRef
 from constructs_lib.core.crd import CustomResource, CustomResourceDefinition
 from constructs_lib.core.errors import ConfigError, Problems, shown
+from constructs_lib.core.files import user_path
 from constructs_lib.core.git import GitSource
 from constructs_lib.core.tokens import terraform_text
 from constructs_lib.core.values import MAX_INLINE_CHARACTERS
@@ -98,10 +99,10 @@ class ConfigMapGenerator(Component):
     ) -> "ConfigMapGenerator":
         """Does at synth what the controller of a `kurtis.dev.br` resource would, with `source` for its `sourceRef`.
 
-        `name` picks one of several in a file. `namespace` is the resource's own by default.
+        `name` and `namespace` pick one of several in a file. `namespace` is the resource's own by default.
         """
         with Problems(f"{scope.node.path}/{id}"):
-            found = config_map_resource.read_resource(resource, name)
+            found = config_map_resource.read_resource(resource, name, namespace)
             namespace = namespace or found["metadata"].get("namespace")
             if namespace is None:
                 raise ConfigError("the resource has no metadata.namespace; pass namespace=")
@@ -130,8 +131,8 @@ class ConfigMapGenerator(Component):
         namespace: str,
         source_ref: SourceRef,
         name: str | None = None,
-        files: Sequence[str] = (),
-        literals: Sequence[str] = (),
+        files: Sequence[File] | Mapping[str, File] = (),
+        literals: Sequence[str] | Mapping[str, str] = (),
         labels: Mapping[str, str] | None = None,
         annotations: Mapping[str, str] | None = None,
         depends_on: Sequence[Dependency] = (),
@@ -139,12 +140,17 @@ class ConfigMapGenerator(Component):
         """A `kurtis.dev.br` resource, for a cluster that has its CRD and controller. `files` are in `source_ref`."""
         with Problems(f"{scope.node.path}/{id}") as problems:
             problems.typed("source_ref", source_ref, SourceRef)
-            lists = {"files": files, "literals": literals}
-            keys = [key for _, key, _ in (*literal_pairs(problems, literals), *file_pairs(problems, files))]
-            for key in dict.fromkeys(keys):
+            texts, paths = list(literal_pairs(problems, literals)), list(file_pairs(problems, files))
+            for key, times in Counter(key for _, key, _ in (*texts, *paths)).items():
                 check_data_key(problems, key)
-                if keys.count(key) > 1:
+                if times > 1:
                     problems.add(f"the key {shown(key)} is there twice; remove or rename one")
+            lists = {
+                "files": [str(path) if Path(str(path)).name == key else f"{key}={path}" for _, key, path in paths],
+                "literals": [
+                    f'{key}="{text}"' if text[:1] in ("'", '"') else f"{key}={text}" for _, key, text in texts
+                ],
+            }
             spec = {**check_metadata(problems, labels, annotations), **{k: v for k, v in lists.items() if v}}
         definitions = [config_map_resource.DEFINITION]
         return CustomResource(
@@ -171,7 +177,7 @@ def _folder(source: object) -> Path | None:
         return source.checkout()
     if source is None:
         return None
-    if not isinstance(source, str | os.PathLike) or not (folder := Path(source).expanduser()).is_dir():
+    if not (folder := user_path("source", source)).is_dir():
         raise ConfigError("source is not a folder; give the path of one, or a GitSource")  # it may be a URL's password
     return folder
 

@@ -7,16 +7,22 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 from constructs_lib.core.checks import MAX_CONFIG_MAP_BYTES, check_data_key
 from constructs_lib.core.errors import ConfigError, Problems, shown
-from constructs_lib.core.files import read_bytes, read_text
+from constructs_lib.core.files import read_bytes, read_text, user_path
 from constructs_lib.core.tokens import is_token
 
 File: TypeAlias = str | os.PathLike[str]
 
 MAX_ENV_LINE_BYTES = 2**16 - 1  # bufio.MaxScanTokenSize, less the line end: kustomize drops the rest of the file
+MAX_LISTED_LINES = 20
+
+_T = TypeVar("_T")
+_KEY = re.compile(r"[-._a-zA-Z0-9]+")
+_KEY_RULE = "with only letters, digits, '-', '_' and '.' before the '='"
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 # Go's unicode.IsSpace
 _SPACES = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
 
@@ -32,9 +38,11 @@ class Content:
         self._size = 0
 
     def add_envs(self, envs: Sequence[File]) -> None:
-        for index, file in enumerate(self._problems.members("envs", envs)):
+        for index, file in enumerate(_listed(self._problems, "envs", envs)):
             with self._problems.catching():
-                for place, key, value in _env_pairs(self._path(f"envs[{index}]", file), self._problems):
+                if isinstance(file, str) and "=" in file and not self._path("envs", file).exists():
+                    raise ConfigError(f"envs[{index}] names no file; a 'key=value' belongs in literals=")
+                for place, key, value in _env_pairs(self._path(f"envs[{index}]", file)):
                     self._add(place, key, value.encode())
 
     def add_literals(self, literals: Sequence[str] | Mapping[str, str]) -> None:
@@ -47,8 +55,10 @@ class Content:
     def add_files(self, files: Sequence[File] | Mapping[str, File]) -> None:
         for place, key, file in file_pairs(self._problems, files):
             with self._problems.catching():
-                path = self._path(place, file)
-                self._add(place, key, read_bytes(path, MAX_CONFIG_MAP_BYTES, "put it into an image or a Volume"))
+                content = read_bytes(self._path(place, file), MAX_CONFIG_MAP_BYTES, "put it into an image or a Volume")
+                if self._root is not None and content.startswith(_LFS_POINTER):
+                    raise ConfigError(f"{place}: {file} is only a pointer of Git LFS; give a folder that has the file")
+                self._add(place, key, content)
 
     def _add(self, place: str, key: str, value: bytes) -> None:
         with self._problems.catching(), Problems(place) as problems:
@@ -64,27 +74,35 @@ class Content:
         self.data[key] = value
 
     def _path(self, place: str, file: object) -> Path:
-        if not isinstance(file, str | os.PathLike) or is_token(file):
-            raise ConfigError(f"{place} is {shown(file)}; give a path that is known at synth")
+        path = user_path(place, file)
         if self._root is None:
-            return Path(os.path.expanduser(file))  # noqa: PTH111 - Path's raises for an unknown user
-        path = self._root / file
-        if "\0" in str(path) or not Path(os.path.realpath(path)).is_relative_to(self._root.resolve()):
+            return path
+        if not Path(os.path.realpath(self._root / path)).is_relative_to(self._root.resolve()):
             raise ConfigError(f"{place}: {shown(file)} leads out of the source; give a path inside it")
-        return path
+        return self._root / path
+
+
+def _listed(problems: Problems, argument: str, value: Sequence[_T]) -> tuple[_T, ...]:
+    if isinstance(value, str):
+        problems.add(f"{argument} must be a list; put it in [ ]")
+        return ()
+    return problems.members(argument, value)
 
 
 def literal_pairs(problems: Problems, literals: Sequence[str] | Mapping[str, str]) -> Iterator[tuple[str, str, str]]:
     """Place, key and value. In the form `key=value`, the value loses one pair of quotes."""
     if isinstance(literals, Mapping):
-        texts = problems.texts("literals", literals).items()
-        yield from ((f"literals[{shown(key)}]", key, value) for key, value in texts if isinstance(value, str))
+        for key, value in literals.items():
+            if isinstance(value, str):
+                yield f"literals[{shown(key)}]", key, value
+            else:
+                problems.add(f"literals[{shown(key)}] is a {type(value).__name__}; write it as a string")
         return
-    for index, literal in enumerate(problems.members("literals", literals)):
-        if not isinstance(literal, str) or literal.find("=") < 1:
-            problems.add(f"literals[{index}] has no key and value; write 'key=value'")
+    for index, literal in enumerate(_listed(problems, "literals", literals)):
+        key, equals, value = literal.partition("=") if isinstance(literal, str) else ("", "", "")
+        if not equals or not _KEY.fullmatch(key):
+            problems.add(f"literals[{index}] has no key and value; write 'key=value', {_KEY_RULE}")
             continue
-        key, _, value = literal.partition("=")
         quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
         yield f"literals[{index}]", key, value[1:-1] if quoted else value
 
@@ -94,7 +112,7 @@ def file_pairs(problems: Problems, files: Sequence[File] | Mapping[str, File]) -
     if isinstance(files, Mapping):
         yield from ((f"files[{shown(key)}]", key, file) for key, file in files.items())
         return
-    for index, file in enumerate(problems.members("files", files)):
+    for index, file in enumerate(_listed(problems, "files", files)):
         match file.split("=") if isinstance(file, str) else [file]:
             case [str() | os.PathLike() as path] if path:
                 yield f"files[{index}]", Path(path).name, path
@@ -104,23 +122,30 @@ def file_pairs(problems: Problems, files: Sequence[File] | Mapping[str, File]) -
                 problems.add(f"files[{index}] is {shown(file)}; write 'path' or 'key=path', with no other '='")
 
 
-def _env_pairs(path: Path, problems: Problems) -> Iterator[tuple[str, str, str]]:
-    for number, raw in enumerate(read_text(path, MAX_CONFIG_MAP_BYTES).split("\n"), 1):
-        place, line = f"{path}:{number}", raw.removesuffix("\r").lstrip(_SPACES)
-        key, _, value = line.partition("=")
-        if "\r" in line:
-            raise ConfigError(f"{place}: a carriage return is inside this line; save the file with LF or CRLF")
-        if len(raw.encode()) > MAX_ENV_LINE_BYTES:
-            problems.add(f"{place}: this line is longer than {MAX_ENV_LINE_BYTES:,} bytes; pass the value in files=")
-        elif not line or line.startswith("#"):
-            continue
-        elif not re.fullmatch(r"[-._a-zA-Z0-9]+", key):
-            problems.add(
-                f"{place}: write KEY=value on one line, with no `export` and no space before '='; "
-                "a key has letters, digits, '-', '_' and '.'"
-            )
-        else:
-            yield place, key, value
+def _env_pairs(path: Path) -> list[tuple[str, str, str]]:
+    pairs, open_quote = [], None
+    with Problems() as problems:
+        for number, raw in enumerate(read_text(path, MAX_CONFIG_MAP_BYTES).split("\n"), 1):
+            place, line = f"{path}:{number}", raw.removesuffix("\r").lstrip(_SPACES)
+            key, equals, value = line.partition("=")
+            if "\r" in line:
+                raise ConfigError(f"{place}: a carriage return is inside this line; save the file with LF or CRLF")
+            if len(problems.found) == MAX_LISTED_LINES:
+                raise ConfigError(f"{place}: the rest is not read; is this an env file?")
+            if len(raw.encode()) > MAX_ENV_LINE_BYTES:
+                problems.add(
+                    f"{place}: this line is longer than {MAX_ENV_LINE_BYTES:,} bytes; pass the value in files="
+                )
+            elif not line or line.startswith("#"):
+                continue
+            elif open_quote and not (equals and _KEY.fullmatch(key)):
+                raise ConfigError(f"{open_quote}: a value ends with its line; pass one of several lines in files=")
+            elif not _KEY.fullmatch(key):
+                problems.add(f"{place}: write KEY=value on one line, with no `export`, {_KEY_RULE}")
+            else:
+                open_quote = place if value[:1] in ("'", '"') and value.count(value[0]) == 1 else None
+                pairs.append((place, key, value))
+    return pairs
 
 
 def as_text(value: bytes) -> str | None:

@@ -1,16 +1,15 @@
 """The `ConfigMapGenerator` resource of angelokurtis/configmap-generator, whose controller reads a Flux source."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from pathlib import Path
 from typing import Any, Literal, get_args
 
 from constructs_lib.core.checks import MAX_SUBDOMAIN_LENGTH, check_name
 from constructs_lib.core.crd_definition import namespaced_definition
 from constructs_lib.core.crd_schema import mistakes
-from constructs_lib.core.errors import ConfigError, Problems, shown
-from constructs_lib.core.yaml_file import read_documents
+from constructs_lib.core.errors import ConfigError, Problems
+from constructs_lib.core.files import user_path
+from constructs_lib.core.yaml_file import read_objects
 
 SourceKind = Literal["GitRepository", "Bucket"]
 
@@ -59,22 +58,23 @@ class SourceRef:
         return {key: value for key, value in fields.items() if value is not None}
 
 
-def read_resource(resource: str | os.PathLike[str] | Mapping[str, Any], name: str | None) -> Mapping[str, Any]:
-    """The one ConfigMapGenerator of a file, or the one that has `name`, with its `spec` checked."""
-    if not isinstance(resource, str | os.PathLike | Mapping):
-        raise ConfigError(f"resource is {shown(resource)}; give the path of its YAML file, or a dict")
+def read_resource(resource: object, name: str | None, namespace: str | None) -> Mapping[str, Any]:
+    """The one ConfigMapGenerator of a file, or the one of that name and namespace, with its `spec` checked."""
     place = "the resource" if isinstance(resource, Mapping) else str(resource)
-    found = {}
-    for document in [resource] if isinstance(resource, Mapping) else read_documents(Path(resource).expanduser()):
+    found = []
+    for document in [resource] if isinstance(resource, Mapping) else read_objects(user_path("resource", resource)):
         match document:
-            case {"apiVersion": api_version, "kind": kind, "metadata": {"name": str(its_name)}}:
-                if (api_version, kind) == (f"{GROUP}/{VERSION}", KIND):
-                    found[its_name] = document
+            case {"apiVersion": api_version, "kind": kind, "metadata": {"name": str()}}:
+                found += [document] * ((api_version, kind) == (f"{GROUP}/{VERSION}", KIND))
     if not found:
         raise ConfigError(f"{place} has no {KIND} of {GROUP}/{VERSION} with a metadata.name; name the resource's file")
-    if name not in found and (name is not None or len(found) > 1):
-        raise ConfigError(f"{place} has {', '.join(found)}; pass name= one of them")
-    chosen: Mapping[str, Any] = found[name or next(iter(found))]
+    named = [each for each in found if name in (None, each["metadata"]["name"])]
+    if len(named) > 1:
+        named = [each for each in named if each["metadata"].get("namespace") == namespace]
+    if len(named) != 1:
+        listed = ", ".join(f"{each['metadata'].get('namespace', '')}/{each['metadata']['name']}" for each in found)
+        raise ConfigError(f"{place} has {listed}; pick one with name= and namespace=")
+    chosen: Mapping[str, Any] = named[0]
     with Problems(place) as problems:
         fields = {
             key: value for key, value in chosen.items() if key not in ("apiVersion", "kind", "metadata", "status")

@@ -2,20 +2,20 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from cdktf import Annotations
 from constructs import Construct
 
-from constructs_lib.core.checks import MAX_SUBDOMAIN_LENGTH, release_name, short_hash
+from constructs_lib.core.checks import MAX_SUBDOMAIN_LENGTH, check_metadata, release_name, short_hash
 from constructs_lib.core.component import Arguments, Component, Dependency
 from constructs_lib.core.crd_definition import Definition
 from constructs_lib.core.crd_schema import mistakes
 from constructs_lib.core.errors import ConfigError, Problems, nearest, shown
+from constructs_lib.core.files import user_path
 from constructs_lib.core.release import DEFAULT_TIMEOUT_SECONDS, ReleasedComponent
 from constructs_lib.core.values import Values
-from constructs_lib.core.yaml_file import read_documents
+from constructs_lib.core.yaml_file import read_objects
 
 
 class _DefinitionRelease(ReleasedComponent):
@@ -78,14 +78,12 @@ class CustomResourceDefinition(Construct):
     ) -> "CustomResourceDefinition":
         """Reads YAML or JSON, with any number of documents. Objects of other kinds are left out, with a warning."""
         definitions, others = [], set()
-        for document in read_documents(Path(path).expanduser()):
-            items = document.get("items") if isinstance(document, dict) else None
-            for item in items if isinstance(items, list) else [document]:
-                kind = item.get("kind") if isinstance(item, dict) else None
-                if kind == "CustomResourceDefinition":
-                    definitions.append(item)
-                else:
-                    others.add(str(kind or "a document with no kind"))
+        for item in read_objects(user_path(f"{scope.node.path}/{id}: path", path)):
+            kind = item.get("kind") if isinstance(item, dict) else None
+            if kind == "CustomResourceDefinition":
+                definitions.append(item)
+            else:
+                others.add(str(kind or "a document with no kind"))
         listed = ", ".join(sorted(others))
         if not definitions:
             raise ConfigError(f"{path} has no CustomResourceDefinition, but {listed or 'nothing'}; name the CRD's file")
@@ -147,10 +145,7 @@ class CustomResource(ReleasedComponent):
             served = crd.version(version)
             if served.get("deprecated"):
                 arguments.warnings.append(f"{crd.kind} {served['name']} is deprecated; pass another version=")
-            metadata: dict[str, object] = {"name": arguments.name}
-            for key, given in (("labels", labels), ("annotations", annotations)):
-                if texts := arguments.texts(key, given):
-                    metadata[key] = texts
+            metadata = {"name": arguments.name, **check_metadata(arguments, labels, annotations)}
             body = _body(arguments, served, spec, fields)
             item = {"apiVersion": f"{crd.group}/{served['name']}", "kind": crd.kind, "metadata": metadata, **body}
             if not arguments.found:

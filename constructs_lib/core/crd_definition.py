@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 from jsonschema import Draft4Validator
 
@@ -11,6 +11,7 @@ from constructs_lib.core.exact import MAX_EXACT_INTEGER
 from constructs_lib.core.objects import KEEP
 
 API_VERSION = "apiextensions.k8s.io/v1"
+_META_SCHEMA = Draft4Validator(Draft4Validator.META_SCHEMA)
 _FIXED = {"apiVersion": [API_VERSION], "kind": ["CustomResourceDefinition"], "spec.scope": ["Namespaced", "Cluster"]}
 _NEEDED = {
     "metadata.name": str,
@@ -98,13 +99,39 @@ def _check_versions(versions: Any) -> None:
     for index, version in enumerate(versions):
         match version:
             case {"name": str(), "served": bool(), "storage": bool(), "schema": {"openAPIV3Schema": {**schema}}}:
-                for error in Draft4Validator(Draft4Validator.META_SCHEMA).iter_errors(cast(Any, schema)):
-                    place = ".".join(map(str, error.absolute_path))
-                    raise ConfigError(f"the schema of {version['name']} is wrong at {place}; correct it")
+                _check_schema(version["name"], schema)
             case _:
-                raise ConfigError(f"versions[{index}] needs name, served, storage and schema.openAPIV3Schema")
+                raise ConfigError(
+                    f"versions[{index}] needs a name, served and storage as true or false, and schema.openAPIV3Schema"
+                )
     if sum(version["storage"] for version in versions) != 1:
         raise ConfigError("exactly one version must have storage: true")
+
+
+def _check_schema(version: str, schema: Any, path: str = "") -> None:
+    def wrong(place: str, reason: str) -> ConfigError:
+        return ConfigError(
+            f"the schema of {version} is wrong at {place.strip('.') or 'its top'} ({reason}); correct it"
+        )
+
+    if not isinstance(schema, Mapping) or "$ref" in schema:
+        raise wrong(path, "Kubernetes takes one schema here, with no $ref")
+    own: dict[str, Any] = {}
+    inner: dict[str, Any] = {}
+    for key, value in schema.items():
+        if key == "properties" and isinstance(value, Mapping):
+            inner |= {f"{key}.{name}": member for name, member in value.items()}
+        elif key in ("allOf", "anyOf", "oneOf") and isinstance(value, list):
+            inner |= {f"{key}.{index}": member for index, member in enumerate(value)}
+        elif key in ("items", "not", "additionalProperties") and not isinstance(value, bool):
+            inner[key] = value
+        elif (key, value) != ("description", None):
+            own[key] = value
+    for error in _META_SCHEMA.iter_errors(own):
+        if error.validator not in ("minItems", "uniqueItems"):  # the API server takes an empty list, and a repeat
+            raise wrong(".".join(map(str, (path, *error.path))), error.message[:100])
+    for place, member in inner.items():
+        _check_schema(version, member, f"{path}.{place}")
 
 
 def _bounded(value: Any) -> Any:

@@ -1,6 +1,7 @@
 """Checks an object against a CRD's schema as the API server does: prune, default, then validate."""
 
 import json
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -91,7 +92,14 @@ def _required(validator: Any, keys: Sequence[str], value: object, schema: Schema
         yield from (ValidationError("", path=[key]) for key in keys if key not in value)
 
 
-_Validator = validators.extend(Draft4Validator, {"pattern": _pattern, "required": _required})  # type: ignore[no-untyped-call]
+def _multiple(validator: Any, factor: float, value: object, schema: Schema) -> Iterator[ValidationError]:
+    """Within what floats lose, so that 0.3 is three times 0.1."""
+    if isinstance(value, int | float) and factor and not math.isclose(ratio := value / factor, round(ratio)):
+        yield ValidationError("")
+
+
+_RULES = {"pattern": _pattern, "required": _required, "multipleOf": _multiple}
+_Validator = validators.extend(Draft4Validator, _RULES)  # type: ignore[no-untyped-call]
 
 
 def _passes(error: ValidationError) -> bool:

@@ -122,7 +122,9 @@ class Problems:
         return False
 
     def members(self, argument: str, value: Iterable[_T]) -> tuple[_T, ...]:
-        """`value` as a tuple, which is empty if it is no collection."""
+        """`value` as a tuple, which is empty if it is no collection. A set is sorted, so that every synth is alike."""
+        if isinstance(value, set | frozenset):
+            return tuple(sorted(value, key=lambda member: str(getattr(getattr(member, "node", 0), "path", member))))
         return tuple(value) if self.listed(argument, value) else ()
 
     def keyed(self, argument: str, value: Mapping[str, _T] | None) -> dict[str, _T]:

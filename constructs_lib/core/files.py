@@ -1,8 +1,18 @@
 """Reads a user's file, up to a limit."""
 
+import os
+import re
 from pathlib import Path
 
 from constructs_lib.core.errors import ConfigError
+from constructs_lib.core.tokens import is_token
+
+
+def user_path(argument: str, value: object) -> Path:
+    """With `~` expanded. What is no path is not quoted back, as it may be the file's content."""
+    if not isinstance(value, str | os.PathLike) or is_token(value) or re.search(r"[\n\0]", str(os.fspath(value))):
+        raise ConfigError(f"{argument} is not a path that is known at synth; name one file")
+    return Path(os.path.expanduser(value))  # noqa: PTH111 - Path's own raises for an unknown user
 
 
 def read_bytes(path: Path, limit: int, fix: str = "split it") -> bytes:

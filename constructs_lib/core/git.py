@@ -8,6 +8,7 @@ import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
+from constructs_lib.core.checks import short_hash
 from constructs_lib.core.errors import ConfigError, ConfigWarning, Problems, shown
 from constructs_lib.core.tokens import is_token
 
@@ -31,14 +32,15 @@ class GitSource:
             # The address is never quoted back, as it may hold a password.
             if not isinstance(self.address, str | os.PathLike) or not self.address or is_token(self.address):
                 problems.add("address must be a URL or a path that is known at synth")
-            elif re.match(r"https?://[^/]*@", os.fspath(self.address)):
+            elif re.match(r"https?://(?:[^/]*:[^/]*@|.*\?)", os.fspath(self.address)):
                 problems.add("its address holds credentials; give them to git's credential helper instead")
             if not isinstance(self.ref, str) or not re.fullmatch(r"\w[-\w./@+]*", self.ref):
                 problems.add(f"ref is {shown(self.ref)}; give a full commit id, a tag or a branch")
 
     def checkout(self) -> Path:
         """A folder with its files, in the user's cache."""
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "gatehouse", "git").expanduser().absolute()
+        home = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser().absolute()
+        cache = home / "gatehouse/git" / short_hash(os.fspath(self.address))  # so that a wrong address fails here too
         if _COMMIT.fullmatch(self.ref) and (cache / self.ref).is_dir():
             return cache / self.ref
         try:
@@ -85,7 +87,7 @@ class GitSource:
         except subprocess.TimeoutExpired:
             raise ConfigError(f"GitSource: git took more than {TIMEOUT_SECONDS} s; check the address") from None
         if result.returncode:
-            reason = result.stderr.strip().partition("\n")[0]
+            reason = re.sub(r"\w+://[^\s']+", "the address", result.stderr.strip().partition("\n")[0])
             raise ConfigError(
                 f"GitSource: cannot fetch {self.ref} ({reason}); check the address, and give a full commit id, "
                 "a tag or a branch"

@@ -16,18 +16,18 @@ _UNITS = {
 MIN_BYTES = 2**20  # below this, the unit was forgotten, or `m` (a thousandth) was written for `M`
 
 
-def _amount(text: object) -> Fraction | None:
+def amount(text: object) -> Fraction | None:
     match = re.fullmatch(r"([0-9]+\.?[0-9]*|\.[0-9]+)([a-zA-Z]*)", text) if isinstance(text, str) else None
     return Fraction(match[1]) * _UNITS[match[2]] if match and match[2] in _UNITS else None
 
 
 def check_bytes(problems: Problems, argument: str, value: object) -> None:
-    if not is_token(value) and (_amount(value) or 0) < MIN_BYTES:
+    if not is_token(value) and (amount(value) or 0) < MIN_BYTES:
         problems.add(f"{argument} is {shown(value)}; write a size of at least 1Mi, such as '128Mi' or '1Gi'")
 
 
 def _check_cpu(problems: Problems, argument: str, value: object) -> None:
-    if not is_token(value) and (_amount(value) or 0) < _UNITS["m"]:
+    if not is_token(value) and (amount(value) or 0) < _UNITS["m"]:
         problems.add(f"{argument} is {shown(value)}; write cores as text, such as '100m' or '2'")
 
 
@@ -47,7 +47,7 @@ class Resources:
                 check(problems, name, request)
                 if limit is not None:
                     check(problems, f"{name}_limit", limit)
-                if (most := _amount(limit)) and (least := _amount(request)) and least > most:
+                if (most := amount(limit)) and (least := amount(request)) and least > most:
                     problems.add(f"{name} is {request}, above {name}_limit {limit}; lower the one or raise the other")
 
     def to_kubernetes(self) -> dict[str, dict[str, str]]:

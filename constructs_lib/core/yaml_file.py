@@ -26,7 +26,18 @@ for _tag in ("timestamp", "value"):
 
 def read_documents(path: Path) -> list[Any]:
     """Without the empty ones."""
-    content = read_bytes(path, MAX_BYTES)
+    return parse_documents(read_bytes(path, MAX_BYTES), str(path))
+
+
+def read_objects(path: Path) -> list[Any]:
+    """The same, with the items of a `List` in its place."""
+    lists = (
+        (document, document.get("items") if isinstance(document, dict) else None) for document in read_documents(path)
+    )
+    return [item for document, items in lists for item in (items if isinstance(items, list) else [document])]
+
+
+def parse_documents(content: bytes, path: str) -> list[Any]:
     loader = YAML(typ="safe")
     loader.Constructor = _Constructor
     try:
@@ -40,15 +51,14 @@ def read_documents(path: Path) -> list[Any]:
             else "correct it"
         )
         if isinstance(error, MarkedYAMLError) and error.problem_mark:
-            raise ConfigError(
-                f"{path}:{error.problem_mark.line + 1}: this is not YAML ({error.problem}); {fix}"
-            ) from None
+            problem = str(error.problem).partition(" with value")[0]  # which may be a Secret's
+            raise ConfigError(f"{path}:{error.problem_mark.line + 1}: this is not YAML ({problem}); {fix}") from None
         raise ConfigError(f"{path} is not YAML ({str(error).splitlines()[0]}); {fix}") from None
     _check_size(path, documents)
     return documents
 
 
-def _check_size(path: Path, documents: list[Any]) -> None:
+def _check_size(path: str, documents: list[Any]) -> None:
     level, count = documents, 0
     for _ in range(MAX_DEPTH):
         members = [

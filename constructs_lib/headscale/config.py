@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 from cdktf import Fn
@@ -12,7 +13,7 @@ from constructs_lib.core.errors import ConfigError, Problems, shown
 from constructs_lib.core.exact import Encoder, Lines
 from constructs_lib.core.tokens import is_token, split_tokens
 from constructs_lib.dns.coredns import CoreDns
-from constructs_lib.headscale.settings import HTTP_PORT, Derp, Oidc, Postgres
+from constructs_lib.headscale.settings import DATA_FOLDER, HTTP_PORT, Derp, Oidc, Postgres
 from constructs_lib.ingress.route import parse_host
 
 Nameserver: TypeAlias = str | CoreDns
@@ -20,7 +21,6 @@ Keys: TypeAlias = dict[str, Any]
 """By dotted key. None leaves one out."""
 
 FOLDER = "/etc/headscale"
-DATA_FOLDER = "/var/lib/headscale"
 SOCKET_FOLDER = "/var/run/headscale"
 OIDC_FOLDER = "/etc/headscale-oidc"
 # JSON, which headscale reads as it does YAML, holds any text exactly.
@@ -30,10 +30,11 @@ CONFIG_FILE, POLICY_FILE = "config.json", "policy.json"
 def split_host(host: object) -> tuple[str, str]:
     """The name, and ":port" or nothing."""
     port = re.search(r":([0-9]{1,5})\Z", host) if isinstance(host, str) else None
-    name = parse_host(str(host)[: port.start()] if port and 0 < int(port[1]) <= MAX_PORT else host)
-    if name.startswith("*"):
-        raise ConfigError(f"host is {shown(host)}; give the one name that clients log in to")
-    return name, port[0] if port else ""
+    with suppress(ConfigError):
+        name = parse_host(str(host)[: port.start()] if port and 0 < int(port[1]) <= MAX_PORT else host)
+        if not name.startswith("*"):
+            return name, port[0] if port else ""
+    raise ConfigError(f"host is {shown(host)}; write one DNS name such as 'vpn.example.com', with no scheme")
 
 
 def server_keys(problems: Problems, url: str, prefixes: Sequence[str], *, has_policy: bool) -> Keys:

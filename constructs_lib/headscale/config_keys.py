@@ -74,6 +74,8 @@ def checked_overrides(problems: Problems, config: Mapping[str, Any]) -> dict[str
     for key, value in flattened(config):
         if fix := _REMOVED.get(key) or _REMOVED.get(key.partition(".")[0]):
             problems.add(f"config has {key}, which headscale 0.29 ignores or stops at; {fix}")
+        elif key in overrides:
+            problems.add(f"config has {key} twice; remove one")
         elif key in OURS:
             problems.add(f"config's {key} {OURS[key]}")
         elif key in _SECTIONS:

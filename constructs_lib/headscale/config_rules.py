@@ -6,10 +6,11 @@ from collections.abc import Container, Mapping
 from datetime import timedelta
 from typing import Any
 
-from constructs_lib.core.checks import is_ip_address
+from constructs_lib.core.checks import MAX_PORT, is_ip_address
 from constructs_lib.core.errors import Problems, shown
 from constructs_lib.core.tokens import is_token
 from constructs_lib.headscale.durations import go_duration
+from constructs_lib.headscale.settings import DATA_FOLDER, HTTP_PORT
 
 # The ranges that Tailscale's clients are built for.
 RANGES = {"prefixes.v4": "100.64.0.0/10", "prefixes.v6": "fd7a:115c:a1e0::/48"}
@@ -54,7 +55,17 @@ class Rules:
         for key, allowed in _CHOICES.items():
             if key in self._config and not is_token(self._config[key]):
                 self._problems.choice(self._name(key), self._config[key], allowed)
-        for check in (self._names, self._prefixes, self._resolvers, self._records, self._relays, self._others):
+        for check in (
+            self._names,
+            self._prefixes,
+            self._resolvers,
+            self._records,
+            self._relays,
+            self._logins,
+            self._files,
+            self._listeners,
+            self._others,
+        ):
             check()
 
     def _name(self, key: str) -> str:
@@ -128,10 +139,39 @@ class Rules:
         embedded, paths = self._config.get("derp.server.enabled"), self._config.get("derp.paths")
         if not (embedded or paths or self._config.get("derp.urls")):
             self._problems.add("derp has no relay, and headscale needs one; give it urls=, or embedded=True")
+        for url in self._config.get("derp.urls", ()):
+            if not is_token(url) and not str(url).startswith(("http://", "https://")):
+                self._wrong("derp.urls", url, "write an http:// or https:// address")
         if embedded and not paths and not self._config.get("derp.server.automatically_add_embedded_derp_region", True):
             self._problems.add("config leaves the embedded relay out of the map; list a map of it in derp.paths")
         if embedded and str(self._config.get("server_url")).startswith("http://"):
             self._problems.add("clients reach a relay only over HTTPS; pass tls=, or drop Derp(embedded=True)")
+
+    def _logins(self) -> None:
+        if "oidc.issuer" not in self._config:
+            for key in (key for key in self._config if key.startswith("oidc.")):
+                self._problems.add(f"config's {key} has no effect; pass oidc=Oidc(...) too")
+        elif "openid" not in self._config.get("oidc.scope", ["openid"]):
+            self._wrong("oidc.scope", self._config["oidc.scope"], "every login needs 'openid', so add that")
+        for domain in self._config.get("oidc.allowed_domains", ()):
+            if "@" in str(domain):
+                self._wrong("oidc.allowed_domains", domain, "that matches no address, so drop the '@'")
+
+    def _files(self) -> None:
+        paths = [("derp.paths", path) for path in self._config.get("derp.paths", ())]
+        paths += [(key, self._config[key]) for key in ("dns.extra_records_path",) if key in self._config]
+        for key, path in paths:
+            if not str(path).startswith(f"{DATA_FOLDER}/"):
+                self._wrong(key, path, f"the pod has no such file, so put it on the volume, at {DATA_FOLDER}")
+
+    def _listeners(self) -> None:
+        taken = {HTTP_PORT}
+        for key in ("metrics_listen_addr", "grpc_listen_addr"):
+            if address := self._config.get(key):
+                port = re.search(r":([0-9]{4,5})\Z", address)
+                if not port or not 1024 <= int(port[1]) <= MAX_PORT or int(port[1]) in taken:
+                    self._wrong(key, address, f"end it with a free port from 1024 to {MAX_PORT}")
+                taken.add(int(port[1]) if port else 0)
 
     def _others(self) -> None:
         def duration(key: str, default: str) -> timedelta | None:
@@ -149,9 +189,12 @@ class Rules:
             self._problems.add(
                 "config's node.routes.ha needs 1s <= probe_timeout < probe_interval, which is 2s or more"
             )
-        size = self._config.get("tuning.node_store_batch_size", 1)
-        if (size < 1 and not is_token(size)) or duration("tuning.node_store_batch_timeout", "1s") == timedelta():
-            self._problems.add("config's tuning.node_store_batch_size and _timeout must be above 0; raise them")
+        for key in (
+            f"tuning.{name}" for name in ("node_store_batch_size", "node_store_batch_timeout", "batch_change_delay")
+        ):
+            value = self._config.get(key)
+            if (isinstance(value, int) and value < 1) or go_duration(value) == timedelta():
+                self._wrong(key, value, "make it more than 0")
         expiry = self._config.get("node.expiry", "0")
         if not is_token(expiry) and not re.fullmatch(r"0|(\d+y)?(\d+w)?(\d+d)?(\d+h)?(\d+m)?(\d+s)?(\d+ms)?", expiry):
             self._wrong("node.expiry", expiry, "write a time such as '180d', or '0' for never")

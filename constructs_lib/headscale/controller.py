@@ -103,7 +103,7 @@ class HeadscaleController(ReleasedComponent):
 
 def _checked_namespaces(arguments: Arguments, namespaces: Sequence[str]) -> list[str]:
     listed = arguments.members("namespaces", namespaces)
-    if namespaces in ([], ()):
+    if not listed:
         arguments.add("namespaces is empty; list those whose HeadscaleUsers it serves")
     for namespace in listed:
         check_name(arguments, "namespaces", namespace)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +23,12 @@ class Text(str):
 
 
 def read(path: Path) -> Any:
+    return parse(read_text(path, MAX_CONFIG_MAP_BYTES), str(path))
+
+
+def parse(text: str, path: str) -> Any:
     # The json module reports no positions, so each string carries its line through it, as `"12 the string"`.
-    source = re.sub(r"\r\n?", "\n", read_text(path, MAX_CONFIG_MAP_BYTES))
+    source = re.sub(r"\r\n?", "\n", text)
     line, counted = 1, 0
 
     def numbered(found: re.Match[str]) -> str:
@@ -57,7 +62,11 @@ def read(path: Path) -> Any:
         return restored(json.loads(plain, object_pairs_hook=tuple), 0)
     except json.JSONDecodeError as error:
         reason = error.msg.removesuffix(" at").removesuffix(" starting")
-        fix = "write comments with //" if plain[error.pos :].startswith("#") else "correct it, or the line before"
+        letter, fix = plain[error.pos : error.pos + 1], "correct it, or the line before"
+        if letter == "#":
+            fix = "write comments with //"
+        elif not letter.isascii():
+            fix = f"replace its {unicodedata.name(letter, 'character').lower()} with plain ASCII"
         raise ConfigError(f"{path}:{error.lineno}: this is not HuJSON ({reason}); {fix}") from None
     except RecursionError:
         raise ConfigError(f"{path} is nested deeper than {MAX_DEPTH} levels; flatten it") from None

@@ -3,11 +3,11 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
-from constructs_lib.core.errors import ConfigError, shown
+from constructs_lib.core.errors import ConfigError
 from constructs_lib.core.exact import Encoder
+from constructs_lib.core.files import user_path
 from constructs_lib.headscale import hujson
 from constructs_lib.headscale.policy_rules import Rules
 from constructs_lib.headscale.policy_shape import POLICY, Word, shaped
@@ -56,10 +56,8 @@ class HeadscalePolicy:
     @classmethod
     def from_file(cls, path: str | os.PathLike[str]) -> "HeadscalePolicy":
         """Reads HuJSON or JSON."""
-        if not isinstance(path, str | os.PathLike):
-            raise ConfigError(f"HeadscalePolicy.from_file got {shown(path)}; give the path of a policy file")
-        policy = cls()
-        policy._json = _checked(hujson.read(Path(path).expanduser()), os.fspath(path))
+        file, policy = user_path("HeadscalePolicy.from_file: path", path), cls()
+        policy._json = _checked(hujson.read(file), os.fspath(path))
         return policy
 
     def to_dict(self) -> dict[str, Any]:

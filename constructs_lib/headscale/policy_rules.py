@@ -7,6 +7,7 @@ from datetime import timedelta
 
 from constructs_lib.core.checks import MAX_PORT
 from constructs_lib.core.errors import nearest, shown
+from constructs_lib.core.tokens import is_token
 from constructs_lib.headscale.durations import go_duration
 from constructs_lib.headscale.policy_shape import Fields, Report, Word
 
@@ -38,8 +39,8 @@ def _network(text: str) -> ipaddress.IPv4Network | ipaddress.IPv6Network | None:
 def _kind(alias: str) -> str:
     if _network(alias):
         return "address"
-    if "@" in alias:
-        return "user"
+    if "@" in alias:  # headscale would take the others too, and they would match nobody
+        return "unknown" if re.search(r"[\s,]|@:", alias) else "user"
     if alias == "*" or alias.startswith("autogroup:"):
         return alias
     return alias.partition(":")[0] if alias.startswith(("group:", "tag:")) else "unknown" if ":" in alias else "host"
@@ -49,6 +50,7 @@ class Rules:
     def __init__(self, policy: Fields, report: Report) -> None:
         self._policy, self._report = policy, report
         self._suggestions = 0
+        self._checked: set[tuple[int, str]] = set()
 
     def check(self) -> None:
         self._definitions()
@@ -89,12 +91,13 @@ class Rules:
         for group, members in self._policy.get("groups", {}).items():
             if not group.startswith("group:"):
                 self._wrong(group, "a group's name starts with 'group:'")
-            self._aliases(members, ["user"])
+            for member in members:
+                self._alias(member, ["user"], member)
         for host, address in self._policy.get("hosts", {}).items():
-            if "@" in host or ":" in host:
-                self._wrong(host, "a host's name has no '@' or ':'")
+            if "@" in host or ":" in host or is_token(host):
+                self._wrong(host, "a host's name is known at synth, and has no '@' or ':'")
             if not _network(address or ""):
-                self._wrong(address or host, "give it an IP address or a prefix")
+                self._report(host, f"is {shown(address or '')}; give it an IP address or a prefix")
         owners = self._policy.get("tagOwners", {})
         for tag in owners:
             if not re.match("tag:[a-zA-Z]", tag):
@@ -122,7 +125,7 @@ class Rules:
 
     def _destination(self, word: Word, allowed: Sequence[str]) -> tuple[str, str, str]:
         """The kind, the alias and the ports of `alias:ports`."""
-        alias, _, ports = re.sub(r"^\[([^]]*:[^]]*)\](?=[:/])", r"\1", word).rpartition(":")
+        alias, _, ports = re.sub(r"^\[([0-9a-fA-F]*:[0-9a-fA-F:.]*)\](?=[:/])", r"\1", word).rpartition(":")
         if alias in ("", "group", "tag", "autogroup"):
             self._wrong(word, f"add its ports, as in {shown(word + ':*')}")
             return "unknown", alias, "*"
@@ -130,6 +133,9 @@ class Rules:
         return self._alias(word, allowed, alias), alias, ports
 
     def _only_people(self, rule: Fields, destination: str, allowed: Sequence[str] = _PEOPLE) -> None:
+        if (id(rule), destination) in self._checked:
+            return
+        self._checked.add((id(rule), destination))
         for source in rule.get("src", ()):
             if _kind(source.strip()) not in allowed:
                 self._wrong(source, f"only these can reach {destination}: {', '.join(allowed)}")
@@ -155,6 +161,9 @@ class Rules:
             self._alias(word, ["tag"], word)
         for word in rule.get("ip", ()):
             protocol, _, ports = word.rpartition(":")
+            if word in _PROTOCOLS:
+                self._wrong(word, f"add its ports, as in '{word}:*'")
+                continue
             self._protocol(word, protocol)
             self._ports(word, ports)
         for name in rule.get("app", ()):
@@ -174,16 +183,17 @@ class Rules:
         if action not in ("accept", "check"):
             self._wrong(rule["action"], "use 'accept' or 'check'")
         self._aliases(rule.get("src", ()), _NODES)
+        sources = {source.strip() for source in rule.get("src", ())}
         for word in rule.get("dst", ()):
             kind = self._alias(word, _SSH_DESTINATIONS)
-            if kind == "user" and {source.strip() for source in rule.get("src", ())} != {word.strip()}:
+            if kind == "user" and sources != {word.strip()}:
                 self._wrong(word, "only that user alone can be its src; use autogroup:self")
             elif kind in ("autogroup:self", "autogroup:member"):
                 self._only_people(rule, kind)
         if rule.get("users") == []:
             self._report(rule.place, "has no users; name the accounts to log in as")
         for word in rule.get("users", ()):
-            if word.strip() in ("", "*"):
+            if word.strip() in ("", "*") or re.fullmatch("autogroup:(?!nonroot$).*", word.strip()):
                 self._wrong(word, "name an account, or use autogroup:nonroot")
         for word in rule.get("acceptEnv", ()):
             if not word:

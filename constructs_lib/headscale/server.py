@@ -8,12 +8,14 @@ from constructs import Construct
 
 from constructs_lib.core.checks import LABEL, check_number, release_name
 from constructs_lib.core.component import Arguments, Dependency
-from constructs_lib.core.errors import ConfigError, Problems
+from constructs_lib.core.errors import ConfigError, Problems, shown
 from constructs_lib.core.image import Image
+from constructs_lib.core.merging import merged
 from constructs_lib.core.quantity import Resources
 from constructs_lib.core.release import DEFAULT_TIMEOUT_SECONDS
 from constructs_lib.core.secret import order_after_secrets
 from constructs_lib.core.service import ServedComponent, ServiceSettings
+from constructs_lib.core.tokens import is_token
 from constructs_lib.core.volume import Volume
 from constructs_lib.headscale import config as configuration
 from constructs_lib.headscale.config import Keys, Nameserver
@@ -115,8 +117,8 @@ class Headscale(ServedComponent, ManagedServer):
                 **configuration.derp_keys(derp),
                 **configuration.database_keys(database),
                 **(configuration.oidc_keys(oidc) if oidc else {}),
-                **overrides,
             }
+            keys = merged(keys, overrides)
             keys = {key: value for key, value in keys.items() if value is not None}
             Rules(arguments, keys, overrides).check()
             self._secrets = [*([oidc.client_secret] if oidc else []), *([database.password] if database else [])]
@@ -173,6 +175,8 @@ class Headscale(ServedComponent, ManagedServer):
 
         Unless the server has been given a `HeadscaleController`, this adds one that acts in that namespace alone.
         """
+        if not isinstance(user_name, str):
+            raise ConfigError(f"{self.node.path}: add_user got {shown(user_name)}; give the user's name")
         if self.controller is None:
             HeadscaleController(
                 self,
@@ -185,7 +189,7 @@ class Headscale(ServedComponent, ManagedServer):
             )
         assert self.controller is not None
         if name is None:
-            name = str(user_name) if re.fullmatch(LABEL, str(user_name)) else release_name("user", str(user_name))
+            name = user_name if re.fullmatch(LABEL, user_name) else release_name("user", user_name)
         namespace = namespace or self.namespace
         if self.node.try_find_child(f"{name}.{namespace}"):
             raise ConfigError(f"{self.node.path}: has the user {name} twice; for a second key, pass another name=")
@@ -223,14 +227,21 @@ def _check_neighbours(arguments: Arguments, volume: Volume | None, secret_namesp
 def _check_version(problems: Problems, image: Image) -> None:
     """Its database refuses a skipped minor version and an older one, and each version has other keys."""
     version = re.match(r"v?(\d+)(?:\.(\d+))?(?:[-.]|\Z)", image.tag or "")
-    floats = image.digest is None and image.tag in (None, "latest", "stable", "unstable")
+    floats = image.name == "headscale" and not (
+        image.digest or is_token(image.tag) or re.match(r"v?0\.29\.\d", image.tag or "")
+    )
     if floats or (version and version.groups() != ("0", "29")):
         problems.add(f"image is {image}, but this configuration is for headscale 0.29; use a tag such as 0.29.8")
 
 
 def _warnings(keys: Keys, policy: Mapping[str, Any] | None, *, stun_proxied: bool) -> list[str]:
     allowed = any(keys.get(f"oidc.allowed_{kind}") for kind in ("domains", "users", "groups"))
+    targets = (target for rule in (policy or {}).get("nodeAttrs", ()) if rule.get("attr") for target in rule["target"])
     findings = {
+        "its policy's nodeAttrs name users or groups, and headscale does not start while one of those users is "
+        "missing; deploy the users first, or target a tag, autogroup:member or '*'": any(
+            "@" in target or target.startswith("group:") for target in targets
+        ),
         "is published with no tls=, so logins and its API are in clear": keys["server_url"].startswith("http://"),
         "lets in every account of its OIDC provider; give Oidc an allowed_ list": "oidc.issuer" in keys and not allowed,
         "its policy has no acls and no grants, so it allows everything; acls=[] allows nothing": (

@@ -12,7 +12,7 @@ from constructs_lib.core.merging import merged
 from constructs_lib.core.quantity import Resources
 from constructs_lib.core.refs import SecretRef, ServicePort
 from constructs_lib.headscale import config
-from constructs_lib.headscale.settings import HTTP_PORT, Derp
+from constructs_lib.headscale.settings import DATA_FOLDER, HTTP_PORT, Derp
 from constructs_lib.pods import deployment
 from constructs_lib.pods.deployment import Object
 
@@ -52,7 +52,7 @@ class ServerPod:
         config_map, mounted = deployment.mounted_files(self.name, self.labels, self.files, version)
         volumes: dict[str, Object] = {
             config.FOLDER: mounted,
-            config.DATA_FOLDER: {"name": "data", "persistentVolumeClaim": {"claimName": claim}},
+            DATA_FOLDER: {"name": "data", "persistentVolumeClaim": {"claimName": claim}},
             config.SOCKET_FOLDER: {"name": "socket", "emptyDir": {}},
             "/tmp": {"name": "tmp", "emptyDir": {}},  # SQLite's, for large migrations
         }

@@ -14,6 +14,7 @@ SslMode = Literal["disable", "allow", "prefer", "require", "verify-ca", "verify-
 
 TAILSCALE_RELAYS = "https://controlplane.tailscale.com/derpmap/default"
 HTTP_PORT = 8080
+DATA_FOLDER = "/var/lib/headscale"
 
 
 def _freeze(value: object, problems: Problems, *fields: str) -> None:
@@ -81,8 +82,8 @@ class Oidc:
                 problems.add(f"client_id is {shown(self.client_id)}; give the provider's id for headscale, as a string")
             _check_secret(problems, "client_secret", self.client_secret)
             _freeze(self, problems, "scope", "allowed_domains", "allowed_users", "allowed_groups")
-            if "openid" not in self.scope:
-                problems.add("scope has no 'openid', which every login needs; add it")
+            if "/.well-known/" in str(self.issuer):
+                problems.add("issuer is the address of its discovery document; end it before '/.well-known'")
             problems.typed("pkce", self.pkce, bool)
 
 
@@ -104,6 +105,8 @@ class Postgres:
                 value = getattr(self, field)
                 if not is_token(value) and not (isinstance(value, str) and re.fullmatch(r"[^\s'\\/]+", value)):
                     problems.add(f"{field} must be one word, with no quote or slash")
+            if re.fullmatch(r"[^:]+:\d+", str(self.host)):
+                problems.add("host has a port; pass that as port=")
             _check_secret(problems, "password", self.password)
             check_number(problems, "port", self.port, 1, MAX_PORT)
             problems.choice("ssl_mode", self.ssl_mode, get_args(SslMode))

@@ -50,7 +50,8 @@ class HeadscaleUser(ReleasedComponent):
                 )
             elif user_name.endswith("@"):
                 arguments.add(f"the user name {shown(user_name)} is as a policy writes it; drop the '@'")
-            arguments.typed("pre_auth_key", pre_auth_key, PreAuthKey, optional=True)
+            if not isinstance(pre_auth_key, PreAuthKey | None):  # not quoted back, as it may be a key
+                arguments.add(f"pre_auth_key is a {type(pre_auth_key).__name__}; pass PreAuthKey(secret_name=...)")
             arguments.typed("retain", retain, bool)
             check_number(arguments, "timeout", timeout, 1)
             arguments.typed("controller", controller, HeadscaleController)
@@ -61,6 +62,9 @@ class HeadscaleUser(ReleasedComponent):
         arguments.depends_on.append(controller)
         super().__init__(arguments)
         self.user_name = user_name
+        first, its_retain = self._site.coordinator.shared((controller, user_name), lambda: (self, retain))
+        if its_retain != retain:
+            self._site.coordinator.report(self, f"{first.node.path} is the same user; give both the same retain=")
         self._key = pre_auth_key
         self._claim(f"{PLURAL}.{GROUP} {namespace}/{self.name}")
         if pre_auth_key is not None:

@@ -124,10 +124,11 @@ def test_dicts_are_taken_as_written_and_the_suffix_can_be_turned_off(project):
 def test_every_mistake_is_listed_with_its_place_and_no_value(project):
     files = {"a.env": "A=1\nexport B=hunter2\nhunter2/+\n", "A": "", "utf16.env": "A=1".encode("utf-16"), "cr": "A\rB"}
     _write(project.folder, {**files, "half": b"x" * 600_000, "huge": b"x" * (2**20 + 1), "long": "L=" + "x" * 2**16})
+    _write(project.folder, {"good.env": "A=1", "lines.env": 'K="one\nhunter2\nhunter2"'})
     with pytest.raises(ValueError, match="edge/app") as refusal:
         _generated(
             project,
-            envs=["a.env", "utf16.env", "cr", "long"],
+            envs=["a.env", "utf16.env", "cr", "long", "good.env", "lines.env", "A=hunter2"],
             literals=["hunter2", "a b=hunter2"],
             files=["A", "missing.txt", "a=b=c", "half", "other=half", "huge", "."],
             labels={"a b": "c d"},
@@ -139,11 +140,13 @@ def test_every_mistake_is_listed_with_its_place_and_no_value(project):
         "cr:1: a carriage return",
         "long:1: this line is longer than 65,535 bytes",
         "literals[0] has no key and value",
-        "literals[1]: key 'a b' is not allowed",
-        "files[0]: the key 'A' is also in a.env:1",
+        "literals[1] has no key and value",
+        "files[0]: the key 'A' is also in good.env:1",
+        "lines.env:1: a value ends with its line",
+        "envs[6] names no file",
         "cannot read missing.txt: No such file",
         "files[2] is 'a=b=c'",
-        "files[4]: with it the values take 1,200,008 bytes, and a ConfigMap holds 1,048,576",
+        "files[4]: with it the values take 1,200,001 bytes, and a ConfigMap holds 1,048,576",
         "huge is larger than 1 MiB",
         "cannot read .: Is a directory",
         "labels has the key 'a b'",
@@ -185,6 +188,20 @@ def test_an_existing_resource_generates_from_a_folder_as_its_controller_would(pr
         )
 
 
+def test_one_of_several_resources_is_picked_by_name_and_namespace(project):
+    _write(project.folder, {"source/boards/a.json": "A", "source/boards/b.json": "B"})
+    text = RESOURCE + "---" + RESOURCE.replace("apps", "prod").replace("fast", "slow")
+    assert _from_resource(project, "source", text=text, namespace="apps")["data"]["MODE"] == "fast"
+    with refused("has apps/boards, prod/boards; pick one"):
+        _from_resource(project, "source", text=text)
+    with pytest.raises(ValueError, match='duplicate key "a"') as refusal:
+        _from_resource(project, "source", text="{a: hunter2, a: hunter2}")
+    assert "hunter2" not in str(refusal.value)
+    _write(project.folder, {"source/boards/a.json": "version https://git-lfs.github.com/spec/v1\n"})
+    with refused("only a pointer of Git LFS"):
+        _from_resource(project, "source")
+
+
 @pytest.mark.parametrize("path", ["../resource.yaml", "{folder}/resource.yaml", "link"])
 def test_a_resource_cannot_read_outside_its_source(project, path):
     _write(project.folder, {"source/boards/b.json": "B"})
@@ -205,7 +222,7 @@ def test_a_git_source_gives_its_commits_exact_bytes_and_is_fetched_once(project,
         return result.stdout.strip()
 
     first, second = commit("one\n"), commit("two\n")
-    assert _from_resource(project, GitSource("repository", first))["data"]["a.json"] == "one\n"
+    assert _from_resource(project, GitSource(repository, first))["data"]["a.json"] == "one\n"
     with pytest.warns(ConfigWarning, match=f"pin it with ref='{second}'"):
         assert _from_resource(project, GitSource(repository, "main"))["data"]["a.json"] == "two\n"
     with refused("edge/x: GitSource: cannot fetch mian"):
@@ -220,14 +237,14 @@ def _emit(stack, namespace="apps", **arguments):
 
 
 def test_an_emitted_resource_is_checked_and_reads_back(project):
-    stack = project.synth_stack(lambda stack: _emit(stack, literals=["A=1"], annotations={"note": "x"}))
+    stack = project.synth_stack(lambda stack: _emit(stack, literals={"A": '"1"'}, annotations={"note": "x"}))
     (resource,) = released(stack, project.built.resource.friendly_unique_id).values()
     assert resource["apiVersion"] == "kurtis.dev.br/v1beta1"
     assert resource["spec"]["sourceRef"] == {"kind": "Bucket", "name": "boards", "namespace": "flux-system"}
     back = project.synth_stack(
         lambda s: ConfigMapGenerator.from_resource(s, "x", resource, source=".", namespace="apps")
     )
-    assert (_only(back)["data"], _only(back)["metadata"]["annotations"]) == ({"A": "1"}, {"note": "x"})
+    assert (_only(back)["data"], _only(back)["metadata"]["annotations"]) == ({"A": '"1"'}, {"note": "x"})
 
     with refused("the key 'a' is there twice"):
         project.synth_stack(lambda stack: _emit(stack, literals=["a=1"], files=["in/a"]))

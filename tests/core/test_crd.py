@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from constructs_lib import CustomResource, CustomResourceDefinition
 from constructs_lib.core import yaml_file
-from constructs_lib.core.crd_definition import Definition
+from constructs_lib.core.crd_definition import Definition, namespaced_definition
 from constructs_lib.core.crd_schema import mistakes
 from tests.contract.catalog import WIDGETS
 from tests.core.test_exact import examples
@@ -76,6 +76,20 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
 def test_a_bad_file_is_refused_with_its_cause(project, content, message):
     with refused("crd.yaml", message):
         load(project, content)
+
+
+def test_a_schema_may_have_what_the_api_server_takes_and_nothing_else(project):
+    def build(stack, field):
+        definition = namespaced_definition("a.test", "v1", "Thing", spec=field, status={"type": "object"})
+        crd = CustomResourceDefinition(stack, "crd", definitions=[definition])
+        return CustomResource(stack, "x", definition=crd, namespace="apps", spec={"step": 0.3})
+
+    step = {"type": "number", "multipleOf": 0.1, "description": None}
+    project.synth_stack(lambda stack: build(stack, {"type": "object", "required": [], "properties": {"step": step}}))
+    assert project.built.kind == "Thing"
+    for field in ({"$ref": "#/x"}, {"type": "array", "items": [{}]}):
+        with refused("wrong at properties.spec", "one schema here"):
+            project.synth_stack(lambda stack, field=field: build(stack, field))
 
 
 def test_every_mistake_is_named_with_its_path_and_the_nearest_right_name(project):

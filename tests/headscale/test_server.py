@@ -153,6 +153,13 @@ def test_a_coredns_can_be_a_nameserver(project):
         ({"image": "headscale/headscale:0.28.0"}, "is for headscale 0.29"),
         ({"image": "headscale/headscale:v0.31"}, "is for headscale 0.29"),
         ({"image": "headscale/headscale"}, "is for headscale 0.29"),
+        ({"image": "headscale/headscale:0.29"}, "is for headscale 0.29"),
+        ({"config": {"derp.paths": ["/etc/headscale/derp.yaml"]}}, "the pod has no such file"),
+        ({"config": {"derp.urls": ["relays.example.test"]}}, "write an http:// or https:// address"),
+        ({"config": {"tuning.batch_change_delay": "0s"}}, "more than 0"),
+        ({"config": {"metrics_listen_addr": "127.0.0.1:8080"}}, "a free port"),
+        ({"config": {"oidc.allowed_domains": ["a.test"]}}, "pass oidc=Oidc(...) too"),
+        ({"config": {"log.level": "warn", "log": {"level": "info"}}}, "log.level twice"),
         ({"tls": "certificate"}, "pass ingress= too"),
     ],
 )
@@ -171,13 +178,14 @@ def test_a_base_domain_that_only_ends_like_the_host_is_taken(project):
     [
         lambda stack: Oidc(issuer="https://id.test", client_id="hs", client_secret="hunter2"),
         lambda stack: Postgres(host="postgres://hs:hunter2@db", password="hunter2"),
+        lambda stack: _vpn(stack).add_user("ci", pre_auth_key="hunter2"),
         lambda stack: _vpn(stack, oidc={"client_secret": "hunter2"}),
         lambda stack: _vpn(stack, config={"oidc": {"client_secret": "hunter2"}, "database.postgres.pass": "hunter2"}),
         lambda stack: HeadscaleController(stack, "c", namespace="hs", server="https://a.test", api_key="hunter2"),
     ],
 )
 def test_a_secret_in_the_code_is_refused_and_not_repeated(project, build):
-    with pytest.raises(ValueError, match=r"SecretRef|Oidc") as refusal:
+    with pytest.raises(ValueError, match=r"SecretRef|Oidc|PreAuthKey") as refusal:
         project.synth_stack(build)
     assert "hunter2" not in str(refusal.value)
 
@@ -190,6 +198,23 @@ def test_settings_that_work_but_leave_it_open_get_a_warning(project):
     project.synth_stack(build)
     for fragment, warning in zip(("no tls=", "every account", "allows everything"), project.warnings, strict=True):
         assert fragment in warning
+
+
+def test_node_attributes_for_a_user_who_may_be_missing_get_a_warning(project):
+    policy = HeadscalePolicy(acls=[], node_attrs=[{"target": ["ann@"], "attr": ["drive:share"]}])
+    project.synth_stack(lambda stack: _vpn(stack, policy=policy))
+    assert ["does not start" in warning for warning in project.warnings] == [True]
+
+
+def test_a_set_is_sorted_and_config_adds_to_split_dns(project):
+    servers, more = {f"192.0.2.{n}" for n in range(9)}, {"dns.nameservers.split": {"b.test": ["10.0.0.2"]}}
+    stack = project.synth_stack(
+        lambda stack: _vpn(stack, nameservers=servers, split_dns={"a.test": "10.0.0.1"}, config=more)
+    )
+    assert _config(stack)["dns"]["nameservers"] == {
+        "global": sorted(servers),
+        "split": {"a.test": ["10.0.0.1"], "b.test": ["10.0.0.2"]},
+    }
 
 
 def test_a_rename_keeps_the_claim_and_no_claim_has_two_writers(project):
@@ -205,6 +230,8 @@ def test_a_rename_keeps_the_claim_and_no_claim_has_two_writers(project):
     ("add", "message"),
     [
         *((lambda vpn, name=name: vpn.add_user(name), "use 2 or more") for name in ("a", "1a", "a b", "a@b@c")),
+        (lambda vpn: vpn.add_user(None), "give the user's name"),
+        (lambda vpn: [vpn.add_user("ci"), vpn.add_user("ci", name="two", retain=False)], "the same retain="),
         (lambda vpn: vpn.add_user("ci@"), "drop the '@'"),
         (lambda vpn: [vpn.add_user("ci"), vpn.add_user("ci")], "has the user ci twice"),
         (lambda vpn: vpn.add_user("ci", namespace="apps"), "acts only in hs"),
