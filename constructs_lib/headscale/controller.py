@@ -29,6 +29,7 @@ class ManagedServer(Component):
 
     controller: "HeadscaleController | None" = None
     policy: HeadscalePolicy | None
+    _has_oidc: bool
     _api: str
     _container: str
 

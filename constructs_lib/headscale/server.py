@@ -143,7 +143,7 @@ class Headscale(ServedComponent, ManagedServer):
         self.url: str = keys["server_url"]
         """For `tailscale up --login-server`."""
         self.policy = policy
-        self._timeout = timeout
+        self._timeout, self._has_oidc = timeout, oidc is not None
         # With its final dot, no search domain can answer for it and be sent the API key.
         self._api = f"http://{self.name}.{namespace}.svc.{self.cluster.domain}.:{HTTP.port}"
         self._container = f"{namespace}/{self.name}-0/{CONTAINER}"

@@ -13,7 +13,7 @@ from constructs_lib.core.release import DEFAULT_TIMEOUT_SECONDS, ReleasedCompone
 from constructs_lib.core.secret import secret_identity
 from constructs_lib.headscale.controller import HeadscaleController, ManagedServer
 from constructs_lib.headscale.pre_auth_key import PreAuthKey
-from constructs_lib.headscale.reconciler.names import AUTH_KEY, GROUP, KIND, PLURAL, VERSION
+from constructs_lib.headscale.reconciler.names import AUTH_KEY, GROUP, KIND, PLURAL, USER_NAME, VERSION
 from constructs_lib.headscale.resource import user_spec
 
 
@@ -42,8 +42,7 @@ class HeadscaleUser(ReleasedComponent):
             scope, id, name=name, namespace=namespace, depends_on=depends_on, name_limit=MAX_SUBDOMAIN_LENGTH, dots=True
         ) as arguments:
             user_name = arguments.name if user_name is None else user_name
-            # After ValidateUsername in headscale.
-            if not isinstance(user_name, str) or not re.fullmatch(r"(?=..)[^\W\d_][-.\w]*(@[-.\w]*)?", user_name):
+            if not isinstance(user_name, str) or not re.fullmatch(USER_NAME, user_name):
                 arguments.add(
                     f"the user name {shown(user_name)} is not allowed; use 2 or more characters: a letter, "
                     "then letters, digits, '-', '.', '_' and at most one '@'"
@@ -59,6 +58,11 @@ class HeadscaleUser(ReleasedComponent):
                 _check_controller(
                     arguments, controller, pre_auth_key.tags if isinstance(pre_auth_key, PreAuthKey) else ()
                 )
+        if "@" in user_name and isinstance(controller.server, ManagedServer) and controller.server._has_oidc:
+            arguments.warnings.append(
+                f"if {user_name} later logs in through OIDC, headscale makes a second user of that name, and does not "
+                "start with a policy that names them; declare people only after their first login"
+            )
         arguments.depends_on.append(controller)
         super().__init__(arguments)
         self.user_name = user_name
@@ -74,9 +78,6 @@ class HeadscaleUser(ReleasedComponent):
         if self.cluster.wait:
             objects += controller._pod.waiting_pods(namespace, self.name, timeout, added_fields=added_fields)
         self._add_rolling_release(timeout, name=release_name("headscaleuser", self.name), role="headscaleuser")
-        if not retain:  # undoing a failed first install would delete a user that was there before, with its machines
-            for setting, value in (("atomic", False), ("cleanup_on_fail", False), ("upgrade_install", True)):
-                self._release.add_override(setting, value)
         self._set_objects(objects)
 
     @property

@@ -83,8 +83,6 @@ class Tables:
                 return {"users": rows["users"]}
             case "POST", ["user"]:
                 name = body.get("name", "")
-                if not re.fullmatch(r"(?=..)[^\W\d_][-.\w]*(@[-.\w]*)?", name):
-                    raise Refusal(13, "creating user: invalid username")
                 if any(user["name"] == name for user in rows["users"]):
                     raise Refusal(13, "creating user: constraint failed: UNIQUE constraint failed: users.name")
                 blank = dict.fromkeys(("displayName", "providerId", "provider", "profilePicUrl"), "")
@@ -111,6 +109,8 @@ class Tables:
                 for key in rows["preAuthKeys"]:  # an unknown id is no error
                     if key["id"] == body.get("id"):
                         key["expiration"] = stamp()
+            case "DELETE", ["preauthkey"]:
+                rows["preAuthKeys"] = [key for key in rows["preAuthKeys"] if key["id"] != query["id"]]
             case "GET", ["apikey"]:
                 return {"apiKeys": [{**key, "prefix": masked(key["prefix"])} for key in rows["apiKeys"]]}
             case "POST", ["apikey"]:
@@ -134,7 +134,8 @@ class Tables:
         key = self.one("preAuthKeys", (3, "auth-key not found"), key=value)
         if not is_live(key) or (key["used"] and not key["reusable"]):
             raise Refusal(3, "authkey expired or already used")
-        key["used"] = True
+        key["used"] = not key["reusable"]
+        self.add("nodes", user=key["user"], tags=key["aclTags"], preAuthKey={**key, "key": masked(value)})
         return {}
 
 

@@ -68,6 +68,9 @@ class Api:
     def users(self):
         return [user["name"] for user in self._every("user")]
 
+    def keys(self):
+        return len(self._every("preauthkey"))
+
     def nodes(self):
         return [node["user"]["name"] for node in self._every("node")]
 

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -285,6 +286,34 @@ def test_a_key_for_one_use_is_replaced_when_it_is_used(tailnet):
     assert tailnet.api.accepts(tailnet.secret("ci-key"))
 
 
+def test_an_expired_key_is_deleted_after_a_day_unless_a_machine_joined_with_it(tailnet):
+    for change in ({}, {"ephemeral": True}, {"tags": ["tag:a"]}):
+        tailnet.declare("ci", **change)
+        tailnet.round()
+        assert change or tailnet.api.accepts(tailnet.secret("ci-key"))
+    assert tailnet.api.keys() == 3
+    tailnet.days_later = 2
+    tailnet.round()
+    assert tailnet.api.keys() == 1 + len(tailnet.api.nodes())
+
+
+def test_undoing_a_first_install_deletes_no_user_who_was_there_before(tailnet):
+    delete = {"deletionPolicy": "Delete"}
+    for name in ("older", "edited", "never-ready"):
+        tailnet.api.post("user", name=name)
+    time.sleep(1)  # a resource's age is in whole seconds
+    tailnet.put_secret("taken", "mine")
+    tailnet.declare("older", spec=delete)
+    for name, key in (("edited", {}), ("never-ready", {"secretName": "taken"})):
+        tailnet.declare(name, **key)
+        tailnet.declare(name, spec=delete, **key)
+    tailnet.round()
+    assert "older than this resource" in tailnet.status("older")["conditions"][0]["message"]
+    tailnet.kube.delete(_users(APPS))
+    tailnet.round()
+    assert tailnet.api.users() == ["older", "never-ready"]
+
+
 def test_whatever_is_deleted_or_edited_by_hand_comes_back_and_the_key_before_is_expired(tailnet):
     kube, merge = tailnet.kube, {"Content-Type": "application/merge-patch+json"}
     tailnet.declare("ci")
@@ -398,7 +427,7 @@ def test_a_resource_that_cannot_work_says_why_and_holds_up_no_other(tailnet):
     tailnet.declare("works")
     tailnet.round()
     reasons = [tailnet.reason(name) for name in ("bad-name", "bad-secret", "long-secret", "unclear")]
-    assert reasons == ["HeadscaleRefused", "InvalidSpec", "KubernetesRefused", "AmbiguousUser"]
+    assert reasons == ["InvalidSpec", "InvalidSpec", "KubernetesRefused", "AmbiguousUser"]
     tailnet.assert_settled("works")
 
 

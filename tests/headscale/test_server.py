@@ -193,10 +193,14 @@ def test_a_secret_in_the_code_is_refused_and_not_repeated(project, build):
 def test_settings_that_work_but_leave_it_open_get_a_warning(project):
     def build(stack):
         oidc = Oidc(issuer="https://id.test", client_id="hs", client_secret=SecretRef("a", "b"))
-        _vpn(stack, ingress=IngressController(stack, "public", namespace="edge"), oidc=oidc, policy=HeadscalePolicy())
+        _vpn(
+            stack, ingress=IngressController(stack, "public", namespace="edge"), oidc=oidc, policy=HeadscalePolicy()
+        ).add_user("ann@id.test")
 
     project.synth_stack(build)
-    for fragment, warning in zip(("no tls=", "every account", "allows everything"), project.warnings, strict=True):
+    for fragment, warning in zip(
+        ("no tls=", "every account", "allows everything", "second user"), project.warnings, strict=True
+    ):
         assert fragment in warning
 
 
@@ -256,15 +260,14 @@ def test_a_user_that_could_not_work_is_refused(project, add, message):
         project.synth_stack(lambda stack: add(_vpn(stack, policy=HeadscalePolicy(tag_owners={"tag:ci": []}))))
 
 
-def test_a_workload_waits_for_its_key_and_no_rollback_deletes_a_user(project):
+def test_a_workload_waits_for_its_key(project):
     def build(app):
         edge, apps = (ClusterStack(app, id, cluster=project.offline) for id in ("edge", "apps"))
-        user = _vpn(edge).add_user("ci", pre_auth_key=PreAuthKey(secret_name="key"), retain=False)
+        user = _vpn(edge).add_user("ci", pre_auth_key=PreAuthKey(secret_name="key"))
         Workload(apps, "client", namespace="hs", image="tailscale/tailscale:v1", env={"TS_AUTHKEY": user.key})
 
-    stacks = project.synth(build)
+    project.synth(build)
     assert project.manifest["apps"]["dependencies"] == ["edge"]
-    assert stacks["edge"]["resource"]["helm_release"]["headscaleuser_hs_ci"]["atomic"] is False
 
 
 def test_the_crd_has_the_origins_names_and_is_installed_once_and_only_if_asked(project):

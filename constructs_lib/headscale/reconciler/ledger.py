@@ -26,8 +26,12 @@ class Ledger:
         self._kube, self._home = kube, home
         self._saved = (kube.find(core_path(home, "configmaps", LEDGER)) or {}).get("data", {}).get("ledger.json")
         try:
-            stored = json.loads(self._saved or json.dumps({"format": FORMAT, "keys": {}, "resources": {}}))
+            stored = json.loads(
+                self._saved or json.dumps({"format": FORMAT, "keys": {}, "retired": {}, "resources": {}})
+            )
             self._asked_at: dict[str, str] = stored["keys"]
+            self.retired: dict[str, str] = stored["retired"]
+            """By id: when each key that the controller has expired was made."""
             self.resources: dict[str, Object] = stored["resources"]
             """By namespace/name: the id and name of its user, and whether to delete that with it."""
             readable = stored["format"] == FORMAT
@@ -37,7 +41,8 @@ class Ledger:
             raise Failure("LedgerUnreadable", f"ConfigMap {home}/{LEDGER} is damaged or of a newer Gatehouse")
 
     def save(self) -> None:
-        text = json.dumps({"format": FORMAT, "keys": self._asked_at, "resources": self.resources}, sort_keys=True)
+        content = {"keys": self._asked_at, "retired": self.retired, "resources": self.resources}
+        text = json.dumps({"format": FORMAT, **content}, sort_keys=True)
         if text != self._saved:
             self._kube.apply(self._home, "ConfigMap", LEDGER, {"ledger.json": text})
             self._saved = text

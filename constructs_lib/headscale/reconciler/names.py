@@ -7,6 +7,7 @@ PROBE_PORT = 8081
 
 GROUP, VERSION, KIND, PLURAL = "headscale.dodo.cloud", "v1", "HeadscaleUser", "headscaleusers"
 AUTH_KEY = "authkey"  # what Tailscale's container reads
+USER_NAME = r"(?=..)[^\W\d_][-.\w]*(@[-.\w]*)?"  # ValidateUsername in headscale, which its REST API does not call
 DEFAULT_LIFETIME = timedelta(days=90)
 
 # In the controller's namespace. Helm does not own them, so they last as long as the server's volume.

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from . import headscale
 from .kube import MANAGER, Kube, core_path, users_path
@@ -30,7 +30,12 @@ class Resource:
             "aclTags": sorted(set(key.get("tags", ()))),
         }
         self.version = (metadata["uid"], metadata["generation"])
+        self._created = datetime.fromisoformat(metadata["creationTimestamp"])
         self._status = item.get("status", {})
+
+    def may_delete(self, user: Object) -> bool:
+        """Helm deletes a resource whose first install fails. That must not take a user who was there before."""
+        return self.deletes_user and (self.version[1] > 1 or datetime.fromisoformat(user["createdAt"]) >= self._created)
 
     def owns(self, secret: Object) -> bool:
         return secret["metadata"]["name"] == self.secret_name and owner(secret) == self.id

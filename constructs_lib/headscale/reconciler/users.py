@@ -4,14 +4,17 @@ import logging
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from datetime import timedelta
 
 from . import headscale
 from .headscale import Headscale
 from .kube import Kube, core_path, encoded, secret_value
 from .ledger import Ledger
-from .names import AUTH_KEY
+from .names import AUTH_KEY, USER_NAME
 from .resources import Resource, View, owner
 from .web import Failure, Object
+
+KEPT_WHEN_EXPIRED = timedelta(days=1)
 
 
 class Round:
@@ -43,12 +46,19 @@ class Round:
     def _outcome(self, resource: Resource) -> tuple[bool, str, str, str | None]:
         try:
             user = self._user(resource)
-            if resource.secret_name is None:
-                return True, "UserExists", f"The user {resource.user} exists.", None
-            return True, *self._key(resource, user)
+            deletes, before = resource.may_delete(user), self._ledger.resources.get(resource.id, {})
+            # An order to delete counts only once the resource has been ready with it, as a failed one is undone.
+            record = {"id": user["id"], "name": resource.user, "delete": True}
+            self._ledger.resources[resource.id] = record = {**record, "delete": deletes and before == record}
+            exists = "UserExists", f"The user {resource.user} exists.", None
+            reason, message, expires_at = exists if resource.secret_name is None else self._key(resource, user)
         except Failure as failure:
             self._failed = True
             return False, failure.reason, str(failure), None
+        record["delete"] = deletes
+        if resource.deletes_user and not deletes:
+            message += " The user is older than this resource, and is deleted with it only once the spec is edited."
+        return True, reason, message, expires_at
 
     def _user(self, resource: Resource) -> Object:
         # One that logged in through OIDC counts too: a policy that names two users stops the server at start.
@@ -56,14 +66,11 @@ class Round:
         if len(found) > 1:
             raise Failure("AmbiguousUser", f"headscale has {len(found)} users called {resource.user}; rename one")
         if not found:
+            if not re.fullmatch(USER_NAME, resource.user):
+                raise Failure("InvalidSpec", "name must be a letter, then letters, digits, '-', '.', '_' and one '@'")
             found.append(self._server.call("POST", "user", name=resource.user)["user"])
             self._users += found
             logging.info("%s: made the user %s", resource.id, resource.user)
-        self._ledger.resources[resource.id] = {
-            "id": found[0]["id"],
-            "name": resource.user,
-            "delete": resource.deletes_user,
-        }
         return found[0]
 
     def _key(self, resource: Resource, user: Object) -> tuple[str, str, str | None]:
@@ -126,7 +133,10 @@ class Round:
         for key in self._ledger.ours(keys):
             if key not in held:
                 self._server.call("POST", "preauthkey/expire", id=key["id"])
+                self._ledger.retired[key["id"]] = key["createdAt"]
                 logging.info("expired key %s", key["id"])
+        with self._carrying_on():
+            self._delete_old_keys(keys)
         for metadata in unwanted:
             with self._carrying_on():
                 path = core_path(metadata["namespace"], "secrets", metadata["name"])
@@ -139,6 +149,16 @@ class Round:
                 del self._ledger.resources[id]
         self._ledger.forget_all_but([api_key, *held])
         self._ledger.save()
+
+    def _delete_old_keys(self, keys: Sequence[Object]) -> None:
+        """headscale lists every key in one answer, which cannot pass 4 MiB."""
+        retired = [key for key in keys if self._ledger.retired.get(key["id"]) == key["createdAt"]]
+        self._ledger.retired = {key["id"]: key["createdAt"] for key in retired}
+        if old := [key["id"] for key in retired if headscale.expiration(key) < headscale.now() - KEPT_WHEN_EXPIRED]:
+            # A machine is ephemeral only while its key is there.
+            in_use = {(node.get("preAuthKey") or {}).get("id") for node in self._server.every("node", "nodes")}
+            for id in set(old) - in_use:
+                self._server.call("DELETE", f"preauthkey?id={id}")
 
     def _delete_user_if_told(self, record: Object, resources: Sequence[Resource]) -> None:
         user = next((user for user in self._users if user["id"] == record["id"]), {})
