@@ -6,7 +6,7 @@ export GATEHOUSE_TOOLS := $(CURDIR)/.tools
 VENV := .tools/venv
 ACTIVATE := . .tools/activate &&
 
-.PHONY: setup deploy test quick lint down
+.PHONY: setup deploy test quick lint bench down
 .NOTPARALLEL:
 
 setup: $(VENV)/installed
@@ -29,6 +29,9 @@ lint: setup
 	$(ACTIVATE) ruff check .
 	$(ACTIVATE) ruff format --check .
 	$(ACTIVATE) mypy
+
+bench: setup
+	$(ACTIVATE) python benchmarks/review.py
 
 down:
 	@if [ -x $(VENV)/bin/gatehouse ]; then $(VENV)/bin/gatehouse cluster down; else echo "Nothing is set up here."; fi

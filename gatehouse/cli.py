@@ -7,11 +7,13 @@ from typing import Annotated
 import typer
 
 from gatehouse.errors import EXIT_CHECK_FAILED, EXIT_ERROR, CommandError
+from gatehouse.review.command import review
 from gatehouse.verify.command import verify
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 cluster = typer.Typer(no_args_is_help=True, help="The embedded Kubernetes cluster.")
 app.add_typer(cluster, name="cluster")
+app.command()(review)
 app.command()(verify)
 
 

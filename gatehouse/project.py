@@ -21,47 +21,77 @@ class DeclaredStack:
     """None if only Terraform knows the cluster."""
     context: str
     checks: dict[str, Any]
+    releases: list[tuple[str, str]]
+    """The namespace and name of each Helm release that a construct makes."""
+
+
+class Project:
+    def __init__(self, root: Path, revision: str = "") -> None:
+        """`revision` says in a message which code this is, if it is not the working tree's."""
+        self.root, self._revision = root, revision
+        self._settings = read_json(root / "cdktf.json")
+        if not isinstance(self._settings.get("app"), str):
+            raise CommandError(f'{root / "cdktf.json"} names no app; add "app": "python3 main.py"')
+        self.output = root / str(self._settings.get("output", "cdktf.out"))
+
+    @classmethod
+    def find(cls) -> "Project":
+        if (root := project_root()) is None:
+            raise CommandError("there is no cdktf.json here or above; run this in a CDKTF project")
+        return cls(root)
+
+    def synthesize(self, out: Path) -> list[Path]:
+        """Returns each stack's folder. It writes nothing else into the project."""
+        environment = {
+            **os.environ,
+            "PATH": os.pathsep.join((str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath))),
+            "CDKTF_OUTDIR": str(out),
+            "CDKTF_CONTEXT_JSON": json.dumps(self._settings.get("context", {})),
+            "PYTHONDONTWRITEBYTECODE": "1",
+            READ_ONLY: "1",
+        }
+        app, manifest = self._settings["app"], out / "manifest.json"
+        manifest.unlink(missing_ok=True)
+        # A shell command, as it is to the cdktf CLI.
+        if subprocess.run(app, shell=True, cwd=self.root, env=environment, stdout=subprocess.DEVNULL).returncode:
+            raise CommandError(f"`{app}` failed{self._revision}, so there is nothing to compare with; fix the above")
+        if not manifest.is_file():
+            raise CommandError(
+                f"`{app}` wrote no stack{self._revision}; it needs app.synth(), and no outdir of its own"
+            )
+        stacks = read_json(manifest)["stacks"].values()
+        for stack in stacks:  # the cdktf CLI would stop at these
+            for note in (note for note in stack["annotations"] if note["level"] == "@cdktf/error"):
+                raise CommandError(f"{note['constructPath']}{self._revision}: {note['message']}")
+        return sorted(out / stack["workingDirectory"] for stack in stacks)
 
 
 def declared_stacks() -> list[DeclaredStack]:
     """Synthesizes the app afresh, and leaves cdktf.out alone: what is there may be of other code or another cluster."""
-    root = project_root()
-    if root is None:
-        raise CommandError("there is no cdktf.json here or above; run this in a CDKTF project")
-    settings = _read_json(root / "cdktf.json")
-    if not isinstance(settings.get("app"), str):
-        raise CommandError(f'{root / "cdktf.json"} names no app; add "app": "python3 main.py"')
     with tempfile.TemporaryDirectory(prefix="gatehouse-") as out:
-        environment = {
-            **os.environ,
-            "PATH": os.pathsep.join((str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath))),
-            "CDKTF_OUTDIR": out,
-            READ_ONLY: "1",
-            "CDKTF_CONTEXT_JSON": json.dumps(settings.get("context", {})),
-        }
-        # A shell command, as it is to the cdktf CLI.
-        synth = subprocess.run(settings["app"], shell=True, cwd=root, env=environment, stdout=subprocess.DEVNULL)
-        if synth.returncode:
-            raise CommandError(f"`{settings['app']}` failed, so there is nothing to compare with; fix the above")
-        files = sorted(Path(out).glob(f"stacks/*/{FILE_NAME}"))
-        if not files:
-            raise CommandError(f"`{settings['app']}` wrote no Gatehouse stack; it needs a Cluster, and app.synth()")
-        return [_stack(file) for file in files]
+        folders = [folder for folder in Project.find().synthesize(Path(out)) if (folder / FILE_NAME).is_file()]
+        if not folders:
+            raise CommandError("the app has no Gatehouse stack; it needs a Cluster")
+        return [_stack(folder / FILE_NAME) for folder in folders]
 
 
 def _stack(file: Path) -> DeclaredStack:
-    checks = _read_json(file)
+    checks = read_json(file)
     if checks.pop("format") != FORMAT:
         raise CommandError("the app uses another version of Gatehouse; run the command that is installed with it")
+    declared = read_json(file.with_name("cdk.tf.json")).get("resource", {}).get("helm_release", {}).values()
+    releases = [(each["namespace"], each["name"]) for each in declared if each.get("provider") == "helm.gatehouse"]
     if (cluster := checks.pop("cluster")) is None:
-        return DeclaredStack(file.parent.name, None, "", checks)
+        return DeclaredStack(file.parent.name, None, "", checks, releases)
     kubeconfig = (file.parent / Path(cluster["kubeconfig"]).expanduser()).resolve()
-    return DeclaredStack(file.parent.name, kubeconfig, cluster["context"], checks)
+    return DeclaredStack(file.parent.name, kubeconfig, cluster["context"], checks, releases)
 
 
-def _read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Path) -> dict[str, Any]:
     try:
         document = json.loads(path.read_bytes())
+    except OSError as error:
+        raise CommandError(f"cannot read {path}: {error.strerror}") from None
     except ValueError as error:
         raise CommandError(f"{path} is not JSON: {error}") from None
     if not isinstance(document, dict):

@@ -16,6 +16,8 @@ CONDA_PACKAGES = {
     "kubernetes-helm": "3.19.0",
     "etcd": "3.4.16",
     "kustomize": "5.8.1",
+    "opentofu": "1.11.5",
+    "actionlint": "1.7.12",
 }
 
 NODE_CONDA_PACKAGES = {

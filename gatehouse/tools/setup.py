@@ -48,7 +48,10 @@ def has_node(tools: Tools) -> bool:
 
 def _steps(tools: Tools) -> list[Step]:
     terraformrc = TERRAFORMRC.format(mirror=json.dumps(str(tools.provider_mirror), ensure_ascii=False))
-    links = {name: tools.conda / "bin" / name for name in ("node", "terraform", "kubectl", "helm", "kustomize")}
+    links = {
+        name: tools.conda / "bin" / name
+        for name in ("node", "terraform", "kubectl", "helm", "kustomize", "tofu", "actionlint")
+    }
     links["cdktf"] = tools.cdktf_cli / "node_modules/.bin/cdktf"
     files = {tools.terraformrc: terraformrc, tools.root / "activate": tools.activate_script()}
     steps = [

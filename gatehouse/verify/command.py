@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 import typer
 
-from gatehouse.errors import EXIT_CHECK_FAILED
+from gatehouse.errors import EXIT_CHECK_FAILED, CommandError
 
 
 def verify(
@@ -21,11 +21,13 @@ def verify(
         bool, typer.Option("--allow-no-node", help="Exit 0 on an embedded cluster that has no node to run pods.")
     ] = False,
 ) -> None:
-    """Ask the live system for every record, route and port that the code declares. Exits 3 on any difference.
+    """Ask the live system for every record, route and port that the code declares, and for objects that were
+    edited by hand. Exits 3 on any difference.
 
     Example: GATEHOUSE_ENV=production gatehouse verify --server dns/dns=192.0.2.53
     """
     from gatehouse.project import declared_stacks
+    from gatehouse.verify.drift import find_drift
     from gatehouse.verify.ingress import LiveController
     from gatehouse.verify.live import Address, LiveCluster
     from gatehouse.verify.report import print_report
@@ -40,7 +42,7 @@ def verify(
         raise typer.BadParameter(f"the app has no {name}; it has {', '.join(known) or 'none'}", param_hint="--server")
     for name in (name for name, (_, port) in given.items() if port and known.get(name) == "ingress"):
         raise typer.BadParameter(f"{name} is asked at each of its ports; name its host alone", param_hint="--server")
-    zones, edges = [], []
+    zones, edges, drifts = [], [], []
     for stack in stacks:
         live = LiveCluster(stack)
         if not given and (embedded := live.embedded) and embedded.control_plane_only:
@@ -52,8 +54,12 @@ def verify(
         for controller in stack.checks.get("ingress", []):
             at = given.get(_name(controller))
             edges += LiveController(controller, live, at[0] if at else None).check()
-    print_report(zones, edges)
-    if any(result.differences for result in zones) or any(result.differences for result in edges):
+        try:
+            drifts += find_drift(live, stack.releases)
+        except CommandError as error:  # the rest needs no helm, and no right to read its Secrets
+            typer.echo(f"Drift was not checked: {error}", err=True)
+    print_report(zones, edges, drifts)
+    if drifts or any(result.differences for result in zones) or any(result.differences for result in edges):
         raise typer.Exit(EXIT_CHECK_FAILED)
 
 

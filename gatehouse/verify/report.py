@@ -7,6 +7,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from gatehouse.review.output.text import finding_lines
+from gatehouse.verify.drift import Drift
 from gatehouse.verify.ingress import EdgeResult
 from gatehouse.verify.records import PROTOCOLS
 from gatehouse.verify.zones import ZoneResult
@@ -15,13 +17,12 @@ MAX_LISTED_DIFFERENCES = 20  # for each zone
 MAX_LISTED_ROWS = 30  # with more routes and ports, only those that differ get a row
 
 
-def print_report(zones: Sequence[ZoneResult], edges: Sequence[EdgeResult]) -> None:
+def print_report(zones: Sequence[ZoneResult], edges: Sequence[EdgeResult], drifts: Sequence[Drift]) -> None:
     console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
     if not console.is_terminal:
         console.width = 1000  # in a log, a cut name helps no one
     if not zones and not edges:
         console.print("The app declares no zone, route or port, so nothing was asked.")
-        return
     if zones:
         console.print(_zone_table(zones))
     if zones and edges:
@@ -37,10 +38,23 @@ def print_report(zones: Sequence[ZoneResult], edges: Sequence[EdgeResult]) -> No
     for title, lines in _details(zones, edges):
         if lines:
             console.print(f"\n{title}:", *lines, sep="\n  ")
-    if not any(result.differences for result in zones) and not any(result.differences for result in edges):
+    for drift in drifts:
+        lines = [line.strip() for finding in drift.findings for line in finding_lines(finding, full=True)]
+        title = f"\nThe release {drift.release} was changed outside Terraform:"
+        console.print(title, *lines[:MAX_LISTED_DIFFERENCES], *_more(lines), f"Repair it: {drift.repair}", sep="\n  ")
+    if (
+        (zones or edges)
+        and not drifts
+        and not any(r.differences for r in zones)
+        and not any(r.differences for r in edges)
+    ):
         console.print()
         for command in _examples(zones, edges):
             console.print(f"Try it: {shlex.join(command)}")
+
+
+def _more(lines: Sequence[str]) -> list[str]:
+    return [f"and {len(lines) - MAX_LISTED_DIFFERENCES} more"] if len(lines) > MAX_LISTED_DIFFERENCES else []
 
 
 def _verdict(differences: Sequence[str]) -> Text:
@@ -62,9 +76,7 @@ def _zone_table(results: Sequence[ZoneResult]) -> Table:
 
 def _details(zones: Sequence[ZoneResult], edges: Sequence[EdgeResult]) -> Iterator[tuple[str, list[str]]]:
     for result in zones:
-        lines = result.differences[:MAX_LISTED_DIFFERENCES]
-        if more := len(result.differences) - len(lines):
-            lines.append(f"and {more} more")
+        lines = [*result.differences[:MAX_LISTED_DIFFERENCES], *_more(result.differences)]
         if result.zone.hidden:
             lines.append(f"not asked: {result.zone.hidden} more, in names that the zone hands elsewhere")
         yield f"{result.zone.origin} at {result.server}", lines

@@ -1,0 +1,80 @@
+"""What goes into a review, and what comes out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any
+
+Body = dict[str, Any]
+
+UNKNOWN = "(known at apply"  # how each such value starts
+AT_APPLY = f"{UNKNOWN})"
+
+
+@dataclass
+class Resource:
+    """One Terraform resource or output. A side is None where it does not exist. Sensitive values are already masked."""
+
+    address: str
+    type: str
+    before: Body | None
+    after: Body | None
+    replaced: bool = False
+    forgotten: bool = False
+    imported: bool = False
+
+
+@dataclass
+class Stack:
+    name: str
+    resources: list[Resource] = field(default_factory=list)
+    secrets: set[str] = field(default_factory=set)
+    error: str | None = None
+    caution: str | None = None
+    """Something to check about the stack as a whole."""
+
+
+class Level(IntEnum):
+    BLOCKED = 0
+    ACCEPTED = 1
+    CHECK = 2
+    ROUTINE = 3
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: Level
+    subject: str
+    text: str
+    details: Sequence[str] = ()
+    path: Sequence[str] = ()
+    """For the picture: what a client names, the edge that it reaches, and the Service behind that."""
+    follows: bool = False
+    """Whether it comes of other findings, as a restart does, and so joins the line of one about its subject."""
+
+    @property
+    def sentence(self) -> str:
+        return f"{self.subject}: {self.text}" if self.subject else self.text
+
+
+@dataclass(frozen=True)
+class StackReport:
+    name: str
+    findings: Sequence[Finding] = ()
+    error: str | None = None
+
+    def name_of(self, finding: Finding) -> str:
+        """The line that accepts it."""
+        return f"{self.name}: {finding.sentence}"
+
+
+@dataclass(frozen=True)
+class Report:
+    stacks: Sequence[StackReport]
+    source: str
+    """live, plan or code"""
+    notes: Sequence[str] = ()
+
+    @property
+    def blocked(self) -> list[str]:
+        return [s.name_of(finding) for s in self.stacks for finding in s.findings if finding.level is Level.BLOCKED]

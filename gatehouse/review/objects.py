@@ -1,0 +1,132 @@
+"""Finds the Kubernetes objects in Terraform resources. Any other resource counts as one object of its own type."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from constructs_lib.core.merging import merged
+from gatehouse.review import provider
+from gatehouse.review.documents import at, from_json, from_yaml, items, mapping
+from gatehouse.review.model import AT_APPLY, Body, Resource
+
+RELEASE, OWN_RELEASE = "Helm release", "release"  # of some chart, and of the bundled one
+
+_CLUSTER_WIDE = re.compile(
+    r"Namespace|Cluster[A-Z]\w*|CustomResourceDefinition|\w+Class|PersistentVolume|\w+WebhookConfiguration|APIService"
+)
+_FROM_HELM = ("id", "metadata", "manifest", "resources", "status", "values", "set", "set_list", "provider")
+_MARKER = re.compile(r"«\d+»")
+
+
+@dataclass(frozen=True)
+class Item:
+    kind: str
+    namespace: str
+    name: str
+    body: Body
+    address: str
+    by_helm: bool = False
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.kind, self.namespace, self.name
+
+
+def is_object(value: Any) -> bool:
+    return all(isinstance(at(value, *path), str) for path in (["apiVersion"], ["kind"], ["metadata", "name"]))
+
+
+def item_of(body: Body, namespace: str, address: str, *, by_helm: bool = False) -> Item:
+    kind, metadata = body["kind"], body["metadata"]
+    home = "" if _CLUSTER_WIDE.fullmatch(kind) else str(metadata.get("namespace") or namespace)
+    rest = {key: value for key, value in metadata.items() if key not in ("name", "namespace")}
+    fields = {key: value for key, value in body.items() if key not in ("kind", "metadata")}
+    return Item(kind, home, str(metadata["name"]), {**fields, **({"metadata": rest} if rest else {})}, address, by_helm)
+
+
+def items_of(resource: Resource, side: Body | None) -> list[Item]:
+    if side is None:
+        return []
+    if resource.type == "helm_release":
+        return list(_of_release(resource, side))
+    manifests: list[Any] = [side.get("manifest")] if resource.type == "kubernetes_manifest" else []
+    if resource.type == "kubectl_manifest":
+        manifests = from_yaml(side.get("yaml_body_parsed") or side.get("yaml_body")) or []
+    elif (
+        resource.type.startswith("kubernetes_") and not manifests and not side.keys() & {"field_manager", "api_version"}
+    ):
+        body = provider.as_object(resource.type, side)
+        if isinstance(metadata := body.get("metadata"), dict):  # a generated name is not known in every source
+            metadata["name"] = metadata.pop("generateName", None) or metadata.get("name", AT_APPLY)
+            return [item_of(body, "default", resource.address)]
+    if manifests and all(map(is_object, manifests)):
+        return [item_of(manifest, "default", resource.address) for manifest in manifests]
+    return [Item(resource.type, "", resource.address, side, resource.address)]
+
+
+def _of_release(resource: Resource, side: Body) -> Iterator[Item]:
+    namespace, name = str(side.get("namespace") or "default"), str(side.get("name"))
+    settings = {key: value for key, value in side.items() if key not in (*_FROM_HELM, "name", "namespace")}
+    values, unread = _values(side)
+    own = "objects-chart" in str(side.get("chart")) or values.keys() >= {"files", "objects"}
+    found = _own_objects(values) if own else list(_embedded_objects(values))
+    if all(from_json(each.get("manifest")) for each in (resource.before, resource.after) if each):  # an experiment
+        found = [body for body in mapping(from_json(side["manifest"])).values() if is_object(body)] or found
+    if own:
+        del settings["chart"]  # a path that changes with Gatehouse
+        unread = [entry for entry in unread if not found or entry != AT_APPLY]  # its markers say that
+    body = {**settings, "values": values or None, "unread values": unread or None}
+    yield Item(OWN_RELEASE if own else RELEASE, namespace, name, body, resource.address)
+    yield from (item_of(each, namespace, resource.address, by_helm=True) for each in found)
+
+
+def _values(side: Body) -> tuple[Body, list[Any]]:
+    """As Helm merges them, and those that are secret, unknown or no YAML."""
+    values: Body = {}
+    unread = []
+    for entry in [side["values"]] if isinstance(side.get("values"), str) else items(side.get("values")):
+        documents = from_yaml(entry)
+        if documents is None or not all(isinstance(document, dict) for document in documents):
+            unread.append(entry)
+            continue
+        for document in documents:
+            values = merged(values, document)
+    for field in ("set", "set_list"):
+        unread += [side[field]] if isinstance(side.get(field), str) else []
+        for setting in items(side.get(field)):
+            value = at(setting, "value")
+            value = {"true": True, "false": False}.get(value, value) if isinstance(value, str) else value
+            for key in reversed(re.split(r"(?<!\\)\.", str(at(setting, "name")))):
+                value = {key.replace("\\.", "."): value}
+            values = merged(values, value)
+    return values, unread
+
+
+def _own_objects(values: Body) -> list[Body]:
+    """Does what the bundled chart's template does, and takes what it used out of `values`."""
+    files, late, texts = (mapping(values.pop(part, None)) for part in ("files", "late", "objects"))
+    found = []
+    for key, source in texts.items():
+        text = str(source)
+        for marker, lines in files.items():
+            if marker in text:
+                content = "".join(f"{line}\n" for line in items(lines))
+                text = text.replace(f'"{marker}"', json.dumps(content, ensure_ascii=False))
+        for marker, value in late.items():
+            text = text.replace(marker, str(value))
+        if is_object(body := from_json(_MARKER.sub(AT_APPLY, text))):
+            found.append(body)
+        else:
+            values[key] = source
+    return found
+
+
+def _embedded_objects(value: Any) -> Iterator[Body]:
+    """Those in a list such as `extraObjects`, which they are taken out of."""
+    for key, member in list(mapping(value).items()):
+        if items(member) and all(map(is_object, member)):
+            yield from value.pop(key)
+        else:
+            yield from _embedded_objects(member)

@@ -1,0 +1,35 @@
+"""What the text and the Markdown both say."""
+
+from collections import Counter
+
+from gatehouse.review.model import Level, Report, StackReport
+
+ACCEPTED_FILE = "accepted-changes.txt"
+MAX_VALUE_LENGTH = 240
+
+_COUNTED = {Level.BLOCKED: "blocked", Level.ACCEPTED: "accepted", Level.CHECK: "to check", Level.ROUTINE: "routine"}
+
+
+def tally(*stacks: StackReport) -> str:
+    levels = Counter(finding.level for stack in stacks for finding in stack.findings)
+    failed = sum(stack.error is not None for stack in stacks)
+    parts = ["failed to plan" if len(stacks) == 1 else f"{failed} failed to plan"] * bool(failed)
+    return (
+        ", ".join([*parts, *(f"{levels[level]:,} {word}" for level, word in _COUNTED.items() if levels[level])])
+        or "no changes"
+    )
+
+
+def notes(report: Report) -> list[str]:
+    return [*report.notes, *["This compares code with code, and not with the live system."] * (report.source == "code")]
+
+
+def shortened(line: str) -> str:
+    """Long values lose their middle. Of an old and a new one, what they start with alike goes first."""
+    parts = line.split(" -> ")
+    if len(parts) == 2 and len(parts[1]) > MAX_VALUE_LENGTH and (start := parts[0].find(parts[1][:40])) >= 0:
+        label, values = parts[0][:start], [parts[0][start:], parts[1]]
+        alike = next((n for n, (a, b) in enumerate(zip(*values, strict=False)) if a != b), min(map(len, values)))
+        old, new = (f"{value[:20]}[...]{value[alike - 20 :]}" if alike > 60 else value for value in values)
+        parts = [label + old, new]
+    return " -> ".join(part if len(part) <= MAX_VALUE_LENGTH else f"{part[:160]}[...]{part[-75:]}" for part in parts)

@@ -1,0 +1,101 @@
+"""Permissions, and Secrets."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from gatehouse.review.change import Change, Changes
+from gatehouse.review.documents import at, has_only, items, mapping
+from gatehouse.review.model import UNKNOWN, Finding, Level
+
+SECRET_FIELDS = ("data", "stringData", "binaryData")
+_RULE = "verbs apiGroups resources resourceNames nonResourceURLs"
+
+
+def read(changes: Changes) -> Iterator[Finding]:
+    for change in changes.of("Role", "ClusterRole"):
+        yield from _role(change)
+    for change in changes.of("RoleBinding", "ClusterRoleBinding"):
+        yield from _binding(change)
+    for change in changes.of("Secret"):
+        yield from _secret(change)
+
+
+def _permissions(rules: Any) -> set[tuple[str, str]]:
+    found = set()
+    for rule in items(rules):
+        fields = ([str(word or "") for word in items(rule.get(field))] or [""] for field in _RULE.split())
+        for verb, group, resource, name, url in itertools.product(*fields):
+            found.add((" ".join(filter(None, (".".join(filter(None, (resource, group))), name, url))), verb))
+    return found
+
+
+def _is_plain(listed: Any, fields: str, kind: type) -> bool:
+    """Whether it is a list of dicts that have only those fields, with values of that kind."""
+    members = listed if isinstance(listed, list) else [listed] * (listed is not None)
+    values = (value for member in members for value in mapping(member).values() if value is not None)
+    shaped = all(isinstance(member, dict) and member for member in members) and isinstance(listed, list | None)
+    return shaped and has_only(listed, fields) and all(isinstance(value, kind) for value in values)
+
+
+def _in_words(permissions: set[tuple[str, str]]) -> str:
+    verbs: dict[str, list[str]] = defaultdict(list)
+    for what, verb in sorted(permissions):
+        verbs[what].append(verb)
+    things: dict[str, list[str]] = defaultdict(list)
+    for what, listed in verbs.items():
+        things["/".join(listed)].append(what)
+    return "; ".join(f"{verb} {', '.join(whats)}" for verb, whats in things.items())
+
+
+def _role(change: Change) -> Iterator[Finding]:
+    if not all(_is_plain(rules, _RULE, list) for rules in change.get("rules")):
+        return
+    old, new = map(_permissions, change.take("rules"))
+    change.told = not change.edited and bool(old or new)
+    if new - old:
+        yield change.say(Level.CHECK, f"{change.kind} may {'now ' * change.edited}{_in_words(new - old)}")
+    if old - new:
+        yield change.say(Level.ROUTINE, f"{change.kind} may no longer {_in_words(old - new)}")
+
+
+def _grants(body: Any) -> set[tuple[str, str]]:
+    role = f"{at(body, 'roleRef', 'kind')} {at(body, 'roleRef', 'name')}"
+    return {
+        (f"{who.get('kind')} {who.get('namespace') or ''}/{who.get('name')}".replace(" /", " "), role)
+        for who in items(at(body, "subjects"))
+    }
+
+
+def _binding(change: Change) -> Iterator[Finding]:
+    plain = (_is_plain(subjects, "apiGroup kind name namespace", str) for subjects in change.get("subjects"))
+    if not all(plain) or not all(_grants(body) for body in (change.before, change.after) if body is not None):
+        return
+    old, new = _grants(change.before), _grants(change.after)
+    for path in (("subjects",), ("roleRef", "kind"), ("roleRef", "name")):
+        change.take(*path)
+    change.told = not change.edited
+    where = f"in {change.namespace}" if change.namespace else "in the whole cluster"
+    for level, verb, pairs in ((Level.CHECK, "gives", new - old), (Level.ROUTINE, "no longer gives", old - new)):
+        if pairs:
+            yield change.say(level, f"{verb} {min(pairs)[1]} {where} to {', '.join(who for who, _ in sorted(pairs))}")
+
+
+def _secret(change: Change) -> Iterator[Finding]:
+    said = []
+    for field in SECRET_FIELDS:
+        old, new = change.take(field)
+        if not all(isinstance(side, dict | None) for side in (old, new)):
+            said += [f"its values {'are known only at apply' if str(new).startswith(UNKNOWN) else 'change'}"] * (
+                old != new
+            )
+            continue
+        old, new = mapping(old), mapping(new)
+        for key in sorted(key for key in {*old, *new} if old.get(key) != new.get(key)):
+            said.append(f"its key {key} {'is added' if key not in old else 'changes' if key in new else 'is removed'}")
+    revisions = [change.take(field) for field in ("dataWoRevision", "binaryDataWoRevision")]
+    if any(old != new for old, new in revisions):
+        said.append("its values are sent again")
+    if said and change.edited:
+        yield Finding(Level.ROUTINE, f"Secret {change.subject}", "; ".join(said))

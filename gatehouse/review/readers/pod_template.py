@@ -1,0 +1,67 @@
+"""Where each kind of object has its pods, and what in them is only plumbing."""
+
+import re
+from typing import Any
+
+from gatehouse.review.change import GENERATED_SUFFIX
+from gatehouse.review.documents import at, items, mapping
+from gatehouse.review.model import Body
+from gatehouse.review.readers.ports import STREAM_NAME
+
+TEMPLATE = {
+    **dict.fromkeys(("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Job"), ("spec", "template")),
+    "CronJob": ("spec", "jobTemplate", "spec", "template"),
+    "Pod": (),
+}
+VERSION_KEY = re.compile(r"version-[0-9a-f]{12}")  # in the ConfigMap of a component
+_CHECKSUM = re.compile(
+    r"(?i)checksum|sha256|[-/]hash$|restartedAt|^gatehouse/(late-values|\w+-versions|headers|writes-to)"
+)
+
+
+def containers(template: Any) -> list[Body]:
+    listed = items(at(template, "spec", "initContainers")) + items(at(template, "spec", "containers"))
+    return [container for container in listed if isinstance(container, dict)]
+
+
+def is_own_hook(kind: str, name: str, body: Any) -> bool:
+    hook = kind == "Pod" and at(body, "metadata", "annotations", "helm.sh/hook")
+    return bool(hook) and (name.endswith("-drain") or name.startswith("until-"))
+
+
+def strip_plumbing(template: Any) -> None:
+    """Takes out what changes only so that the pods restart, and the ports that a controller's Service tells of."""
+    metadata = mapping(at(template, "metadata"))
+    annotations = mapping(metadata.get("annotations"))
+    for key in [key for key in annotations if _CHECKSUM.search(key)]:
+        del annotations[key]
+    if not annotations:
+        metadata.pop("annotations", None)
+    sources = [at(volume, "configMap") for volume in items(at(template, "spec", "volumes"))]
+    for container in containers(template):
+        sources += [at(source, "configMapRef") for source in items(container.get("envFrom"))]
+        sources += [at(variable, "valueFrom", "configMapKeyRef") for variable in items(container.get("env"))]
+        if re.fullmatch(r"traefik(-[0-9a-f]{6})?", str(container.get("name"))):
+            container["name"] = "traefik"
+            ports = items(container.get("ports"))
+            ports[:] = [
+                port for port in ports if at(port, "hostPort") or not STREAM_NAME.fullmatch(str(at(port, "name")))
+            ]
+    for source in map(mapping, sources):
+        if "name" in source:
+            source["name"] = GENERATED_SUFFIX.sub("", str(source["name"]))
+        if any(VERSION_KEY.fullmatch(str(at(item, "key"))) for item in items(source.get("items"))):
+            del source["items"]  # every key of the ConfigMap
+
+
+def claims(kind: str, name: str, body: Any) -> dict[str, str | None]:
+    """By mount path: the claim that is there, or None for another kind of volume."""
+    template = at(body, *TEMPLATE[kind])
+    volumes = {
+        str(at(volume, "name")): at(volume, "persistentVolumeClaim", "claimName")
+        for volume in items(at(template, "spec", "volumes"))
+    }
+    for own in (str(at(each, "metadata", "name")) for each in items(at(body, "spec", "volumeClaimTemplates"))):
+        volumes[own] = f"{own}-{name}-0"
+    mounts = (mount for container in containers(template) for mount in items(container.get("volumeMounts")))
+    return {str(at(m, "mountPath")): (claim := volumes.get(str(at(m, "name")))) and str(claim) for m in mounts}

@@ -1,0 +1,157 @@
+"""Pods: their images, number, resolver and volumes, and whether they restart."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from gatehouse.review.change import Change, Changes
+from gatehouse.review.documents import at, items, mapping
+from gatehouse.review.fields import arrow, count, differences, show
+from gatehouse.review.model import Body, Finding, Level
+from gatehouse.review.readers.pod_template import TEMPLATE, claims, containers, is_own_hook, strip_plumbing
+from gatehouse.review.readers.tailnet import version_step
+
+
+def read(changes: Changes) -> Iterator[Finding]:
+    workloads = [c for c in changes.of(*TEMPLATE) if not is_own_hook(c.kind, c.name, c.after or c.before)]
+    yield from _moves(changes, workloads)
+    for change in workloads:
+        old, new = change.get(*TEMPLATE[change.kind])
+        rolls = old != new
+        for template in (old, new):
+            strip_plumbing(template)
+        if not change.edited:
+            change.told = True
+            images = ", ".join(dict.fromkeys(_short(each.get("image")) for each in containers(old or new)))
+            pods = f"{_pods(change, change.after or change.before)} of {images}"
+            yield change.say(
+                Level.ROUTINE if change.created else Level.CHECK, f"{'starts' if change.created else 'stops'} {pods}"
+            )
+            continue
+        yield from _images(change, old, new)
+        yield from _replicas(change)
+        yield from _resolver(change)
+        if change.replaced:
+            change.told = True
+            yield change.say(Level.CHECK, f"its {change.kind} is deleted and made again: downtime")
+        elif rolls and change.kind != "CronJob" and _number(change.after) != 0:
+            yield replace(_restart(change), follows=True)
+
+
+def _short(image: Any) -> str:
+    return str(image).removeprefix("docker.io/").removeprefix("library/")
+
+
+def _number(body: Any) -> Any:
+    replicas = at(body, "spec", "replicas")
+    return 1 if replicas is None else int(replicas) if str(replicas).isdecimal() else replicas
+
+
+def _pods(change: Change, body: Any) -> str:
+    fixed = {"DaemonSet": "a pod on each node", "CronJob": "scheduled pods", "Job": "a job"}
+    return fixed.get(change.kind) or count(_number(body), "pod")
+
+
+def _images(change: Change, old: Any, new: Any) -> Iterator[Finding]:
+    before = {str(container.get("name")): container for container in containers(old)}
+    for container in containers(new):
+        if (earlier := before.pop(str(container.get("name")), None)) is not None:
+            was, becomes = earlier.pop("image", None), container.pop("image", None)
+            if was != becomes:
+                short = _short(was) != _short(becomes)
+                text = f"image {arrow(_short(was), _short(becomes)) if short else arrow(was, becomes)}"
+                fault = version_step(str(was), str(becomes))
+                yield change.say(Level.BLOCKED if fault else Level.ROUTINE, text + fault)
+
+
+def _replicas(change: Change) -> Iterator[Finding]:
+    old, new = _number(change.old), _number(change.new)
+    change.take("spec", "replicas")
+    if old != new:
+        yield change.say(
+            Level.CHECK if new == 0 else Level.ROUTINE, f"replicas {arrow(old, new)}{': downtime' * (new == 0)}"
+        )
+
+
+def _resolver(change: Change) -> Iterator[Finding]:
+    spec = (*TEMPLATE[change.kind], "spec")
+    if all(isinstance(config, dict | None) for config in change.get(*spec, "dnsConfig")):
+        old, new = map(_resolver_settings, change.take(*spec, "dnsPolicy"), change.take(*spec, "dnsConfig"))
+        if said := [line for difference in differences(old, new) for line in difference.lines()]:
+            yield change.say(Level.ROUTINE, "; ".join(said))
+
+
+def _resolver_settings(policy: str | None, config: Body | None) -> Body:
+    lists = {key: " ".join(map(show, items(value))) or value for key, value in mapping(config).items()}
+    options = {str(at(option, "name")): at(option, "value") or "on" for option in items(at(config, "options"))}
+    if options:
+        del lists["options"]
+    defaults = {} if policy == "Default" else {"ndots": "1" if policy == "None" else "5"}
+    return {"DNS policy": policy or "ClusterFirst", **lists, **defaults, **options}
+
+
+def _restart(change: Change) -> Finding:
+    number, pods = _number(change.after), _pods(change, change.after)
+    strategy = mapping(at(change.after, "spec", "strategy") or at(change.after, "spec", "updateStrategy"))
+    if change.kind in ("Job", "Pod"):
+        return change.say(Level.ROUTINE, f"its {change.kind} changes, and may have to be made again")
+    if strategy.get("type") == "OnDelete" or change.kind == "ReplicaSet":
+        return change.say(Level.ROUTINE, "no pod restarts until it is deleted")
+    if change.kind == "DaemonSet" or not isinstance(number, int):
+        return change.say(Level.ROUTINE, f"restarts {pods}")
+    down = _unavailable(strategy, number) if change.kind == "Deployment" else 1
+    if down >= number:
+        return change.say(Level.CHECK, f"restarts {pods}, stopping {'it' if number == 1 else 'all'} first: downtime")
+    pace = {0: "starting new ones first", 1: "one at a time"}.get(down, f"{down} at a time")
+    return change.say(Level.ROUTINE, f"restarts {pods}, {pace}")
+
+
+def _unavailable(strategy: Body, replicas: int) -> int:
+    """How many pods a Deployment stops before their successors are ready."""
+    if strategy.get("type") == "Recreate":
+        return replicas
+    limit = re.fullmatch(r"(\d+)(%?)", str(at(strategy, "rollingUpdate", "maxUnavailable")))
+    number, percent = (int(limit[1]), limit[2]) if limit else (25, "%")
+    return replicas * number // 100 if percent else number
+
+
+def _moves(changes: Changes, workloads: list[Change]) -> Iterator[Finding]:
+    """A component that had a claim at some path, and now has something else there. It may have a new name, too."""
+    existing = {f"{item.namespace}/{item.name}" for item in changes.before if item.kind == "PersistentVolumeClaim"}
+    added = {change.subject for change in changes.of("PersistentVolumeClaim") if change.created}
+
+    def programs(change: Change) -> set[str]:
+        template = at(change.after or change.before, *TEMPLATE[change.kind])
+        return {
+            change.name,
+            *(str(each.get("image")).partition("@")[0].rsplit(":", 1)[0] for each in containers(template)),
+        }
+
+    for old in (change for change in workloads if not change.created):
+        had = {
+            path: f"{old.namespace}/{claim}" for path, claim in claims(old.kind, old.name, old.before).items() if claim
+        }
+        heirs = (
+            [old] if old.edited else [new for new in workloads if had and new.created and programs(new) & programs(old)]
+        )
+        for new in heirs:
+            has = {
+                path: claim and f"{new.namespace}/{claim}"
+                for path, claim in claims(new.kind, new.name, new.after).items()
+            }
+            for path, claim in had.items():
+                if claim in has.values() or (new is not old and path not in has):
+                    continue
+                now = has.get(path) or next((c for c in has.values() if c and c not in had.values()), None)
+                own = bool(at(new.after, "spec", "volumeClaimTemplates")) and now not in existing
+                if now is None or now in added or own:
+                    target = f"the new, empty volume {now}" if now else "no volume, and starts empty"
+                    yield new.say(Level.BLOCKED, f"{path} moves from the volume {claim} to {target}")
+                else:
+                    yield new.say(Level.CHECK, f"{path} moves from the volume {claim} to {now}, which has other data")
+                if new is old:
+                    for side in old.get(*TEMPLATE[old.kind], "spec", "volumes"):
+                        for source in (mapping(at(volume, "persistentVolumeClaim")) for volume in items(side)):
+                            if f"{old.namespace}/{source.get('claimName')}" in (claim, now):
+                                source["claimName"] = "its claim"

@@ -1,0 +1,106 @@
+"""Services and their ports."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from constructs_lib.core.declared import PORT_ANNOTATION
+from gatehouse.review.change import Change, Changes
+from gatehouse.review.documents import at, items, mapping
+from gatehouse.review.fields import arrow, differences
+from gatehouse.review.model import AT_APPLY, UNKNOWN, Body, Finding, Level
+from gatehouse.review.objects import RELEASE
+
+STREAM_NAME = re.compile(r"\d+-(tcp|udp)")
+
+
+def is_public(service: Any) -> bool:
+    return at(service, "spec", "type") in ("NodePort", "LoadBalancer") or bool(at(service, "spec", "externalIPs"))
+
+
+def read(changes: Changes) -> Iterator[Finding]:
+    told = set()
+    for change in changes.of("Service"):
+        for finding in _service(change):
+            told.add((finding.subject, *finding.path[:1]))
+            yield finding
+    for change in changes.of(RELEASE):  # as the ingress-nginx chart has them
+        for protocol in ("tcp", "udp"):
+            listed = {port for side in change.get("values", protocol) for port in mapping(side) if port.isdigit()}
+            for port in sorted(listed) if not change.removed else ():
+                (old, new), label = change.take("values", protocol, port), f"{port}/{protocol.upper()}"
+                if old != new and (change.subject, label) not in told:
+                    yield _stream(change, Level.CHECK, label, old, new)
+
+
+def _stream(change: Change, level: Level, label: str, old: Any, new: Any, extra: str = "") -> Finding:
+    text = (
+        f"{label} leads {arrow(old, new)}" if old and new else f"{'opens' if new else 'closes'} {label} to {new or old}"
+    )
+    return replace(change.say(level, text + extra), path=(label, change.subject, str(new or old)))
+
+
+def _ports(body: Body) -> dict[str, Body] | None:
+    """By number and protocol. Takes out the annotation that says where a port of a controller leads."""
+    listed = at(body, "spec", "ports") or []
+    ports = {f"{at(p, 'port')}/{at(p, 'protocol') or 'TCP'}": dict(p) for p in items(listed) if isinstance(p, dict)}
+    if not isinstance(listed, list) or len(ports) != len(listed):
+        return None
+    annotations = mapping(at(body, "metadata", "annotations"))
+    for port in ports.values():
+        port["leads to"] = annotations.pop(f"{PORT_ANNOTATION}{port.get('name')}", None)
+        port.pop("port", None)
+        port.pop("protocol", None)
+    return ports
+
+
+def _service(change: Change) -> Iterator[Finding]:
+    old, new = _ports(change.old), _ports(change.new)
+    public = is_public(change.after or change.before)
+    level = Level.CHECK if public else Level.ROUTINE
+    if change.edited:
+        yield from _address(change)
+    if old is None or new is None:
+        return
+    change.take("spec", "ports")
+    if not at(change.old, "metadata", "annotations") and not at(change.new, "metadata", "annotations"):
+        change.take("metadata", "annotations")
+    plain = [label for label, port in (new or old).items() if not port["leads to"]]
+    if not change.edited and plain and public:
+        change.told = True
+        kind = at(change.after or change.before, "spec", "type")
+        yield change.say(level, f"{'opens' if change.created else 'closes'} {', '.join(plain)} as a {kind} Service")
+    for label in {**old, **new}:
+        before, after = old.get(label), new.get(label)
+        node_port = at(after or before, "nodePort")
+        extra = f" (node port {node_port})" if node_port and not label.startswith(f"{node_port}/") else ""
+        if before is not None and after is not None:
+            yield from _port(change, level, label, before, after)
+        elif at(before or after, "leads to"):
+            yield _stream(change, level, label, at(before, "leads to"), at(after, "leads to"), extra)
+        elif change.edited:
+            yield change.say(level if after else Level.CHECK, f"{'opens' if after else 'closes'} {label}{extra}")
+
+
+def _port(change: Change, level: Level, label: str, old: Body, new: Body) -> Iterator[Finding]:
+    targets = old.pop("leads to"), new.pop("leads to")
+    if targets[0] != targets[1]:
+        yield _stream(change, level, label, *targets)
+    for difference in differences(old, new):
+        if not (change.replaced and difference.new == AT_APPLY):
+            moves = difference.path == "nodePort" and difference.old is not None
+            yield change.say(Level.CHECK if moves else Level.ROUTINE, f"port {label}: {'; '.join(difference.lines())}")
+
+
+def _address(change: Change) -> Iterator[Finding]:
+    old, new = (kind or "ClusterIP" for kind in change.take("spec", "type"))
+    if old != new:
+        opened = ", which makes its ports public" if is_public(change.after) and not is_public(change.before) else ""
+        yield change.say(Level.CHECK, f"Service type {arrow(old, new)}{opened}")
+    old, new = change.get("spec", "clusterIP")
+    if new is not None and not str(new).startswith(UNKNOWN) and old != new:
+        change.take("spec", "clusterIP")
+        change.take("spec", "clusterIPs")
+        change.told = True
+        yield change.say(Level.CHECK, f"Service is replaced for the cluster IP {new}, and serves nothing meanwhile")

@@ -1,0 +1,154 @@
+"""Whatever no other reader took: objects that come or go, and changed fields."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from constructs_lib.core.checks import short_hash
+from gatehouse.review.change import Change, Changes
+from gatehouse.review.documents import at, from_yaml, mapping
+from gatehouse.review.fields import Difference, differences
+from gatehouse.review.model import AT_APPLY, Finding, Level
+from gatehouse.review.objects import OWN_RELEASE, RELEASE
+from gatehouse.review.readers.pod_template import VERSION_KEY, is_own_hook
+from gatehouse.review.readers.ports import STREAM_NAME
+from gatehouse.review.secrets import from_base64
+
+MAX_INLINE_FIELDS = 2
+
+# Fields that give more access when they are set, and those that do when they change or go.
+_OPENS = re.compile(
+    r"\b(privileged|host(Network|PID|IPC|Path|Port)|capabilities\.add|allowPrivilegeEscalation|externalIPs)\b"
+    r"|\bingress\.(enabled|hosts?|hostname)\b"
+)
+_GUARDS = re.compile(
+    r"\b(runAsNonRoot|serviceAccountName|loadBalancerSourceRanges|oidc\.(allowed_\w+|issuer)|server_url|prefixes|tls"
+    r"|service\.type|capabilities\.drop|pod-security|config_context|accessModes|nodePorts?|unread values)\b"
+)
+_MAY_GO_QUIETLY = ("ConfigMap", "PodDisruptionBudget", "ServiceAccount", "output", "variable", "data", "provider")
+_TEMPLATE_CALL = re.compile(r"\{\{ b64dec `([^`]*)`.*?\}\}")
+
+
+def _is_plumbing(change: Change) -> bool:
+    guard = change.kind == "Secret" and change.name == "gatehouse-guard-"
+    lookup = change.name.startswith("terraform_data.address_")
+    hook = is_own_hook(change.kind, change.name, change.after or change.before)
+    readable = not at(change.before, "unread values") and not at(change.after, "unread values")
+    return guard or lookup or hook or (change.kind == OWN_RELEASE and readable)
+
+
+def read(changes: Changes) -> Iterator[Finding]:
+    busy = {change.address for change in changes.all if not _is_plumbing(change)}
+    streams = {change.subject for change in changes.of("Service")}
+    parts: dict[tuple[Level, str, str], list[str]] = defaultdict(list)
+    for change in changes.all:
+        comes_or_goes = not change.edited or change.replaced
+        # Gatehouse's own helpers are told of only where nothing else explains them.
+        if _is_plumbing(change) and (change.address in busy if change.kind == "Pod" else busy and comes_or_goes):
+            continue
+        if change.kind == "ConfigMap":
+            _open_files(change, without_streams=change.subject in streams)
+        found = list(_fields(change))
+        if comes_or_goes and not change.told:
+            level, verb = _fate(change)
+            if change.address == change.name:  # no Kubernetes object
+                yield Finding(level, "", f"{verb} {change.name}", _lines(found) if change.created else ())
+            elif change.created and found and not _is_usual(change):
+                yield change.say(level, f"adds {change.kind}", _lines(found))
+            else:
+                parts[level, change.subject, verb].append(change.kind)
+        if change.created:
+            found = [field for field in found if _opens(field) and change.kind != "CustomResourceDefinition"]
+        if found and not change.removed:
+            yield from _edits(change, found)
+    for (level, subject, verb), kinds in parts.items():
+        yield Finding(level, subject, f"{verb} {', '.join(kinds)}", follows=True)
+
+
+def _fate(change: Change) -> tuple[Level, str]:
+    if change.created:
+        return Level.ROUTINE, "adds"
+    if not change.destroyed:
+        return Level.ROUTINE, "leaves in the cluster"
+    level = Level.ROUTINE if change.kind in _MAY_GO_QUIETLY else Level.CHECK
+    return level, "deletes and makes again" if change.replaced else "deletes"
+
+
+def _is_usual(change: Change) -> bool:
+    """Whether it is a part of a component, of which other findings tell."""
+    return change.kind in ("Secret", "Service", "ServiceAccount") or "app.kubernetes.io/instance" in mapping(
+        at(change.after, "metadata", "labels")
+    )
+
+
+def _open_files(change: Change, *, without_streams: bool) -> None:
+    """Has the JSON and YAML files of a ConfigMap compared by their fields."""
+    sides = [mapping(side) for side in change.get("data")]
+    for key in {*sides[0], *sides[1]}:
+        texts = [side.get(key) for side in sides]
+        if VERSION_KEY.fullmatch(key) and not any(texts):
+            for side in sides:
+                side.pop(key, None)
+        elif texts[0] != texts[1] and change.edited and key.endswith((".json", ".yaml", ".yml")) and all(texts):
+            parsed = [
+                from_yaml(_TEMPLATE_CALL.sub(lambda call: from_base64(call[1]) or call[1], str(text))) for text in texts
+            ]
+            if parsed[0] != parsed[1] and all(each and len(each) == 1 and isinstance(each[0], dict) for each in parsed):
+                for side, (document,) in zip(sides, filter(None, parsed), strict=True):
+                    side[key] = _without_streams(document) if without_streams else document
+    for side in change.get("binaryData"):
+        mapping(side).update(
+            {key: f"bytes with the checksum {short_hash(ascii(text))[:6]}" for key, text in mapping(side).items()}
+        )
+
+
+def _without_streams(document: Any, depth: int = 0) -> Any:
+    """Traefik's entries for the ports of which its Service's findings tell."""
+    if not isinstance(document, dict) or depth > 2:
+        return document
+    kept = {
+        key: _without_streams(value, depth + 1) for key, value in document.items() if not STREAM_NAME.fullmatch(key)
+    }
+    return {key: value for key, value in kept.items() if value != {} or document[key] == {}}
+
+
+def _fields(change: Change) -> Iterator[Difference]:
+    for found in differences(change.old, change.new):
+        # In what is made anew, the provider's own results are unknown too, and would bury the rest.
+        if found.new == AT_APPLY and (change.created or change.replaced) and change.kind not in (RELEASE, "output"):
+            continue
+        if not change.edited and (found.path == "apiVersion" or found.new in (None, {}, [], "")):
+            continue
+        short = re.sub(r"^(spec\.(jobTemplate\.spec\.)?template\.spec\.|spec\.|values\.|data\.)", "", found.path)
+        yield Difference(short, found.old, found.new)
+
+
+def _opens(field: Difference) -> bool:
+    if re.search(r"\brunAsUser$", field.path):
+        return str(field.new) == "0"
+    return bool(_OPENS.search(field.path) and field.new and field.new != ["NET_BIND_SERVICE"])
+
+
+def _lines(found: list[Difference]) -> tuple[str, ...]:
+    return tuple(line for field in found for line in field.lines())
+
+
+def _edits(change: Change, found: list[Difference]) -> Iterator[Finding]:
+    def is_wider(field: Difference) -> bool:
+        guard = _GUARDS.search(field.path) and (
+            field.old is not None or not re.search(r"\btls\b|pod-security", field.path)
+        )
+        return change.kind != "CustomResourceDefinition" and (
+            _opens(field) or bool(guard) or change.kind == "NetworkPolicy"
+        )
+
+    kind = "" if change.address == change.name else f"{change.kind} "
+    for level in (Level.CHECK, Level.ROUTINE):
+        lines = _lines([field for field in found if is_wider(field) == (level is Level.CHECK)])
+        if len(lines) > MAX_INLINE_FIELDS:
+            yield change.say(level, f"{kind}has {len(lines):,} changes", lines)
+        elif lines:
+            yield change.say(level, kind + "; ".join(lines))
+    if change.kind == RELEASE and change.edited:
+        yield Finding(Level.ROUTINE, change.subject, "its chart decides which pods restart", follows=True)

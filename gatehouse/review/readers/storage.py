@@ -1,0 +1,78 @@
+"""What holds data: claims, volumes, namespaces and CRDs."""
+
+import re
+from collections.abc import Iterator
+
+from constructs_lib.core.quantity import amount
+from gatehouse.review.change import Change, Changes
+from gatehouse.review.documents import at, items
+from gatehouse.review.fields import arrow, show
+from gatehouse.review.model import Finding, Level
+
+_LOSES = {
+    "PersistentVolumeClaim": ("volume", "its data"),
+    "PersistentVolume": ("persistent volume", "its data"),
+    "Namespace": ("namespace", "everything in it"),
+    "CustomResourceDefinition": ("CRD", "every resource of its kind"),
+}
+# Resources of other providers.
+_STORES = re.compile(
+    r".*_(volume|disk|bucket|file_system|storage_account|database|(database|db)_instance|rds_cluster|table)"
+)
+_SIZE = ("spec", "resources", "requests", "storage")
+
+
+def read(changes: Changes) -> Iterator[Finding]:
+    for change in changes.all:
+        if change.kind in _LOSES:
+            yield from _holder(change, *_LOSES[change.kind])
+        elif _STORES.fullmatch(change.kind) and "route" not in change.kind and change.destroyed:
+            change.told = True
+            yield Finding(Level.BLOCKED, "", f"{change.name} is {_fate(change)}, with its data")
+
+
+def _fate(change: Change) -> str:
+    return "deleted and made again" if change.replaced else "deleted"
+
+
+def _holder(change: Change, noun: str, content: str) -> Iterator[Finding]:
+    size = at(change.before or change.after, *_SIZE)
+    name = f"{noun} {change.subject}"
+    sized = f"{name} ({size})" if size else name
+    change.told = True
+    keeps = [policy == "keep" for policy in change.get("metadata", "annotations", "helm.sh/resource-policy")]
+    if change.destroyed:
+        yield Finding(Level.BLOCKED, "", f"{sized} is {_fate(change)}, with {content}")
+    elif change.removed:
+        yield Finding(Level.ROUTINE, "", f"{sized} leaves the code, and stays with {content}")
+    elif change.created:
+        yield Finding(Level.ROUTINE, "", f"{sized} is added")
+    elif keeps[0] != keeps[1]:
+        change.take("metadata", "annotations", "helm.sh/resource-policy")
+        retained = "is now retained" if keeps[1] else f"is no longer retained: removing it will delete {content}"
+        yield Finding(Level.ROUTINE if keeps[1] else Level.CHECK, "", f"{sized} {retained}")
+    if change.edited and change.kind == "PersistentVolumeClaim":
+        yield from _claim(change, name)
+    elif change.edited and change.kind == "CustomResourceDefinition":
+        old, new = (
+            {str(at(v, "name")) for v in items(side) if at(v, "served")} for side in change.get("spec", "versions")
+        )
+        if old - new:
+            yield Finding(Level.CHECK, "", f"{name} no longer serves {', '.join(sorted(old - new))}")
+
+
+def _claim(change: Change, name: str) -> Iterator[Finding]:
+    old, new = change.take(*_SIZE)
+    before, after = amount(old), amount(new)
+    if before and after and after < before:
+        yield Finding(Level.BLOCKED, "", f"{name} shrinks from {old} to {new}, which Kubernetes refuses")
+    elif before and after and after > before:
+        yield Finding(Level.ROUTINE, "", f"{name} grows from {old} to {new}")
+    elif old != new and not (before and after):
+        yield Finding(Level.CHECK, "", f"{name}: size {arrow(old, new)}")
+    old, new = change.take("spec", "storageClassName")
+    if old != new and not change.replaced:
+        classes = f"from {show(old or 'the default')} to {show(new or 'the default')}"
+        yield Finding(Level.BLOCKED, "", f"{name} gets another class, {classes}, which needs a new, empty volume")
+    elif old != new:
+        yield Finding(Level.CHECK, "", f"{name}: class {arrow(old, new)}")

@@ -1,0 +1,71 @@
+"""The records of a zone file that is inside an object."""
+
+import re
+from collections import defaultdict
+
+Records = dict[tuple[str, str], set[tuple[int, str]]]
+"""By owner and type: each one's TTL and data."""
+
+_SOA = re.compile(r"^(\S*)[ \t]+(?:\w+[ \t]+){0,2}SOA[ \t]", re.MULTILINE | re.IGNORECASE)
+_WHOLE_LINE = re.compile(r"(\S*\.) (\d+) IN (\w+) (.+)")  # as Gatehouse writes every record
+_RELATIVE = re.compile(r"(?:CNAME|NS|PTR|DNAME|MX \d+|SRV \d+ \d+ \d+) \S*[^.)]|\w+ [^\"]*(?:;|\((?!known)).*")
+
+
+def origin_of(text: object, hint: str) -> str | None:
+    """With its final dot, or None if `text` is no zone. `hint` is its file's name, or its domain."""
+    soa = _SOA.search(text) if isinstance(text, str) and "\n" in text else None
+    if soa is None or soa[1].startswith((";", "#")):
+        return None
+    directive = re.search(r"^\$ORIGIN\s+(\S+)", soa.string[: soa.start()], re.MULTILINE | re.IGNORECASE)
+    named = directive[1] if directive else re.sub(r"^db\.|\.(zone|db|txt)$", "", hint)
+    return (soa[1] if soa[1].endswith(".") else named).lower().removesuffix(".") + "."
+
+
+def records_of(texts: list[str], origin: str) -> list[Records] | None:
+    """None if one of them cannot be read. They are read in one way, so that equal records compare equal."""
+    rows = [[_WHOLE_LINE.fullmatch(line) for line in text.splitlines()] for text in texts]
+    if all(row and not _RELATIVE.fullmatch(f"{row[3]} {row[4]}") for side in rows for row in side):
+        return [_grouped([(row[1], row[3], int(row[2]), row[4]) for row in side if row]) for side in rows]
+    import dns.exception  # only here: most reviews need no parser, which is slow to load and to run
+    import dns.zone
+
+    try:
+        zones = [
+            dns.zone.from_text(
+                f"$TTL 3600\n{text}\n",
+                origin,
+                relativize=False,
+                check_origin=False,
+                allow_directives=["$ORIGIN", "$TTL"],
+            )
+            for text in (text.replace("\r\n", "\n") for text in texts)
+        ]
+    except (dns.exception.DNSException, ValueError, KeyError):
+        return None
+    return [
+        _grouped([(str(name), data.rdtype.name, ttl, data.to_text()) for name, ttl, data in zone.iterate_rdatas()])
+        for zone in zones
+    ]
+
+
+def _grouped(rows: list[tuple[str, str, int, str]]) -> Records:
+    records: Records = defaultdict(set)
+    for name, kind, ttl, data in rows:
+        records[name.lower(), kind].add(
+            (ttl, re.sub(r"^(\S+ \S+) \d+", r"\1", data) if kind == "SOA" else data)
+        )  # no serial
+    return dict(records)
+
+
+def readable(kind: str, data: str) -> tuple[str, str]:
+    """A record that is written as bytes (RFC 3597), in its usual form."""
+    if data.startswith("\\#"):
+        import dns.exception
+        import dns.rdata
+
+        try:
+            parsed = dns.rdata.from_text("IN", kind, data)
+        except (dns.exception.DNSException, ValueError):
+            return kind, data
+        return parsed.rdtype.name, parsed.to_text()
+    return kind, data

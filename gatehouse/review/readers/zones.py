@@ -1,0 +1,103 @@
+"""Zones and their records, wherever an object has a zone file."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from constructs_lib.core.checks import short_hash
+from gatehouse.review.change import Changes
+from gatehouse.review.fields import changed_lines, count
+from gatehouse.review.model import Finding, Level
+from gatehouse.review.objects import RELEASE
+from gatehouse.review.readers.zone_text import Records, origin_of, readable, records_of
+
+# Removing this many records, and this share of the zone's, is blocked.
+MASS_REMOVAL, MASS_REMOVAL_SHARE = 3, 0.3
+MAX_RECORD_LINES = 6  # more are summed up in one finding
+
+_DELEGATING = ("NS", "SOA", "DS", "DNSKEY")
+
+
+def read(changes: Changes) -> Iterator[Finding]:
+    zones: dict[str, tuple[dict[str, str], dict[str, str]]] = defaultdict(lambda: ({}, {}))
+    for change in changes.of("ConfigMap", RELEASE):
+        for side, body in enumerate((change.old, change.new)):
+            for origin, text in _taken(body):
+                texts = zones[origin][side]
+                texts[change.subject + "'" * sum(name.rstrip("'") == change.subject for name in texts)] = text
+    for origin, (olds, news) in sorted(zones.items()):
+        # A zone that leaves one server as it comes to another has moved.
+        moved = dict(zip(sorted(olds.keys() - news.keys()), sorted(news.keys() - olds.keys()), strict=False))
+        olds = {moved.get(server, server): text for server, text in olds.items()}
+        servers: dict[Finding, list[str]] = defaultdict(list)
+        for server in sorted({*olds, *news}):
+            for finding in _zone(origin, server, olds.get(server), news.get(server)):
+                servers[finding].append(server)
+        for finding, where in servers.items():
+            partly = finding.subject and len(where) < len({*olds, *news})
+            subject = f"{finding.subject} at {', '.join(where)}" if partly else finding.subject
+            yield Finding(finding.level, subject, finding.text, finding.details)
+
+
+def _taken(value: Any) -> Iterator[tuple[str, str]]:
+    """Takes each zone file out. In a chart's values, its domain or its file's name stands beside it."""
+    if isinstance(value, dict):
+        for key, member in list(value.items()):
+            if origin := origin_of(member, str(value.get("domain") or value.get("filename") or key)):
+                yield origin, value.pop(key)
+            else:
+                yield from _taken(member)
+    elif isinstance(value, list):
+        for member in value:
+            yield from _taken(member)
+
+
+def _zone(origin: str, server: str, old: str | None, new: str | None) -> Iterator[Finding]:
+    if old == new:
+        return
+    name, parsed = origin.removesuffix(".") or ".", records_of([old or "", new or ""], origin)
+    size = f" ({count(sum(map(len, (parsed[0] or parsed[1]).values())), 'record')})" if parsed else ""
+    if new is None:
+        yield Finding(Level.BLOCKED, "", f"zone {name}{size} is removed from {server}")
+    elif parsed is None:
+        lines = tuple(changed_lines(old or "", new))
+        yield Finding(Level.CHECK, name, "its zone file changes, and cannot be read as a zone", lines)
+    elif old is None:
+        lines = tuple(_line(origin, key, set(), parsed[1][key]) for key in sorted(parsed[1]))
+        yield Finding(Level.ROUTINE, "", f"zone {name}{size} is added to {server}", lines)
+    else:
+        yield from _records(origin, name, *parsed)
+
+
+def _records(origin: str, name: str, old: Records, new: Records) -> Iterator[Finding]:
+    changed = sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key))
+    lines = {key: _line(origin, key, old.get(key, set()), new.get(key, set())) for key in changed}
+    fewer = {key: lost for key in changed if (lost := len(old.get(key, ())) - len(new.get(key, ()))) > 0}
+    lost, total = sum(fewer.values()), sum(map(len, old.values()))
+    if lost >= MASS_REMOVAL and lost >= MASS_REMOVAL_SHARE * total:
+        removals = tuple(lines.pop(key) for key in fewer)
+        mark = short_hash(repr(removals))[:6]  # so that an acceptance holds for these records alone
+        yield Finding(Level.BLOCKED, name, f"{lost:,} of {count(total, 'record')} are removed (set {mark})", removals)
+    for key in [key for key in lines if key[1] in _DELEGATING]:
+        yield Finding(Level.CHECK, name, lines.pop(key))
+    if len(lines) <= MAX_RECORD_LINES:
+        yield from (Finding(Level.ROUTINE, name, line) for line in lines.values())
+    else:
+        added, removed = sum(key not in old for key in lines), sum(key not in new for key in lines)
+        sums = f"{added:,} added, {len(lines) - added - removed:,} changed, {removed:,} removed"
+        yield Finding(Level.ROUTINE, name, f"{len(lines):,} names and types: {sums}", tuple(lines.values()))
+
+
+def _line(origin: str, key: tuple[str, str], old: set[tuple[int, str]], new: set[tuple[int, str]]) -> str:
+    owner, kind = key
+    before, after = ({readable(kind, data)[1] for _, data in side} for side in (old, new))
+    ttls = [max((ttl for ttl, _ in side), default=0) for side in (old, new)]
+    record = f"{'@' if owner == origin else owner.removesuffix(f'.{origin}')} {readable(kind, min(old | new)[1])[0]}"
+    lost, gained = ", ".join(sorted(before - after)), ", ".join(sorted(after - before))
+    cached = f" (cached for up to {ttls[0]} s)" if old else ""
+    ttl = f", TTL {ttls[0]} -> {ttls[1]}" if old and new and ttls[0] != ttls[1] else ""
+    if lost and gained:
+        return f"{record} {lost} -> {gained}{ttl}{cached}"
+    if lost or gained:
+        return f"{'removes' if lost else 'adds'} {record} {lost or gained}{ttl}{cached}"
+    return f"{record} TTL {' -> '.join('/'.join(map(str, sorted({t for t, _ in side}))) for side in (old, new))}"

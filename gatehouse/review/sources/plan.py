@@ -1,0 +1,138 @@
+"""Reads what `terraform show -json` and `tofu show -json` print for a plan."""
+
+import json
+import re
+import sys
+from collections.abc import Iterator
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+from gatehouse.errors import CommandError
+from gatehouse.review.model import AT_APPLY, Body, Resource, Stack
+from gatehouse.review.secrets import leaves, marked, masked
+
+MAX_BYTES = 2**28
+_MARKED_BY = {
+    "values": "sensitive_values",
+    "before": "before_sensitive",
+    "after": "after_sensitive",
+    "value": "sensitive",
+}
+_REMAKE = "run `terraform plan -out=plan.bin`, then `terraform show -json plan.bin > plan.json`"
+
+
+def read_files(paths: list[Path]) -> list[Stack]:
+    """A stack is named after its file, or after its folder where the file is only called plan."""
+    stacks = []
+    for path in paths:
+        try:
+            with sys.stdin.buffer if str(path) == "-" else path.open("rb") as file:
+                content = file.read(MAX_BYTES + 1)
+        except OSError as error:
+            raise CommandError(f"cannot read {path}: {error.strerror}; correct the path") from None
+        name = re.sub(r"([-._]?(tf)?plan)?(\.json)?$", "", path.name).strip("-") or path.absolute().parent.name
+        stacks.append(read_plan("plan" if str(path) == "-" else name, content, str(path)))
+    if len({stack.name for stack in stacks}) < len(stacks):
+        for stack, path in zip(stacks, paths, strict=True):
+            stack.name = str(path)
+    return stacks
+
+
+def read_plan(name: str, content: bytes, place: str) -> Stack:
+    plan = _document(content, place)
+    try:
+        stack = Stack(name, list(_resources(plan)), set(_secrets(plan)))
+    except (LookupError, TypeError, AttributeError, RecursionError):
+        raise CommandError(f"{place} is not laid out as a plan; {_REMAKE}") from None
+    if plan.get("errored"):
+        stack.error = "Terraform failed while it made this plan, so it is incomplete; correct that, and plan again"
+    elif plan.get("complete") is False or plan.get("deferred_changes"):
+        stack.caution = "the plan is partial, as with -target: what it leaves out is not reviewed"
+    return stack
+
+
+def _document(content: bytes, place: str) -> Body:
+    if len(content) > MAX_BYTES:
+        raise CommandError(f"{place} is larger than {MAX_BYTES >> 20} MiB; plan the stack in parts")
+    if content.startswith(b"PK\x03\x04"):
+        raise CommandError(f"{place} is a binary plan; run `terraform show -json {place} > plan.json` in its folder")
+    try:
+        plan = json.loads(content)
+    except RecursionError:
+        raise CommandError(f"{place} is nested too deeply for a plan; {_REMAKE}") from None
+    except ValueError as error:
+        if content.lstrip().startswith(b'{"@level"'):
+            raise CommandError(f"{place} is the log of `terraform plan -json`; {_REMAKE}") from None
+        if getattr(error, "msg", "") == "Extra data":
+            raise CommandError(f"{place} has more after its plan; keep one plan, and nothing else, in a file") from None
+        cause = "is cut off or damaged" if content.lstrip()[:1] in (b"{", b"") else "is not JSON"
+        raise CommandError(f"{place} {cause}; {_REMAKE}") from None
+    if not isinstance(plan, dict) or "format_version" not in plan:
+        raise CommandError(f"{place} is JSON, but no plan; {_REMAKE}")
+    if not re.fullmatch(r"1\.\d+|0\.2", str(plan["format_version"])):
+        version = re.sub(r"[^\w.]", "", str(plan["format_version"]))[:20]
+        raise CommandError(
+            f"{place} has the plan format {version}, and this reads 1.x; "
+            "run `terraform show -json` of Terraform or OpenTofu 1.x, or upgrade Gatehouse"
+        )
+    if not plan.keys() & {"planned_values", "resource_changes"}:
+        raise CommandError(f"{place} is a state, and no plan; {_REMAKE}")
+    return plan
+
+
+def _resources(plan: Body) -> Iterator[Resource]:
+    for entry in plan.get("resource_changes") or ():
+        if entry.get("mode") != "data":
+            address = entry["address"] + (" (left over)" if entry.get("deposed") else "")
+            yield _resource(address, entry["type"], entry["change"])
+    for name, change in (plan.get("output_changes") or {}).items():
+        sides = {side: {"value": value} for side, value in change.items() if side.startswith(("before", "after"))}
+        yield _resource(f"output.{name}", "output", {**change, **sides})
+
+
+def _resource(address: str, kind: str, change: Body) -> Resource:
+    actions = set(change["actions"])
+    masks = (change.get("before_sensitive"), change.get("after_sensitive"))
+    before, after = masked(change.get("before"), change.get("after"), masks)
+    after = _with_unknowns(after, change.get("after_unknown"))
+    if actions == {"no-op"}:
+        after = before
+    return Resource(
+        str(address),
+        str(kind),
+        None if actions == {"create"} else {**(before or {})},
+        None if actions <= {"delete", "forget"} else {**(after or {})},
+        replaced=actions >= {"delete", "create"},
+        forgotten="forget" in actions,
+        imported="importing" in change,
+    )
+
+
+def _with_unknowns(value: Any, unknown: Any) -> Any:
+    if unknown is True:
+        return AT_APPLY
+    if isinstance(unknown, dict) and unknown:
+        return (
+            {**(value or {}), **{key: _with_unknowns((value or {}).get(key), mask) for key, mask in unknown.items()}}
+            if not isinstance(value, str)
+            else value
+        )
+    if isinstance(unknown, list) and isinstance(value, list):
+        return [_with_unknowns(member, mask) for member, mask in zip_longest(value, unknown)]
+    return value
+
+
+def _secrets(plan: Body) -> Iterator[str]:
+    declared = ((plan.get("configuration") or {}).get("root_module") or {}).get("variables") or {}
+    for name, variable in declared.items():
+        if variable.get("sensitive"):
+            yield from leaves([variable.get("default"), (plan.get("variables") or {}).get(name)])
+    pending = [part for name, part in plan.items() if name != "configuration"]
+    while pending:
+        if isinstance(part := pending.pop(), dict):
+            for field, mask in _MARKED_BY.items():
+                yield from marked(part.get(field), part.get(mask))
+            pending += [member for name, member in part.items() if _MARKED_BY.get(name) not in part]
+        elif isinstance(part, list):
+            pending += part

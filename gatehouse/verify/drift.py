@@ -1,0 +1,144 @@
+"""Finds objects that are no longer as Helm released them. Terraform's plan does not see that."""
+
+import json
+import shlex
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+from constructs_lib.core.quantity import amount
+from gatehouse.review.change import Changes
+from gatehouse.review.documents import at, from_yaml, items, mapping
+from gatehouse.review.judge import read, secret_values, tidied
+from gatehouse.review.model import Body, Finding, Level
+from gatehouse.review.objects import is_object, item_of
+from gatehouse.review.secrets import Scrubber, from_base64
+from gatehouse.verify.live import LiveCluster
+
+# What kubectl writes that changes nothing, and what an edit by hand cannot be told from.
+_NOT_DRIFT = (
+    "status",
+    "namespace",
+    "kubectl.kubernetes.io/last-applied-configuration",
+    "kubectl.kubernetes.io/restartedAt",
+)
+_CANNOT_BE_REPLACED = ("PersistentVolumeClaim", "Job", "Pod")
+
+
+@dataclass(frozen=True)
+class Drift:
+    release: str
+    findings: list[Finding]
+    """From what was deployed to what is there."""
+    repair: str
+
+
+def find_drift(live: LiveCluster, releases: list[tuple[str, str]]) -> list[Drift]:
+    with ThreadPoolExecutor(4) as pool:
+        return list(filter(None, pool.map(lambda release: _drift(live, *release), releases)))
+
+
+def _drift(live: LiveCluster, namespace: str, name: str) -> Drift | None:
+    if (release := live.release(namespace, name)) is None:
+        return None  # the plan shows that
+    texts = release.get("manifest", "").split("\n---")
+    released = [
+        _comparable(body) for text in texts for body in from_yaml(_without_comments(text)) or () if is_object(body)
+    ]
+    before = [item_of(body, namespace, "") for body in released]
+    found = {item_of(body, namespace, "").key: _comparable(body) for body in live.objects(namespace, before)}
+    after, missing, added = [], [], False
+    for wanted, item in zip(released, before, strict=True):
+        if (body := found.get(item.key)) is None:
+            missing.append(item)
+            continue
+        entries = items(at(body, "metadata", "managedFields"))
+        by_hand = [entry.get("fieldsV1") for entry in entries if str(entry.get("manager")).startswith("kubectl")]
+        seen = _projected(body, wanted, by_hand)
+        added |= _has_more(seen, wanted)
+        after.append(item_of(seen, namespace, ""))
+    gone = [
+        Finding(Level.CHECK, f"{item.namespace}/{item.name}".lstrip("/"), f"{item.kind} is deleted") for item in missing
+    ]
+    edits = [
+        found for found in read(Changes([item for item in before if item not in missing], after)) if not found.follows
+    ]
+    if not gone and not edits and after != before:
+        edits = [Finding(Level.CHECK, f"{namespace}/{name}", "a checksum or the order of a list differs")]
+    if not gone and not edits:
+        return None
+    # A rollback to the present revision puts back what Helm wrote. Only --force takes away what was added.
+    force = added and not any(item.kind in _CANNOT_BE_REPLACED for item in before)
+    command = [
+        "helm",
+        *live.helm_flags,
+        "rollback",
+        "-n",
+        namespace,
+        name,
+        str(release["version"]),
+        "--wait",
+        "--no-hooks",
+    ]
+    scrub = Scrubber(secret_values([*before, *after]))
+    repair = shlex.join([*command, *["--force"] * force]) + "  # then remove what was added, with kubectl edit" * (
+        added and not force
+    )
+    return Drift(f"{namespace}/{name}", tidied([*gone, *edits], scrub), repair)
+
+
+def _without_comments(text: str) -> str:
+    """The bundled chart's objects are then JSON, which is much quicker to read."""
+    return text.strip().removeprefix("---\n").split("\n", 1)[-1] if text.lstrip("-\n").startswith("# Source:") else text
+
+
+def _comparable(body: Body) -> Body:
+    if body["kind"] != "Secret":
+        return body
+    values = {key: from_base64(text) or text for key, text in mapping(body.get("data")).items()}
+    rest = {field: value for field, value in body.items() if field != "stringData"}
+    return {**rest, "data": {**values, **mapping(body.get("stringData"))}}
+
+
+def _projected(live: Any, wanted: Any, by_hand: list[Any]) -> Any:
+    """`live` with the fields that were released or that kubectl set, and so with no default and no controller's."""
+    if isinstance(live, dict):
+        result: Body = {}
+        for key in {**mapping(wanted), **live}:
+            inner = [fields[f"f:{key}"] for fields in by_hand if f"f:{key}" in mapping(fields)]
+            if key not in live:  # the API server drops what is empty
+                result |= {key: wanted[key]} if not wanted[key] or key == "namespace" else {}
+            elif key in mapping(wanted):
+                result[key] = _projected(live[key], wanted[key], inner)
+            elif (
+                inner
+                and key not in _NOT_DRIFT
+                and (value := _projected(live[key], None, inner) if any(inner) else live[key]) != {}
+            ):
+                result[key] = value
+        return result
+    if isinstance(live, list):
+        return list(_projected_items(live, items(wanted), by_hand))
+    return wanted if amount(live) is not None and amount(live) == amount(str(wanted)) else live
+
+
+def _projected_items(live: list[Any], wanted: list[Any], by_hand: list[Any]) -> Iterator[Any]:
+    named = {item["name"]: item for item in wanted if isinstance(at(item, "name"), str)}
+    for index, item in enumerate(live):
+        match = named.get(at(item, "name")) if len(named) == len(wanted) else next(iter(wanted[index:]), None)
+        inner = [
+            own
+            for fields in by_hand
+            for key, own in mapping(fields).items()
+            if key.startswith("k:") and json.loads(key[2:]).items() <= mapping(item).items()
+        ]
+        yield item if match is None else _projected(item, match, inner)
+
+
+def _has_more(seen: Any, wanted: Any) -> bool:
+    if isinstance(seen, dict):
+        return any(key not in mapping(wanted) or _has_more(value, wanted[key]) for key, value in seen.items())
+    if isinstance(seen, list):
+        return len(seen) > len(items(wanted)) or any(map(_has_more, seen, items(wanted)))
+    return False

@@ -1,0 +1,186 @@
+"""One deployed edge, and the reviews of changes to its code. Drift comes last, as it edits the cluster."""
+
+import json
+import os
+import shlex
+from pathlib import Path
+
+import pytest
+
+from tests.support.project import Project, run
+
+HOSTS = {"www": "192.0.2.1", **{f"h{n}": f"192.0.2.{n + 100}" for n in range(6)}}
+DATA, SCRATCH = {"size": "2Gi", "access_mode": "ReadWriteMany"}, {"size": "1Gi", "retain": False}
+DEPLOYED = {
+    "zones": ["example.test", "other.test"],
+    "nameservers": ["ns1"],
+    "hosts": HOSTS,
+    "ports": [],
+    "volumes": {"data": DATA, "scratch": SCRATCH},
+    "mounted": "data",
+    "revision": 1,
+    "id": "web",
+    "image": "busybox",
+    "replicas": 1,
+    "env": {"MODE": "slow"},
+    "ndots": 5,
+    "routes": {"app.example.test": "certificate"},
+    "namespace": True,
+}
+PASSWORD = "pw-7c1e5f0b"
+RESTARTS = "restarts 1 pod, starting new ones first"
+
+# The change, and lines that its review has.
+EVERYDAY = {
+    "record": (
+        {"hosts": {**HOSTS, "www": "192.0.2.2"}},
+        ["example.test: www A 192.0.2.1 -> 192.0.2.2 (cached for up to 300 s)"],
+    ),
+    "port": ({"ports": [31222]}, [f"CHECK rv-edge/rv: opens 31222/TCP to git/ssh:22; {RESTARTS}"]),
+    "host": (
+        {"routes": {**DEPLOYED["routes"], "new.example.test": None}},
+        [
+            "CHECK new.example.test: newly public through rv to rv-apps/web, with no TLS",
+            "example.test: adds new A 192.0.2.10",
+        ],
+    ),
+    "tls": (
+        {"routes": {"app.example.test": None}},
+        ["CHECK app.example.test: loses its TLS; no longer redirects to HTTPS"],
+    ),
+    "ndots": ({"ndots": 2}, [f"rv-apps/web: ndots 5 -> 2; {RESTARTS}"]),
+    "image": (
+        {"image": "example/web:2"},
+        [f"rv-apps/web: image gatehouse.invalid/busybox:local -> example/web:2; {RESTARTS}"],
+    ),
+    "replicas": ({"replicas": 3}, ["edge: 1 routine", "rv-apps/web: replicas 1 -> 3"]),
+    "config": ({"env": {"MODE": "fast"}}, ["rv-apps/env: ConfigMap MODE slow -> fast", f"rv-apps/web: {RESTARTS}"]),
+    "rotation": ({"revision": 2}, ["Secret rv-apps/db: its values are sent again", f"rv-apps/web: {RESTARTS}"]),
+    "growth": (
+        {"volumes": {"data": {**DATA, "size": "3Gi"}, "scratch": SCRATCH}},
+        ["volume rv-apps/data grows from 2Gi to 3Gi"],
+    ),
+    "refactoring": (
+        {"id": "renamed", "hosts": dict(reversed(HOSTS.items())), "zones": DEPLOYED["zones"][::-1]},
+        ["edge: no changes"],
+    ),
+}
+DANGEROUS = {
+    "volume": ({"volumes": {"data": DATA}}, "volume rv-apps/scratch (1Gi) is deleted, with its data"),
+    "move": (
+        {"volumes": {"fresh": DATA, "scratch": SCRATCH}, "mounted": "fresh"},
+        "rv-apps/web: /data moves from the volume rv-apps/data to the new, empty volume rv-apps/fresh",
+    ),
+    "shrink": (
+        {"volumes": {"data": {**DATA, "size": "1Gi"}, "scratch": SCRATCH}},
+        "volume rv-apps/data shrinks from 2Gi to 1Gi, which Kubernetes refuses",
+    ),
+    "zone": ({"zones": ["example.test"]}, "zone other.test (10 records) is removed from rv-dns/dns"),
+    "namespace": ({"namespace": False}, "namespace rv-own is deleted, with everything in it"),
+}
+
+
+def _set(project, change):
+    (project.folder / "settings.json").write_text(json.dumps({**DEPLOYED, **change}))
+
+
+def _git(project, *arguments):
+    identity = ("-c", "user.name=Test", "-c", "user.email=test@example.test")
+    return run("git", *identity, *arguments, cwd=project.folder, env={"GIT_CONFIG_GLOBAL": os.devnull}).stdout
+
+
+@pytest.fixture(scope="module")
+def deployed(live, tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("review"))
+    project.write_app(Path(__file__).with_name("app.py").read_text())
+    _set(project, {})
+    for command in (["init"], ["add", "."], ["commit", "-m", "Deploy"]):
+        _git(project, *command)
+    project.env = {**live.env, "TF_VAR_secret_rv_apps_db_password": PASSWORD}
+    run("python", "main.py", cwd=project.folder, env=project.env)
+    project.apply()
+    project.env = live.env  # a review needs no Secret's value
+    yield project
+    live.kubectl("delete", "namespace", "rv-dns", "rv-edge", "rv-apps", "rv-own", "--wait=false")
+
+
+def _reviewed(project, change, expect):
+    """The live review's lines, once --base has agreed with it."""
+    _set(project, change)
+    live = project.gatehouse("review", expect=expect).stdout
+    print(live)
+    code = project.gatehouse("review", "--base", "HEAD", expect=expect).stdout
+    assert code == live + "This compares code with code, and not with the live system.\n"
+    assert len(live.splitlines()) <= 10
+    return [" ".join(line.split()) for line in live.splitlines()]
+
+
+@pytest.mark.parametrize("name", EVERYDAY)
+def test_an_everyday_change_is_short_and_not_blocked(live, deployed, name):
+    change, expected = EVERYDAY[name]
+    assert set(_reviewed(deployed, change, 0)) >= set(expected)
+
+
+@pytest.mark.parametrize("name", DANGEROUS)
+def test_a_dangerous_change_is_blocked(live, deployed, name):
+    change, sentence = DANGEROUS[name]
+    assert [line for line in _reviewed(deployed, change, 3) if line.startswith("BLOCKED")] == [f"BLOCKED {sentence}"]
+
+
+def test_a_committed_line_accepts_that_change_alone_and_base_touches_nothing(live, deployed):
+    _set(deployed, {"namespace": False, "volumes": {"data": DATA}})
+    accepted = deployed.folder / "accepted-changes.txt"
+    accepted.write_bytes(
+        f"\ufeff# it was never used\r\nedge: {DANGEROUS['volume'][1]}  \r\nedge: zone x is removed".encode()
+    )
+    files = {path: path.stat().st_mtime_ns for path in deployed.folder.rglob("*")}
+    try:
+        output = deployed.gatehouse("review", "--base", "HEAD", expect=3).stdout
+        assert {path: path.stat().st_mtime_ns for path in deployed.folder.rglob("*")} == files
+    finally:
+        accepted.unlink()
+    assert output.startswith("edge: 1 blocked, 1 accepted\nBLOCKED  namespace rv-own")
+    assert "remove it: edge: zone x is removed" in output
+    assert "no revision 'nonsense'" in deployed.gatehouse("review", "--base", "nonsense", expect=1).stderr
+
+
+def test_a_stack_that_fails_to_plan_is_an_error(live, deployed, tmp_path):
+    _set(deployed, {})
+    config = json.loads(live.embedded.kubeconfig.read_text())
+    config["clusters"][0]["cluster"]["server"] = "https://127.0.0.1:1"
+    (tmp_path / "kubeconfig").write_text(json.dumps(config))
+    output = run("gatehouse", "review", cwd=deployed.folder, env={"GATEHOUSE_CLUSTER": str(tmp_path)}, expect=1).stdout
+    assert output.startswith("edge: failed to plan\nERROR    `terraform plan` failed")
+    assert "connection refused" in output
+
+
+def test_verify_reports_drift_in_the_same_terms_and_its_commands_repair_it(live, deployed):
+    _set(deployed, {})
+
+    def drift():
+        output = deployed.gatehouse("verify", expect=3).output  # the route's certificate does not exist
+        assert "Drift was not checked" not in output
+        assert PASSWORD not in output
+        return output.partition("\nThe release ")[2]
+
+    live.kubectl("rollout", "restart", "-n", "rv-apps", "deploy/web")
+    assert drift() == ""
+    zone = live.get("rv-dns", "configmap", "dns")["data"]["other.test.zone"].replace("192.0.2.1\n", "192.0.2.9\n")
+    live.kubectl("patch", "-n", "rv-dns", "configmap/dns", "-p", json.dumps({"data": {"other.test.zone": zone}}))
+    live.kubectl("delete", "-n", "rv-dns", "pdb/dns")
+    live.kubectl("scale", "-n", "rv-apps", "deploy/web", "--replicas=2")
+    live.kubectl("set", "env", "-n", "rv-apps", "deploy/web", "DEBUG=1")
+    assert deployed.gatehouse("review").stdout == "edge: no changes\n"
+
+    print(found := drift())
+    assert {line.strip() for line in found.splitlines()} >= {
+        "other.test: www A 192.0.2.1 -> 192.0.2.9 (cached for up to 300 s)",
+        "rv-dns/dns: PodDisruptionBudget is deleted",
+        "rv-apps/web: replicas 1 -> 2",
+        "rv-apps/web: Deployment containers[main].env[DEBUG].value none -> 1",
+    }
+    for line in found.splitlines():
+        if "Repair it: " in line:
+            run(*shlex.split(line.partition("Repair it: ")[2]))
+    assert drift() == ""
+    assert deployed.gatehouse("review").stdout == "edge: no changes\n"
