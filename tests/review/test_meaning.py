@@ -288,7 +288,7 @@ CODE = {
         {"database": Postgres(host="db", password=SecretRef("a", "b"))},
         ["BLOCKED hs/vpn: its database moves from SQLite", "CHECK hs/vpn: StatefulSet", "hs/vpn: ConfigMap"],
     ),
-    "private host": ({}, {"private": True}, ["admin.example.test: published through private to apps/web"]),
+    "private host": ({}, {"private": True}, ["admin.example.test: published through the ingress private to apps/web"]),
     "cluster ip": (
         {},
         {"cluster_ip": "10.96.0.53"},

@@ -40,7 +40,7 @@ EVERYDAY = {
     "host": (
         {"routes": {**DEPLOYED["routes"], "new.example.test": None}},
         [
-            "CHECK new.example.test: newly public through rv to rv-apps/web, with no TLS",
+            "CHECK new.example.test: newly public through the ingress rv to rv-apps/web, with no TLS",
             "example.test: adds new A 192.0.2.10",
         ],
     ),

@@ -38,7 +38,7 @@ def _stream(change: Change, level: Level, label: str, old: Any, new: Any, extra:
     text = (
         f"{label} leads {arrow(old, new)}" if old and new else f"{'opens' if new else 'closes'} {label} to {new or old}"
     )
-    return replace(change.say(level, text + extra), path=(label, change.subject, str(new or old)))
+    return replace(change.say(level, text + extra), path=(label, change.subject, str(new)) if new else ())
 
 
 def _ports(body: Body) -> dict[str, Body] | None:

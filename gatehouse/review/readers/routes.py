@@ -102,11 +102,11 @@ def read(changes: Changes) -> Iterator[Finding]:
         if key not in old:
             public = edge not in private and (edge, host) not in known
             secure = "with TLS" if route["certificate"] else "with no TLS"
-            text = f"{'newly public' if public else 'published'} through {edge} to {route['service']}, {secure}"
+            text = f"{'newly public' if public else 'published'} through the ingress {edge} to {route['service']}, {secure}"
             yield Finding(Level.CHECK if public else Level.ROUTINE, subject, text, path=picture)
         elif key not in new:
             yield Finding(
-                Level.ROUTINE, subject, f"no longer published through {edge} to {route['service']}", path=picture
+                Level.ROUTINE, subject, f"no longer published through the ingress {edge} to {route['service']}"
             )
         elif said := list(_edits(old[key], new[key], deleted)):
             yield Finding(min(level for level, _ in said), subject, "; ".join(text for _, text in said), path=picture)
