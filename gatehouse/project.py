@@ -26,9 +26,8 @@ class DeclaredStack:
 
 
 class Project:
-    def __init__(self, root: Path, revision: str = "") -> None:
-        """`revision` says in a message which code this is, if it is not the working tree's."""
-        self.root, self._revision = root, revision
+    def __init__(self, root: Path) -> None:
+        self.root = root
         self._settings = read_json(root / "cdktf.json")
         if not isinstance(self._settings.get("app"), str):
             raise CommandError(f'{root / "cdktf.json"} names no app; add "app": "python3 main.py"')
@@ -40,7 +39,7 @@ class Project:
             raise CommandError("there is no cdktf.json here or above; run this in a CDKTF project")
         return cls(root)
 
-    def synthesize(self, out: Path) -> list[Path]:
+    def synthesize(self, out: Path, **variables: str) -> list[Path]:
         """Returns each stack's folder. It writes nothing else into the project."""
         environment = {
             **os.environ,
@@ -49,20 +48,19 @@ class Project:
             "CDKTF_CONTEXT_JSON": json.dumps(self._settings.get("context", {})),
             "PYTHONDONTWRITEBYTECODE": "1",
             READ_ONLY: "1",
+            **variables,
         }
         app, manifest = self._settings["app"], out / "manifest.json"
         manifest.unlink(missing_ok=True)
         # A shell command, as it is to the cdktf CLI.
         if subprocess.run(app, shell=True, cwd=self.root, env=environment, stdout=subprocess.DEVNULL).returncode:
-            raise CommandError(f"`{app}` failed{self._revision}, so there is nothing to compare with; fix the above")
+            raise CommandError(f"`{app}` failed, so there is nothing to compare with; fix the above")
         if not manifest.is_file():
-            raise CommandError(
-                f"`{app}` wrote no stack{self._revision}; it needs app.synth(), and no outdir of its own"
-            )
+            raise CommandError(f"`{app}` wrote no stack; it needs app.synth(), and no outdir of its own")
         stacks = read_json(manifest)["stacks"].values()
         for stack in stacks:  # the cdktf CLI would stop at these
             for note in (note for note in stack["annotations"] if note["level"] == "@cdktf/error"):
-                raise CommandError(f"{note['constructPath']}{self._revision}: {note['message']}")
+                raise CommandError(f"{note['constructPath']}: {note['message']}")
         return sorted(out / stack["workingDirectory"] for stack in stacks)
 
 

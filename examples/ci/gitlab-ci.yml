@@ -1,8 +1,9 @@
 # Copy to .gitlab-ci.yml. The stacks need a shared state backend, as a runner keeps no file.
 #
-# GITLAB_TOKEN: a masked project access token with the role Reporter and the scope `api`. A fork's pipeline has none,
-# and its review is then in the job's log.
+# GITLAB_TOKEN: a project access token with the role Reporter and the scope `api`. Mask it, and do not protect it, or
+# merge requests do not get it. A fork's pipeline has none, and its review is then in the job's log.
 # KUBECONFIG_FILE: a protected variable of the type File, for the environment `production`.
+# Turn on "Prevent outdated deployment jobs", as a resource group does not keep the order of commits.
 default:
   image: python:3.13
   before_script:

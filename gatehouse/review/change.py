@@ -6,9 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from gatehouse.review.documents import at, mapping
-from gatehouse.review.model import Body, Finding, Level, Resource
+from gatehouse.review.documents import at, items, mapping
+from gatehouse.review.model import UNKNOWN, Body, Finding, Level, Resource
 from gatehouse.review.objects import Item, items_of
+from gatehouse.review.secret_text import NEW_SECRET, SECRET
 
 GENERATED_SUFFIX = re.compile(r"-[bcdfghkmt2456789]{10}\Z")  # kustomize's
 
@@ -53,6 +54,14 @@ class Change:
 
     def get(self, *path: str) -> tuple[Any, Any]:
         return at(self.old, *path), at(self.new, *path)
+
+    def is_unknown(self, *path: str) -> bool:
+        """Whether what it has there afterwards cannot be read, so that nothing can be said to leave it."""
+        old, new = (len(items(at(side, "unread values"))) for side in (self.before, self.after))
+        along = (at(self.after, *path[:end]) for end in range(1, len(path) + 1))
+        return new > old or any(
+            isinstance(value, str) and value.startswith((UNKNOWN, SECRET, NEW_SECRET)) for value in along
+        )
 
     def take(self, *path: str) -> tuple[Any, Any]:
         return _take(self.old, path), _take(self.new, path)

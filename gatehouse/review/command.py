@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from gatehouse.errors import EXIT_CHECK_FAILED, EXIT_ERROR, CommandError
+from gatehouse.review.model import Report, Stack
 
 
 class Format(StrEnum):
@@ -46,23 +47,19 @@ def review(
     """
     from gatehouse.review.judge import judge, printable
     from gatehouse.review.output import as_json, markdown, text
-    from gatehouse.review.sources import code, live
-    from gatehouse.review.sources.plan import read_files
 
     if more_plans and not plan:
         raise typer.BadParameter("put --plan before the files")
     if plan and base is not None:
         raise typer.BadParameter("use --plan or --base, and not both")
-    accepted = [" ".join(line.split()) for line in (*_accepted_lines(), *(accept or ()))]
+    source = "plan" if plan else "live" if base is None else "code"
     try:
-        if plan:
-            report = judge(read_files([*plan, *(more_plans or ())]), "plan", accepted)
-        elif base is not None:
-            report = judge(code.compare_with(base), "code", accepted)
-        else:
-            report = judge(live.plan_stacks(), "live", accepted)
-    except RecursionError:
-        raise CommandError("a value in the plan is nested too deeply to review; flatten it") from None
+        accepted = [" ".join(line.split()) for line in (*_accepted_lines(), *(accept or ()))]
+        report = _report([*(plan or ()), *(more_plans or ())], base, source, accepted)
+    except CommandError as error:
+        if not post:
+            raise
+        report = judge([Stack("review", error=str(error))], source)  # or the last comment would go on standing
     title = printable(title)
     if output is Format.text:
         typer.echo(text.render(report, full=full), color=False if os.environ.get("NO_COLOR") else None)
@@ -76,6 +73,17 @@ def review(
         raise typer.Exit(EXIT_ERROR)
     if report.blocked:
         raise typer.Exit(EXIT_CHECK_FAILED)
+
+
+def _report(plans: list[Path], base: str | None, source: str, accepted: list[str]) -> Report:
+    from gatehouse.review.judge import judge
+    from gatehouse.review.sources import code, live, plan
+
+    try:
+        stacks = plan.read_files(plans) if plans else live.plan_stacks() if base is None else code.compare_with(base)
+        return judge(stacks, source, accepted)
+    except RecursionError:
+        raise CommandError("a value in the plan is nested too deeply to review; flatten it") from None
 
 
 def _accepted_lines() -> list[str]:

@@ -1,49 +1,59 @@
 """Turns the resources of stacks into a report."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from gatehouse.review.change import Changes
+from gatehouse.review.documents import at
 from gatehouse.review.model import Finding, Level, Report, Stack, StackReport
 from gatehouse.review.objects import Item
-from gatehouse.review.readers import access, charts, corefile, pods, ports, rest, routes, storage, tailnet, zones
+from gatehouse.review.readers import access, charts, corefile, moves, pods, ports, rest, routes, storage, tailnet, zones
+from gatehouse.review.readers.pod_template import TEMPLATE, containers
 from gatehouse.review.secrets import Scrubber, leaves
 
-_READERS = (storage, zones, corefile, routes, ports, tailnet, pods, access, charts, rest)
+_READERS = (storage, zones, corefile, routes, ports, tailnet, moves, pods, access, charts, rest)
 
 
 def judge(stacks: Sequence[Stack], source: str, accepted: Collection[str] = ()) -> Report:
     changes = [Changes.of_resources(stack.resources) for stack in stacks]
     everywhere = [item for each in changes for item in each.after]
-    objects = (item for each in changes for item in (*each.before, *each.after))
-    scrub = Scrubber([*(secret for stack in stacks for secret in stack.secrets), *secret_values(objects)])
-    reports, used = [], set()
+    scrub = scrubber([item for each in changes for item in (*each.before, *each.after)], stacks)
+    reports, unused = [], Counter(accepted)
     for stack, its_changes in zip(stacks, changes, strict=True):
         its_changes.everywhere = everywhere
-        error = stack.error and "\n".join(map(printable, scrub(stack.error).splitlines()))
+        error = stack.error and "\n".join(map(printable, scrub([stack.error])[0].splitlines()))
         report = StackReport(printable(stack.name), error=error)
         found = [] if error else tidied([*_of_stack(stack), *read(its_changes)], scrub)
         for index, finding in enumerate(found):
-            if finding.level is Level.BLOCKED and (name := " ".join(report.name_of(finding).split())) in accepted:
+            if finding.level is Level.BLOCKED and unused[name := " ".join(report.name_of(finding).split())]:
                 found[index] = replace(finding, level=Level.ACCEPTED)
-                used.add(name)
+                unused[name] -= 1
         reports.append(replace(report, findings=sorted(found, key=lambda finding: finding.level)))
     names = tuple(f"{report.name}: " for report in reports if not report.error)
-    stale = [line for line in accepted if line not in used and line.startswith(names)]
-    notes = [
-        f"This accepts nothing here, and would accept a later change; remove it: {printable(line)}" for line in stale
-    ]
-    return Report(reports, source, notes)
+    stale = [printable(line) for line in +unused if line.startswith(names)]
+    return Report(
+        reports,
+        source,
+        [f"This accepts nothing now, and could accept a later change; remove it: {line}" for line in stale],
+    )
 
 
 def read(changes: Changes) -> list[Finding]:
     return [finding for reader in _READERS for finding in reader.read(changes)]
 
 
-def secret_values(objects: Iterable[Item]) -> Iterator[str]:
+def scrubber(objects: Sequence[Item], stacks: Sequence[Stack] = ()) -> Scrubber:
+    secrets = [secret for stack in stacks for secret in stack.secrets]
+    names = set()
     for item in objects:
+        names |= {*item.key}
         if item.kind == "Secret":
-            yield from leaves([item.body.get(field) for field in access.SECRET_FIELDS])
+            secrets += leaves([item.body.get(field) for field in access.SECRET_FIELDS])
+        elif item.kind in TEMPLATE:
+            images = (str(each.get("image")) for each in containers(at(item.body, *TEMPLATE[item.kind])))
+            names |= {image.rpartition("/")[2].partition(":")[0] for image in images}
+    return Scrubber(secrets, names)
 
 
 def _of_stack(stack: Stack) -> Iterator[Finding]:
@@ -64,12 +74,16 @@ def printable(text: str) -> str:
 def tidied(findings: Iterable[Finding], scrub: Scrubber) -> list[Finding]:
     """With no secret and no repeat, and with each restart on the line of what causes it."""
 
+    ordered = sorted(dict.fromkeys(findings), key=lambda finding: finding.follows)
+    raw = list({text for found in ordered for text in (found.subject, found.text, *found.details, *found.path)})
+    cleaned = dict(zip(raw, map(printable, scrub(raw)), strict=True))
+
     def clean(texts: Iterable[str]) -> tuple[str, ...]:
-        return tuple(printable(scrub(text)) for text in texts)
+        return tuple(cleaned[text] for text in texts)
 
     lines: list[Finding] = []
     last_about: dict[str, int] = {}
-    for found in sorted(dict.fromkeys(findings), key=lambda finding: finding.follows):
+    for found in ordered:
         subject, text = clean([found.subject, found.text])
         finding = replace(found, subject=subject, text=text, details=clean(found.details), path=clean(found.path))
         if finding.follows and (index := last_about.get(subject)) is not None:

@@ -98,7 +98,7 @@ def _values(side: Body) -> tuple[Body, list[Any]]:
         for setting in items(side.get(field)):
             value = at(setting, "value")
             value = {"true": True, "false": False}.get(value, value) if isinstance(value, str) else value
-            for key in reversed(re.split(r"(?<!\\)\.", str(at(setting, "name")))):
+            for key in reversed(re.split(r"(?<!\\)\.", str(at(setting, "name")))):  # `env[0]` stays one key
                 value = {key.replace("\\.", "."): value}
             values = merged(values, value)
     return values, unread
@@ -124,9 +124,12 @@ def _own_objects(values: Body) -> list[Body]:
 
 
 def _embedded_objects(value: Any) -> Iterator[Body]:
-    """Those in a list such as `extraObjects`, which they are taken out of."""
+    """Those in values such as `extraObjects`, which they are taken out of."""
     for key, member in list(mapping(value).items()):
-        if items(member) and all(map(is_object, member)):
-            yield from value.pop(key)
+        if is_object(member):
+            yield value.pop(key)
+        elif any(map(is_object, items(member))):
+            yield from filter(is_object, member)
+            member[:] = [other for other in member if not is_object(other)]
         else:
             yield from _embedded_objects(member)

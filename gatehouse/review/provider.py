@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from gatehouse.review.model import AT_APPLY, Body
+from gatehouse.review.model import Body
 
 # Attributes whose keys are the user's. Other dicts are blocks.
 _MAPS = frozenset(
@@ -36,19 +36,22 @@ def _camel(name: str) -> str:
     return first + "".join(capitals.get(word, word.title()) for word in rest)
 
 
-def _block(attributes: Body) -> Body:
+def _block(attributes: Body, parent: str = "") -> Body:
     """Without what is unset, which the provider writes now as null and now as a zero."""
     block: Body = {}
     for name, value in attributes.items():
         if value in (None, False, "", [], {}) and not (name in ("replicas", "max_unavailable") and value == 0):
             continue
-        if name in _FROM_THE_SERVER or (name in ("cluster_ips", "ip_families") and value == AT_APPLY):
+        if name in _FROM_THE_SERVER or name in ("cluster_ips", "ip_families"):
             continue
         if isinstance(value, dict) and name in _MAPS and not {"match_labels", "match_expressions"} & value.keys():
             block[_camel(name)] = value
         elif isinstance(value, dict) or (isinstance(value, list) and all(isinstance(v, dict | None) for v in value)):
-            members: list[Any] = [_block(member or {}) for member in (value if isinstance(value, list) else [value])]
-            block[_camel(_LISTS.get(name, name))] = members if name in _LISTS or len(members) > 1 else members[0]
+            members: list[Any] = [
+                _block(member or {}, name) for member in (value if isinstance(value, list) else [value])
+            ]
+            repeats = name in _LISTS and parent != "service"  # a backend has one port
+            block[_camel(_LISTS[name] if repeats else name)] = members if repeats or len(members) > 1 else members[0]
         else:
             block[_camel(name)] = value
     return block

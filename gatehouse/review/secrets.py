@@ -1,37 +1,19 @@
-"""Keeps secrets out of a review: by Terraform's marks, by the names of fields, and by their values."""
+"""Keeps the secrets that a plan marks or holds out of a review: where they stand, and wherever else they turn up."""
 
 import base64
 import binascii
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from itertools import zip_longest
 from typing import Any
 from urllib.parse import quote
 
-SECRET, NEW_SECRET = "(secret)", "(another secret)"
+from gatehouse.review.secret_text import NEW_SECRET, SECRET, without_shapes
+
 MIN_SECRET_LENGTH = 4  # a shorter one is hidden where it stands, but not looked for elsewhere
 
-_WORD = r"(?:pass(?:word|wd|phrase)?|pwd|secret|token|credentials?|(?:api|auth|access|private|secret|client)[-_.]?key)"
-_SECRET_NAME = re.compile(rf"(?i)(?<!by){_WORD}s?(?:[-_]?(?:data|base64|b64|value|pem))?\Z|\.key\Z|last-applied-conf")
-_NAMES_A_SECRET = re.compile(r"(?i)existing|imagepull|automount")
-_NOT_HIDDEN_YET = r"(?!\((?:another )?secret\))"
-_SHAPES = (
-    (r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*-----|\Z)", SECRET),
-    (r"\b(?:hskey|tskey|glpat)-[-\w]+|\b(?:gh[pousr]|github_pat)_\w+", SECRET),
-    (r"(://[^/\s:@]*:)[^/\s]+@", rf"\1{SECRET}@"),
-    (r"(?i)\b(bearer|basic) [-\w.~+/]{12,}=*", rf"\1 {SECRET}"),
-    # `password=value` ends with its word or its quotes, and `password: value` with its line.
-    (rf"""(?i)((?<!by){_WORD}=){_NOT_HIDDEN_YET}(?:\\?"[^"]*"|'[^']*'|\S+?(?="[],}}]|\s|\Z))""", rf"\1{SECRET}"),
-    (
-        rf"""(?i)((?<!by){_WORD}(?:\\?["']:|: | +=) *+){_NOT_HIDDEN_YET}(?!"\(secret\)")(?:"[^"]*"|.+?(?= -> |$))""",
-        rf"\1{SECRET}",
-    ),
-)
-
-
-def is_secret_name(name: object) -> bool:
-    return bool(_SECRET_NAME.search(str(name)) and not _NAMES_A_SECRET.search(str(name)))
+_TXT_JOINT = '" "'  # between the pieces of a long TXT record
 
 
 def leaves(value: Any) -> Iterator[str]:
@@ -44,8 +26,9 @@ def leaves(value: Any) -> Iterator[str]:
 
 def marked(value: Any, mask: Any) -> Iterator[str]:
     """The values that a mask of Terraform's has true for."""
-    if mask is True:
-        yield from leaves(value)
+    if mask is True:  # of `set_sensitive`, the names are not
+        settings = isinstance(value, list) and all(isinstance(each, dict) and "value" in each for each in value)
+        yield from leaves([each["value"] for each in value] if settings else value)
     elif isinstance(mask, dict) and isinstance(value, dict):
         for key in mask.keys() & value.keys():
             yield from marked(value[key], mask[key])
@@ -71,7 +54,9 @@ def masked(old: Any, new: Any, masks: Iterable[Any]) -> tuple[Any, Any]:
             key: masked((old or {}).get(key), (new or {}).get(key), [whole, *(_at(mask, key) for mask in masks)])
             for key in {**(old or {}), **(new or {})}
         }
-        return old and {key: pairs[key][0] for key in old}, new and {key: pairs[key][1] for key in new}
+        return old and _named({key: pairs[key][0] for key in old}, old), new and _named(
+            {key: pairs[key][1] for key in new}, new
+        )
     if not whole and sides and all(isinstance(side, list) for side in sides):
         rows = [
             masked(*members, (_at(mask, index) for mask in masks))
@@ -79,6 +64,15 @@ def masked(old: Any, new: Any, masks: Iterable[Any]) -> tuple[Any, Any]:
         ]
         return old and [row[0] for row in rows[: len(old)]], new and [row[1] for row in rows[: len(new)]]
     return hidden(old, new) if whole or any(map(_marks_something, masks)) else (old, new)
+
+
+def _named(hidden_object: dict[str, Any], whole: dict[str, Any]) -> dict[str, Any]:
+    """A manifest that is sensitive as a whole keeps its kind and name, or its deletion would pass every gate."""
+    if "apiVersion" in whole and "kind" in whole and isinstance(hidden_object.get("metadata"), dict):
+        name = {key: value for key, value in whole["metadata"].items() if key in ("name", "namespace")}
+        identity = {"apiVersion": whole["apiVersion"], "kind": whole["kind"]}
+        return {**hidden_object, **identity, "metadata": {**hidden_object["metadata"], **name}}
+    return hidden_object
 
 
 def _at(mask: Any, key: str | int) -> Any:
@@ -99,25 +93,37 @@ def from_base64(text: str) -> str:
         return ""
 
 
-class Scrubber:
-    def __init__(self, secrets: Iterable[str]) -> None:
-        forms = set()
-        for secret in {*secrets} - {SECRET, NEW_SECRET}:
-            for text in (secret, from_base64(secret)):
-                raw = text.encode(errors="replace")
-                forms |= {text, json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1], quote(raw, safe="")}
-                forms |= (
-                    {(coded := base64.b64encode(raw).decode()), coded.rstrip("=")}
-                    if len(text) >= MIN_SECRET_LENGTH
-                    else set()
-                )
-                forms |= {line.strip() for line in text.splitlines()}
-        self._forms = sorted((form for form in forms if len(form) >= MIN_SECRET_LENGTH), key=lambda f: (-len(f), f))
+def _forms(secret: str) -> Iterator[str]:
+    raw = secret.encode(errors="replace")
+    yield from (
+        secret.strip(),
+        json.dumps(secret)[1:-1],
+        json.dumps(secret, ensure_ascii=False)[1:-1],
+        quote(raw, safe=""),
+    )
+    yield from (line.strip() for line in secret.splitlines() if len(line.split()) == 1 and len(line) > 8)
+    yield base64.b64encode(raw).decode()
+    for start in range(3) if len(raw) > 8 else ():  # inside a longer base64 text, at each of its three places
+        yield base64.b64encode(raw[start : len(raw) - (len(raw) - start) % 3]).decode()
 
-    def __call__(self, text: str) -> str:
-        for form in self._forms:
-            text = text.replace(form, "\ud800")  # which no later form can match
-        text = text.replace("\ud800", SECRET)
-        for pattern, replacement in _SHAPES:
-            text = re.sub(pattern, replacement, text)
-        return text
+
+class Scrubber:
+    def __init__(self, secrets: Iterable[str], names: Container[str] = ()) -> None:
+        """`names` are what the review must be able to say, even if a Secret has one as a user or a database."""
+        texts = {text for secret in set(secrets) for text in (secret, from_base64(secret))}
+        sought = (text for text in texts - {SECRET, NEW_SECRET, "true", "false"} if text not in names)
+        forms = {form.lower() for text in sought if len(text) >= MIN_SECRET_LENGTH for form in _forms(text)}
+        self._forms = sorted((form for form in forms if len(form) >= MIN_SECRET_LENGTH), key=len, reverse=True)
+
+    def __call__(self, texts: list[str]) -> list[str]:
+        everything = "\n".join(texts).lower()
+        everything += everything.replace(_TXT_JOINT, "")
+        present = [re.escape(form) for form in self._forms if form in everything]
+        pattern = re.compile("|".join(present) or "(?!)", re.IGNORECASE)
+
+        def scrubbed(text: str) -> str:
+            text = pattern.sub(SECRET, text)
+            joined, found = pattern.subn(SECRET, text.replace(_TXT_JOINT, "")) if _TXT_JOINT in text else (text, 0)
+            return without_shapes(joined if found else text)
+
+        return list(map(scrubbed, texts))

@@ -1,6 +1,7 @@
 """Finds objects that are no longer as Helm released them. Terraform's plan does not see that."""
 
 import json
+import re
 import shlex
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -10,18 +11,17 @@ from typing import Any
 from constructs_lib.core.quantity import amount
 from gatehouse.review.change import Changes
 from gatehouse.review.documents import at, from_yaml, items, mapping
-from gatehouse.review.judge import read, secret_values, tidied
+from gatehouse.review.judge import read, scrubber, tidied
 from gatehouse.review.model import Body, Finding, Level
 from gatehouse.review.objects import is_object, item_of
-from gatehouse.review.secrets import Scrubber, from_base64
+from gatehouse.review.secrets import from_base64
 from gatehouse.verify.live import LiveCluster
 
-# What kubectl writes that changes nothing, and what an edit by hand cannot be told from.
-_NOT_DRIFT = (
-    "status",
-    "namespace",
-    "kubectl.kubernetes.io/last-applied-configuration",
-    "kubectl.kubernetes.io/restartedAt",
+_NOT_DRIFT = ("kubectl.kubernetes.io/last-applied-configuration", "kubectl.kubernetes.io/restartedAt")
+_QUANTITIES = {"requests", "limits", "sizeLimit", "capacity", "hard"}
+_ZERO_IS_UNSET = re.compile(
+    r"host(Network|PID|IPC|Port)|readOnly|stdin(Once)?|tty|paused|nodePort|publishNotReadyAddresses|nullable|uniqueItems"
+    r"|(initialDelay|minReady)Seconds|deprecated|preserveUnknownFields|exclusiveM\w+|x-kubernetes-[-\w]+"
 )
 _CANNOT_BE_REPLACED = ("PersistentVolumeClaim", "Job", "Pod")
 
@@ -81,7 +81,7 @@ def _drift(live: LiveCluster, namespace: str, name: str) -> Drift | None:
         "--wait",
         "--no-hooks",
     ]
-    scrub = Scrubber(secret_values([*before, *after]))
+    scrub = scrubber([*before, *after])
     repair = shlex.join([*command, *["--force"] * force]) + "  # then remove what was added, with kubectl edit" * (
         added and not force
     )
@@ -101,29 +101,31 @@ def _comparable(body: Body) -> Body:
     return {**rest, "data": {**values, **mapping(body.get("stringData"))}}
 
 
-def _projected(live: Any, wanted: Any, by_hand: list[Any]) -> Any:
+def _projected(live: Any, wanted: Any, by_hand: list[Any], path: tuple[str, ...] = ()) -> Any:
     """`live` with the fields that were released or that kubectl set, and so with no default and no controller's."""
-    if isinstance(live, dict):
-        result: Body = {}
-        for key in {**mapping(wanted), **live}:
-            inner = [fields[f"f:{key}"] for fields in by_hand if f"f:{key}" in mapping(fields)]
-            if key not in live:  # the API server drops what is empty
-                result |= {key: wanted[key]} if not wanted[key] or key == "namespace" else {}
-            elif key in mapping(wanted):
-                result[key] = _projected(live[key], wanted[key], inner)
-            elif (
-                inner
-                and key not in _NOT_DRIFT
-                and (value := _projected(live[key], None, inner) if any(inner) else live[key]) != {}
-            ):
-                result[key] = value
-        return result
     if isinstance(live, list):
-        return list(_projected_items(live, items(wanted), by_hand))
-    return wanted if amount(live) is not None and amount(live) == amount(str(wanted)) else live
+        return list(_projected_items(live, items(wanted), by_hand, path))
+    if not isinstance(live, dict):
+        same_amount = _QUANTITIES & {*path[-2:]} and amount(live) is not None and amount(live) == amount(str(wanted))
+        return wanted if same_amount else live
+    released = mapping(wanted)
+    result = {key: value for key, value in released.items() if key not in live and _is_dropped(key, value)}
+    for key, value in live.items():
+        inner = [fields[f"f:{key}"] for fields in by_hand if f"f:{key}" in mapping(fields)]
+        if key in released:
+            result[key] = _projected(value, released[key], inner, (*path, key))
+        elif inner and key not in _NOT_DRIFT and (*path, key) != ("status",):
+            added = _projected(value, None, inner, (*path, key)) if any(inner) else value
+            result |= {} if added == {} else {key: added}
+    return result
 
 
-def _projected_items(live: list[Any], wanted: list[Any], by_hand: list[Any]) -> Iterator[Any]:
+def _is_dropped(key: str, value: Any) -> bool:
+    """Whether the API server leaves it out, as meaning the same as nothing."""
+    return key == "namespace" or (not value and (not isinstance(value, int) or bool(_ZERO_IS_UNSET.fullmatch(key))))
+
+
+def _projected_items(live: list[Any], wanted: list[Any], by_hand: list[Any], path: tuple[str, ...]) -> Iterator[Any]:
     named = {item["name"]: item for item in wanted if isinstance(at(item, "name"), str)}
     for index, item in enumerate(live):
         match = named.get(at(item, "name")) if len(named) == len(wanted) else next(iter(wanted[index:]), None)
@@ -133,7 +135,7 @@ def _projected_items(live: list[Any], wanted: list[Any], by_hand: list[Any]) -> 
             for key, own in mapping(fields).items()
             if key.startswith("k:") and json.loads(key[2:]).items() <= mapping(item).items()
         ]
-        yield item if match is None else _projected(item, match, inner)
+        yield item if match is None else _projected(item, match, inner, path)
 
 
 def _has_more(seen: Any, wanted: Any) -> bool:

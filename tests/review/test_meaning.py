@@ -71,7 +71,72 @@ def _own(*objects):
     return {"files": {}, "objects": {str(n): json.dumps(item) for n, item in enumerate(objects)}}
 
 
+def _set(size="5Gi", **policy):
+    claim = {"metadata": {"name": "data"}, "spec": {"resources": {"requests": {"storage": size}}}}
+    return _pods("StatefulSet", volumeClaimTemplates=[claim], persistentVolumeClaimRetentionPolicy=policy)
+
+
+def _typed_ingress(*hosts):
+    path = {
+        "path": "/",
+        "backend": [{"resource": [], "service": [{"name": "web", "port": [{"name": "", "number": 80}]}]}],
+    }
+    rules = [{"host": host, "http": [{"path": [path]}]} for host in hosts]
+    return {"metadata": [{"name": "x", "namespace": "apps"}], "spec": [{"ingress_class_name": "a", "rule": rules}]}
+
+
+def _servers(*zones):
+    return {"servers": [{"zones": [{"zone": zone}], "port": 53, "plugins": [{"name": "auto"}]} for zone in zones]}
+
+
+STORED = {"persistence": {"enabled": True}}
 CASES = {
+    "typed ingress": (
+        [entry("kubernetes_ingress_v1.x", _typed_ingress("a.test"), _typed_ingress("a.test", "b.test"))],
+        ["CHECK b.test: newly public through the ingress a to apps/web"],
+    ),
+    "set with its claims": (
+        [manifest(_set(whenDeleted="Delete"), None)],
+        ["BLOCKED the volumes of StatefulSet apps/x are deleted", "CHECK apps/x: stops"],
+    ),
+    "set's claim shrinks": ([manifest(_set(), _set("1Gi"))], ["BLOCKED volume data of StatefulSet apps/x shrinks"]),
+    "zone unknown": (
+        [manifest(k8s("ConfigMap", data={"z": ZONE}), k8s("ConfigMap"), after_unknown={"manifest": {"data": True}})],
+        ["CHECK example.test: its records at apps/x are known only at apply", "apps/x: ConfigMap data"],
+    ),
+    "values unknown": (
+        [release(STORED, {}, after_unknown={"values": True})],
+        ["CHECK apps/x: Helm release unread", "apps/x: Helm"],
+    ),
+    "subchart off": (
+        [release(*({"db": {"enabled": on, "primary": STORED}} for on in (True, False)))],
+        ["BLOCKED apps/x: db.enabled true -> false, which deletes its volume"],
+    ),
+    "chart renamed": (
+        [release(STORED, {**STORED, "fullnameOverride": "y"})],
+        ["BLOCKED apps/x: fullnameOverride none -> y"],
+    ),
+    "crds by another name": (
+        [release({"installCRDs": True}, {"crds": {"enabled": True}})],
+        ["apps/x: Helm release installCRDs"],
+    ),
+    "chart's servers": (
+        [release(_servers("a.test.", "b.test."), _servers("a.test."))],
+        ["BLOCKED zone b.test is removed from the Corefile", "CHECK apps/x: Corefile drops"],
+    ),
+    "a final dot": ([_corefile("example.test {", "example.test. {")], []),
+    "to cnames": (
+        [_zone(ZONE[ZONE.index("h3") :], "".join(f"h{n} CNAME www\n" for n in range(3, 8)))],
+        ["example.test: 10 names"],
+    ),
+    "outside the zone": (
+        [_zone("www 60", "a.other.test. A 192.0.2.9\nwww 60")],
+        ["CHECK example.test: lines change that are outside"],
+    ),
+    "sensitive manifest": (
+        [manifest(_claim("store"), None, before_sensitive={"manifest": True})],
+        ["BLOCKED volume apps/store"],
+    ),
     "serial, comments and order": ([_zone("( 1 ; serial", "( 2 ; raised")], []),
     "relative zone": (
         [_zone("192.0.2.1\nh0", "192.0.2.9\nh0")],
@@ -306,7 +371,7 @@ CODE = {
 }
 
 
-def _compared(tmp_path, *builds):
+def _two_synths(tmp_path, *builds):
     projects = [Project(tmp_path / name) for name in "ab"]
     for project, build in zip(projects, builds, strict=True):
         project.folder.mkdir()
@@ -317,13 +382,22 @@ def _compared(tmp_path, *builds):
 @pytest.mark.parametrize("name", CODE)
 def test_a_change_to_the_constructs_is_told_in_ten_lines(tmp_path, name):
     old, new, starts = CODE[name]
-    found = lines_of(judge([_compared(tmp_path, lambda s: _edge(s, **old), lambda s: _edge(s, **new))], "code"))
+    found = lines_of(judge([_two_synths(tmp_path, lambda s: _edge(s, **old), lambda s: _edge(s, **new))], "code"))
     _assert_starts(found, starts)
     assert len(found) <= 10 or name == "database"
 
 
+def test_a_renamed_headscale_still_has_its_gates(tmp_path):
+    def build(name, host):
+        return lambda stack: _edge(stack, name=name, database=Postgres(host=host, password=SecretRef("a", "b")))
+
+    assert judge([_two_synths(tmp_path, build("one", "a"), build("two", "b"))], "code").blocked == [
+        "edge: hs/two: its database moves from PostgreSQL a/headscale to PostgreSQL b/headscale, and nothing is copied"
+    ]
+
+
 def test_headscale_in_another_namespace_is_on_an_empty_volume(tmp_path):
-    stack = _compared(tmp_path, _edge, lambda stack: _edge(stack, namespace="vpn"))
+    stack = _two_synths(tmp_path, _edge, lambda stack: _edge(stack, namespace="vpn"))
     assert judge([stack], "code").blocked == [
         "edge: vpn/vpn: /var/lib/headscale moves from the volume hs/headscale-data "
         "to the new, empty volume vpn/headscale-data"

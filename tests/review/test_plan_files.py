@@ -172,6 +172,71 @@ def test_a_secret_object_anywhere_is_hidden_and_so_is_its_value_elsewhere():
     assert "planted" not in str(found)
 
 
+def _config(text):
+    return k8s("ConfigMap", data={"file": text})
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        {
+            "env": [
+                {"name": name, "value": "planted-@"}
+                for name in ("SECRET_KEY_BASE", "DB_PASSWORD_PROD", "ENCRYPTION_KEY")
+            ]
+        },
+        {"env": [{"name": "DB_PASSWORD", "value": "planted-@"}, {"name": "A"}, {"name": "A"}]},
+        {"credentials": {"aws": "planted-@"}, "tls": {"key": "planted-@"}},
+        {"args": ["-c", "app --password planted-@"], "url": "postgres://me:planted-@/x+y@db/app"},
+        {"extraObjects": {"a": k8s("Secret", stringData={"a": "planted-@"})}},
+        {"extraManifests": ["apiVersion: v1\nkind: Secret\ndata:\n  a: planted-@"]},
+        {
+            "file": "tsig {\n secret k. planted-@\n}\nrequirepass planted-@\n"
+            "password: |\n  planted-@\npwd=my planted-@ phrase"
+        },
+        {"file": "-----BEGIN PGP PRIVATE KEY BLOCK-----\r\nplanted-@\r\n-----END PGP PRIVATE KEY BLOCK-----\r\n"},
+    ],
+    ids=range(8),
+)
+def test_a_secret_that_nothing_marks_is_told_by_its_name_or_shape(template):
+    old, new = (json.loads(json.dumps(template).replace("planted-@", f"planted-{n}")) for n in (1, 2))
+    for found in (lines(release(old, new)), lines(release({}, new))):
+        assert found
+        assert "planted" not in str(found)
+
+
+def test_hiding_a_secret_hides_nothing_else():
+    key = "-----BEGIN PRIVATE KEY-----\nplanted\n-----END PRIVATE KEY-----\n"
+    assert lines(manifest(_config(f"{key}allow: none"), _config(f"{key}allow: all"))) == [
+        "apps/x: ConfigMap file - allow: none; file + allow: all"
+    ]
+    old, new = ({"note": f"token: {n}", "proxy_pass": f"a{n}", "replicas": n} for n in (1, 5))
+    assert lines(release(old, new))[1:] == [
+        "| note token: (secret) changes in its secret",
+        "| proxy_pass a1 -> a5",
+        "| replicas 1 -> 5",
+    ]
+    names = k8s("Secret", stringData={"database": "cache"})
+    assert lines(manifest(names, names), manifest(k8s("PersistentVolumeClaim", "cache"), None)) == [
+        "BLOCKED volume apps/cache is deleted, with its data"
+    ]
+
+
+def test_a_marked_secret_is_found_in_a_split_txt_record_and_inside_base64():
+    secret = "planted" * 45
+    zone = f'@ 60 SOA a b 1 1 1 1 1\nk 60 TXT "{secret[:255]}" "{secret[255:]}"\n'
+    inside = base64.b64encode(f"admin:1{secret}".encode()).decode()
+    found = str(
+        lines(
+            entry("a_b.c", None, {"d": secret, "e": inside}, after_sensitive={"d": True}),
+            manifest(None, k8s("ConfigMap", data={"a.test": zone})),
+        )
+    )
+    assert "k TXT" in found
+    assert "planted" not in found
+    assert inside[40:60] not in found
+
+
 GOOD = plan(entry("a_b.c", {"d": 1}, {"d": 2}))
 
 

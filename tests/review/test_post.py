@@ -123,6 +123,12 @@ def test_it_keeps_one_comment_among_pages_of_others_and_writes_the_summary(forge
         assert "0 → 2" in (tmp_path / "summary.md").read_text()
 
 
+def test_a_review_that_fails_replaces_the_last_comment(forge):
+    forge.review()
+    assert forge.review({"address": "damaged"}).exit_code == 1
+    assert ["failed to plan" in comment["body"] for comment in forge.comments] == [True]
+
+
 def test_a_huge_review_fits_the_comment(forge):
     assert forge.review(*(entry(f"a_b.r{n}", {"d": 0}, {"d": "x" * 200}) for n in range(500))).exit_code == 0
     assert ("Cut to fit" in forge.comments[0]["body"]) == (forge.kind == "github")

@@ -170,6 +170,8 @@ def test_verify_reports_drift_in_the_same_terms_and_its_commands_repair_it(live,
     live.kubectl("delete", "-n", "rv-dns", "pdb/dns")
     live.kubectl("scale", "-n", "rv-apps", "deploy/web", "--replicas=2")
     live.kubectl("set", "env", "-n", "rv-apps", "deploy/web", "DEBUG=1")
+    token = [{"op": "remove", "path": "/spec/template/spec/automountServiceAccountToken"}]
+    live.kubectl("patch", "-n", "rv-apps", "deploy/web", "--type=json", "-p", json.dumps(token))
     assert deployed.gatehouse("review").stdout == "edge: no changes\n"
 
     print(found := drift())
@@ -177,7 +179,8 @@ def test_verify_reports_drift_in_the_same_terms_and_its_commands_repair_it(live,
         "other.test: www A 192.0.2.1 -> 192.0.2.9 (cached for up to 300 s)",
         "rv-dns/dns: PodDisruptionBudget is deleted",
         "rv-apps/web: replicas 1 -> 2",
-        "rv-apps/web: Deployment containers[main].env[DEBUG].value none -> 1",
+        "rv-apps/web: Deployment automountServiceAccountToken false -> none; "
+        "containers[main].env[DEBUG].value none -> 1",
     }
     for line in found.splitlines():
         if "Repair it: " in line:

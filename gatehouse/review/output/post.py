@@ -148,7 +148,8 @@ class _Forge:
             raise _NotPosted("the token may not comment, which is usual for a fork")
         if not response.is_success:
             request = f"{response.request.method} {response.request.url.path}"
-            raise CommandError(f"cannot post the comment: {request} got {response.status_code}; check the token")
+            fix = "run the job again" if response.is_server_error else "check the token"
+            raise CommandError(f"cannot post the comment: {request} got {response.status_code}; {fix}")
         return response
 
 

@@ -1,5 +1,6 @@
 """A report for a terminal or a log."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 import typer
@@ -33,7 +34,8 @@ def render(report: Report, *, full: bool = False) -> str:
             f"To accept a blocked change, commit its line in {ACCEPTED_FILE}:",
             *(f"  {name}" for name in report.blocked),
         ]
-    return "\n".join([*lines, *notes(report)])
+    # A GitHub runner would obey these.
+    return re.sub(r"(?m)(?<=#)(?=#\[)|(?<=^ {9}:)(?=:)", " ", "\n".join([*lines, *notes(report)]))
 
 
 def finding_lines(finding: Finding, *, full: bool = False) -> list[str]:

@@ -32,4 +32,5 @@ def shortened(line: str) -> str:
         alike = next((n for n, (a, b) in enumerate(zip(*values, strict=False)) if a != b), min(map(len, values)))
         old, new = (f"{value[:20]}[...]{value[alike - 20 :]}" if alike > 60 else value for value in values)
         parts = [label + old, new]
-    return " -> ".join(part if len(part) <= MAX_VALUE_LENGTH else f"{part[:160]}[...]{part[-75:]}" for part in parts)
+    text = " -> ".join(part if len(part) <= MAX_VALUE_LENGTH else f"{part[:160]}[...]{part[-75:]}" for part in parts)
+    return text if len(text) <= 4 * MAX_VALUE_LENGTH else f"{text[: 4 * MAX_VALUE_LENGTH]}[...]"

@@ -79,7 +79,8 @@ def _binding(change: Change) -> Iterator[Finding]:
     where = f"in {change.namespace}" if change.namespace else "in the whole cluster"
     for level, verb, pairs in ((Level.CHECK, "gives", new - old), (Level.ROUTINE, "no longer gives", old - new)):
         if pairs:
-            yield change.say(level, f"{verb} {min(pairs)[1]} {where} to {', '.join(who for who, _ in sorted(pairs))}")
+            text = f"{verb} {min(pairs)[1]} {where} to {', '.join(who for who, _ in sorted(pairs))}"
+            yield Finding(level, change.subject, text, follows=not change.edited)  # on the line of its Role
 
 
 def _secret(change: Change) -> Iterator[Finding]:

@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from constructs_lib.core.quantity import amount
 from gatehouse.review.change import Change, Changes
-from gatehouse.review.documents import at
-from gatehouse.review.fields import arrow, differences
+from gatehouse.review.documents import at, items
+from gatehouse.review.fields import Difference, arrow, differences
 from gatehouse.review.model import Finding, Level
 from gatehouse.review.objects import RELEASE
+from gatehouse.review.readers.corefile import compare_blocks
 from gatehouse.review.readers.tailnet import version_step
 
 _STORAGE = r"(?i)(?:^|\.)(?:persistence|persistentVolume(?:Claim)?|pvc|storage|volumeClaimTemplates?)[.\[]"
@@ -24,47 +26,86 @@ def read(changes: Changes) -> Iterator[Finding]:
             yield change.say(Level.CHECK, f"installs the chart {chart}, whose objects a plan does not show")
         elif change.destroyed:
             yield _uninstall(change, chart)
-        if change.edited:
+        if change.edited and not change.is_unknown("values"):
+            yield from _servers(change)
             yield from _values(change)
 
 
+def _holds(body: Any, pattern: str, under: str = "") -> bool:
+    """Whether a value that is on has a path like `pattern`."""
+    fields = list(differences(None, at(body, "values")))
+    off = tuple(
+        field.path.removesuffix("enabled") for field in fields if field.path.endswith(".enabled") and not field.new
+    )
+    on = (field.path for field in fields if field.new and not field.path.startswith(off))
+    return any(path.startswith(under) and re.search(pattern, path[len(under) :]) for path in on)
+
+
 def _uninstall(change: Change, chart: str) -> Finding:
-    fields = list(differences(None, at(change.before, "values")))
-    off = {field.path.removesuffix("enabled") for field in fields if field.path.endswith(".enabled") and not field.new}
-    on = [field.path for field in fields if field.new and not field.path.startswith(tuple(off))]
     fate = f"the chart {chart} is uninstalled" + " and installed again" * change.replaced
     for pattern, what in ((_STORAGE, "a volume"), (_CRDS, "CRDs")):
-        if any(re.search(pattern, path) for path in on):
+        if _holds(change.before, pattern):
             return change.say(Level.BLOCKED, f"{fate}, and its values say that it holds {what}")
     return change.say(Level.CHECK, f"{fate}; a plan does not show whether it holds volumes or CRDs")
 
 
 def _values(change: Change) -> Iterator[Finding]:
-    for field in differences(*change.get("values")):
-        step, storage, last = (
-            f"{field.path} {arrow(field.old, field.new)}",
-            re.search(_STORAGE, field.path),
-            field.path.rpartition(".")[2],
-        )
-        sizes = amount(field.old), amount(field.new)
-        if re.search(_CRDS, field.path) and field.old is True:
-            yield change.say(Level.BLOCKED, f"{step}, which can delete its CRDs with every resource of their kinds")
-        elif storage and last == "enabled" and (field.old is True or field.new is False):
-            yield change.say(Level.BLOCKED, f"{step}, which deletes its volume")
-        elif storage and last in ("existingClaim", "claimName", "storageClass", "storageClassName"):
-            yield change.say(Level.BLOCKED, f"{step}, which moves it to another volume")
-        elif storage and sizes[0] and sizes[1] and sizes[1] < sizes[0]:
-            yield change.say(Level.BLOCKED, f"{step}, which shrinks its volume")
-        elif last in ("tag", "image"):
-            program = "headscale:" * (
-                last == "tag"
-                and "headscale" in f"{change.new.get('chart')} {change.get('values', 'image')}"
-                and field.path == "image.tag"
-            )
-            if fault := version_step(f"{program}{field.old}", f"{program}{field.new}"):
-                yield change.say(Level.BLOCKED, step + fault)
-            else:
-                continue
-        else:
-            continue
-        change.take("values", *field.path.split("."))
+    old, new = (re.sub(r"^.*/|-\d.*\.tgz$|^[0-9A-F]{32}$", "", str(chart)) for chart in change.get("chart"))
+    if old != new and _holds(change.before, _STORAGE):
+        yield change.say(Level.BLOCKED, f"chart {arrow(*change.take('chart'))}, which can leave its volume behind")
+    for field in list(differences(*change.get("values"))):
+        if harm := _harm(change, field):
+            yield change.say(Level.BLOCKED, f"{field.path} {arrow(field.old, field.new)}{harm}")
+            change.take("values", *field.path.split("."))
+
+
+def _harm(change: Change, field: Difference) -> str:
+    """As the end of a sentence. Empty if it does none."""
+    section, dot, last = field.path.rpartition(".")
+    of_storage = re.search(_STORAGE + "$", section + dot)
+    turned_off = last == "enabled" and (field.old is True or (field.old is None and field.new is False))
+    old_size, new_size = amount(field.old), amount(field.new)
+    if re.search(_CRDS, field.path):
+        lost = field.old is True and not _holds(change.after, _CRDS, "" if last == "installCRDs" else section[:-4])
+        return ", which can delete its CRDs with every resource of their kinds" * lost
+    if turned_off and (of_storage or (section and _holds(change.before, _STORAGE, section + dot))):
+        return ", which deletes its volume"
+    if of_storage and last in ("existingClaim", "claimName", "storageClass", "storageClassName"):
+        return ", which moves it to another volume"
+    if last in ("nameOverride", "fullnameOverride") and _holds(change.before, _STORAGE, section + dot):
+        return ", which renames its claim, and so starts it on an empty volume"
+    if re.search(_STORAGE, field.path) and old_size and new_size and new_size < old_size:
+        return ", which shrinks its volume"
+    if (
+        field.path == "image.tag"
+        and "headscale" in f"{at(change.after, 'chart')} {at(change.after, 'values', 'image')}"
+    ):
+        return version_step(f"headscale:{field.old}", f"headscale:{field.new}")
+    return version_step(str(field.old), str(field.new)) if last == "image" else ""
+
+
+def _servers(change: Change) -> Iterator[Finding]:
+    """The `servers` of the CoreDNS chart, which are the blocks of its Corefile."""
+    sides = change.get("values", "servers")
+    if not all(items(side) and all(items(at(server, "plugins")) for server in side) for side in sides):
+        return
+    old, new = ({_head(server): _plugins(server) for server in side} for side in sides)
+    for server in (*sides[0], *sides[1]):
+        del server["plugins"]
+    if old.keys() != new.keys():
+        change.take("values", "servers")
+    yield from compare_blocks(change, old, new)
+
+
+def _head(server: Any) -> str:
+    zones = [at(zone, "zone") or "." for zone in items(server.get("zones"))] or ["."]
+    return " ".join(f"{zone}:{server.get('port', 53)}" for zone in zones)
+
+
+def _plugins(server: Any) -> dict[str, str]:
+    plugins: dict[str, str] = {}
+    for plugin in server["plugins"]:
+        words = " ".join(f"{at(plugin, 'parameters') or ''} {{ {at(plugin, 'configBlock') or ''} }}".split())
+        name = str(at(plugin, "name"))
+        plugins[name] = "; ".join(filter(None, (plugins.get(name), words.removesuffix("{ }").strip()))) or "on"
+    return plugins

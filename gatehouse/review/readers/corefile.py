@@ -1,14 +1,15 @@
 """What a Corefile serves, and through which plugins."""
 
+import copy
 import re
 from collections.abc import Iterator
 
 from gatehouse.review.change import Change, Changes
-from gatehouse.review.documents import at
 from gatehouse.review.fields import arrow
 from gatehouse.review.model import Finding, Level
-from gatehouse.review.readers.zone_text import origin_of
+from gatehouse.review.readers.zones import take_zones
 
+_Blocks = dict[str, dict[str, str]]
 _WORD = re.compile(r'"(?:[^"\\]|\\.)*"|#.*|\n|\S+')
 _OF_THE_PROCESS = ("health", "ready")  # whichever block has them
 _WIDENING = ("forward", "transfer")
@@ -20,12 +21,12 @@ def read(changes: Changes) -> Iterator[Finding]:
             old, new = map(_blocks, change.get("data", "Corefile"))
             if old is not None and new is not None:
                 change.take("data", "Corefile")
-                yield from _compared(change, old, new)
+                yield from compare_blocks(change, old, new)
 
 
-def _blocks(text: str) -> dict[str, dict[str, str]] | None:
+def _blocks(text: str) -> _Blocks | None:
     """Each server block's plugins, with their arguments. None if its braces do not match."""
-    blocks: dict[str, dict[str, str]] = {"": {}}
+    blocks: _Blocks = {"": {}}
     words: list[str] = []
     head, depth = "", 0
     for word in (word for word in _WORD.findall(text + "\n") if word[0] != "#"):
@@ -45,29 +46,49 @@ def _blocks(text: str) -> dict[str, dict[str, str]] | None:
     return None if depth else blocks
 
 
-def _compared(change: Change, old: dict[str, dict[str, str]], new: dict[str, dict[str, str]]) -> Iterator[Finding]:
-    files = [{origin_of(text, key) for key, text in at(side, "data").items()} for side in (change.before, change.after)]
+def _origins(words: list[str]) -> set[str]:
+    return {re.sub(r"^\w+://|\.?(:\d+)?,?$", "", word).lower() + "." for word in words}
+
+
+def _served(blocks: _Blocks) -> set[str]:
+    """The zones that it answers for from a file or a transfer."""
+    zones = set()
+    for head, plugins in blocks.items():
+        for plugin in plugins.keys() & {"file", "auto", "secondary"}:
+            for arguments in plugins[plugin].split("; "):
+                named = arguments.partition("{")[0].split()[plugin == "file" :]
+                zones |= _origins(named if named and named != ["on"] else head.split())
+    return zones
+
+
+def compare_blocks(change: Change, old: _Blocks, new: _Blocks) -> Iterator[Finding]:
+    # Where a zone file comes or goes, the zone's own finding says so.
+    files = [{origin for origin, _ in take_zones(copy.deepcopy(side))} for side in (change.before, change.after)]
+    for zone in sorted(_served(old) - _served(new) - (files[0] - files[1])):
+        yield Finding(
+            Level.BLOCKED, "", f"zone {zone.removesuffix('.') or '.'} is removed from the Corefile of {change.subject}"
+        )
+    old, new = (
+        {" ".join(sorted(re.sub(r"(?<=\w)\.(?=:|\s|$)", "", head).split())): plugins for head, plugins in side.items()}
+        for side in (old, new)
+    )
     for head in {**old, **new}:
-        before, after = old.get(head), new.get(head)
-        origin = re.sub(r"^\w+://|\.?(:\d+)?$", "", head).lower() + "."
-        name = f"zone {origin.removesuffix('.')}" if origin != "." else "other names" if head else "the server"
-        serves = [side is not None and bool(side.keys() & {"file", "auto", "secondary"}) for side in (before, after)]
-        if (before is None or after is None) and serves == [origin in side for side in files] and any(serves):
-            continue  # the zone's own finding says that it comes or goes
-        if serves == [True, False] and not any(
-            key.split(":")[0] == head.split(":")[0] for key in new.keys() - old.keys()
-        ):
-            yield Finding(Level.BLOCKED, "", f"{name} is removed from the Corefile of {change.subject}")
-        if before is None or after is None:
-            plugins = ", ".join(
-                f"{plugin} {words}".removesuffix(" on") for plugin, words in (before or after or {}).items()
-            )
-            routine = before is None and not (after or {}).keys() & _WIDENING
-            text = f"Corefile {'adds' if before is None else 'drops'} {head} ({plugins})"
+        origins = _origins(head.split())
+        if head in old and head in new:
+            yield from _plugins(change, origins, old[head], new[head])
+        elif not origins <= files[0] ^ files[1]:
+            plugins = new[head] if head in new else old[head]
+            listed = ", ".join(f"{plugin} {words}".removesuffix(" on") for plugin, words in plugins.items())
+            routine = head in new and not plugins.keys() & _WIDENING
+            text = f"Corefile {'adds' if head in new else 'drops'} {head} ({listed})"
             yield change.say(Level.ROUTINE if routine else Level.CHECK, text)
-            continue
-        for plugin in {**before, **after}:
-            if before.get(plugin) != after.get(plugin):
-                wider = plugin in ("acl", "transfer", "dnssec") or (plugin in _WIDENING and plugin not in before)
-                text = f"for {name}, {plugin} {arrow(before.get(plugin), after.get(plugin))}"
-                yield change.say(Level.CHECK if wider else Level.ROUTINE, text)
+
+
+def _plugins(change: Change, origins: set[str], old: dict[str, str], new: dict[str, str]) -> Iterator[Finding]:
+    zones = ", ".join(sorted(origin.removesuffix(".") for origin in origins))
+    name = f"zone {zones}" if zones else "other names" if origins else "the server"
+    for plugin in {**old, **new}:
+        if old.get(plugin) != new.get(plugin):
+            wider = plugin in ("acl", "transfer", "dnssec") or (plugin in _WIDENING and plugin not in old)
+            text = f"for {name}, {plugin} {arrow(old.get(plugin), new.get(plugin))}"
+            yield change.say(Level.CHECK if wider else Level.ROUTINE, text)

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from gatehouse.review.change import GENERATED_SUFFIX
+from gatehouse.review.change import GENERATED_SUFFIX, Change, Changes
 from gatehouse.review.documents import at, items, mapping
 from gatehouse.review.model import Body
 from gatehouse.review.readers.ports import STREAM_NAME
@@ -54,14 +54,19 @@ def strip_plumbing(template: Any) -> None:
             del source["items"]  # every key of the ConfigMap
 
 
-def claims(kind: str, name: str, body: Any) -> dict[str, str | None]:
-    """By mount path: the claim that is there, or None for another kind of volume."""
-    template = at(body, *TEMPLATE[kind])
-    volumes = {
+def workloads(changes: Changes) -> list[Change]:
+    return [each for each in changes.of(*TEMPLATE) if not is_own_hook(each.kind, each.name, each.after or each.before)]
+
+
+def claims(change: Change, body: Any) -> dict[str, str | None]:
+    """By mount path: the claim that is there as namespace/name, or None for another kind of volume."""
+    template = at(body, *TEMPLATE[change.kind])
+    names = {
         str(at(volume, "name")): at(volume, "persistentVolumeClaim", "claimName")
         for volume in items(at(template, "spec", "volumes"))
     }
     for own in (str(at(each, "metadata", "name")) for each in items(at(body, "spec", "volumeClaimTemplates"))):
-        volumes[own] = f"{own}-{name}-0"
+        names[own] = f"{own}-{change.name}-0"
     mounts = (mount for container in containers(template) for mount in items(container.get("volumeMounts")))
-    return {str(at(m, "mountPath")): (claim := volumes.get(str(at(m, "name")))) and str(claim) for m in mounts}
+    found = {str(at(mount, "mountPath")): names.get(str(at(mount, "name"))) for mount in mounts}
+    return {path: f"{change.namespace}/{name}" if name else None for path, name in found.items()}

@@ -9,14 +9,12 @@ from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at, items, mapping
 from gatehouse.review.fields import arrow, count, differences, show
 from gatehouse.review.model import Body, Finding, Level
-from gatehouse.review.readers.pod_template import TEMPLATE, claims, containers, is_own_hook, strip_plumbing
+from gatehouse.review.readers.pod_template import TEMPLATE, containers, strip_plumbing, workloads
 from gatehouse.review.readers.tailnet import version_step
 
 
 def read(changes: Changes) -> Iterator[Finding]:
-    workloads = [c for c in changes.of(*TEMPLATE) if not is_own_hook(c.kind, c.name, c.after or c.before)]
-    yield from _moves(changes, workloads)
-    for change in workloads:
+    for change in workloads(changes):
         old, new = change.get(*TEMPLATE[change.kind])
         rolls = old != new
         for template in (old, new):
@@ -114,44 +112,3 @@ def _unavailable(strategy: Body, replicas: int) -> int:
     limit = re.fullmatch(r"(\d+)(%?)", str(at(strategy, "rollingUpdate", "maxUnavailable")))
     number, percent = (int(limit[1]), limit[2]) if limit else (25, "%")
     return replicas * number // 100 if percent else number
-
-
-def _moves(changes: Changes, workloads: list[Change]) -> Iterator[Finding]:
-    """A component that had a claim at some path, and now has something else there. It may have a new name, too."""
-    existing = {f"{item.namespace}/{item.name}" for item in changes.before if item.kind == "PersistentVolumeClaim"}
-    added = {change.subject for change in changes.of("PersistentVolumeClaim") if change.created}
-
-    def programs(change: Change) -> set[str]:
-        template = at(change.after or change.before, *TEMPLATE[change.kind])
-        return {
-            change.name,
-            *(str(each.get("image")).partition("@")[0].rsplit(":", 1)[0] for each in containers(template)),
-        }
-
-    for old in (change for change in workloads if not change.created):
-        had = {
-            path: f"{old.namespace}/{claim}" for path, claim in claims(old.kind, old.name, old.before).items() if claim
-        }
-        heirs = (
-            [old] if old.edited else [new for new in workloads if had and new.created and programs(new) & programs(old)]
-        )
-        for new in heirs:
-            has = {
-                path: claim and f"{new.namespace}/{claim}"
-                for path, claim in claims(new.kind, new.name, new.after).items()
-            }
-            for path, claim in had.items():
-                if claim in has.values() or (new is not old and path not in has):
-                    continue
-                now = has.get(path) or next((c for c in has.values() if c and c not in had.values()), None)
-                own = bool(at(new.after, "spec", "volumeClaimTemplates")) and now not in existing
-                if now is None or now in added or own:
-                    target = f"the new, empty volume {now}" if now else "no volume, and starts empty"
-                    yield new.say(Level.BLOCKED, f"{path} moves from the volume {claim} to {target}")
-                else:
-                    yield new.say(Level.CHECK, f"{path} moves from the volume {claim} to {now}, which has other data")
-                if new is old:
-                    for side in old.get(*TEMPLATE[old.kind], "spec", "volumes"):
-                        for source in (mapping(at(volume, "persistentVolumeClaim")) for volume in items(side)):
-                            if f"{old.namespace}/{source.get('claimName')}" in (claim, now):
-                                source["claimName"] = "its claim"

@@ -20,11 +20,13 @@ MAX_INLINE_FIELDS = 2
 # Fields that give more access when they are set, and those that do when they change or go.
 _OPENS = re.compile(
     r"\b(privileged|host(Network|PID|IPC|Path|Port)|capabilities\.add|allowPrivilegeEscalation|externalIPs)\b"
-    r"|\bingress\.(enabled|hosts?|hostname)\b"
+    r"|\b(ingress\.(enabled|hosts?|hostname)|hostnames|allow-?[sS]nippet-?[aA]nnotations)\b"
 )
 _GUARDS = re.compile(
     r"\b(runAsNonRoot|serviceAccountName|loadBalancerSourceRanges|oidc\.(allowed_\w+|issuer)|server_url|prefixes|tls"
-    r"|service\.type|capabilities\.drop|pod-security|config_context|accessModes|nodePorts?|unread values)\b"
+    r"|service\.type|capabilities\.drop|pod-security|config_context|accessModes|nodePorts?|unread values"
+    r"|serviceType|service\.(enabled|enableHttps?)|subPath|whenDeleted|whenScaled|persistentVolumeReclaimPolicy"
+    r"|load-balancer-(scheme|internal|type))\b"
 )
 _MAY_GO_QUIETLY = ("ConfigMap", "PodDisruptionBudget", "ServiceAccount", "output", "variable", "data", "provider")
 _TEMPLATE_CALL = re.compile(r"\{\{ b64dec `([^`]*)`.*?\}\}")
@@ -118,6 +120,8 @@ def _fields(change: Change) -> Iterator[Difference]:
         # In what is made anew, the provider's own results are unknown too, and would bury the rest.
         if found.new == AT_APPLY and (change.created or change.replaced) and change.kind not in (RELEASE, "output"):
             continue
+        if not found.old and not found.new and found.path in ("metadata", "metadata.annotations", "metadata.labels"):
+            continue
         if not change.edited and (found.path == "apiVersion" or found.new in (None, {}, [], "")):
             continue
         short = re.sub(r"^(spec\.(jobTemplate\.spec\.)?template\.spec\.|spec\.|values\.|data\.)", "", found.path)
@@ -125,7 +129,7 @@ def _fields(change: Change) -> Iterator[Difference]:
 
 
 def _opens(field: Difference) -> bool:
-    if re.search(r"\brunAsUser$", field.path):
+    if re.search(r"\b(runAsUser|replicaCount)$", field.path):  # as root, or with no pod
         return str(field.new) == "0"
     return bool(_OPENS.search(field.path) and field.new and field.new != ["NET_BIND_SERVICE"])
 

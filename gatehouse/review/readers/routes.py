@@ -5,16 +5,20 @@ from collections.abc import Iterator
 from typing import Any
 
 from constructs_lib.core.declared import ROUTE_LABELS
+from constructs_lib.pods.deployment import labels
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at, has_only, items, mapping
 from gatehouse.review.fields import arrow, differences
 from gatehouse.review.model import Body, Finding, Level
-from gatehouse.review.objects import Item
+from gatehouse.review.objects import RELEASE, Item
 from gatehouse.review.readers.ports import is_public
 
 _Key = tuple[str, str, str]  # class, host, path
 _FIELDS = "host http paths path pathType backend service name port number hosts secretName"
-_REDIRECT = "to-https@file"  # the Traefik middleware of a route with `tls`
+_REDIRECTS = {
+    "traefik.ingress.kubernetes.io/router.middlewares": "to-https@file",
+    "nginx.ingress.kubernetes.io/ssl-redirect": "true",
+}
 _GUARDS = re.compile(r"auth|redirect|middlewares|(white|allow)list|snippet")
 
 
@@ -34,6 +38,11 @@ def _routes(change: Change, body: Any) -> dict[_Key, Body] | None:
         return None
     if not has_only([rules, tls], _FIELDS) or not all(items(at(entry, "hosts")) for entry in items(tls)):
         return None
+    annotations, redirects = dict(annotations), False
+    for name, on in _REDIRECTS.items():
+        if annotations.get(name) == on:
+            del annotations[name]
+            redirects = True
     certificates = {
         str(host): entry.get("secretName") or "the controller's" for entry in items(tls) for host in entry["hosts"]
     }
@@ -50,17 +59,22 @@ def _routes(change: Change, body: Any) -> dict[_Key, Body] | None:
                 "certificate": certificates.get(host, certificates.get("*." + host.partition(".")[2])),
                 "pathType": at(entry, "pathType"),
                 "Ingress": change.subject,
+                "redirect": redirects or None,
                 **annotations,
             }
     unused = certificates.keys() - {host for _, host, _ in routes}
     return routes if routes and all(host.startswith("*.") for host in unused) else None
 
 
+def _hosts(body: Any) -> set[str]:
+    return {str(host) for rule in items(at(body, "spec", "rules")) if (host := at(rule, "host"))}
+
+
 def _private_classes(objects: list[Item]) -> set[str]:
     """Those whose controller is known to be reachable only inside the cluster."""
 
-    def identity(labels: Any) -> str:
-        return repr(sorted(mapping(labels).items()))
+    def identity(selector: Any) -> str:
+        return repr(sorted(mapping(selector).items()))
 
     on_nodes = {
         identity(at(item.body, "spec", "selector", "matchLabels"))
@@ -70,7 +84,17 @@ def _private_classes(objects: list[Item]) -> set[str]:
     services = [(identity(at(item.body, "spec", "selector")), item.body) for item in objects if item.kind == "Service"]
     inside = {key for key, _ in services} - {key for key, body in services if is_public(body)} - on_nodes - {"[]"}
     classes = (item for item in objects if item.kind == "IngressClass")
-    return {item.name for item in classes if identity(at(item.body, "metadata", "labels")) in inside}
+    private = {item.name for item in classes if identity(at(item.body, "metadata", "labels")) in inside}
+    for item in (item for item in objects if item.kind == RELEASE):  # the ingress-nginx chart, beside a Service of ours
+        controller = mapping(at(item.body, "values", "controller"))
+        selector = {**labels("ingress-nginx", item.name), "app.kubernetes.io/component": "controller"}
+        if (
+            identity(selector) in inside
+            and not controller.get("hostNetwork")
+            and not at(controller, "hostPort", "enabled")
+        ):
+            private.add(str(controller.get("ingressClass")))
+    return private
 
 
 def read(changes: Changes) -> Iterator[Finding]:
@@ -79,6 +103,8 @@ def read(changes: Changes) -> Iterator[Finding]:
     for change in changes.of("Ingress"):
         before, after = ({} if side is None else _routes(change, side) for side in (change.before, change.after))
         if before is None or after is None or before.keys() & old.keys() or after.keys() & new.keys():
+            for host in sorted(_hosts(change.after) - _hosts(change.before)):
+                yield Finding(Level.CHECK, host, f"newly public through the ingress {_class(change.after)}")
             continue
         old, new, change.told = old | before, new | after, not change.replaced
         for field in (("spec", "rules"), ("spec", "tls"), ("spec", "ingressClassName"), ("metadata", "annotations")):
@@ -102,12 +128,12 @@ def read(changes: Changes) -> Iterator[Finding]:
         if key not in old:
             public = edge not in private and (edge, host) not in known
             secure = "with TLS" if route["certificate"] else "with no TLS"
-            text = f"{'newly public' if public else 'published'} through the ingress {edge} to {route['service']}, {secure}"
+            verb = "newly public" if public else "published"
+            text = f"{verb} through the ingress {edge} to {route['service']}, {secure}"
             yield Finding(Level.CHECK if public else Level.ROUTINE, subject, text, path=picture)
         elif key not in new:
-            yield Finding(
-                Level.ROUTINE, subject, f"no longer published through the ingress {edge} to {route['service']}"
-            )
+            text = f"no longer published through the ingress {edge} to {route['service']}"
+            yield Finding(Level.ROUTINE, subject, text)
         elif said := list(_edits(old[key], new[key], deleted)):
             yield Finding(min(level for level, _ in said), subject, "; ".join(text for _, text in said), path=picture)
 
@@ -122,12 +148,12 @@ def _edits(old: Body, new: Body, deleted: set[str]) -> Iterator[tuple[Level, str
             name = difference.old if field == "service" else f"{old['service'].partition('/')[0]}/{difference.old}"
             gap = name in deleted
             yield Level.CHECK if gap else Level.ROUTINE, f"{field} {arrow(difference.old, difference.new)}{lost * gap}"
-        elif (difference.old, difference.new) in ((None, _REDIRECT), (_REDIRECT, None)):
+        elif field == "redirect":
             yield (
                 (Level.ROUTINE, "redirects to HTTPS")
                 if difference.new
                 else (Level.CHECK, "no longer redirects to HTTPS")
             )
         else:
-            guard = difference.old is not None and _GUARDS.search(field)
+            guard = (difference.old is not None or difference.new == "false") and _GUARDS.search(field)
             yield Level.CHECK if guard else Level.ROUTINE, "; ".join(difference.lines())

@@ -1,5 +1,6 @@
 """What holds data: claims, volumes, namespaces and CRDs."""
 
+import copy
 import re
 from collections.abc import Iterator
 
@@ -26,6 +27,8 @@ def read(changes: Changes) -> Iterator[Finding]:
     for change in changes.all:
         if change.kind in _LOSES:
             yield from _holder(change, *_LOSES[change.kind])
+        elif change.kind == "StatefulSet":
+            yield from _stateful_set(change)
         elif _STORES.fullmatch(change.kind) and "route" not in change.kind and change.destroyed:
             change.told = True
             yield Finding(Level.BLOCKED, "", f"{change.name} is {_fate(change)}, with its data")
@@ -59,6 +62,29 @@ def _holder(change: Change, noun: str, content: str) -> Iterator[Finding]:
         )
         if old - new:
             yield Finding(Level.CHECK, "", f"{name} no longer serves {', '.join(sorted(old - new))}")
+
+
+def _stateful_set(change: Change) -> Iterator[Finding]:
+    templates = [
+        {str(at(each, "metadata", "name")): each for each in items(side)}
+        for side in change.get("spec", "volumeClaimTemplates")
+    ]
+    policy = at(change.before, "spec", "persistentVolumeClaimRetentionPolicy")
+    if templates[0] and change.destroyed and at(policy, "whenDeleted") == "Delete":
+        yield Finding(Level.BLOCKED, "", f"the volumes of StatefulSet {change.subject} are deleted, with their data")
+    old, new = (str(number) for number in change.get("spec", "replicas"))
+    if (
+        templates[0]
+        and at(policy, "whenScaled") == "Delete"
+        and old.isdecimal()
+        and new.isdecimal()
+        and int(new) < int(old)
+    ):
+        yield change.say(Level.BLOCKED, f"going from {old} to {new} pods deletes their volumes, with their data")
+    for name in sorted(templates[0].keys() & templates[1].keys()):
+        claim = copy.copy(change)
+        claim.old, claim.new, claim.replaced = templates[0][name], templates[1][name], False
+        yield from _claim(claim, f"volume {name} of StatefulSet {change.subject}")
 
 
 def _claim(change: Change, name: str) -> Iterator[Finding]:

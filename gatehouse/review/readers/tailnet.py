@@ -1,4 +1,4 @@
-"""headscale: its version, database, users, keys and policy."""
+"""headscale: its version, users, keys and policy."""
 
 import json
 import re
@@ -8,7 +8,7 @@ from typing import Any
 from constructs_lib.core.errors import ConfigError
 from constructs_lib.headscale import hujson
 from gatehouse.review.change import Change, Changes
-from gatehouse.review.documents import at, from_yaml, items, mapping
+from gatehouse.review.documents import at, items, mapping
 from gatehouse.review.fields import arrow, differences, show
 from gatehouse.review.model import Finding, Level
 
@@ -33,22 +33,10 @@ def read(changes: Changes) -> Iterator[Finding]:
     for change in changes.of("HeadscaleUser"):
         yield from _user(change)
     for change in changes.of("ConfigMap"):
-        for key in {key for side in change.get("data") for key in mapping(side)}:
+        for key in sorted({key for side in change.get("data") for key in mapping(side)}):
             old, new = change.get("data", key)
             if old != new and not change.removed and re.search(r"(?i)acl|policy", key):
                 yield from _policy(change, key)
-            elif old != new and change.edited and "server_url" in str(old):
-                yield from _database(change, *(at((from_yaml(text) or [None])[0], "database") for text in (old, new)))
-
-
-def _database(change: Change, old: Any, new: Any) -> Iterator[Finding]:
-    def place(database: Any) -> str:
-        if at(database, "type") == "postgres":
-            return f"PostgreSQL {at(database, 'postgres', 'host')}/{at(database, 'postgres', 'name')}"
-        return f"SQLite {at(database, 'sqlite', 'path')}"
-
-    if old and new and place(old) != place(new):
-        yield change.say(Level.BLOCKED, f"its database moves from {place(old)} to {place(new)}, and nothing is copied")
 
 
 def _key(spec: Any) -> str | None:
@@ -62,50 +50,35 @@ def _key(spec: Any) -> str | None:
 
 def _user(change: Change) -> Iterator[Finding]:
     old, new = change.get("spec")
-    name = f"headscale user {at(old or new, 'name') or change.name}"
-    change.told = True
+    name, keys = f"headscale user {at(old or new, 'name') or change.name}", (_key(old), _key(new))
+    level = Level.CHECK if keys[1] else Level.ROUTINE
+    change.told = change.created or change.destroyed
     if change.created:
-        key = _key(new)
-        yield Finding(
-            Level.CHECK if key else Level.ROUTINE, "", f"{name} is added in {change.namespace}, with {key or 'no key'}"
-        )
+        yield Finding(level, "", f"{name} is added in {change.namespace}, with {keys[1] or 'no key'}")
     elif change.destroyed and at(old, "deletionPolicy") == "Delete":
         yield Finding(Level.BLOCKED, "", f"{name} is deleted, with its machines")
     elif change.destroyed:
-        yield Finding(
-            Level.ROUTINE,
-            name,
-            f"its key is {'replaced' if change.replaced else 'expired'}; the user and its machines stay",
-        )
-    elif change.removed:
-        change.told = False
-    if change.edited:
-        if _key(old) != _key(new):
-            yield Finding(
-                Level.CHECK if _key(new) else Level.ROUTINE, name, arrow(_key(old) or "no key", _key(new) or "no key")
-            )
-            change.take("spec", "preAuthKey")
-        for field, label in (("name", "the resource is for"), ("deletionPolicy", "on removal")):
-            before, after = change.take("spec", field)
-            if before != after:
-                yield Finding(
-                    Level.ROUTINE if label == "on removal" and after != "Delete" else Level.CHECK,
-                    name,
-                    f"{label} {arrow(before, after)}",
-                )
+        fate = "replaced" if change.replaced else "expired"
+        yield Finding(Level.ROUTINE, name, f"its key is {fate}; the user and its machines stay")
+    if not change.edited:
+        return
+    if keys[0] != keys[1]:
+        change.take("spec", "preAuthKey")
+        yield Finding(level, name, arrow(keys[0] or "no key", keys[1] or "no key"))
+    if (names := change.take("spec", "name"))[0] != names[1]:
+        yield Finding(Level.CHECK, name, f"its resource and key go to the user {show(names[1])}")
+    if (policies := change.take("spec", "deletionPolicy"))[0] != policies[1]:
+        yield Finding(Level.CHECK if policies[1] == "Delete" else Level.ROUTINE, name, f"on removal {arrow(*policies)}")
 
 
 def _parsed_policy(text: Any) -> dict[str, Any] | None:
+    """With its fields in lower case. None if the text is no policy."""
     try:
         policy = {} if text is None else hujson.parse(str(text), "policy")
     except ConfigError:
         return None
     fields = {str(key).lower(): json.loads(json.dumps(value)) for key, value in mapping(policy).items()}
-    return (
-        fields
-        if text is None or (isinstance(policy, dict) and (not fields or fields.keys() & _POLICY_FIELDS))
-        else None
-    )
+    return fields if policy == {} or fields.keys() & _POLICY_FIELDS else None
 
 
 def _rule(rule: Any) -> str:

@@ -48,6 +48,12 @@ def records_of(texts: list[str], origin: str) -> list[Records] | None:
     ]
 
 
+def outside(text: str, origin: str) -> str:
+    """The lines whose names are in another zone. The parser passes over them."""
+    lines = re.finditer(r"(?m)^([^\s;$]\S*\.)[ \t].*", text)
+    return "\n".join(line[0] for line in lines if not f".{line[1].lower()}".endswith(f".{origin.lstrip('.')}"))
+
+
 def _grouped(rows: list[tuple[str, str, int, str]]) -> Records:
     records: Records = defaultdict(set)
     for name, kind, ttl, data in rows:

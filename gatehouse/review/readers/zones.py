@@ -1,15 +1,17 @@
 """Zones and their records, wherever an object has a zone file."""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 from constructs_lib.core.checks import short_hash
 from gatehouse.review.change import Changes
+from gatehouse.review.documents import at, mapping
 from gatehouse.review.fields import changed_lines, count
 from gatehouse.review.model import Finding, Level
 from gatehouse.review.objects import RELEASE
-from gatehouse.review.readers.zone_text import Records, origin_of, readable, records_of
+from gatehouse.review.readers.zone_text import Records, origin_of, outside, readable, records_of
 
 # Removing this many records, and this share of the zone's, is blocked.
 MASS_REMOVAL, MASS_REMOVAL_SHARE = 3, 0.3
@@ -21,8 +23,23 @@ _DELEGATING = ("NS", "SOA", "DS", "DNSKEY")
 def read(changes: Changes) -> Iterator[Finding]:
     zones: dict[str, tuple[dict[str, str], dict[str, str]]] = defaultdict(lambda: ({}, {}))
     for change in changes.of("ConfigMap", RELEASE):
-        for side, body in enumerate((change.old, change.new)):
-            for origin, text in _taken(body):
+        keys = mapping(at(change.before, "data"))
+        if change.is_unknown("values") or any(
+            change.is_unknown("data", key) for key in keys if origin_of(keys[key], key)
+        ):
+            for origin, _ in take_zones(change.old):
+                yield Finding(
+                    Level.CHECK, origin.removesuffix("."), f"its records at {change.subject} are known only at apply"
+                )
+            continue
+        found = [list(take_zones(body)) for body in (change.old, change.new)]
+        # With no $ORIGIN, a file that is only renamed would seem to be another zone.
+        origins = {text: origin for origin, text in found[1]}
+        found[0] = [
+            (origins.get(text, origin) if origin not in dict(found[1]) else origin, text) for origin, text in found[0]
+        ]
+        for side, pairs in enumerate(found):
+            for origin, text in pairs:
                 texts = zones[origin][side]
                 texts[change.subject + "'" * sum(name.rstrip("'") == change.subject for name in texts)] = text
     for origin, (olds, news) in sorted(zones.items()):
@@ -39,17 +56,17 @@ def read(changes: Changes) -> Iterator[Finding]:
             yield Finding(finding.level, subject, finding.text, finding.details)
 
 
-def _taken(value: Any) -> Iterator[tuple[str, str]]:
+def take_zones(value: Any) -> Iterator[tuple[str, str]]:
     """Takes each zone file out. In a chart's values, its domain or its file's name stands beside it."""
     if isinstance(value, dict):
         for key, member in list(value.items()):
             if origin := origin_of(member, str(value.get("domain") or value.get("filename") or key)):
                 yield origin, value.pop(key)
             else:
-                yield from _taken(member)
+                yield from take_zones(member)
     elif isinstance(value, list):
         for member in value:
-            yield from _taken(member)
+            yield from take_zones(member)
 
 
 def _zone(origin: str, server: str, old: str | None, new: str | None) -> Iterator[Finding]:
@@ -61,20 +78,36 @@ def _zone(origin: str, server: str, old: str | None, new: str | None) -> Iterato
         yield Finding(Level.BLOCKED, "", f"zone {name}{size} is removed from {server}")
     elif parsed is None:
         lines = tuple(changed_lines(old or "", new))
-        yield Finding(Level.CHECK, name, "its zone file changes, and cannot be read as a zone", lines)
+        sizes = [len(re.findall(r"(?m)^[ \t]*[^;\s]", text or "")) for text in (old, new)]
+        if _is_mass(sizes[0] - sizes[1], sizes[0]):
+            mark = short_hash(ascii(lines))[:6]
+            text = f"its zone file loses {sizes[0] - sizes[1]:,} of {sizes[0]:,} lines (set {mark})"
+            yield Finding(Level.BLOCKED, name, text, lines)
+        else:
+            yield Finding(Level.CHECK, name, "its zone file changes, and cannot be read as a zone", lines)
     elif old is None:
         lines = tuple(_line(origin, key, set(), parsed[1][key]) for key in sorted(parsed[1]))
         yield Finding(Level.ROUTINE, "", f"zone {name}{size} is added to {server}", lines)
     else:
         yield from _records(origin, name, *parsed)
+        if outside(old, origin) != outside(new, origin):
+            lines = tuple(changed_lines(outside(old, origin), outside(new, origin)))
+            yield Finding(Level.CHECK, name, "lines change that are outside the zone, and are not served", lines)
+
+
+def _is_mass(lost: int, total: int) -> bool:
+    return lost >= MASS_REMOVAL and lost >= MASS_REMOVAL_SHARE * total
 
 
 def _records(origin: str, name: str, old: Records, new: Records) -> Iterator[Finding]:
     changed = sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key))
     lines = {key: _line(origin, key, old.get(key, set()), new.get(key, set())) for key in changed}
-    fewer = {key: lost for key in changed if (lost := len(old.get(key, ())) - len(new.get(key, ()))) > 0}
-    lost, total = sum(fewer.values()), sum(map(len, old.values()))
-    if lost >= MASS_REMOVAL and lost >= MASS_REMOVAL_SHARE * total:
+    losses: Counter[str] = Counter()  # by name, so that an A record that becomes a CNAME is not lost
+    for key in changed:
+        losses[key[0]] += len(old.get(key, ())) - len(new.get(key, ()))
+    lost, total = (+losses).total(), sum(map(len, old.values()))
+    if _is_mass(lost, total):
+        fewer = [key for key in changed if losses[key[0]] > 0 and len(old.get(key, ())) > len(new.get(key, ()))]
         removals = tuple(lines.pop(key) for key in fewer)
         mark = short_hash(repr(removals))[:6]  # so that an acceptance holds for these records alone
         yield Finding(Level.BLOCKED, name, f"{lost:,} of {count(total, 'record')} are removed (set {mark})", removals)

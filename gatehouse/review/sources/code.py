@@ -1,15 +1,18 @@
 """Compares what two revisions of the code synthesize, with no Terraform, state or cluster."""
 
 import os
+import re
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from gatehouse.errors import CommandError
 from gatehouse.project import Project, read_json
 from gatehouse.review.model import Body, Resource, Stack
-from gatehouse.review.secrets import leaves, masked
+from gatehouse.review.secrets import marked, masked
 from gatehouse.review.sources.expressions import Evaluator
 
 _META_ARGUMENTS = ("//", "depends_on", "lifecycle")
@@ -19,32 +22,58 @@ _WHICH_CLUSTER = ("config_context", "host")
 def compare_with(revision: str) -> list[Stack]:
     project = Project.find()
     with tempfile.TemporaryDirectory(prefix="gatehouse-") as name:
-        scratch = Path(name)
-        base = _check_out(project.root, revision, scratch)
-        old = Project(base, f" at {revision}").synthesize(scratch / "old") if (base / "cdktf.json").is_file() else []
-        sides = [{folder.name: folder for folder in side} for side in (old, project.synthesize(scratch / "new"))]
-        return [compared(stack, sides[0].get(stack), sides[1].get(stack)) for stack in sorted({*sides[0], *sides[1]})]
+        scratch = Path(name).resolve()
+        repository, tree = _check_out(project.root, revision, scratch), scratch / "tree"
+        base = tree / project.root.relative_to(repository)
+        new = {folder.name: folder for folder in project.synthesize(scratch / "new")}
+        if not (base / "cdktf.json").is_file():
+            caution = f"{revision} has no project in this folder, so everything is shown as new, and nothing as deleted"
+            return [replace(compared(stack, None, folder), caution=caution) for stack, folder in new.items()]
+        old = {folder.name: folder for folder in _synthesize_base(base, revision, repository, tree)}
+        return [compared(stack, old.get(stack), new.get(stack)) for stack in sorted({*old, *new})]
+
+
+def _synthesize_base(base: Path, revision: str, repository: Path, tree: Path) -> list[Path]:
+    # PYTHONPATH or an editable install would have it import the working tree's code, and so find no change.
+    inside = (path for entry in sys.path if entry and (path := Path(entry).resolve()).is_relative_to(repository))
+    own = [str(copy) for path in inside if (copy := tree / path.relative_to(repository)).is_dir()]
+    search_path = os.pathsep.join(filter(None, [*own, os.environ.get("PYTHONPATH")]))
+    try:
+        folders = Project(base).synthesize(tree.with_name("old"), PYTHONPATH=search_path)
+    except CommandError as error:
+        raise CommandError(f"at {revision}: {error}. If that revision is broken, name an earlier one") from None
+    for config in (folder / "cdk.tf.json" for folder in folders):  # so that an absolute path is no change
+        config.write_bytes(config.read_bytes().replace(os.fsencode(tree), os.fsencode(repository)))
+    return folders
 
 
 def _check_out(root: Path, revision: str, scratch: Path) -> Path:
-    """The project's folder at `revision`. It uses an index of its own, so the repository is only read."""
+    """Writes the files of `revision`, and returns the repository's top.
+
+    It uses an index of its own, so the repository is only read.
+    """
 
     def git(*arguments: str, failure: str, **env: str) -> str:
         try:
-            done = subprocess.run(["git", *arguments], cwd=root, env={**os.environ, **env}, capture_output=True)
+            done = subprocess.run(
+                ["git", "-c", "core.splitIndex=false", *arguments],
+                cwd=root,
+                env={**os.environ, **env},
+                capture_output=True,
+            )
         except OSError:
             raise CommandError("git is not on PATH, and --base needs it") from None
         if done.returncode:
             raise CommandError(f"{failure} {done.stderr.decode(errors='replace')}".strip())
         return os.fsdecode(done.stdout).removesuffix("\n")
 
-    prefix = git("rev-parse", "--show-prefix", failure=f"--base needs a git repository at {root}.")
+    top = git("rev-parse", "--show-toplevel", failure=f"--base needs a git repository at {root}.")
     unknown = f"git has no revision {revision!r}; in a shallow clone, fetch it first."
     commit = git("rev-parse", "--quiet", "--verify", "--end-of-options", f"{revision}^{{commit}}", failure=unknown)
     (tree := scratch / "tree").mkdir()
     reading = ("read-tree", "--reset", "-u", "--no-sparse-checkout", "--no-recurse-submodules", commit)
     git(f"--work-tree={tree}", *reading, failure=f"cannot read {revision}:", GIT_INDEX_FILE=str(scratch / "index"))
-    return tree / prefix
+    return Path(top).resolve()
 
 
 def compared(name: str, old_folder: Path | None, new_folder: Path | None) -> Stack:
@@ -62,20 +91,17 @@ def compared(name: str, old_folder: Path | None, new_folder: Path | None) -> Sta
     }
     for address in sorted({*old, *new}):
         kind, before, after = address.partition(".")[0], old.get(address), new.get(address)
-        # What the providers would mark, by their schemas.
-        mask = {"value": any(side.get("sensitive") for side in (before, after) if side)}
-        mask["default"] = mask["value"]
-        marks = {**mask, "set_sensitive": True, **({"data": True} if "secret" in kind else {})}
-        stack.secrets.update(
-            v for side in (before, after) for key in marks if marks[key] for v in _values((side or {}).get(key))
-        )
-        stack.resources.append(Resource(address, kind, *masked(before, after, [marks]), forgotten=address in forgotten))
+        mask = _sensitive(kind, {**(before or {}), **(after or {})})
+        stack.secrets |= {*marked(before, mask), *marked(after, mask)}
+        stack.resources.append(Resource(address, kind, *masked(before, after, [mask]), forgotten=address in forgotten))
     return stack
 
 
-def _values(value: object) -> Iterator[str]:
-    named = isinstance(value, list) and all(isinstance(item, dict) and "value" in item for item in value)
-    return leaves([item["value"] for item in value] if isinstance(value, list) and named else value)
+def _sensitive(kind: str, body: Body) -> dict[str, bool]:
+    """The attributes that a provider's schema would probably mark."""
+    guarded = body.get("sensitive") or re.search("secret|sensitive|ssm_parameter", kind)
+    pattern = "set_sensitive|sensitive_.*" + "|value|default|(binary_)?data(_json)?|content.*|secret_.*" * bool(guarded)
+    return {key: True for key in body if re.fullmatch(pattern, key) and not key.endswith("_revision")}
 
 
 def configured(folder: Path) -> Iterator[tuple[str, Body]]:
@@ -90,7 +116,7 @@ def configured(folder: Path) -> Iterator[tuple[str, Body]]:
     for kind in ("module", "output", "variable"):
         blocks |= {f"{kind}.{name}": body for name, body in config.get(kind, {}).items() if not body.get("ephemeral")}
     for name, instances in config.get("provider", {}).items():
-        for body in instances:
+        for body in instances if isinstance(instances, list) else [instances]:
             settings = body.get("kubernetes", body)
             if isinstance(settings, dict) and (
                 target := {key: settings[key] for key in _WHICH_CLUSTER if key in settings}

@@ -1,0 +1,42 @@
+"""`--base` in a git repository whose project is in a folder, and imports its code from beside it."""
+
+import os
+
+import pytest
+
+from tests.support.project import Project, run
+
+APP = """
+from cdktf import App
+from constructs_lib import Cluster, ClusterStack, Volume
+from settings import SIZE
+
+app = App()
+stack = ClusterStack(app, "edge", cluster=Cluster(context="none"))
+Volume(stack, "data", name="data", namespace="apps", size=SIZE)
+app.synth()
+"""
+
+
+@pytest.fixture
+def repository(tmp_path):
+    project = Project(tmp_path / "infra")
+    for folder in (project.folder, tmp_path / "src"):
+        folder.mkdir()
+    project.write_app(APP)
+    project.env = {"PYTHONPATH": str(tmp_path / "src")}
+    (tmp_path / "src/settings.py").write_text("SIZE = '2Gi'")
+    for command in (["init"], ["add", "."], ["commit", "-m", "Start"]):
+        identity = ("-c", "user.name=Test", "-c", "user.email=test@example.test")
+        run("git", *identity, *command, cwd=tmp_path, env={"GIT_CONFIG_GLOBAL": os.devnull})
+    return project
+
+
+def test_the_base_imports_its_own_code(repository, tmp_path):
+    (tmp_path / "src/settings.py").write_text("SIZE = '1Gi'")
+    assert "shrinks from 2Gi to 1Gi" in repository.gatehouse("review", "--base", "HEAD", expect=3).stdout
+
+
+def test_a_base_with_no_project_there_is_to_check(repository, tmp_path):
+    repository.folder = repository.folder.rename(tmp_path / "renamed")
+    assert "CHECK    HEAD has no project in this folder" in repository.gatehouse("review", "--base", "HEAD").stdout
