@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from constructs_lib.core.errors import ConfigError, Problems, shown
+from constructs_lib.core.files import user_path
+from constructs_lib.core.git import GitSource
 from constructs_lib.core.tokens import is_token
 
 _EXACT_VERSION = re.compile(r"v?\d+\.\d+\.\d+(?:[-+][-+.0-9A-Za-z]+)?")
@@ -13,7 +15,7 @@ _EXACT_VERSION = re.compile(r"v?\d+\.\d+\.\d+(?:[-+][-+.0-9A-Za-z]+)?")
 
 @dataclass(frozen=True, kw_only=True)
 class Chart:
-    """A chart at one exact version. Make one with `repository`, `oci` or `folder`."""
+    """A chart at one exact version. Make one with `repository`, `oci`, `git` or `folder`."""
 
     name: str
     url: str | None = None
@@ -40,6 +42,21 @@ class Chart:
         return cls(name=name, url=url, version=version)
 
     @classmethod
+    def git(cls, address: str | os.PathLike[str], ref: str, path: str = ".") -> "Chart":
+        """The chart in the folder `path` of a git repository, which is fetched at synth as a `GitSource` is."""
+        root = GitSource(address, ref).checkout().resolve()
+        folder = Path(os.path.realpath(root / user_path("Chart.git: path", path)))
+        if not folder.is_relative_to(root) or not (folder / "Chart.yaml").is_file():
+            found = ", ".join(sorted(str(file.parent.relative_to(root)) for file in root.rglob("Chart.yaml"))[:10])
+            raise ConfigError(
+                f"chart {shown(path)}: there is no Chart.yaml there at {ref}; it has {found or 'no chart'}"
+            )
+        for link in folder.rglob("*"):  # Helm would put the file that it leads to into the release
+            if link.is_symlink() and not Path(os.path.realpath(link)).is_relative_to(folder):
+                raise ConfigError(f"chart {shown(path)}: {link.relative_to(root)} leads out of the chart; copy it in")
+        return cls(name=folder.name, path=folder)
+
+    @classmethod
     def folder(cls, path: str | os.PathLike[str]) -> "Chart":
         """A chart on disk. It is copied into the stack at synth, so that an edit to it shows in the plan."""
         folder = Path(path).expanduser().resolve()
@@ -50,7 +67,7 @@ class Chart:
 
 def check_chart(problems: Problems, chart: object) -> None:
     if not isinstance(chart, Chart):
-        problems.add(f"chart is {shown(chart)}; use Chart.repository, Chart.oci or Chart.folder")
+        problems.add(f"chart is {shown(chart)}; use Chart.repository, Chart.oci, Chart.git or Chart.folder")
 
 
 def _check_source(problems: Problems, url: str, schemes: tuple[str, ...], version: str) -> None:

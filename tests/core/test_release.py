@@ -12,7 +12,7 @@ import pytest
 from constructs_lib import Chart, HelmRelease
 from gatehouse.cluster.credentials import write_certificate
 from tests.contract.catalog import CHART
-from tests.support.project import config_map, refused, released, run
+from tests.support.project import commit_all, config_map, refused, released, run
 
 
 @contextmanager
@@ -93,6 +93,25 @@ def test_a_chart_installs_from_an_oci_registry(live, project, namespace):
     assert live.get(namespace, "configmap", "x")["data"]["number"] == "7"
 
 
+def test_a_chart_installs_from_the_pinned_commit_of_a_git_repository(live, project, namespace, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(project.folder / "cache"))
+    repository = project.folder / "repository"
+    shutil.copytree(CHART, repository / "charts/echo")
+    pinned = commit_all(repository)
+    (repository / "charts/echo/templates/outside.yaml").symlink_to(project.folder / "private")
+    with refused("templates/outside.yaml leads out of the chart"):
+        Chart.git(repository, commit_all(repository), "charts/echo")
+    with refused("there is no Chart.yaml there", "it has charts/echo"):
+        Chart.git(repository, pinned, "echo")
+
+    shutil.rmtree(repository)  # it is in the cache now
+    chart, values = Chart.git(repository, pinned, "charts/echo"), {"text": "a", "number": 7}
+    project.deploy(
+        lambda stack: HelmRelease(stack, "echo", namespace=namespace, chart=chart, values=values), live.cluster
+    )
+    assert live.get(namespace, "configmap", "echo")["data"]["number"] == "7"
+
+
 def test_an_edited_chart_and_removed_values_both_take_effect(live, project, namespace):
     folder = shutil.copytree(CHART, project.folder / "chart")
 
@@ -144,7 +163,7 @@ def test_the_largest_release_that_synth_accepts_applies(live, project, namespace
     ("arguments", "message"),
     [
         ({}, "pass either chart="),
-        ({"chart": "nginx"}, "use Chart.repository, Chart.oci or Chart.folder"),
+        ({"chart": "nginx"}, "use Chart.repository, Chart.oci, Chart.git or Chart.folder"),
         ({"objects": [{"kind": "ConfigMap"}]}, "objects[0] needs apiVersion, kind and metadata.name"),
         ({"objects": [config_map("a", {}), config_map("a", {})]}, "objects[1] is a second ConfigMap named 'a'"),
         ({"objects": [{**config_map("a", {}), "kind": "Secret"}]}, "use a Secret construct"),

@@ -33,6 +33,14 @@ def run(*command, cwd=None, env=None, expect=0, input=None, timeout=300):
     return result
 
 
+def commit_all(folder):
+    """Makes `folder` a git repository if it is none, commits all that it has, and returns the commit's id."""
+    identity = ("-c", "user.name=Test", "-c", "user.email=test@example.test")
+    for command in (["init", "-b", "main"], ["add", "."], ["commit", "-m", "Change"], ["rev-parse", "HEAD"]):
+        result = run("git", *identity, *command, cwd=folder, env={"GIT_CONFIG_GLOBAL": os.devnull})
+    return result.stdout.strip()
+
+
 @contextlib.contextmanager
 def refused(*fragments):
     """Expects a ConfigError, or a failed validation at synth, whose message has every fragment."""
