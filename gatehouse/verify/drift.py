@@ -70,22 +70,11 @@ def _drift(live: LiveCluster, namespace: str, name: str) -> Drift | None:
         return None
     # A rollback to the present revision puts back what Helm wrote. Only --force takes away what was added.
     force = added and not any(item.kind in _CANNOT_BE_REPLACED for item in before)
-    command = [
-        "helm",
-        *live.helm_flags,
-        "rollback",
-        "-n",
-        namespace,
-        name,
-        str(release["version"]),
-        "--wait",
-        "--no-hooks",
-    ]
-    scrub = scrubber([*before, *after])
-    repair = shlex.join([*command, *["--force"] * force]) + "  # then remove what was added, with kubectl edit" * (
-        added and not force
-    )
-    return Drift(f"{namespace}/{name}", tidied([*gone, *edits], scrub), repair)
+    rollback = f"rollback -n {namespace} {name} {release['version']} --wait --no-hooks{' --force' * force}"
+    repair = f"helm {shlex.join(live.helm_flags)} {rollback}"
+    if added and not force:
+        repair += "  # then remove what was added, with kubectl edit"
+    return Drift(f"{namespace}/{name}", tidied([*gone, *edits], scrubber([*before, *after])), repair)
 
 
 def _without_comments(text: str) -> str:

@@ -1,6 +1,5 @@
 import base64
 import json
-import os
 import re
 import subprocess
 import tempfile
@@ -24,7 +23,7 @@ from constructs_lib.core import config_map_resource
 from constructs_lib.core.config_map_data import Content, suffix
 from constructs_lib.core.errors import Problems
 from tests.support.live import IDLE
-from tests.support.project import refused, released, run
+from tests.support.project import commit_all, refused, released
 
 CASES = json.loads(Path(__file__).with_name("kustomize_cases.json").read_text())["cases"]
 RESOURCE = """
@@ -82,7 +81,7 @@ _LINE = _TEXT.filter(lambda text: not {*"\r\n\0"} & {*text})
 _KEY = st.sampled_from(["y", "-", ".x", "1.a", "Z_"]) | st.from_regex(r"\A[a-zA-Z][-_.a-z0-9]{0,2}\Z")
 _ENTRY = st.one_of(
     st.tuples(st.just("literal"), _LITERAL | _LITERAL.map('"{}"'.format)),
-    st.tuples(st.just("file"), _TEXT.map(str.encode) | st.binary(max_size=120)),
+    st.tuples(st.just("file"), _TEXT.map(str.encode) | st.binary(max_size=120).filter(lambda b: b"git-lfs" not in b)),
     st.tuples(st.just("env"), st.tuples(st.sampled_from(["", " ", "\t\xa0", "#"]), _LINE, st.sampled_from(["", "\r"]))),
 )
 
@@ -216,10 +215,7 @@ def test_a_git_source_gives_its_commits_exact_bytes_and_is_fetched_once(project,
 
     def commit(text):
         _write(repository, {"boards/a.json": text, "boards/b.json": "", ".gitattributes": "* eol=crlf"})
-        for command in (["init", "-b", "main"], ["add", "."], ["commit", "-m", "change"], ["rev-parse", "HEAD"]):
-            identity = ("-c", "user.name=Test", "-c", "user.email=test@example.test")
-            result = run("git", *identity, *command, cwd=repository, env={"GIT_CONFIG_GLOBAL": os.devnull})
-        return result.stdout.strip()
+        return commit_all(repository)
 
     first, second = commit("one\n"), commit("two\n")
     assert _from_resource(project, GitSource(repository, first))["data"]["a.json"] == "one\n"

@@ -1,10 +1,8 @@
 """`--base` in a git repository whose project is in a folder, and imports its code from beside it."""
 
-import os
-
 import pytest
 
-from tests.support.project import Project, run
+from tests.support.project import Project, commit_all
 
 APP = """
 from cdktf import App
@@ -26,9 +24,7 @@ def repository(tmp_path):
     project.write_app(APP)
     project.env = {"PYTHONPATH": str(tmp_path / "src")}
     (tmp_path / "src/settings.py").write_text("SIZE = '2Gi'")
-    for command in (["init"], ["add", "."], ["commit", "-m", "Start"]):
-        identity = ("-c", "user.name=Test", "-c", "user.email=test@example.test")
-        run("git", *identity, *command, cwd=tmp_path, env={"GIT_CONFIG_GLOBAL": os.devnull})
+    commit_all(tmp_path)
     return project
 
 

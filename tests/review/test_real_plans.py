@@ -1,13 +1,12 @@
 """One deployed edge, and the reviews of changes to its code. Drift comes last, as it edits the cluster."""
 
 import json
-import os
 import shlex
 from pathlib import Path
 
 import pytest
 
-from tests.support.project import Project, run
+from tests.support.project import Project, commit_all, run
 
 HOSTS = {"www": "192.0.2.1", **{f"h{n}": f"192.0.2.{n + 100}" for n in range(6)}}
 DATA, SCRATCH = {"size": "2Gi", "access_mode": "ReadWriteMany"}, {"size": "1Gi", "retain": False}
@@ -84,18 +83,12 @@ def _set(project, change):
     (project.folder / "settings.json").write_text(json.dumps({**DEPLOYED, **change}))
 
 
-def _git(project, *arguments):
-    identity = ("-c", "user.name=Test", "-c", "user.email=test@example.test")
-    return run("git", *identity, *arguments, cwd=project.folder, env={"GIT_CONFIG_GLOBAL": os.devnull}).stdout
-
-
 @pytest.fixture(scope="module")
 def deployed(live, tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("review"))
     project.write_app(Path(__file__).with_name("app.py").read_text())
     _set(project, {})
-    for command in (["init"], ["add", "."], ["commit", "-m", "Deploy"]):
-        _git(project, *command)
+    commit_all(project.folder)
     project.env = {**live.env, "TF_VAR_secret_rv_apps_db_password": PASSWORD}
     run("python", "main.py", cwd=project.folder, env=project.env)
     project.apply()

@@ -101,15 +101,14 @@ def _inline(text: str) -> str:
     """Each word that is not plain is in a code span, where no markup, mention, link or emoji is read."""
 
     def word(found: re.Match[str]) -> str:
-        opening, core, closing = re.fullmatch(r"(\(?)(.*?)([,;:)]*)", found[0]).groups()  # type: ignore[union-attr]
-        plain = re.fullmatch(r"[A-Za-z]+('s)?\.?|\d*" if found.start() else r"[A-Za-z]+", core)
-        return (
-            "\N{RIGHTWARDS ARROW}"
-            if found[0] == "->"
-            else found[0]
-            if plain
-            else opening + _code(core or " ") + closing
-        )
+        if found[0] == "->":
+            return "\N{RIGHTWARDS ARROW}"
+        opening = "(" * found[0].startswith("(")
+        core = found[0].removeprefix(opening).rstrip(",;:)")
+        # At the start of a line, a number could begin a list.
+        if re.fullmatch(r"[A-Za-z]+('s)?\.?|\d*" if found.start() else r"[A-Za-z]+", core):
+            return found[0]
+        return opening + _code(core or " ") + found[0].removeprefix(opening + core)
 
     return re.sub(r"\S+", word, text.strip())
 

@@ -61,17 +61,18 @@ def _served(blocks: _Blocks) -> set[str]:
     return zones
 
 
+def _with_plain_heads(blocks: _Blocks) -> _Blocks:
+    """In order, and with no final dots."""
+    return {" ".join(sorted(re.sub(r"(?<=\w)\.(?=:|\s|$)", "", head).split())): blocks[head] for head in blocks}
+
+
 def compare_blocks(change: Change, old: _Blocks, new: _Blocks) -> Iterator[Finding]:
     # Where a zone file comes or goes, the zone's own finding says so.
     files = [{origin for origin, _ in take_zones(copy.deepcopy(side))} for side in (change.before, change.after)]
     for zone in sorted(_served(old) - _served(new) - (files[0] - files[1])):
-        yield Finding(
-            Level.BLOCKED, "", f"zone {zone.removesuffix('.') or '.'} is removed from the Corefile of {change.subject}"
-        )
-    old, new = (
-        {" ".join(sorted(re.sub(r"(?<=\w)\.(?=:|\s|$)", "", head).split())): plugins for head, plugins in side.items()}
-        for side in (old, new)
-    )
+        name = zone.removesuffix(".") or "."
+        yield Finding(Level.BLOCKED, "", f"zone {name} is removed from the Corefile of {change.subject}")
+    old, new = _with_plain_heads(old), _with_plain_heads(new)
     for head in {**old, **new}:
         origins = _origins(head.split())
         if head in old and head in new:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from constructs_lib.core.checks import short_hash
-from gatehouse.review.change import Changes
+from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at, mapping
 from gatehouse.review.fields import changed_lines, count
 from gatehouse.review.model import Finding, Level
@@ -21,27 +21,18 @@ _DELEGATING = ("NS", "SOA", "DS", "DNSKEY")
 
 
 def read(changes: Changes) -> Iterator[Finding]:
-    zones: dict[str, tuple[dict[str, str], dict[str, str]]] = defaultdict(lambda: ({}, {}))
+    zones: dict[str, tuple[dict[str, str], dict[str, str]]] = defaultdict(lambda: ({}, {}))  # texts by server
     for change in changes.of("ConfigMap", RELEASE):
-        keys = mapping(at(change.before, "data"))
-        if change.is_unknown("values") or any(
-            change.is_unknown("data", key) for key in keys if origin_of(keys[key], key)
-        ):
-            for origin, _ in take_zones(change.old):
-                yield Finding(
-                    Level.CHECK, origin.removesuffix("."), f"its records at {change.subject} are known only at apply"
-                )
+        if _becomes_unknown(change):
+            text = f"its records at {change.subject} are known only at apply"
+            yield from (Finding(Level.CHECK, origin.removesuffix("."), text) for origin, _ in take_zones(change.old))
             continue
-        found = [list(take_zones(body)) for body in (change.old, change.new)]
-        # With no $ORIGIN, a file that is only renamed would seem to be another zone.
-        origins = {text: origin for origin, text in found[1]}
-        found[0] = [
-            (origins.get(text, origin) if origin not in dict(found[1]) else origin, text) for origin, text in found[0]
-        ]
-        for side, pairs in enumerate(found):
-            for origin, text in pairs:
-                texts = zones[origin][side]
-                texts[change.subject + "'" * sum(name.rstrip("'") == change.subject for name in texts)] = text
+        for side, files in enumerate(_files(change)):
+            for origin, text in files:
+                server = change.subject
+                while server in zones[origin][side]:  # a second view of the zone
+                    server += "'"
+                zones[origin][side][server] = text
     for origin, (olds, news) in sorted(zones.items()):
         # A zone that leaves one server as it comes to another has moved.
         moved = dict(zip(sorted(olds.keys() - news.keys()), sorted(news.keys() - olds.keys()), strict=False))
@@ -54,6 +45,18 @@ def read(changes: Changes) -> Iterator[Finding]:
             partly = finding.subject and len(where) < len({*olds, *news})
             subject = f"{finding.subject} at {', '.join(where)}" if partly else finding.subject
             yield Finding(finding.level, subject, finding.text, finding.details)
+
+
+def _becomes_unknown(change: Change) -> bool:
+    files = (key for key, text in mapping(at(change.before, "data")).items() if origin_of(text, key))
+    return change.is_unknown("values") or any(change.is_unknown("data", key) for key in files)
+
+
+def _files(change: Change) -> tuple[list[tuple[str, str]], list[tuple[str, str]]]:
+    old, new = list(take_zones(change.old)), list(take_zones(change.new))
+    # With no $ORIGIN, a file that is only renamed would seem to be another zone.
+    staying, by_text = dict(new), {text: origin for origin, text in new}
+    return [(origin if origin in staying else by_text.get(text, origin), text) for origin, text in old], new
 
 
 def take_zones(value: Any) -> Iterator[tuple[str, str]]:

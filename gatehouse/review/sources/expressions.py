@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from constructs_lib.core.checks import short_hash
+from gatehouse.review.documents import from_json
 from gatehouse.review.model import UNKNOWN, Body
 
 _LOCAL = re.compile(r"\blocal\.([-\w]+)")
@@ -57,13 +58,11 @@ class Evaluator:
     def _expression(self, text: str) -> Any:
         if text in ('"$"', '"%"'):
             return text[1]
-        if (
-            (file := _FILE.fullmatch(text))
-            and (path := self._folder / file[2]).resolve().is_relative_to(self._folder.resolve())
-            and path.is_file()
-        ):
-            content = path.read_text(encoding="utf-8", errors="replace")
-            return json.loads(content) if file[1] else content
+        if file := _FILE.fullmatch(text):
+            path = (self._folder / file[2]).resolve()
+            if path.is_relative_to(self._folder.resolve()) and path.is_file():
+                content = path.read_text(encoding="utf-8", errors="replace")
+                return from_json(content) if file[1] else content
         if text.startswith("jsonencode({ late = {"):  # the bundled chart's values that only Terraform knows
             late = {json.loads(marker): self._expression(local) for marker, local in _LATE.findall(text)}
             return json.dumps(

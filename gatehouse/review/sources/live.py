@@ -26,26 +26,22 @@ def plan_stacks() -> list[Stack]:
 def _planned(program: str, folder: Path) -> Stack:
     variables = read_json(folder / "cdk.tf.json").get("variable", {})
     # A Secret's values are write-only and never reach a plan, so a review need not be trusted with them.
-    unused = {
-        f"TF_VAR_{name}": "dW51c2Vk" for name, v in variables.items() if v.get("ephemeral") and name[:7] == "secret_"
-    }
+    write_only = (name for name in variables if name.startswith("secret_") and variables[name].get("ephemeral"))
+    env = {**os.environ, **{f"TF_VAR_{name}": "dW51c2Vk" for name in write_only}}  # "unused", in base64
     given = (os.environ.get(f"TF_VAR_{name}") for name, variable in variables.items() if variable.get("sensitive"))
     secrets = set(filter(None, given))
     with tempfile.TemporaryDirectory(prefix="gatehouse-") as scratch:  # a saved plan holds secrets
-        saved = Path(scratch, "plan.bin")
-        # With no lock, a review never makes a deploy fail.
-        for step in (
-            ["init", "-input=false"],
-            ["plan", "-input=false", "-lock=false", f"-out={saved}"],
-            ["show", "-json"],
-        ):
-            command = [program, *step, "-no-color", *([str(saved)] if step[0] == "show" else [])]
-            done = subprocess.run(
-                command, cwd=folder, env={**os.environ, **unused}, stdin=subprocess.DEVNULL, capture_output=True
-            )
+        steps = {
+            "init": ["-input=false"],
+            "plan": ["-input=false", "-lock=false", f"-out={scratch}/plan"],  # so that a review never fails a deploy
+            "show": ["-json", f"{scratch}/plan"],
+        }
+        for step, flags in steps.items():
+            command = [program, step, "-no-color", *flags]
+            done = subprocess.run(command, cwd=folder, env=env, stdin=subprocess.DEVNULL, capture_output=True)
             if done.returncode:
                 lines = [line for line in done.stderr.decode(errors="replace").splitlines() if line.strip()]
-                error = "\n".join([f"`{program} {step[0]}` failed", *lines[:MAX_ERROR_LINES]])
+                error = "\n".join([f"`{program} {step}` failed", *lines[:MAX_ERROR_LINES]])
                 return Stack(folder.name, secrets=secrets, error=error)
     stack = read_plan(folder.name, done.stdout, f"the plan of {folder.name}")
     stack.secrets |= secrets

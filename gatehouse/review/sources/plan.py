@@ -112,12 +112,9 @@ def _resource(address: str, kind: str, change: Body) -> Resource:
 def _with_unknowns(value: Any, unknown: Any) -> Any:
     if unknown is True:
         return AT_APPLY
-    if isinstance(unknown, dict) and unknown:
-        return (
-            {**(value or {}), **{key: _with_unknowns((value or {}).get(key), mask) for key, mask in unknown.items()}}
-            if not isinstance(value, str)
-            else value
-        )
+    if isinstance(unknown, dict) and unknown and isinstance(value, dict | None):
+        known = value or {}
+        return known | {key: _with_unknowns(known.get(key), mask) for key, mask in unknown.items()}
     if isinstance(unknown, list) and isinstance(value, list):
         return [_with_unknowns(member, mask) for member, mask in zip_longest(value, unknown)]
     return value
