@@ -62,7 +62,8 @@ def edge(live, tmp_path_factory):
     project.output = project.deploy(build, live.cluster).output
     project.http, project.https, project.ssh = (live.embedded.forward(NODE_IP, port) for port in (8080, 8443, 2022))
     project.private = live.port(NAMESPACE, "hidden", 80)
-    eventually(lambda: fetch(project.http, "a.test").text == "one")
+    # Terraform cannot wait for a controller to read its routes.
+    eventually(lambda: (fetch(project.http, "a.test").text, fetch(project.private, "a.test").text) == ("one", "two"))
     yield project
     live.kubectl("delete", "namespace", NAMESPACE, "--wait=false")
     live.kubectl("delete", "ingressclass", "hidden")
