@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from constructs_lib.core.checks import MAX_SUBDOMAIN_LENGTH, check_name, check_port_range
 from constructs_lib.core.errors import Problems, shown
-from constructs_lib.core.image import Image
+from constructs_lib.core.image import Image, as_image
 from constructs_lib.core.tokens import is_token
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class Cluster:
             object.__setattr__(self, "image_replacements", replacements)
             for image in (*replacements, *replacements.values()):
                 with problems.catching():
-                    _as_image(image)
+                    as_image(image)
             if self.image_mirror is not None:
                 with problems.catching():
                     self._mirrored(Image(name="example"))
@@ -63,8 +63,8 @@ class Cluster:
 
     def image(self, image: str | Image) -> Image:
         """The image that runs on this cluster in the place of `image`."""
-        wanted = _as_image(image)
-        replacements = {str(_as_image(old)): _as_image(new) for old, new in self.image_replacements.items()}
+        wanted = as_image(image)
+        replacements = {str(as_image(old)): as_image(new) for old, new in self.image_replacements.items()}
         if new := replacements.get(str(wanted)) or replacements.get(wanted.full_name):
             version = new if new.tag or new.digest else wanted
             return replace(
@@ -83,7 +83,3 @@ class Cluster:
         """Equal for two values that mean the same cluster."""
         path = os.fspath(self.kubeconfig)
         return (path if is_token(path) else str(Path(path).expanduser().resolve()), self.context)
-
-
-def _as_image(image: str | Image) -> Image:
-    return image if isinstance(image, Image) else Image.parse(image)

@@ -34,6 +34,11 @@ class Lines:
     name: str
     lines: tuple[str, ...]
 
+    @property
+    def size(self) -> int:
+        """In bytes, with each line's end."""
+        return sum(len(line) + 1 for line in self.lines)
+
     @cached_property
     def fingerprint(self) -> str:
         """Changes with the text, but not with tokens, which are numbered in the order that the app made them."""

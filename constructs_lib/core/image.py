@@ -77,3 +77,7 @@ class Image:
 
     def __str__(self) -> str:
         return self.full_name + (f":{self.tag}" if self.tag else "") + (f"@{self.digest}" if self.digest else "")
+
+
+def as_image(image: str | Image) -> Image:
+    return image if isinstance(image, Image) else Image.parse(image)

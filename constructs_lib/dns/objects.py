@@ -41,7 +41,7 @@ class Pods:
 
     def render(self, files: Sequence[Lines], *, drain: bool) -> list[Object]:
         """`files` starts with the Corefile, which has the fingerprints of the rest."""
-        size = sum(len(line) + 1 for file in files for line in file.lines)
+        size = sum(file.size for file in files)
         if size > MAX_CONFIG_MAP_BYTES:
             raise ConfigError(
                 f"its zones take {size:,} bytes, and a ConfigMap holds {MAX_CONFIG_MAP_BYTES:,}; "

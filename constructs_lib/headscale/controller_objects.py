@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from constructs_lib.core.checks import release_name, short_hash
+from constructs_lib.core.checks import release_name
 from constructs_lib.core.exact import Lines
 from constructs_lib.core.image import Image
 from constructs_lib.core.merging import merged
@@ -59,8 +59,7 @@ class ControllerPod:
 
     def render(self, secret_versions: str) -> list[Object]:
         selector = deployment.labels("headscale-controller", self.name)
-        version = short_hash(" ".join(file.fingerprint for file in _program()))
-        program, volume = deployment.mounted_files(_SHARED_NAME, selector, _program(), version)
+        program, volume = deployment.mounted_files(_SHARED_NAME, selector, _program())
         arguments = [f"--server={self.server}", f"--home={self.namespace}", f"--namespaces={','.join(self.namespaces)}"]
         volumes, main = [volume], self._container("controller", names.PACKAGE, arguments)
         if isinstance(self.first_key, SecretRef):

@@ -84,8 +84,9 @@ class Rules:
             self._report(word, f"names {shown(alias)}, which is not in {_DEFINED_IN[kind]}; {fix}")
         return kind
 
-    def _aliases(self, words: Iterable[Word], allowed: Sequence[str]) -> list[str]:
-        return [self._alias(word, allowed) for word in words]
+    def _aliases(self, words: Iterable[Word], allowed: Sequence[str]) -> None:
+        for word in words:
+            self._alias(word, allowed)
 
     def _definitions(self) -> None:
         for group, members in self._policy.get("groups", {}).items():

@@ -9,7 +9,7 @@ from constructs import Construct
 from constructs_lib.core.checks import LABEL, check_number, release_name
 from constructs_lib.core.component import Arguments, Dependency
 from constructs_lib.core.errors import ConfigError, Problems, shown
-from constructs_lib.core.image import Image
+from constructs_lib.core.image import Image, as_image
 from constructs_lib.core.merging import merged
 from constructs_lib.core.quantity import Resources
 from constructs_lib.core.release import DEFAULT_TIMEOUT_SECONDS
@@ -125,7 +125,7 @@ class Headscale(ServedComponent, ManagedServer):
             _check_neighbours(arguments, volume, [secret.namespace for secret in self._secrets])
             pod_spec = deployment.checked_pod_spec(arguments, pod_spec)
             running = arguments.site.cluster.image(image)
-            _check_version(arguments, image if isinstance(image, Image) else Image.parse(image))
+            _check_version(arguments, as_image(image))
             rules = None if policy is None else policy.to_dict()
             files = [] if arguments.found else [configuration.config_file(keys)]
             self._pod = ServerPod(

@@ -37,7 +37,7 @@ class ServerPod:
     pod_spec: Mapping[str, Any]
 
     def __post_init__(self) -> None:
-        if (size := sum(len(line) + 1 for file in self.files for line in file.lines)) > MAX_CONFIG_MAP_BYTES:
+        if (size := sum(file.size for file in self.files)) > MAX_CONFIG_MAP_BYTES:
             raise ConfigError(
                 f"its configuration and policy take {size:,} bytes, and a ConfigMap holds {MAX_CONFIG_MAP_BYTES:,}; "
                 "shorten the policy with groups"
@@ -48,8 +48,7 @@ class ServerPod:
         return deployment.labels("headscale", self.name)
 
     def render(self, claim: str, secret_versions: str) -> list[Object]:
-        version = short_hash(" ".join(file.fingerprint for file in self.files))
-        config_map, mounted = deployment.mounted_files(self.name, self.labels, self.files, version)
+        config_map, mounted = deployment.mounted_files(self.name, self.labels, self.files)
         volumes: dict[str, Object] = {
             config.FOLDER: mounted,
             DATA_FOLDER: {"name": "data", "persistentVolumeClaim": {"claimName": claim}},

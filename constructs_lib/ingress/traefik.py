@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 
-from constructs_lib.core.checks import short_hash
 from constructs_lib.core.errors import Problems, shown
 from constructs_lib.core.merging import merged
 from constructs_lib.core.tokens import is_token
@@ -78,8 +77,7 @@ class Traefik(Engine):
 
     def render(self, streams: Sequence[Stream], *, drain: bool) -> list[Object]:
         settings, files = self.settings, config.files(self.settings, streams)
-        version = short_hash(" ".join(file.fingerprint for file in files))
-        config_map, volume = deployment.mounted_files(settings.name, self.selector, files, version)
+        config_map, volume = deployment.mounted_files(settings.name, self.selector, files)
         pod_spec = settings.values.get("pod_spec", {})
         spec = merged({**self._pod(streams), "volumes": [volume, {"name": "tmp", "emptyDir": {}}]}, pod_spec)
         pods = deployment.deployment(

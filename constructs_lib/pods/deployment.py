@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from constructs_lib.core.checks import short_hash
 from constructs_lib.core.errors import Problems, nearest, shown
 from constructs_lib.core.exact import Encoder, Lines
 from constructs_lib.core.image import Image
@@ -103,9 +104,13 @@ def spread(selector: Mapping[str, str], *, required: bool = False) -> Object:
 
 
 def mounted_files(
-    name: str, selector: Mapping[str, str], files: Sequence[Lines], version: str
+    name: str, selector: Mapping[str, str], files: Sequence[Lines], version: str | None = None
 ) -> tuple[Object, Object]:
-    """A ConfigMap of `files`, and the pod's volume `config` for it. A new `version` restarts the pods."""
+    """A ConfigMap of `files`, and the pod's volume `config` for it.
+
+    A new `version` restarts the pods. By default, it changes with the text of any file.
+    """
+    version = version or short_hash(" ".join(file.fingerprint for file in files))
     # Mounting a key named after the content also holds a new pod back until its node has seen that content, as the
     # kubelet reads ConfigMaps from a cache.
     marker = f"version-{version}"

@@ -92,19 +92,16 @@ def differences(old: Any, new: Any, path: str = "", name: str = "") -> Iterator[
 
 def _of_dicts(old: dict[str, Any], new: dict[str, Any], path: str, name: str) -> Iterator[Difference]:
     named = next(filter(is_secret_name, (old.get("name"), new.get("name"))), None)
+    secret = is_secret_name(name)
     for key in {**old, **new}:
         sides = old.get(key), new.get(key)
         # Plain values in `credentials` or `tls`, and the `value` beside `name: PASSWORD`, are as secret as those.
-        within = is_secret_name(name) and not is_harmless_name(key) and not any(isinstance(s, dict) for s in sides)
-        inner = (
-            name
-            if within
-            else named
-            if named and key == "value"
-            else f"{name}.key"
-            if key == "key" and name == "tls"
-            else key
-        )
+        if secret and not is_harmless_name(key) and not any(isinstance(side, dict) for side in sides):
+            inner = name
+        elif named and key == "value":
+            inner = named
+        else:
+            inner = "tls.key" if (name, key) == ("tls", "key") else key
         yield from differences(*sides, f"{path}.{key}".removeprefix("."), inner)
 
 

@@ -5,11 +5,10 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from gatehouse.review.change import Changes
-from gatehouse.review.documents import at
 from gatehouse.review.model import Finding, Level, Report, Stack, StackReport
 from gatehouse.review.objects import Item
 from gatehouse.review.readers import access, charts, corefile, moves, pods, ports, rest, routes, storage, tailnet, zones
-from gatehouse.review.readers.pod_template import TEMPLATE, containers
+from gatehouse.review.readers.pod_template import TEMPLATE, images
 from gatehouse.review.secrets import Scrubber, leaves
 
 _READERS = (storage, zones, corefile, routes, ports, tailnet, moves, pods, access, charts, rest)
@@ -51,8 +50,7 @@ def scrubber(objects: Sequence[Item], stacks: Sequence[Stack] = ()) -> Scrubber:
         if item.kind == "Secret":
             secrets += leaves([item.body.get(field) for field in access.SECRET_FIELDS])
         elif item.kind in TEMPLATE:
-            images = (str(each.get("image")) for each in containers(at(item.body, *TEMPLATE[item.kind])))
-            names |= {image.rpartition("/")[2].partition(":")[0] for image in images}
+            names |= {image.rpartition("/")[2].partition(":")[0] for image in images(item.kind, item.body)}
     return Scrubber(secrets, names)
 
 

@@ -8,13 +8,14 @@ from gatehouse.review.documents import at, from_yaml, items, mapping
 from gatehouse.review.fields import arrow
 from gatehouse.review.model import Finding, Level
 from gatehouse.review.objects import Item
-from gatehouse.review.readers.pod_template import TEMPLATE, claims, containers, workloads
+from gatehouse.review.readers.pod_template import TEMPLATE, claims, images, workloads
 from gatehouse.review.readers.tailnet import version_step
 
 
 def read(changes: Changes) -> Iterator[Finding]:
-    created = [change for change in workloads(changes) if change.created]
-    for old in workloads(changes):
+    pods = workloads(changes)
+    created = [change for change in pods if change.created]
+    for old in pods:
         if old.edited:
             yield from _claims(changes, old, old)
         elif old.removed:  # it may live on under another name
@@ -26,7 +27,7 @@ def read(changes: Changes) -> Iterator[Finding]:
 
 
 def _images(change: Change) -> list[str]:
-    return [str(each.get("image")) for each in containers(at(change.after or change.before, *TEMPLATE[change.kind]))]
+    return images(change.kind, change.after or change.before)
 
 
 def _programs(change: Change) -> set[str]:

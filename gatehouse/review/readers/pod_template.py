@@ -24,9 +24,13 @@ def containers(template: Any) -> list[Body]:
     return [container for container in listed if isinstance(container, dict)]
 
 
-def is_own_hook(kind: str, name: str, body: Any) -> bool:
-    hook = kind == "Pod" and at(body, "metadata", "annotations", "helm.sh/hook")
-    return bool(hook) and (name.endswith("-drain") or name.startswith("until-"))
+def images(kind: str, body: Any) -> list[str]:
+    return [str(container.get("image")) for container in containers(at(body, *TEMPLATE[kind]))]
+
+
+def is_own_hook(change: Change) -> bool:
+    hook = change.kind == "Pod" and at(change.after or change.before, "metadata", "annotations", "helm.sh/hook")
+    return bool(hook) and (change.name.endswith("-drain") or change.name.startswith("until-"))
 
 
 def strip_plumbing(template: Any) -> None:
@@ -55,7 +59,7 @@ def strip_plumbing(template: Any) -> None:
 
 
 def workloads(changes: Changes) -> list[Change]:
-    return [each for each in changes.of(*TEMPLATE) if not is_own_hook(each.kind, each.name, each.after or each.before)]
+    return [each for each in changes.of(*TEMPLATE) if not is_own_hook(each)]
 
 
 def claims(change: Change, body: Any) -> dict[str, str | None]:

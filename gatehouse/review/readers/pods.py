@@ -1,4 +1,4 @@
-"""Pods: their images, number, resolver and volumes, and whether they restart."""
+"""Pods: their images, number and resolver, and whether they restart."""
 
 import re
 from collections.abc import Iterator

@@ -35,9 +35,8 @@ _TEMPLATE_CALL = re.compile(r"\{\{ b64dec `([^`]*)`.*?\}\}")
 def _is_plumbing(change: Change) -> bool:
     guard = change.kind == "Secret" and change.name == "gatehouse-guard-"
     lookup = change.name.startswith("terraform_data.address_")
-    hook = is_own_hook(change.kind, change.name, change.after or change.before)
     readable = not at(change.before, "unread values") and not at(change.after, "unread values")
-    return guard or lookup or hook or (change.kind == OWN_RELEASE and readable)
+    return guard or lookup or is_own_hook(change) or (change.kind == OWN_RELEASE and readable)
 
 
 def read(changes: Changes) -> Iterator[Finding]:
