@@ -293,6 +293,26 @@ def test_a_change_is_told_in_its_own_terms(name):
     _assert_starts(lines(*CASES[name][0]), CASES[name][1])
 
 
+@pytest.mark.parametrize(
+    ("kind", "extra", "said"),
+    [
+        ("ClusterIP", {}, "apps/x: {} 2222/TCP to git/ssh:22"),
+        ("NodePort", {"nodePort": 30022}, "CHECK apps/x: {} 2222/TCP to git/ssh:22 (node port 30022)"),
+    ],
+)
+def test_a_port_in_both_a_service_and_its_chart_is_told_once(kind, extra, said):
+    closed, opened = _service(kind, 80), _service(kind, 80)
+    opened["spec"]["ports"].append({"name": "2222-tcp", "port": 2222, **extra})
+    opened["metadata"]["annotations"] = {"gatehouse/2222-tcp": "git/ssh:22"}
+    values = {"tcp": {"2222": "git/ssh:22"}}
+    _assert_starts(lines(manifest(closed, opened), release({}, values)), [said.format("opens")])
+    _assert_starts(lines(manifest(opened, closed), release(values, {})), [said.format("closes")])
+    moved = copy.deepcopy(opened)
+    moved["metadata"]["annotations"]["gatehouse/2222-tcp"] = "git/new:22"
+    found = lines(manifest(opened, moved), release(values, {"tcp": {"2222": "git/new:22"}}))
+    _assert_starts(found, [said.partition("{}")[0] + "2222/TCP leads git/ssh:22 -> git/new:22"])
+
+
 def _edge(
     stack,
     *,

@@ -20,11 +20,15 @@ def is_public(service: Any) -> bool:
 
 
 def read(changes: Changes) -> Iterator[Finding]:
-    told = set()
+    told: set[tuple[str, str]] = set()
     for change in changes.of("Service"):
-        for finding in _service(change):
-            told.add((finding.subject, *finding.path[:1]))
-            yield finding
+        before, after = _ports(change.old), _ports(change.new)
+        if change.edited:
+            yield from _address(change)
+        if before is not None and after is not None:
+            moved = (key for key in {*before, *after} if at(before, key, "leads to") != at(after, key, "leads to"))
+            told |= {(change.subject, key) for key in moved}
+            yield from _service(change, before, after)
     for change in changes.of(RELEASE):  # as the ingress-nginx chart has them
         for protocol in ("tcp", "udp"):
             listed = {port for side in change.get("values", protocol) for port in mapping(side) if port.isdigit()}
@@ -55,14 +59,9 @@ def _ports(body: Body) -> dict[str, Body] | None:
     return ports
 
 
-def _service(change: Change) -> Iterator[Finding]:
-    old, new = _ports(change.old), _ports(change.new)
+def _service(change: Change, old: dict[str, Body], new: dict[str, Body]) -> Iterator[Finding]:
     public = is_public(change.after or change.before)
     level = Level.CHECK if public else Level.ROUTINE
-    if change.edited:
-        yield from _address(change)
-    if old is None or new is None:
-        return
     change.take("spec", "ports")
     if not at(change.old, "metadata", "annotations") and not at(change.new, "metadata", "annotations"):
         change.take("metadata", "annotations")
