@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from constructs_lib.core.stack import ClusterStack as ClusterStack
     from constructs_lib.core.volume import Volume as Volume
     from constructs_lib.dns.coredns import CoreDns as CoreDns
+    from constructs_lib.dns.corefile import Corefile as Corefile
     from constructs_lib.dns.record import Record as Record
     from constructs_lib.dns.zone import Zone as Zone
     from constructs_lib.headscale.controller import HeadscaleController as HeadscaleController
@@ -51,6 +52,7 @@ _MODULES = {
     "ConfigMapGenerator": "core.config_map",
     "ConfigWarning": "core.errors",
     "CoreDns": "dns.coredns",
+    "Corefile": "dns.corefile",
     "CustomResource": "core.crd",
     "CustomResourceDefinition": "core.crd",
     "Derp": "headscale.settings",

@@ -86,3 +86,8 @@ def public_headscale():
 @pytest.fixture(scope="session")
 def public_charts():
     return _public("charts")
+
+
+@pytest.fixture(scope="session")
+def public_corefiles():
+    return _public("corefiles")

@@ -39,3 +39,9 @@ def read_text(path: Path, limit: int) -> str:
         line = content.count(b"\n", 0, wrong) + 1
         raise ConfigError(f"{path}:{line}: this is not UTF-8 text; save the file as UTF-8")
     return text
+
+
+def check_inside_project(what: str, path: Path, first: Path) -> None:
+    """For a file that `first` pulls in. Its text ends up in plans, so it must not be any file of the machine."""
+    if not any(Path(os.path.realpath(path)).is_relative_to(root) for root in (Path.cwd(), first.resolve().parent)):
+        raise ConfigError(f"{what} is outside the project and the folder of {first.name}; move it into one of them")

@@ -15,6 +15,7 @@ import dns.ttl
 from dns.name import Name
 
 from constructs_lib.core.errors import ConfigError, shown
+from constructs_lib.core.files import check_inside_project
 from constructs_lib.dns import slips
 from constructs_lib.dns.record import MAX_TTL, parse_name
 
@@ -64,7 +65,7 @@ class ZoneFile:
         self._last_ttl: int | None = None
         self._owner: Name | None = origin
         self._bytes = self._files = 0
-        self._roots = (Path.cwd().resolve(), path.resolve().parent)
+        self._first = path
         self._read(path, origin, ())
 
     def _read(self, path: Path, origin: Name, parents: tuple[Path, ...]) -> None:
@@ -136,9 +137,7 @@ class ZoneFile:
             self.problems.append(f"{path}:{start}: '(' is never closed; add ')'")
 
     def _include(self, path: Path, origin: Name, parents: tuple[Path, ...]) -> None:
-        # Zone text ends up in plans, so a change to a zone must not be able to pull in any file of the machine.
-        if not any(path.resolve().is_relative_to(root) for root in self._roots):
-            raise ConfigError(f"$INCLUDE {path} is outside the project and the zone's folder; move it into one of them")
+        check_inside_project(f"$INCLUDE {path}", path, self._first)
         if path.resolve() in parents:
             raise ConfigError(f"$INCLUDE {path} includes itself; remove the loop")
         if len(parents) > MAX_INCLUDE_DEPTH:
