@@ -27,6 +27,10 @@ if TYPE_CHECKING:
     from constructs_lib.core.volume import Volume as Volume
     from constructs_lib.dns.coredns import CoreDns as CoreDns
     from constructs_lib.dns.corefile import Corefile as Corefile
+    from constructs_lib.dns.derived import OverlayZone as OverlayZone
+    from constructs_lib.dns.derived import ReverseZone as ReverseZone
+    from constructs_lib.dns.dnssec import DnssecKey as DnssecKey
+    from constructs_lib.dns.manager import DnsZoneManager as DnsZoneManager
     from constructs_lib.dns.record import Record as Record
     from constructs_lib.dns.zone import Zone as Zone
     from constructs_lib.headscale.controller import HeadscaleController as HeadscaleController
@@ -40,8 +44,8 @@ if TYPE_CHECKING:
     from constructs_lib.ingress.allocator import PortAllocator as PortAllocator
     from constructs_lib.ingress.controller import IngressController as IngressController
     from constructs_lib.ingress.route import Issuer as Issuer
-    from constructs_lib.ingress.settings import RollingUpdate as RollingUpdate
     from constructs_lib.pods.dns_config import PodDnsConfig as PodDnsConfig
+    from constructs_lib.pods.rolling import RollingUpdate as RollingUpdate
     from constructs_lib.pods.workload import Workload as Workload
 
 _MODULES = {
@@ -56,6 +60,8 @@ _MODULES = {
     "CustomResource": "core.crd",
     "CustomResourceDefinition": "core.crd",
     "Derp": "headscale.settings",
+    "DnsZoneManager": "dns.manager",
+    "DnssecKey": "dns.dnssec",
     "GitSource": "core.git",
     "Headscale": "headscale.server",
     "HeadscaleController": "headscale.controller",
@@ -66,13 +72,15 @@ _MODULES = {
     "IngressController": "ingress.controller",
     "Issuer": "ingress.route",
     "Oidc": "headscale.settings",
+    "OverlayZone": "dns.derived",
     "PodDnsConfig": "pods.dns_config",
     "PortAllocator": "ingress.allocator",
     "Postgres": "headscale.settings",
     "PreAuthKey": "headscale.pre_auth_key",
     "Record": "dns.record",
     "Resources": "core.quantity",
-    "RollingUpdate": "ingress.settings",
+    "ReverseZone": "dns.derived",
+    "RollingUpdate": "pods.rolling",
     "Secret": "core.secret",
     "SecretRef": "core.refs",
     "ServicePort": "core.refs",

@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -31,6 +32,26 @@ def setup() -> None:
     tools = Tools.find()
     set_up(tools, typer.echo)
     typer.echo(f"The tools are ready. For a shell that has them: . {shlex.quote(str(tools.root / 'activate'))}")
+
+
+@app.command()
+def dnssec_key(
+    origin: Annotated[str, typer.Argument(help="The zone, such as example.com.")],
+    folder: Annotated[Path, typer.Option(help="Where to write the two files.")] = Path("keys"),
+) -> None:
+    """Make a key that signs a zone. Commit the .key file; git is told to ignore the .private one."""
+    from constructs_lib.core.errors import ConfigError
+    from constructs_lib.dns.dnssec import DnssecKey, write_key
+
+    try:
+        key = DnssecKey.from_file(file := write_key(origin, folder))
+    except ConfigError as error:
+        raise CommandError(str(error)) from None
+    typer.echo(f"Give it to the CoreDns:  dnssec_keys=[DnssecKey.from_file({str(file)!r})]")
+    typer.echo(
+        f"Keep {key.private_file} in your secret store. A deploy reads that file, or its text from {key.variable}."
+    )
+    typer.echo(f"Once `gatehouse verify` passes, give the parent zone:\n{key.ds}")
 
 
 @cluster.command()

@@ -91,3 +91,10 @@ def public_charts():
 @pytest.fixture(scope="session")
 def public_corefiles():
     return _public("corefiles")
+
+
+@pytest.fixture(scope="session")
+def coredns_chart():
+    if not (folder := os.environ.get("GATEHOUSE_COREDNS_CHART")):
+        pytest.skip("GATEHOUSE_COREDNS_CHART does not name a folder with the official CoreDNS chart 1.46.2")
+    return Path(folder)

@@ -58,3 +58,7 @@ def _repeats_a_port(service: Mapping[str, Any]) -> bool:
             numbers = Counter(str(port.get("port")) for port in ports if isinstance(port, Mapping))
             return any(count > 1 for count in numbers.values())
     return False
+
+
+def object_identity(item: Mapping[str, Any], namespace: str) -> str:
+    return f"{item['kind']} {item['metadata'].get('namespace') or namespace}/{item['metadata']['name']}"

@@ -6,11 +6,12 @@ from typing import Any
 from cdktf import TerraformResource
 from constructs import Construct
 
+from constructs_lib.core.adoption import Adoption
 from constructs_lib.core.chart import Chart, check_chart
 from constructs_lib.core.checks import check_number
 from constructs_lib.core.component import Arguments, Component, Dependency
 from constructs_lib.core.errors import Problems
-from constructs_lib.core.objects import checked_objects
+from constructs_lib.core.objects import checked_objects, object_identity
 from constructs_lib.core.site import MAX_RELEASE_HISTORY
 from constructs_lib.core.tokens import terraform_text
 from constructs_lib.core.values import Values
@@ -22,6 +23,7 @@ class ReleasedComponent(Component):
     """A component that reaches the cluster as a Helm release."""
 
     _release: TerraformResource
+    _chart: Chart | None = None
 
     def _add_release(self, name: str, role: str, settings: Mapping[str, object]) -> None:
         self._claim(f"the Helm release {self.namespace}/{name}")
@@ -38,7 +40,7 @@ class ReleasedComponent(Component):
         self, timeout: int, chart: Chart | None = None, name: str | None = None, role: str = "release"
     ) -> None:
         """A release that is waited for, and rolled back if it fails. Without `chart`, of the bundled chart."""
-        wait = self.cluster.wait
+        self._chart, wait = chart, self.cluster.wait
         safety = {"wait": wait, "wait_for_jobs": wait, "atomic": wait, "cleanup_on_fail": wait, "timeout": timeout}
         source = self._chart_settings(chart) if chart else self._site.objects_chart()
         self._add_release(name or self.name, role, {**source, **safety})
@@ -53,9 +55,18 @@ class ReleasedComponent(Component):
             self._claim(object_identity(item, self.namespace))
         (values or Values.for_objects(objects)).apply_to(self._release, self._site)
 
-
-def object_identity(item: Mapping[str, Any], namespace: str) -> str:
-    return f"{item['kind']} {item['metadata'].get('namespace') or namespace}/{item['metadata']['name']}"
+    def _adopt_release(
+        self, objects: Sequence[Mapping[str, Any]], values: Values, *, foreign: bool = False
+    ) -> Adoption:
+        """`_set_objects` for a release that may exist. Call it at synth, when the rest of the app is known."""
+        adoption = Adoption(self._site, self.namespace)
+        if self._chart:
+            adoption.of_chart(self._release, self.name, self._chart, values.text)
+            self._set_objects((), values)
+        else:
+            marked = adoption.of_objects(self._release, self.name, objects, foreign=foreign)
+            self._set_objects(marked, None if foreign else values)
+        return adoption
 
 
 class HelmRelease(ReleasedComponent):
@@ -63,6 +74,7 @@ class HelmRelease(ReleasedComponent):
 
     Text arrives exactly as written: `${x}` is not evaluated. Use CDKTF tokens for what Terraform should fill in.
     A release that is not ready within `timeout` seconds fails and is rolled back.
+    With `adopt`, it takes over the release or the objects of its name, if synth finds that this loses nothing.
     """
 
     def __init__(
@@ -75,18 +87,25 @@ class HelmRelease(ReleasedComponent):
         chart: Chart | None = None,
         values: Mapping[str, Any] | None = None,
         objects: Sequence[Mapping[str, Any]] | None = None,
+        adopt: bool = False,
         timeout: int = DEFAULT_TIMEOUT_SECONDS,
         depends_on: Sequence[Dependency] = (),
     ) -> None:
         with Arguments(scope, id, name=name, namespace=namespace, depends_on=depends_on, dots=True) as arguments:
             check_number(arguments, "timeout", timeout, 1)
+            arguments.typed("adopt", adopt, bool)
             _check_content(arguments, chart, values, objects)
             if objects is not None:
                 objects = checked_objects(arguments, objects, namespace, arguments.warnings)
             encoded = Values.for_chart(values or {}) if objects is None else Values.for_objects(objects)
         super().__init__(arguments)
         self._add_rolling_release(timeout, chart)
-        self._set_objects(objects or (), encoded)
+        if adopt and Adoption.is_possible():
+            self._site.coordinator.at_synth(
+                self, lambda: self._adopt_release(objects or (), encoded, foreign=True).finish()
+            )
+        else:
+            self._set_objects(objects or (), encoded)
 
 
 def _check_content(problems: Problems, chart: object, values: Mapping[str, Any] | None, objects: object) -> None:

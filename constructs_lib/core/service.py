@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args
 import jsii
 from cdktf import IResolvable, IResolveContext, TerraformDataSource, TerraformResource, TerraformStack, Token
 
-from constructs_lib.core.checks import MAX_PORT, check_number, is_ip_address
+from constructs_lib.core.checks import MAX_PORT, check_name, check_number, is_ip_address
 from constructs_lib.core.cluster import Cluster
 from constructs_lib.core.component import Arguments
 from constructs_lib.core.errors import Problems, shown
@@ -29,9 +29,16 @@ class ServiceSettings:
     type: ServiceType = "ClusterIP"
     cluster_ip: str | None = None
     annotations: Mapping[str, str] = field(default_factory=dict)
+    name: str | None = None
+    """Without it, that of its component."""
+    keeps_client_address: bool = False
 
     def check(self, arguments: Arguments) -> None:
-        if re.match(r"\d", str(arguments.name)):
+        if self.name is not None:
+            check_name(arguments, "service_name", self.name)
+            if re.match(r"\d", str(self.name)):
+                arguments.add(f"service_name {shown(self.name)} starts with a digit; start it with a letter")
+        elif re.match(r"\d", str(arguments.name)):
             arguments.add(f"name {shown(arguments.name)} starts with a digit, which a Service's may not; pass name=")
         arguments.choice("service_type", self.type, get_args(ServiceType))
         if self.cluster_ip is not None and not is_token(self.cluster_ip) and not is_ip_address(self.cluster_ip):
@@ -52,6 +59,16 @@ class ServiceSettings:
                 "widen kube-apiserver's --service-node-port-range and say so in Cluster(node_port_range=)"
             )
 
+    def to_kubernetes(self, name: str, node_port: int | None) -> dict[str, Any]:
+        """Without its selector."""
+        ports = [{**vars(port), "nodePort": node_port} for port in self.ports]
+        return {
+            "apiVersion": "v1",
+            "kind": "Service",
+            "metadata": {"name": name, "annotations": self.annotations},
+            "spec": {"type": self.type, "clusterIP": self.cluster_ip, "ports": ports},
+        }
+
 
 def service_identity(namespace: str, name: str) -> str:
     return f"Service {namespace}/{name}"
@@ -66,24 +83,34 @@ class ServedComponent(ReleasedComponent):
     def _add_service(
         self, settings: ServiceSettings, selector: Mapping[str, str], node_port: int | None = None
     ) -> ServiceRef:
-        self._claim(service_identity(self.namespace, self.name))
-        for what, value in (("node port", node_port), ("cluster IP", settings.cluster_ip)):
-            if value is not None and not is_token(value):
-                self._claim(f"{what} {value}", "give one of them another")
+        name = settings.name or self.name
+        self._claim_service(name, settings, node_port)
         annotations = {terraform_text(key): terraform_text(value) for key, value in settings.annotations.items()}
         ports = [port_block(port, node_port) for port in settings.ports]
         body: dict[str, object] = {
             "metadata": {
-                "name": self.name,
+                "name": name,
                 "namespace": self.namespace,
                 "labels": selector,
                 "annotations": annotations or None,
             },
-            "spec": {"type": settings.type, "cluster_ip": settings.cluster_ip, "selector": selector, "port": ports},
+            "spec": {
+                "type": settings.type,
+                "cluster_ip": settings.cluster_ip,
+                "external_traffic_policy": "Local" if settings.keeps_client_address else None,
+                "selector": selector,
+                "port": ports,
+            },
             "wait_for_load_balancer": self.cluster.wait,
         }
         resource = self._add_resource("kubernetes_service_v1", "service", body)
-        return ServiceRef(self.name, self.namespace, settings.ports, resource=resource)
+        return ServiceRef(name, self.namespace, settings.ports, resource=resource)
+
+    def _claim_service(self, name: str, settings: ServiceSettings, node_port: int | None) -> None:
+        self._claim(service_identity(self.namespace, name))
+        for what, value in (("node port", node_port), ("cluster IP", settings.cluster_ip)):
+            if value is not None and not is_token(value):
+                self._claim(f"{what} {value}", "give one of them another")
 
     def _service_address(self, service: ServiceRef, fixed: str | None) -> str:
         """A token for the Service's cluster IP that works in any stack of the same cluster."""
@@ -108,7 +135,8 @@ class _Address:
     def resolve(self, context: IResolveContext) -> Any:
         stack = TerraformStack.of(context.scope)
         if stack is self._home.stack:
-            return self._resource.get_string_attribute("spec[0].cluster_ip")
+            by_helm = self._resource.terraform_resource_type == "helm_release"
+            return (self._lookup(self._home) if by_helm else self._resource).get_string_attribute("spec[0].cluster_ip")
         coordinator, site = self._home.coordinator, Site.find(stack)
         uses = f"uses the address of Service {self._service.namespace}/{self._service.name}"
         if site is None:
@@ -127,6 +155,7 @@ class _Address:
             return found
         # Waiting for a resource that is new in the first plan puts off the read until that plan is applied.
         first_use = add_resource(site, "terraform_data", name, {})
+        site.coordinator.order(first_use, after=self._resource)
         exists = {
             "condition": '${try(self.spec[0].cluster_ip, "") != ""}',
             "error_message": terraform_text(
@@ -134,5 +163,7 @@ class _Address:
                 f"Deploy the stack {self._home.stack.node.id} first."
             ),
         }
-        settings = {"metadata": metadata, "depends_on": [address(first_use)], "lifecycle": {"postcondition": [exists]}}
+        # With a condition, it would also be put off by every change to what that resource waits for.
+        lifecycle = None if site is self._home else {"postcondition": [exists]}
+        settings = {"metadata": metadata, "depends_on": [address(first_use)], "lifecycle": lifecycle}
         return add_data_source(site, "kubernetes_service_v1", name, settings)

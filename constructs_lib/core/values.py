@@ -20,9 +20,11 @@ MAX_INLINE_CHARACTERS = 2**16  # Terraform's parser slows sharply on longer stri
 class Values:
     """Encodes at once, so that mistakes are raised by the call that made them. `apply_to` needs the release."""
 
-    def __init__(self, encoder: Encoder, text: str, *, for_objects_chart: bool) -> None:
+    def __init__(self, encoder: Encoder, text: str, *, for_objects_chart: bool, apart: Sequence[str] = ()) -> None:
+        self._apart = set(apart)
         self._late = encoder.late
-        self._text = text
+        self.text = text
+        """JSON, with a marker for each token."""
         self._for_objects_chart = for_objects_chart
         # The bundled chart's release stores the text twice, as values and as the manifest. The spare twentieth is
         # for the chart, and for Helm's compressor being a little worse than this one.
@@ -39,7 +41,8 @@ class Values:
         return cls(encoder, encoder.encode(values, "values"), for_objects_chart=False)
 
     @classmethod
-    def for_objects(cls, objects: Sequence[Mapping[str, Any]]) -> "Values":
+    def for_objects(cls, objects: Sequence[Mapping[str, Any]], apart: Sequence[str] = ()) -> "Values":
+        """The tokens in `apart` are often unknown in a plan, and must not hide the values of the others."""
         encoder = Encoder()
         members = []
         with Problems() as problems:
@@ -49,18 +52,19 @@ class Values:
                     members.append(f"{quoted(key)}:{quoted(encoder.encode(item, key))}")
         files = (f"{quoted(name)}:[{','.join(map(quoted, lines))}]" for name, lines in encoder.files.items())
         text = '{"files":{' + ",".join(files) + '},"objects":{' + ",".join(members) + "}}"
-        return cls(encoder, text, for_objects_chart=True)
+        return cls(encoder, text, for_objects_chart=True, apart=apart)
 
     def apply_to(self, release: TerraformResource, site: Site) -> None:
         late = {marker: self._late_json(release, number, marker) for number, marker in enumerate(self._late)}
         if late and not self._for_objects_chart:
-            entries = [re.sub("|".join(late), lambda marker: f"${{{late[marker[0]]}}}", self._text)]
+            entries = [re.sub("|".join(late), lambda marker: f"${{{late[marker[0]]}}}", self.text)]
         else:
-            entries = [self._text if len(self._text) <= MAX_INLINE_CHARACTERS else self._from_file(release, site)]
-            if late:
-                # An entry of their own: one unknown value would otherwise hide every object from the plan.
-                pairs = ", ".join(f"{quoted(marker)} = {json}" for marker, json in late.items())
-                entries.append(f"${{jsonencode({{ late = {{ {pairs} }} }})}}")
+            entries = [self.text if len(self.text) <= MAX_INLINE_CHARACTERS else self._from_file(release, site)]
+            # Entries of their own: one unknown value would otherwise hide every object from the plan.
+            apart = {marker for marker, each in self._late.items() if not each.whole and each.token in self._apart}
+            for group in ([marker for marker in late if (marker in apart) == side] for side in (False, True)):
+                if pairs := ", ".join(f"{quoted(marker)} = {late[marker]}" for marker in group):
+                    entries.append(f"${{jsonencode({{ late = {{ {pairs} }} }})}}")
         release.add_override("values", entries)
         if late and isinstance(owner := release.node.scope, Construct):
             site.coordinator.at_synth(owner, lambda: self._refuse_secrets(site), last=True)
@@ -74,7 +78,7 @@ class Values:
         return json if self._late[marker].whole else rf'trimsuffix(trimprefix({json}, "\""), "\"")'
 
     def _from_file(self, release: TerraformResource, site: Site) -> str:
-        path = site.text_asset(f"values-{release.friendly_unique_id}", "values.json", self._text)
+        path = site.text_asset(f"values-{release.friendly_unique_id}", "values.json", self.text)
         return f'${{file("{path}")}}'
 
     def _refuse_secrets(self, site: Site) -> None:

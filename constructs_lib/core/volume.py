@@ -1,10 +1,11 @@
 """A claim that outlives the code that declared it."""
 
 from collections.abc import Sequence
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from constructs import Construct
 
+from constructs_lib.core.adoption import Adoption
 from constructs_lib.core.checks import MAX_SUBDOMAIN_LENGTH, check_name, release_name
 from constructs_lib.core.component import Arguments, Dependency
 from constructs_lib.core.objects import KEEP
@@ -20,6 +21,7 @@ class Volume(ReleasedComponent):
 
     To delete it and its data, deploy once with `retain=False`, then remove it or destroy the stack.
     Without `storage_class` it has the Cluster's, or else the cluster's default.
+    `adopt` is for a claim that Helm or kubectl made: synth then checks that it is there, and can be taken over.
     """
 
     def __init__(
@@ -33,6 +35,7 @@ class Volume(ReleasedComponent):
         access_mode: AccessMode = "ReadWriteOnce",
         storage_class: str | None = None,
         retain: bool = True,
+        adopt: bool = False,
         depends_on: Sequence[Dependency] = (),
     ) -> None:
         with Arguments(
@@ -41,6 +44,7 @@ class Volume(ReleasedComponent):
             if name is None:
                 arguments.add("name is required: if it came from the id, a rename would start on an empty volume")
             arguments.typed("retain", retain, bool)
+            arguments.typed("adopt", adopt, bool)
             check_bytes(arguments, "size", size)
             arguments.choice("access_mode", access_mode, get_args(AccessMode))
             if storage_class is None:
@@ -52,7 +56,7 @@ class Volume(ReleasedComponent):
         # Not atomic: that waits for the claim to bind, which may need a pod, and deletes it on failure despite `keep`.
         adopting = {"wait": False, "upgrade_install": True, "take_ownership": True}
         self._add_release(release_name("volume", name), "volume", {**self._site.objects_chart(), **adopting})
-        claim = {
+        claim: dict[str, Any] = {
             "apiVersion": "v1",
             "kind": "PersistentVolumeClaim",
             "metadata": {"name": name, "annotations": KEEP if retain else {}},
@@ -63,3 +67,10 @@ class Volume(ReleasedComponent):
             },
         }
         self._set_objects([claim])
+        if adopt and Adoption.is_possible():
+            self._site.coordinator.at_synth(self, lambda: self._check_adoption(claim))
+
+    def _check_adoption(self, claim: dict[str, Any]) -> None:
+        adoption = Adoption(self._site, self.namespace)
+        adoption.of_claim(claim)
+        adoption.finish()

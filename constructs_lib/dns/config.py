@@ -1,4 +1,4 @@
-"""The files that a CoreDNS pod reads: its Corefile and its zones."""
+"""The files that a CoreDNS pod reads, and where it finds them."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -6,16 +6,49 @@ from dataclasses import dataclass
 
 from constructs_lib.core.checks import short_hash
 from constructs_lib.core.exact import Lines
+from constructs_lib.dns.dnssec import DnssecKey
 from constructs_lib.dns.record import Record, served_data, served_name
 from constructs_lib.dns.zone import Zone
-from constructs_lib.pods.deployment import DRAIN_SECONDS
 
 DEFAULT_IMAGE = "docker.io/coredns/coredns:1.14.7"
 FOLDER = "/etc/coredns"
+KEY_FOLDER = "/etc/coredns-keys"
+SIGNED_FOLDER = "/var/lib/coredns"
 DNS_PORT = 1053  # needs no privilege
+STANDARD_PORT = 53  # where others write server blocks too
 HEALTH_PORT = 8080
 READY_PORT = 8181
+COMPANION_PORT = 8182
 METRICS_PORT = 9153
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """Its line in a Corefile, and the lines in its braces."""
+
+    line: str
+    options: Sequence[str] = ()
+    place: str = "Corefile"
+    """The argument that asks for it."""
+
+    @property
+    def name(self) -> str:
+        return self.line.split()[0]
+
+    @property
+    def lines(self) -> list[str]:
+        return [f"{self.line} {{", *(f"    {line}" for line in self.options), "}"] if self.options else [self.line]
+
+
+Servers = dict[str, list[Plugin]]
+"""The server blocks of a Corefile, by their zones, which have a final dot."""
+
+
+def corefile_lines(servers: Servers, port: int) -> list[str]:
+    lines = []
+    for zone, plugins in servers.items():
+        lines += [f"{zone}:{port} {{", *(f"    {line}" for plugin in plugins for line in plugin.lines), "}"]
+    return lines
 
 
 @dataclass(frozen=True)
@@ -33,34 +66,23 @@ class ZoneText:
             + (f"{record.type} {late_value(record)}" if isinstance(data, str) else served_data(data))
             for record, owner, data in parsed
         )
-        return cls(zone.origin, [record for record, _, _ in parsed], Lines(_file_name(zone.origin), tuple(lines)))
+        return cls(zone.origin, [record for record, _, _ in parsed], Lines(file_name(zone.origin), tuple(lines)))
+
+    @property
+    def serial(self) -> int:
+        return int(self.file.lines[0].split()[-5])
+
+    def with_serial(self, serial: str) -> Lines:
+        head, _, *timers = self.file.lines[0].rsplit(" ", 5)
+        return Lines(self.file.name, (" ".join([head, serial, *timers]), *self.file.lines[1:]))
 
 
-def _file_name(origin: str) -> str:
+def file_name(origin: str) -> str:
     if re.fullmatch(r"[-_a-z0-9][-_.a-z0-9]{0,200}", origin):
         return f"{origin}.zone"
     return f"{short_hash(origin)}.db"
 
 
-def corefile(zones: Sequence[ZoneText], upstreams: Sequence[str], cache_seconds: int, metrics: bool) -> tuple[str, ...]:
-    blocks = {
-        zone.origin: [
-            # Lets `gatehouse verify` tell a record that is still served, but no longer declared.
-            f"nsid {zone.file.fingerprint}",
-            # A change comes with new pods, so it needs no new serial, and a failed one leaves the old pods alone.
-            f"file {FOLDER}/{zone.file.name} {{",
-            "    reload 0",
-            "}",
-        ]
-        for zone in zones
-    }
-    if upstreams:
-        cache = [f"cache {cache_seconds}"] if cache_seconds else []
-        blocks["."] = [*cache, "loop", f"forward . {' '.join(upstreams)}"]
-
-    lines: list[str] = []
-    for origin, plugins in blocks.items():
-        probes = [f"health :{HEALTH_PORT} {{", f"    lameduck {DRAIN_SECONDS}s", "}", f"ready :{READY_PORT}"]
-        common = ["errors", *(() if lines else probes), *([f"prometheus :{METRICS_PORT}"] if metrics else ())]
-        lines += [f"{origin.removesuffix('.')}.:{DNS_PORT} {{", *(f"    {line}" for line in common + plugins), "}"]
-    return tuple(lines)
+def key_name(key: DnssecKey) -> str:
+    """Of its two files in the pod, before their endings."""
+    return f"{key.tag}-{short_hash(key.record)}"

@@ -1,40 +1,40 @@
-"""CoreDNS as an authoritative server, a caching forwarder, or both."""
+"""CoreDNS as an authoritative server, a caching forwarder, the cluster's DNS, or any mix of them."""
 
-import ipaddress
-import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import dns.name
-from cdktf import Fn
 from constructs import Construct
 
-from constructs_lib.core.checks import MAX_PORT, check_number, is_ip_address
+from constructs_lib.core.adoption import Adoption
+from constructs_lib.core.chart import Chart, check_chart
+from constructs_lib.core.checks import check_number, release_name
 from constructs_lib.core.component import Arguments, Dependency
-from constructs_lib.core.errors import ConfigError, Problems, shown
+from constructs_lib.core.config_map import ConfigMapGenerator
 from constructs_lib.core.exact import Lines
-from constructs_lib.core.image import Image
+from constructs_lib.core.image import Image, as_image
 from constructs_lib.core.quantity import Resources
-from constructs_lib.core.refs import ServicePort
-from constructs_lib.core.release import DEFAULT_TIMEOUT_SECONDS
+from constructs_lib.core.refs import SecretRef, ServicePort, ServiceRef
+from constructs_lib.core.release import DEFAULT_TIMEOUT_SECONDS, ReleasedComponent
+from constructs_lib.core.secret import order_after_secrets
 from constructs_lib.core.service import ServedComponent, ServiceSettings, ServiceType
-from constructs_lib.core.tokens import is_token
-from constructs_lib.dns import config, objects
-from constructs_lib.dns.config import ZoneText
+from constructs_lib.core.values import Values
+from constructs_lib.core.volume import Volume
+from constructs_lib.dns import arguments as checked
+from constructs_lib.dns import config, corefile_rules, objects, official_chart
+from constructs_lib.dns.answers import Answers
+from constructs_lib.dns.corefile import Corefile
+from constructs_lib.dns.dnssec import DnssecKey
+from constructs_lib.dns.official_chart import OfficialChart
 from constructs_lib.dns.published import PublishedRecords
-from constructs_lib.dns.record import Record
+from constructs_lib.dns.resources import ServerResources
+from constructs_lib.dns.serving import ServedZones, lost_answers
 from constructs_lib.dns.zone import Zone
-from constructs_lib.pods import deployment
+from constructs_lib.pods import deployment, process
+from constructs_lib.pods.rolling import RollingUpdate
 
-MAX_UPSTREAMS = 15  # `max` in the forward plugin
-NODE_RESOLVERS = "/etc/resolv.conf"
-
-# Terraform checks what it fills in, as one bad line would cut off the rest of a zone. No braces or backslashes:
-# CDKTF does not escape those.
-_OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
-_IPV4 = "^" + "[.]".join([_OCTET] * 4) + "$"
-_HOST = "^[-_a-zA-Z0-9]+(?:[.][-_a-zA-Z0-9]+)*$"
-_UPSTREAM = "^[][0-9a-fA-F:.]+$"
+_PORTS = (ServicePort(53, "UDP", objects.UDP_PORT_NAME), ServicePort(53, "TCP", objects.TCP_PORT_NAME))
+_OFFICIAL_IMAGES = ("docker.io/coredns/coredns", "registry.k8s.io/coredns/coredns")
 
 
 class CoreDns(ServedComponent):
@@ -42,9 +42,22 @@ class CoreDns(ServedComponent):
 
     Other names go to `forward`, and are cached for up to `cache_seconds`; with no `forward` they are refused. An
     upstream is an IP address with an optional port, another CoreDns, or "/etc/resolv.conf" for the node's resolvers.
-    `max_unavailable` is the disruption budget, and None leaves that out. `pod_spec` is the escape hatch: PodSpec
-    fields that are merged over ours.
+    `stub_domains` gives domains upstreams of their own. `cluster_dns` answers for the cluster's Services and pods.
+    `hosts` gives names addresses, and `rewrites` answers one name, or `*.domain`, as another.
+
+    `dnssec_keys` sign their zones. `secondaries` are notified of changes and may transfer every zone, as may the
+    networks in `transfer_clients`. `max_unavailable` is the disruption budget, and None leaves that out.
+
+    The escape hatches: `plugins` has lines of a Corefile by zone, with "*" for every zone; `corefile` has whole server
+    blocks; `env` and `volumes` are as for a Workload; `pod_spec` has PodSpec fields that are merged over ours.
+
+    With `chart`, such as `CoreDns.OFFICIAL_CHART`, that makes the objects, and `values` are merged over ours.
+    With `adopt`, it takes over the release or the Service of its name, if synth finds that this loses nothing.
     """
+
+    OFFICIAL_CHART: ClassVar[Chart] = official_chart.CHART
+    _zone_folder: str | None = None
+    """Where a DnsZoneManager's pods have its volume."""
 
     def __init__(
         self,
@@ -55,153 +68,213 @@ class CoreDns(ServedComponent):
         name: str | None = None,
         zones: Sequence[Zone] = (),
         forward: Sequence["str | CoreDns"] = (),
+        stub_domains: Mapping[str, Sequence["str | CoreDns"]] | None = None,
         cache_seconds: int = 30,
+        cluster_dns: bool = False,
+        hosts: Mapping[str, str | Sequence[str]] | None = None,
+        rewrites: Mapping[str, str] | None = None,
+        dnssec_keys: Sequence[DnssecKey] = (),
+        secondaries: Sequence[str] = (),
+        transfer_clients: Sequence[str] = (),
+        plugins: Mapping[str, Sequence[str]] | None = None,
+        corefile: Corefile | None = None,
+        env: Mapping[str, str | SecretRef] | None = None,
+        volumes: Mapping[str, Volume | ConfigMapGenerator] | None = None,
         replicas: int = 2,
+        rolling_update: RollingUpdate = RollingUpdate(),
         max_unavailable: int | None = 1,
         resources: Resources = Resources(memory="128Mi"),
         image: str | Image = config.DEFAULT_IMAGE,
         metrics: bool = True,
+        service_name: str | None = None,
         service_type: ServiceType = "ClusterIP",
         cluster_ip: str | None = None,
         node_port: int | None = None,
         service_annotations: Mapping[str, str] | None = None,
         pod_spec: Mapping[str, Any] | None = None,
+        chart: Chart | None = None,
+        values: Mapping[str, Any] | None = None,
+        adopt: bool = False,
         timeout: int = DEFAULT_TIMEOUT_SECONDS,
         depends_on: Sequence[Dependency] = (),
     ) -> None:
-        service = ServiceSettings(
-            ports=[ServicePort(53, "UDP", objects.UDP_PORT_NAME), ServicePort(53, "TCP", objects.TCP_PORT_NAME)],
+        self._service = ServiceSettings(
+            ports=official_chart.PORTS if chart else _PORTS,
+            name=service_name,
             type=service_type,
             cluster_ip=cluster_ip,
             annotations=service_annotations or {},
+            keeps_client_address=bool(secondaries) and service_type == "LoadBalancer",
         )
         with Arguments(scope, id, name=name, namespace=namespace, depends_on=depends_on) as arguments:
-            service.check(arguments)
-            service.check_node_port(arguments, arguments.site.cluster, "node_port", node_port)
+            cluster = arguments.site.cluster
+            self._service.check(arguments)
+            self._service.check_node_port(arguments, cluster, "node_port", node_port)
+            self._check_more(arguments)
             self.zones = arguments.members("zones", zones)
-            self._upstreams = _upstreams(arguments, forward, cluster_ip)
-            _check_zones(arguments, self.zones, forwards=bool(forward))
-            if not zones and not forward:
+            origins = checked.origins(arguments, self.zones)
+            self._answers = Answers(
+                origins=origins,
+                upstreams=checked.upstreams(arguments, forward, stub_domains, origins),
+                cache_seconds=cache_seconds,
+                cluster_domain=cluster.domain if cluster_dns else None,
+                hosts=checked.hosts(arguments, hosts),
+                rewrites=checked.rewrites(arguments, rewrites),
+                plugins=checked.plugins(arguments, plugins),
+                keys=checked.keys(arguments, dnssec_keys, origins),
+                secondaries=checked.secondaries(arguments, secondaries),
+                transfer_clients=checked.networks(arguments, transfer_clients),
+                metrics=metrics,
+                zone_folder=self._zone_folder,
+            )
+            if not any((zones, forward, stub_domains, cluster_dns, hosts, plugins, corefile, self._zone_folder)):
                 arguments.add("has nothing to answer; give it zones=, forward= or both")
-            if forward and service_type == "LoadBalancer":
-                arguments.warnings.append(
-                    "forwards for anyone who reaches its load balancer; unless that is private, it is an open resolver"
-                )
-            arguments.typed("resources", resources, Resources)
-            arguments.typed("metrics", metrics, bool)
+            checked.check_together(arguments, self._answers, service_type)
+            for argument, value, kind in (
+                ("resources", resources, Resources),
+                ("rolling_update", rolling_update, RollingUpdate),
+                ("metrics", metrics, bool),
+                ("cluster_dns", cluster_dns, bool),
+                ("adopt", adopt, bool),
+            ):
+                arguments.typed(argument, value, kind)
+            arguments.typed("corefile", corefile, Corefile, optional=True)
             check_number(arguments, "cache_seconds", cache_seconds, 0)
             check_number(arguments, "replicas", replicas, 1)
             check_number(arguments, "timeout", timeout, 1)
             if max_unavailable is not None:
                 check_number(arguments, "max_unavailable", max_unavailable, 0)
+            self._env, self._volumes = arguments.keyed("env", env), arguments.keyed("volumes", volumes)
+            if process.check_volumes(arguments, self._volumes, 1):
+                arguments.add("volumes has a claim for one node, but a rollout runs two pods; use ReadWriteMany")
             pod_spec = deployment.checked_pod_spec(arguments, pod_spec)
-            self._pods = objects.Pods(
-                name=arguments.name,
-                image=arguments.site.cluster.image(image),
-                resources=resources,
-                replicas=replicas,
-                max_unavailable=max_unavailable,
-                metrics=metrics,
-                pod_spec=pod_spec,
-            )
+            variables = process.process_fields(arguments, (), (), self._env).get("env", [])
+            running = cluster.image(image)
+            if chart is not None:
+                check_chart(arguments, chart)
+            elif values is not None:
+                arguments.add("values are for a chart; pass chart=CoreDns.OFFICIAL_CHART, or use pod_spec=")
+            port = config.STANDARD_PORT if chart or corefile or self._zone_folder else config.DNS_PORT
+            self._corefile = corefile if isinstance(corefile, Corefile) else None
+            with arguments.catching():
+                mounted = [*self._volumes, *filter(None, [self._zone_folder])]
+                self._blocks = checked.server_blocks(arguments, self._answers, port, self._corefile, self._env, mounted)
+                arguments.add(*dict.fromkeys(corefile_rules.fatal(self._blocks, cluster_ip)))
+                is_official = as_image(image).full_name in _OFFICIAL_IMAGES
+                unknown = dict.fromkeys(corefile_rules.unknown(self._blocks))
+                arguments.add(*(unknown if is_official else ()))
+                reads_cluster = any(block.of("kubernetes") for block in self._blocks)
+            if not arguments.found:
+                arguments.warnings.extend(rolling_update.warnings(replicas))
+                self._pods = objects.Pods(
+                    name=arguments.name,
+                    namespace=namespace,
+                    image=running,
+                    companion_image=cluster.image(deployment.PYTHON_IMAGE) if secondaries and zones else None,
+                    port=port,
+                    resources=resources,
+                    replicas=replicas,
+                    rolling_update=rolling_update,
+                    max_unavailable=max_unavailable,
+                    metrics=metrics,
+                    reads_cluster=reads_cluster,
+                    env=variables,
+                    pod_spec=pod_spec,
+                )
+                self._official = chart and OfficialChart(
+                    pods=self._pods,
+                    service=self._service,
+                    node_port=node_port,
+                    values=arguments.keyed("values", values),
+                    adopts=adopt,
+                )
+                if self._official:
+                    self._official.check(arguments, arguments.warnings)
+        arguments.depends_on.extend(self._volumes.values())
         super().__init__(arguments)
-        self._cache_seconds = cache_seconds
-        self._add_rolling_release(timeout)
-        self.service = self._add_service(service, self._pods.labels, node_port)
+        self._adopt, self._node_port = adopt, node_port
+        self._add_rolling_release(timeout, chart)
+        self.service = self._add_own_service()
         self.published = PublishedRecords(self.zones)
         """What ingress controllers add to its zones."""
         self.cluster_ip = cluster_ip
         self.address = self._service_address(self.service, cluster_ip)
         """A token for its cluster IP, in any stack of the same cluster."""
+        self._drain = _Drain(self, timeout) if chart and self.cluster.wait else None
+        if self._drain:
+            self.resource = self._drain.resource
         self._site.coordinator.at_synth(self, self._render)
 
     def has_wildcard_under(self, domain: str) -> bool:
         return any(
-            zone.has(dns.name.Name((b"*", *domain.rstrip(".").encode().split(b"."), b"")))
+            zone.final().has(dns.name.Name((b"*", *domain.rstrip(".").encode().split(b"."), b"")))
             for zone in self.zones
             if domain != "."
         )
 
+    def _check_more(self, arguments: Arguments) -> None:
+        """For a subclass's own arguments."""
+
+    def _add_own_service(self) -> ServiceRef:
+        if not self._official:
+            return self._add_service(self._service, self._pods.labels, self._node_port)
+        name = self._service.name or self._official.full_name
+        self._claim_service(name, self._service, self._node_port)
+        return ServiceRef(name, self.namespace, self._service.ports, resource=self._release)
+
+    def _mounts(self) -> objects.Mounts:
+        return objects.Mounts(*process.mounts_and_volumes(self._volumes))
+
     def _render(self) -> None:
-        with Problems() as problems:
-            with problems.catching():
-                zones = sorted(self.published.served_zones(), key=lambda zone: zone.apex)
-            for zone in self.zones:
-                with problems.catching():
-                    for warning in zone.check():
-                        self._warn(warning)
-        for warning in self.published.warnings():
-            self._warn(warning)
-        texts = [ZoneText.of(zone, _late_value) for zone in zones]
-        corefile = config.corefile(texts, self._upstreams, self._cache_seconds, self._pods.metrics)
-        files = [Lines("Corefile", corefile), *(text.file for text in texts)]
-        self._set_objects(self._pods.render(files, drain=self.cluster.wait))
-        declared_zones = [
-            {
-                "origin": text.origin,
-                "fingerprint": text.file.fingerprint,
-                "file": text.file.name,
-                "records": [[r.name, r.ttl, r.type, None if is_token(r.value) else r.value] for r in text.records],
-            }
-            for text in texts
-        ]
-        declared = {"namespace": self.namespace, "name": self.name, "zones": declared_zones}
-        self._site.declared.setdefault("dns", []).append(declared)
+        served = ServedZones(self.published, self._answers, ServerResources(self, self._release), self._warn)
+        mounts = self._mounts()
+        mounts.add_shards(served.shards)
+        mounts.add_keys(served.key_secrets, signs_ahead=self._answers.signs_ahead)
+        secrets = [value for value in self._env.values() if isinstance(value, SecretRef)]
+        versions = {
+            "gatehouse/secret-versions": order_after_secrets(self._site, self._release, self.namespace, secrets),
+            "gatehouse/config-versions": process.config_versions(self._volumes.values()),
+        }
+        imports, servers = self._answers.imports, self._answers.servers(served.fingerprints)
+        own = self._corefile.render().split("\n")[:-1] if self._corefile else []
+        content: list[deployment.Object] = []
+        if self._official:
+            files = [*served.files, *([Lines(official_chart.OWN_COREFILE, tuple(own))] if own else ())]
+            imports += [f"{config.FOLDER}/{official_chart.OWN_COREFILE}"] if own else []
+            chart_values = self._official.render(servers, imports, files, mounts, versions)
+            values = Values.for_chart(chart_values)
+            if self._drain:
+                self._drain.hold(self._pods.drain_hook(), values)
+        else:
+            lines = (*(f"import {path}" for path in imports), *config.corefile_lines(servers, self._pods.port), *own)
+            files = [Lines("Corefile", lines), *served.files]
+            content = self._pods.render(files, mounts, versions, drain=self.cluster.wait)
+            values = Values.for_objects(content, apart=served.changing)
+        if self._adopt and Adoption.is_possible():
+            self._take_over(content, values)
+        else:
+            self._set_objects(content, values)
+        config_map = self._official.full_name if self._official else self.name
+        names = {"namespace": self.namespace, "name": self.name, "service": self.service.name, "config_map": config_map}
+        self._site.declared.setdefault("dns", []).append({**names, "zones": served.declared})
+
+    def _take_over(self, content: Sequence[Mapping[str, Any]], values: Values) -> None:
+        adoption = self._adopt_release(content, values)
+        if not self._official:
+            adoption.of_service(self.resource, self._service.to_kubernetes(self.service.name, self._node_port))
+        adoption.problems.add(*lost_answers(adoption.found, self._blocks))
+        adoption.finish()
 
 
-def _matching(pattern: str, token: str) -> str:
-    return str(Fn.regex(pattern, token))
+class _Drain(ReleasedComponent):
+    """The hook that holds a deploy open while the old pods drain, which the official chart has no place for."""
 
+    def __init__(self, server: CoreDns, timeout: int) -> None:
+        super().__init__(Arguments.for_part(server, "drain", name=server.name, namespace=server.namespace))
+        self._add_rolling_release(timeout, name=release_name("drain", server.name), role="drain")
+        self._site.coordinator.order(self._release, after=server.resource)
 
-def _late_value(record: Record) -> str:
-    match record.type:
-        case "A":
-            return _matching(_IPV4, record.value)
-        case "AAAA":
-            return Fn.cidrhost(Fn.format("%s/128", [record.value]), 0)
-    return _matching(_HOST, Fn.trimsuffix(record.value, ".")) + "."
-
-
-def _check_zones(problems: Problems, zones: Sequence[Zone], *, forwards: bool) -> None:
-    origins = set()
-    for zone in zones:
-        if not isinstance(zone, Zone):
-            problems.add(f"zones has {shown(zone)}; pass Zone objects, such as Zone.from_file(path, origin=...)")
-            continue
-        if zone.origin in origins:
-            problems.add(f"zones has {zone.origin} twice; merge the two")
-        elif zone.origin == "." and forwards:
-            problems.add("the root zone answers every name, so nothing would be forwarded; drop one of them")
-        origins.add(zone.origin)
-
-
-def _upstreams(problems: Problems, forward: Sequence["str | CoreDns"], own_address: str | None) -> list[str]:
-    if not problems.listed("forward", forward):
-        return []
-    if is_token(forward):
-        return [_matching(_UPSTREAM.replace(":.]", ":. ]"), Fn.join(" ", [str(item) for item in forward]))]
-    if len(forward) > MAX_UPSTREAMS:
-        problems.add(f"forward has {len(forward)} upstreams; CoreDNS takes at most {MAX_UPSTREAMS}")
-    upstreams = []
-    for upstream in forward:
-        with problems.catching():
-            upstreams.append(_upstream(upstream, own_address))
-    return upstreams
-
-
-def _upstream(upstream: "str | CoreDns", own_address: str | None) -> str:
-    if isinstance(upstream, CoreDns):
-        return upstream.address
-    if is_token(upstream):
-        return _matching(_UPSTREAM, upstream)
-    if upstream == NODE_RESOLVERS:
-        return upstream
-    with_port = re.fullmatch(r"(?:\[(.+)\]|([^:]+)):([0-9]{1,5})", str(upstream))
-    host, port = (with_port[1] or with_port[2], int(with_port[3])) if with_port else (upstream, 53)
-    if not is_ip_address(host) or not 1 <= port <= MAX_PORT:
-        raise ConfigError(
-            f"forward has {shown(upstream)}; give an IP address with an optional port, a CoreDns or {NODE_RESOLVERS!r}"
-        )
-    if (host, port) == (own_address, 53) or (ipaddress.ip_address(host).is_loopback and port == config.DNS_PORT):
-        raise ConfigError(f"forward has {upstream}, which is this server, and CoreDNS exits on a loop; remove it")
-    return upstream
+    def hold(self, hook: deployment.Object, values: Values) -> None:
+        """It is upgraded, and so runs, whenever `values` change."""
+        hook["metadata"]["annotations"]["gatehouse/config-versions"] = Lines("values", (values.text,)).fingerprint
+        self._set_objects([hook])

@@ -1,7 +1,7 @@
 """The address records that ingress controllers add to a CoreDns. They never enter the user's Zone."""
 
 import ipaddress
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import dns.name
 from dns.name import Name
@@ -40,21 +40,30 @@ class PublishedRecords:
                 "pass record=False to one, or give each controller its own dns"
             )
 
-    def served_zones(self) -> list[Zone]:
-        """Copies of the zones, with the published records. Call it at synth, when the zones are final."""
-        added: dict[Zone, list[tuple[Name, RdataType, Data, str]]] = {zone: [] for zone in self._zones}
+    def served_zones(self, warn: Callable[[str], None]) -> list[Zone]:
+        """Checked copies of the zones, with the published records. Call it at synth, when the zones are final."""
+        final = {zone: zone.final() for zone in self._zones}
+        added: dict[Zone, list[tuple[Name, RdataType, Data, str]]] = {zone: [] for zone in final.values()}
         with Problems() as problems:
-            for name, (zone, wanted, place) in self._hosts.items():
+            for name, (given, wanted, place) in self._hosts.items():
+                zone = final[given]
                 for obstacle in _obstacles(zone, name, wanted):
                     problems.add(f"{place} points {name} at {_listed(wanted)}, but {obstacle}, or pass record=False")
                 lacking = (kind for kind in wanted if not zone.has(name, kind))
                 added[zone].extend((name, kind, data, place) for kind in lacking for data in wanted[kind])
+            for zone in final.values():
+                with problems.catching():
+                    for warning in zone.check():
+                        warn(warning)
+        for warning in self._warnings(final):
+            warn(warning)
         return [zone.extended(records) if records else zone for zone, records in added.items()]
 
-    def warnings(self) -> Iterator[str]:
+    def _warnings(self, final: dict[Zone, Zone]) -> Iterator[str]:
         """A wildcard does not answer for a name that has records of its own, even if none is an address."""
-        for wildcard, (zone, _, place) in self._hosts.items():
+        for wildcard, (given, _, place) in self._hosts.items():
             if wildcard.is_wild():
+                zone = final[given]
                 types: dict[Name, set[str]] = {}
                 for record, name, _ in zone.parsed_records():
                     if name != zone.apex and name.parent() == wildcard.parent() and name not in self._hosts:

@@ -140,7 +140,11 @@ class Zone:
     @property
     def records(self) -> tuple[Record, ...]:
         """One item per record, the SOA first and the rest in DNS order."""
-        return tuple(record for record, _, _ in self.parsed_records())
+        return tuple(record for record, _, _ in self.final().parsed_records())
+
+    def final(self) -> "Zone":
+        """With the records that it takes from other zones, as those are now."""
+        return self
 
     def parsed_records(self) -> Iterator[tuple[Record, Name, Data]]:
         """`records`, each with its name and data as dnspython holds them."""

@@ -21,7 +21,7 @@ from constructs_lib.headscale.reconciler.names import API_KEY_SECRET
 from constructs_lib.headscale.resource import DEFINITION
 from constructs_lib.pods import deployment
 
-DEFAULT_IMAGE = "docker.io/library/python:3.13-slim"
+DEFAULT_IMAGE = deployment.PYTHON_IMAGE
 
 
 class ManagedServer(Component):

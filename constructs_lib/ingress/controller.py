@@ -27,9 +27,10 @@ from constructs_lib.ingress.exposing import OpenPort, Ports
 from constructs_lib.ingress.nginx import Nginx
 from constructs_lib.ingress.publishing import Routes, Tls, certificate_source
 from constructs_lib.ingress.route import Route, ingress_name, parse_host, parse_path
-from constructs_lib.ingress.settings import HTTP_PORT, HTTPS_PORT, BodySize, RollingUpdate, Settings, Spread
+from constructs_lib.ingress.settings import HTTP_PORT, HTTPS_PORT, BodySize, Settings, Spread
 from constructs_lib.ingress.stream import Stream
 from constructs_lib.ingress.traefik import Traefik
+from constructs_lib.pods.rolling import RollingUpdate
 
 _ENGINES: dict[str, type[Engine]] = {Traefik.name: Traefik, Nginx.name: Nginx}
 _PROTOCOLS = ("TCP", "UDP")

@@ -20,7 +20,8 @@ CHART = Chart.repository("https://kubernetes.github.io/ingress-nginx", "ingress-
 _ANNOTATION = "nginx.ingress.kubernetes.io"
 _KEPT = frozenset({HTTP_PORT, 442, HTTPS_PORT, 8181, 10245, 10246, 10247, 10254})  # getStreamServices skips these
 _CHART_KEYS = (
-    "commonLabels controller defaultBackend dhParam global imagePullSecrets rbac revisionHistoryLimit serviceAccount"
+    "commonLabels controller defaultBackend dhParam fullnameOverride global imagePullSecrets rbac "
+    "revisionHistoryLimit serviceAccount"
 ).split()
 # The Service is ours, and finds the pods and their ports by the names that the chart gives them.
 _NOT_THROUGH_VALUES = {"tcp": "expose()", "udp": "expose()", "controller.service": "service_type= and its neighbours"}
@@ -65,9 +66,10 @@ class Nginx(Engine):
                 problems.add(f"response_headers[{header!r}] is a CDKTF token, which nginx would expand; write the text")
 
     def claims(self) -> dict[str, str]:
+        role = self.settings.values.get("fullnameOverride", self.settings.name)
         return {
             f"the controller value {self._controller_value}": "each would serve the other's class, so change one",
-            f"the ClusterRole {self.settings.name}": "give one of them another name=",
+            f"the ClusterRole {role}": "give one of them another name=",
         }
 
     def annotations(self, route: Route, *, redirect: bool) -> dict[str, str]:

@@ -1,7 +1,6 @@
 """What a controller is asked to be, whichever engine runs it."""
 
 import ipaddress
-import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,33 +13,13 @@ from constructs_lib.core.quantity import Resources
 from constructs_lib.core.tokens import is_token
 from constructs_lib.pods import deployment
 from constructs_lib.pods.deployment import Object
+from constructs_lib.pods.rolling import RollingUpdate
 
 Spread = Literal["preferred", "required", "none"]
 
 HTTP_PORT = 80
 HTTPS_PORT = 443
 _SIZE_UNITS = ("", "K", "M", "G")
-
-
-@dataclass(frozen=True, kw_only=True)
-class RollingUpdate:
-    """How many pods may be extra, and how many missing, during a rollout: a count, or a share such as "50%"."""
-
-    max_surge: int | str = "100%"
-    max_unavailable: int | str = 0
-
-    def __post_init__(self) -> None:
-        with Problems("RollingUpdate") as problems:
-            for name, value in vars(self).items():
-                is_share = isinstance(value, str) and re.fullmatch(r"(100|[0-9]{1,2})%", value)
-                if not is_share and (type(value) is not int or value < 0):
-                    problems.add(f"{name} is {shown(value)}; use a whole number, or a share from '0%' to '100%'")
-            if not problems.found and not _count(self.max_surge, 100) and not _count(self.max_unavailable, 100):
-                problems.add("max_surge and max_unavailable are both 0, so no pod could be replaced; raise one")
-
-
-def _count(value: int | str, replicas: int) -> float:
-    return value if isinstance(value, int) else int(value.removesuffix("%")) * replicas / 100
 
 
 @dataclass(frozen=True)
@@ -136,10 +115,7 @@ class Settings:
             return ["its one pod holds the node's ports, so each change stops it first; use more replicas and nodes"]
         if self.rolling_update is None or is_token(self.replicas):
             return []
-        # Kubernetes rounds a surge up and the unavailable down.
-        missing = math.floor(_count(self.rolling_update.max_unavailable, self.replicas))
-        if missing >= self.replicas:
-            return ["rolling_update lets every pod be down, and a deploy then waits for none; lower max_unavailable"]
-        if self.on_host and missing == 0 and _count(self.rolling_update.max_surge, self.replicas):
+        extra, missing = self.rolling_update.counts(self.replicas)
+        if self.on_host and extra and not missing:
             return [f"with host ports, rolling_update needs more than {self.replicas} nodes; or allow 1 unavailable"]
-        return []
+        return self.rolling_update.warnings(self.replicas)

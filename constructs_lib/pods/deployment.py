@@ -13,6 +13,7 @@ from constructs_lib.core.tokens import split_tokens
 
 Object = dict[str, Any]
 
+PYTHON_IMAGE = "docker.io/library/python:3.13-slim"  # for the programs of ours that run in a pod
 NONROOT_USER = 65532  # distroless images' `nonroot`
 MAX_STATEFUL_SET_NAME_LENGTH = 52  # its pods get a label of the name and an 11-character suffix
 DRAIN_SECONDS = 5  # how long a stopping pod still serves, while each node's kube-proxy learns that it is going

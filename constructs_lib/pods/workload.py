@@ -1,6 +1,5 @@
 """A small Deployment and its Service."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -22,6 +21,13 @@ from constructs_lib.core.volume import Volume
 from constructs_lib.pods import deployment
 from constructs_lib.pods.deployment import Object
 from constructs_lib.pods.dns_config import PodDnsConfig
+from constructs_lib.pods.process import (
+    check_env_from,
+    check_volumes,
+    config_versions,
+    mounts_and_volumes,
+    process_fields,
+)
 
 _PORT_NAME = "main"
 
@@ -67,10 +73,10 @@ class Workload(ServedComponent):
             check_number(arguments, "user", user, 1)
             check_number(arguments, "timeout", timeout, 1)
             service = _service(arguments, port, health_path)
-            process = _process(arguments, command, args, env)
+            process = process_fields(arguments, command, args, env)
             env_from = arguments.members("env_from", env_from)
-            _check_env_from(arguments, env_from)
-            self._stop_first = _check_volumes(arguments, volumes, replicas)
+            check_env_from(arguments, env_from)
+            self._stop_first = check_volumes(arguments, volumes, replicas)
             self._dns_config, self._host_network = dns_config, pod_spec.get("hostNetwork") is True
             arguments.typed("dns_config", dns_config, PodDnsConfig, optional=True)
             if isinstance(dns_config, PodDnsConfig):
@@ -87,11 +93,10 @@ class Workload(ServedComponent):
             {**deployment.pod(main, user), **(dns_config.to_kubernetes() if dns_config else {})}, pod_spec
         )
         if volumes:
-            main["volumeMounts"], self._spec["volumes"] = _mounts(volumes)
+            main["volumeMounts"], self._spec["volumes"] = mounts_and_volumes(volumes)
         if env_from:
             main["envFrom"] = [{"configMapRef": {"name": generator.name}} for generator in env_from]
-        generators = [used for used in (*volumes.values(), *env_from) if isinstance(used, ConfigMapGenerator)]
-        self._contents = sorted({f"{g.name}={g.fingerprint}" for g in generators if not g.hash_suffix})
+        self._contents = config_versions([*volumes.values(), *env_from])
         self._replicas = replicas
         self._secrets = [value for value in env.values() if isinstance(value, SecretRef)]
         self._labels = deployment.labels("workload", self.name)
@@ -116,7 +121,7 @@ class Workload(ServedComponent):
         # A process reads its environment once, so a rotation must restart it.
         versions = {
             "gatehouse/secret-versions": order_after_secrets(self._site, self._release, self.namespace, self._secrets),
-            "gatehouse/config-versions": " ".join(self._contents),
+            "gatehouse/config-versions": self._contents,
         }
         rendered = deployment.deployment(
             self.name,
@@ -151,83 +156,3 @@ def _serving(port: int, health_path: str | None) -> Object:
         "lifecycle": {"preStop": {"sleep": {"seconds": deployment.DRAIN_SECONDS}}},
         **deployment.probes(probe, probe),
     }
-
-
-def _process(
-    arguments: Arguments, command: Sequence[str], args: Sequence[str], env: Mapping[str, str | SecretRef]
-) -> Object:
-    def literal(place: str, text: object) -> str:
-        if not isinstance(text, str) or "\0" in text:
-            arguments.add(f"{place} is {shown(text)}; use a string with no NUL in it")
-        return re.sub(r"\$(?=[$(])", "$$", str(text))  # the kubelet reads $(NAME) as a variable, and $$ as $
-
-    fields: Object = {"env": []}
-    for argument, words in (("command", command), ("args", args)):
-        if arguments.listed(argument, words):
-            fields[argument] = [literal(f"{argument}[{index}]", word) for index, word in enumerate(words)]
-    for key in sorted(env, key=str):
-        if not isinstance(key, str) or not re.fullmatch(r"[ -<>-~]+", key):
-            arguments.add(f"env has the name {shown(key)}; use printable ASCII with no '='")
-        if not isinstance(value := env[key], SecretRef):
-            fields["env"].append({"name": key, "value": literal(f"env[{shown(key)}]", value)})
-            continue
-        if value.namespace not in (None, arguments.namespace):
-            arguments.add(f"env[{shown(key)}] is in the namespace {value.namespace}; declare that Secret in this one")
-        fields["env"].append({"name": key, "valueFrom": {"secretKeyRef": {"name": value.name, "key": value.key}}})
-    return {field: value for field, value in fields.items() if value}
-
-
-def _mounts(volumes: Mapping[str, Volume | ConfigMapGenerator]) -> tuple[list[Object], list[Object]]:
-    """The container's mounts, and the pod's volumes."""
-    claims = sorted({volume.name for volume in volumes.values() if isinstance(volume, Volume)})
-    sources = {f"volume-{i}": {"persistentVolumeClaim": {"claimName": claim}} for i, claim in enumerate(claims)}
-    mounts = []
-    for path, volume in sorted(volumes.items()):
-        if isinstance(volume, Volume):
-            name = f"volume-{claims.index(volume.name)}"
-        else:
-            name = f"config-{len(sources) - len(claims)}"
-            sources[name] = {"configMap": {"name": volume.name}}
-        mounts.append({"name": name, "mountPath": path})
-    return mounts, [{"name": name, **source} for name, source in sources.items()]
-
-
-def _check_generator(arguments: Arguments, generator: ConfigMapGenerator) -> None:
-    if (generator._site, generator.namespace) != (arguments.site, arguments.namespace):
-        arguments.add(
-            f"{generator.node.path} is in another namespace or stack; declare it beside this Workload, "
-            "so that an old ConfigMap stays until the pods have rolled"
-        )
-
-
-def _check_env_from(arguments: Arguments, env_from: Sequence[ConfigMapGenerator]) -> None:
-    for generator in env_from:
-        if not isinstance(generator, ConfigMapGenerator):
-            arguments.add(f"env_from has a {type(generator).__name__}; list ConfigMapGenerators")
-            continue
-        _check_generator(arguments, generator)
-        if generator.binary_keys:
-            arguments.add(
-                f"{generator.node.path} cannot give {', '.join(generator.binary_keys)} as a variable; "
-                "make it UTF-8 in the form NFC with no byte order mark, or mount it with volumes="
-            )
-
-
-def _check_volumes(arguments: Arguments, volumes: Mapping[str, Volume | ConfigMapGenerator], replicas: int) -> bool:
-    """Returns whether one of them admits only one pod at a time."""
-    exclusive = False
-    for path, volume in volumes.items():
-        if not isinstance(volume, Volume | ConfigMapGenerator) or not (is_token(path) or str(path).startswith("/")):
-            arguments.add(f"volumes[{shown(path)}] is not a mount; write volumes={{'/data': Volume(...)}}")
-        elif isinstance(volume, ConfigMapGenerator):
-            _check_generator(arguments, volume)
-        elif (volume.cluster.identity, volume.namespace) != (arguments.site.cluster.identity, arguments.namespace):
-            arguments.add(f"{volume.node.path} is in another namespace or cluster; a pod mounts only claims beside it")
-        elif volume.access_mode.startswith("ReadWriteOnce"):
-            exclusive = True
-            if isinstance(replicas, int) and replicas > 1:
-                arguments.add(
-                    f"replicas is {replicas}, but {volume.node.path} is {volume.access_mode}; "
-                    "use one replica, or a ReadWriteMany volume"
-                )
-    return exclusive

@@ -10,6 +10,7 @@ from gatehouse.review.documents import at, items, mapping
 from gatehouse.review.model import UNKNOWN, Body, Finding, Level, Resource
 from gatehouse.review.objects import Item, items_of
 from gatehouse.review.secret_text import NEW_SECRET, SECRET
+from gatehouse.review.shards import joined
 
 GENERATED_SUFFIX = re.compile(r"-[bcdfghkmt2456789]{10}\Z")  # kustomize's
 
@@ -98,7 +99,7 @@ class Changes:
             old = [] if resource.forgotten else items_of(resource, resource.before)
             before += old
             after += old if resource.after == resource.before and old else items_of(resource, resource.after)
-        return cls(before, after, (resource.address for resource in resources if resource.replaced))
+        return cls(joined(before), joined(after), (resource.address for resource in resources if resource.replaced))
 
     def of(self, *kinds: str) -> list[Change]:
         return [change for change in self.all if change.kind in kinds]

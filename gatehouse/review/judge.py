@@ -7,11 +7,24 @@ from dataclasses import replace
 from gatehouse.review.change import Changes
 from gatehouse.review.model import Finding, Level, Report, Stack, StackReport
 from gatehouse.review.objects import Item
-from gatehouse.review.readers import access, charts, corefile, moves, pods, ports, rest, routes, storage, tailnet, zones
+from gatehouse.review.readers import (
+    access,
+    charts,
+    corefile,
+    moves,
+    pods,
+    ports,
+    rest,
+    routes,
+    signing,
+    storage,
+    tailnet,
+    zones,
+)
 from gatehouse.review.readers.pod_template import TEMPLATE, images
 from gatehouse.review.secrets import Scrubber, leaves
 
-_READERS = (storage, zones, corefile, routes, ports, tailnet, moves, pods, access, charts, rest)
+_READERS = (storage, zones, signing, corefile, routes, ports, tailnet, moves, pods, access, charts, rest)
 
 
 def judge(stacks: Sequence[Stack], source: str, accepted: Collection[str] = ()) -> Report:
@@ -57,7 +70,11 @@ def scrubber(objects: Sequence[Item], stacks: Sequence[Stack] = ()) -> Scrubber:
 def _of_stack(stack: Stack) -> Iterator[Finding]:
     if stack.caution:
         yield Finding(Level.CHECK, "", stack.caution)
+    imported = {(each.type, each.id) for each in stack.resources if each.imported}
     for resource in stack.resources:
+        if resource.after is None and not resource.forgotten and (resource.type, resource.id) in imported:
+            fix = f"run `terraform state rm {resource.address}` first"
+            yield Finding(Level.BLOCKED, resource.address, f"is taken over at another address, and then deleted; {fix}")
         if resource.forgotten:
             yield Finding(Level.ROUTINE, resource.address, "Terraform forgets it, and it stays as it is")
         if resource.imported:

@@ -9,6 +9,7 @@ Body = dict[str, Any]
 
 UNKNOWN = "(known at apply"  # how each such value starts
 AT_APPLY = f"{UNKNOWN})"
+LEFT_OVER = " (left over)"  # after the address of a resource that a failed deploy replaced, but did not delete
 
 
 @dataclass
@@ -22,6 +23,11 @@ class Resource:
     replaced: bool = False
     forgotten: bool = False
     imported: bool = False
+
+    @property
+    def id(self) -> tuple[object, object]:
+        """Tells the thing itself from others of its type."""
+        return (self.before or {}).get("namespace"), (self.before or {}).get("id")
 
 
 @dataclass

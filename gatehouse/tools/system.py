@@ -38,7 +38,7 @@ def install(tools: Tools) -> None:
     missing = [package for package, names in PROGRAMS.items() if not _link(names, host_path, target)]
     if not missing:
         return
-    _unpack([*missing, *(IPTABLES_LIBRARIES if "iptables" in missing else ())], tools.cache / "apt", unpacked)
+    unpack([*missing, *(IPTABLES_LIBRARIES if "iptables" in missing else ())], tools.cache / "apt", unpacked)
     for package in missing:
         if package == "iptables":
             _wrap_iptables(unpacked, target)
@@ -56,7 +56,7 @@ def _link(names: tuple[str, ...], path: str, target: Path) -> bool:
     return True
 
 
-def _unpack(packages: list[str], cache: Path, into: Path) -> None:
+def unpack(packages: list[str], cache: Path, into: Path) -> None:
     if not shutil.which("apt-get"):
         wanted = ", ".join(package for package in packages if package in PROGRAMS)
         raise CommandError(f"this system has no apt-get to fetch {wanted}; install them with its package manager")

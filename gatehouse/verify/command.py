@@ -20,6 +20,9 @@ def verify(
     allow_no_node: Annotated[
         bool, typer.Option("--allow-no-node", help="Exit 0 on an embedded cluster that has no node to run pods.")
     ] = False,
+    sample: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Ask for N names and types of each zone, picked at random.")
+    ] = None,
 ) -> None:
     """Ask the live system for every record, route and port that the code declares, and for objects that were
     edited by hand. Exits 3 on any difference.
@@ -50,7 +53,7 @@ def verify(
             raise typer.Exit(0 if allow_no_node else EXIT_CHECK_FAILED)
         for dns in stack.checks.get("dns", []):
             at = given.get(_name(dns)) or given.get("")
-            zones += check_zones(dns, live, Address(at[0], at[1] or 53) if at else None)
+            zones += check_zones(dns, live, Address(at[0], at[1] or 53) if at else None, sample)
         for controller in stack.checks.get("ingress", []):
             at = given.get(_name(controller))
             edges += LiveController(controller, live, at[0] if at else None).check()

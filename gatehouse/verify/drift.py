@@ -47,7 +47,7 @@ def _drift(live: LiveCluster, namespace: str, name: str) -> Drift | None:
         _comparable(body) for text in texts for body in from_yaml(_without_comments(text)) or () if is_object(body)
     ]
     before = [item_of(body, namespace, "") for body in released]
-    found = {item_of(body, namespace, "").key: _comparable(body) for body in live.objects(namespace, before)}
+    found = {item_of(body, namespace, "").key: _comparable(body) for body in live.objects(namespace, released)}
     after, missing, added = [], [], False
     for wanted, item in zip(released, before, strict=True):
         if (body := found.get(item.key)) is None:
@@ -71,7 +71,8 @@ def _drift(live: LiveCluster, namespace: str, name: str) -> Drift | None:
     # A rollback to the present revision puts back what Helm wrote. Only --force takes away what was added.
     force = added and not any(item.kind in _CANNOT_BE_REPLACED for item in before)
     rollback = f"rollback -n {namespace} {name} {release['version']} --wait --no-hooks{' --force' * force}"
-    repair = f"helm {shlex.join(live.helm_flags)} {rollback}"
+    with live.reader() as cluster:
+        repair = f"helm {shlex.join(cluster.helm_flags)} {rollback}"
     if added and not force:
         repair += "  # then remove what was added, with kubectl edit"
     return Drift(f"{namespace}/{name}", tidied([*gone, *edits], scrubber([*before, *after])), repair)

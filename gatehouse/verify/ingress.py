@@ -10,9 +10,10 @@ from typing import Any
 
 from gatehouse.errors import CommandError
 from gatehouse.verify import probes
+from gatehouse.verify.asking import ATTEMPTS
 from gatehouse.verify.live import Address, LiveCluster, unreachable
 from gatehouse.verify.objects import ControllerObjects
-from gatehouse.verify.records import ATTEMPTS, WILDCARD_PROBE
+from gatehouse.verify.records import WILDCARD_PROBE
 
 _LEFT_OVER = "the cluster still has it, but the code no longer does; deploy every stack"
 

@@ -2,15 +2,15 @@
 
 import base64
 import json
-import shutil
-import subprocess
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from constructs_lib.core.cluster_reader import ClusterReader
+from constructs_lib.core.errors import ConfigError
 from gatehouse.cluster import EmbeddedCluster
 from gatehouse.errors import CommandError
 from gatehouse.project import DeclaredStack
-from gatehouse.review.objects import Item
 
 Object = dict[str, Any]
 
@@ -61,47 +61,27 @@ class LiveCluster:
         return self._read[arguments]
 
     def release(self, namespace: str, name: str) -> Object | None:
-        """As Helm last deployed it, or None if it has not."""
-        status = self._run(
-            "helm", *self.helm_flags, "status", "-n", namespace, name, "-o", "json", absent="release: not found"
-        )
-        return json.loads(status) if status else None
+        with self.reader() as cluster:
+            return cluster.release(namespace, name)
 
-    def objects(self, namespace: str, wanted: Sequence[Item]) -> list[Object]:
-        """Those that exist, with who set each field."""
-        heads = (
-            {
-                "apiVersion": item.body["apiVersion"],
-                "kind": item.kind,
-                "metadata": {"name": item.name, "namespace": item.namespace or namespace},
-            }
-            for item in wanted
-        )
-        flags = ("--filename=-", "--output=json", "--ignore-not-found", "--show-managed-fields")
-        found = json.loads((wanted and self._kubectl(*flags, given="\n".join(map(json.dumps, heads)))) or "{}")
-        return list(found["items"]) if "items" in found else [found] if found else []
+    def objects(self, namespace: str, wanted: Sequence[Object]) -> list[Object]:
+        with self.reader() as cluster:
+            return cluster.objects(namespace, wanted)
 
-    @property
-    def helm_flags(self) -> list[str]:
-        return [f"--kubeconfig={self._stack.kubeconfig}", f"--kube-context={self._stack.context}"]
+    def _kubectl(self, *arguments: str) -> str:
+        with self.reader() as cluster:
+            return cluster.get(*arguments)
 
-    def _kubectl(self, *arguments: str, given: str = "") -> str:
-        cluster = [f"--kubeconfig={self._stack.kubeconfig}", f"--context={self._stack.context}"]
-        return self._run("kubectl", *cluster, "--request-timeout=20s", "get", *arguments, given=given)
-
-    def _run(self, program: str, *arguments: str, given: str = "", absent: str | None = None) -> str:
-        """Gives nothing if it fails with the words `absent`."""
+    @contextmanager
+    def reader(self) -> Iterator[ClusterReader]:
         if self._stack.kubeconfig is None:
             raise CommandError(f"{self._stack.id}: only Terraform knows its cluster; name the server with --server")
         if self.embedded and not self.embedded.running:
             raise CommandError("the embedded cluster is not running; run `make deploy`")
-        if shutil.which(program) is None:
-            raise CommandError(f"{program} is not on PATH; install it, run `. .tools/activate`, or use --server")
-        result = subprocess.run([program, *arguments], capture_output=True, encoding="utf-8", input=given)
-        if result.returncode and not (absent and absent in result.stderr):
-            reason = (result.stderr.strip().splitlines() or [f"{program} failed"])[-1]
-            raise CommandError(f"{self._stack.id}: cannot read the cluster {self._stack.context!r}: {reason}")
-        return result.stdout
+        try:
+            yield ClusterReader(self._stack.kubeconfig, self._stack.context)
+        except ConfigError as error:
+            raise CommandError(f"{self._stack.id}: {error}") from None
 
 
 def unreachable(service: str, port: object) -> str:

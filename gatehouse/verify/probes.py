@@ -8,8 +8,8 @@ import dns.name
 import httpx
 from dns.rdatatype import RdataType
 
+from gatehouse.verify.asking import NoAnswerError, ask
 from gatehouse.verify.live import Address
-from gatehouse.verify.records import NoAnswerError, ask
 
 TIMEOUT_SECONDS = 5
 QUIET_SECONDS = 1.5  # a proxy that cannot reach its backend has closed the connection by then

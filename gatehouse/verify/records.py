@@ -1,6 +1,6 @@
 """Asks a DNS server for every record of a zone, and lists how its answers differ."""
 
-import socket
+import random
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -10,9 +10,7 @@ from typing import Any
 import dns.edns
 import dns.exception
 import dns.flags
-import dns.message
 import dns.name
-import dns.query
 import dns.rcode
 import dns.rdata
 import dns.rdatatype
@@ -20,17 +18,13 @@ import dns.zone
 from dns.name import Name
 from dns.rdatatype import RdataType
 
+from gatehouse.verify.asking import NoAnswerError, ask
 from gatehouse.verify.live import Address
+from gatehouse.verify.signatures import signature_differences
 
 PROTOCOLS = ("UDP", "TCP")
-TIMEOUT_SECONDS = 2
-ATTEMPTS = 3
 MAX_UNANSWERED = 10  # after this many, the server counts as gone
 WILDCARD_PROBE = b"gatehouse-verify"
-
-
-class NoAnswerError(Exception):
-    pass
 
 
 @dataclass
@@ -58,10 +52,12 @@ class Outcome:
 
 
 class DeclaredZone:
-    def __init__(self, declared: dict[str, Any], others: Sequence[str]) -> None:
-        """`others` are the origins of all the zones on the same server."""
+    def __init__(self, declared: dict[str, Any], others: Sequence[str], sample: int | None = None) -> None:
+        """`others` are the origins of all the zones on the same server. `sample` limits the names and types asked."""
         self.origin = dns.name.from_text(declared["origin"])
         self._fingerprint = declared["fingerprint"].encode()
+        self.parent: list[str] = declared.get("parent", [])
+        """The records that its parent zone needs."""
         sets: dict[tuple[Name, RdataType, RdataType], RecordSet] = {}
         for name, ttl, kind, value in declared["records"]:
             data = None if value is None else dns.rdata.from_text("IN", kind, value)
@@ -78,6 +74,7 @@ class DeclaredZone:
         self.sets = [records for records in sets.values() if self._can_be_served(records)]
         self.hidden = sum(map(len, sets.values())) - self.size
         """Records that no query can reach: those under a delegation, a DNAME or another zone of this server."""
+        self.asked = random.sample(self.sets, sample) if sample and sample < len(self.sets) else self.sets
 
     @property
     def size(self) -> int:
@@ -103,18 +100,18 @@ class DeclaredZone:
             return f"{records}: no answer"
 
         with ThreadPoolExecutor(8) as pool:
-            for records, difference in zip(self.sets, pool.map(compare, self.sets), strict=True):
+            for records, difference in zip(self.asked, pool.map(compare, self.asked), strict=True):
                 if difference is None:
                     outcome.matched += len(records)
                 else:
                     outcome.differences.append(difference)
+        outcome.differences.extend(signature_differences(server, protocol, self.origin, self.parent))
         served = [option.to_wire() for option in soa.options if option.otype == dns.edns.OptionType.NSID]
         if served and self._fingerprint not in served:
             outcome.differences.extend(self._leftovers(server, protocol, deployed))
             if not outcome.differences:
-                outcome.differences.append(
-                    "the server has another version of the zone: a record was removed in the code"
-                )
+                cause = "a record was removed in the code" if self.asked is self.sets else "the sample missed how"
+                outcome.differences.append(f"the server has another version of the zone: {cause}")
         return outcome
 
     def _leftovers(self, server: Address, protocol: str, deployed: str) -> Iterator[str]:
@@ -178,21 +175,6 @@ class DeclaredZone:
                 yield f"{what}: declared TTL {records.ttl}, got {found[0].ttl}"
             elif bool(reply.flags & dns.flags.AA) != (cut is None):
                 yield f"{what}: the answer is {'authoritative, not a referral' if cut else 'not authoritative'}"
-
-
-def ask(server: Address, protocol: str, name: Name, kind: RdataType) -> dns.message.Message:
-    """An answer that is too long for UDP is fetched over TCP, as a resolver would."""
-    nsid = dns.edns.GenericOption(dns.edns.OptionType.NSID, b"")
-    query = dns.message.make_query(name, kind, use_edns=0, payload=1232, options=[nsid], flags=0)
-    for _ in range(ATTEMPTS):
-        try:
-            host = str(socket.getaddrinfo(*server)[0][4][0])
-            if protocol == "TCP":
-                return dns.query.tcp(query, host, TIMEOUT_SECONDS, server.port)
-            return dns.query.udp_with_fallback(query, host, TIMEOUT_SECONDS, server.port)[0]
-        except (dns.exception.DNSException, OSError, EOFError) as error:
-            reason = "timed out" if isinstance(error, dns.exception.Timeout) else str(error) or "connection closed"
-    raise NoAnswerError(reason)
 
 
 def _text(records: RecordSet) -> str:

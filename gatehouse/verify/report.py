@@ -79,7 +79,10 @@ def _details(zones: Sequence[ZoneResult], edges: Sequence[EdgeResult]) -> Iterat
         lines = [*result.differences[:MAX_LISTED_DIFFERENCES], *_more(result.differences)]
         if result.zone.hidden:
             lines.append(f"not asked: {result.zone.hidden} more, in names that the zone hands elsewhere")
+        if result.zone.asked is not result.zone.sets:
+            lines.append(f"asked: a sample of {len(result.zone.asked):,} names and types")
         yield f"{result.zone.origin} at {result.server}", lines
+        yield f"The parent of {result.zone.origin} needs, for {result.server}", result.zone.parent
     for edge in edges:
         yield f"{edge.what} at {edge.controller}", edge.differences
 

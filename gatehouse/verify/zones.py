@@ -26,23 +26,27 @@ class ZoneResult:
         return [text if len(on) == len(PROTOCOLS) else f"over {on[0]}, {text}" for text, on in protocols.items()]
 
 
-def check_zones(declared: Mapping[str, Any], live: LiveCluster, given: Address | None) -> list[ZoneResult]:
+def check_zones(
+    declared: Mapping[str, Any], live: LiveCluster, given: Address | None, sample: int | None
+) -> list[ZoneResult]:
     """`declared` is one CoreDns, and `given` the address that the user named for it."""
     namespace, name = declared["namespace"], declared["name"]
     server, results = f"{namespace}/{name}", []
     origins = [zone["origin"] for zone in declared["zones"]]
 
     try:
-        deployed = dict(live.find("configmap", namespace, name).get("data", {}))
+        deployed = dict(live.find("configmap", namespace, declared["config_map"]).get("data", {}))
     except CommandError:
         if given is None:
             raise
         deployed = {}
     for each in declared["zones"]:
-        zone = DeclaredZone(each, origins)
-        addresses = {protocol: given or live.address(namespace, name, 53, protocol) for protocol in PROTOCOLS}
+        zone = DeclaredZone(each, origins, sample)
+        addresses = {
+            protocol: given or live.address(namespace, declared["service"], 53, protocol) for protocol in PROTOCOLS
+        }
         text = deployed.pop(each["file"], "")
-        missing = Outcome(differences=[unreachable(server, 53)])
+        missing = Outcome(differences=[unreachable(f"{namespace}/{declared['service']}", 53)])
         outcomes = {protocol: zone.check(at, protocol, text) if at else missing for protocol, at in addresses.items()}
         results.append(ZoneResult(server, addresses["UDP"], zone, outcomes))
     for text in (text for file, text in deployed.items() if file.endswith((".zone", ".db"))):

@@ -11,6 +11,7 @@ from constructs_lib import (
     CoreDns,
     CustomResource,
     CustomResourceDefinition,
+    DnsZoneManager,
     Headscale,
     HeadscaleController,
     HeadscaleUser,
@@ -59,6 +60,11 @@ def _read_workload(live, namespace, name):
 def _read_served(live, namespace, name):
     annotations = live.get(namespace, "service", name)["metadata"]["annotations"]
     return annotations["example.test/text"], live.get(namespace, "deploy", name)["spec"]["replicas"]
+
+
+def _manager(scope, id, name, namespace, text, number):
+    names = {"name": name, "namespace": namespace, "claim_name": f"{name}-claim", "api_config_map": f"{name}-api"}
+    return DnsZoneManager(scope, id, **names, service_annotations={"example.test/text": text}, replicas=number)
 
 
 def _ingress(scope, id, name, namespace, text, number):
@@ -183,6 +189,7 @@ CATALOG = {
         ),
         _read_served,
     ),
+    "zones": Entry(DnsZoneManager, _manager, _read_served),
     "ingress": Entry(IngressController, _ingress, _read_served),
 }
 DEPLOYED = {key: entry for key, entry in CATALOG.items() if entry.read}

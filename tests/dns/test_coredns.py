@@ -38,14 +38,6 @@ def test_replicas_resources_and_the_budget_reach_the_objects(project):
     assert spec["template"]["spec"]["containers"][0]["resources"]["requests"] == {"cpu": "250m", "memory": "1Gi"}
 
 
-def test_zones_too_large_for_a_config_map_stop_at_synth(project):
-    zone = example_zone()
-    for number in range(20):
-        zone.add(f"t{number}", "TXT", "x" * 60_000)
-    with refused("a ConfigMap holds 1,048,576; split them"):
-        project.synth_stack(lambda stack: CoreDns(stack, "dns", namespace="dns", zones=[zone]))
-
-
 def test_it_forwards_caches_and_counts(live, project, namespace):
     def build(stack):
         back = CoreDns(stack, "back", namespace=namespace, zones=[example_zone(www="192.0.2.1")], replicas=1)

@@ -50,3 +50,8 @@ def lines_of(reviewed):
 
 def lines(*entries):
     return lines_of(report(*entries))
+
+
+def review_of(project):
+    """Of what Terraform plans for a project that has been synthesized."""
+    return judge([read_plan("edge", json.dumps(project.plan_json()).encode(), "plan")], "plan")

@@ -10,7 +10,8 @@ from gatehouse.review.documents import at, items
 from gatehouse.review.fields import Difference, arrow, differences
 from gatehouse.review.model import Finding, Level
 from gatehouse.review.objects import RELEASE
-from gatehouse.review.readers.corefile import compare_blocks
+from gatehouse.review.readers.corefile import compare_blocks, is_checksum
+from gatehouse.review.readers.pod_template import CHART_RESTARTS, VERSION_KEY
 from gatehouse.review.readers.tailnet import version_step
 
 _STORAGE = r"(?i)(?:^|\.)(?:persistence|persistentVolume(?:Claim)?|pvc|storage|volumeClaimTemplates?)[.\[]"
@@ -86,6 +87,12 @@ def _harm(change: Change, field: Difference) -> str:
 
 def _servers(change: Change) -> Iterator[Finding]:
     """The `servers` of the CoreDNS chart, which are the blocks of its Corefile."""
+    files = [items(side) for side in change.get("values", "zoneFiles")]
+    versions = [[file for file in side if VERSION_KEY.fullmatch(str(at(file, "filename")))] for side in files]
+    for side, own in zip(files, versions, strict=True):
+        side[:] = [file for file in side if file not in own]
+    if versions[0] != versions[1]:
+        yield Finding(Level.ROUTINE, change.subject, CHART_RESTARTS, follows=True)
     sides = change.get("values", "servers")
     if not all(items(side) and all(items(at(server, "plugins")) for server in side) for side in sides):
         return
@@ -108,4 +115,4 @@ def _plugins(server: Any) -> dict[str, str]:
         words = " ".join(f"{at(plugin, 'parameters') or ''} {{ {at(plugin, 'configBlock') or ''} }}".split())
         name = str(at(plugin, "name"))
         plugins[name] = "; ".join(filter(None, (plugins.get(name), words.removesuffix("{ }").strip()))) or "on"
-    return plugins
+    return {name: words for name, words in plugins.items() if not is_checksum(f"{name} {words}")}

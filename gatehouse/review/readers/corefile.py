@@ -7,11 +7,13 @@ from collections.abc import Iterator
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.fields import arrow
 from gatehouse.review.model import Finding, Level
+from gatehouse.review.readers.signing import removal
 from gatehouse.review.readers.zones import take_zones
 
 _Blocks = dict[str, dict[str, str]]
 _WORD = re.compile(r'"(?:[^"\\]|\\.)*"|#.*|\n|\S+')
 _OF_THE_PROCESS = ("health", "ready")  # whichever block has them
+_OWN_KEYS = "/etc/coredns-keys/"
 _WIDENING = ("forward", "transfer")
 
 
@@ -35,7 +37,7 @@ def _blocks(text: str) -> _Blocks | None:
             head, words = " ".join(words), []
             blocks.setdefault(head, {})
         elif (word == "\n" and depth <= 1) or (word == "}" and depth == 0):
-            if words and not (words[0] == "nsid" and re.fullmatch("[0-9a-f]{12}", words[-1])):  # that is a checksum
+            if words and not is_checksum(" ".join(words)):
                 block = blocks["" if words[0] in _OF_THE_PROCESS or (depth == 0 and word == "\n") else head]
                 block[words[0]] = "; ".join(filter(None, (block.get(words[0]), " ".join(words[1:])))) or "on"
             words = []
@@ -44,6 +46,10 @@ def _blocks(text: str) -> _Blocks | None:
         if depth < 0:
             return None
     return None if depth else blocks
+
+
+def is_checksum(line: str) -> bool:
+    return bool(re.fullmatch("nsid [0-9a-f]{12}", line))
 
 
 def _origins(words: list[str]) -> set[str]:
@@ -85,10 +91,21 @@ def compare_blocks(change: Change, old: _Blocks, new: _Blocks) -> Iterator[Findi
             yield change.say(Level.ROUTINE if routine else Level.CHECK, text)
 
 
+def _keys(plugins: dict[str, str]) -> set[str]:
+    words = f"{plugins.get('dnssec', '')} {plugins.get('sign', '')}"
+    listed = re.findall(r"\bkey (?:file|aws_secretsmanager) (.*?)(?= key | cache_capacity | directory | })", words)
+    return {re.sub(r"\.(key|private)$", "", key) for text in listed for key in text.split()}
+
+
 def _plugins(change: Change, origins: set[str], old: dict[str, str], new: dict[str, str]) -> Iterator[Finding]:
     zones = ", ".join(sorted(origin.removesuffix(".") for origin in origins))
     name = f"zone {zones}" if zones else "other names" if origins else "the server"
-    for plugin in {**old, **new}:
+    before, after = _keys(old), _keys(new)
+    for key in sorted(key for key in before - after if not key.startswith(_OWN_KEYS)):
+        yield removal(zones or ".", f"the key {key}", change.subject, last=not after)
+    # Where the keys are Gatehouse's, their own findings say what these lines do.
+    told = ("dnssec", "file", "sign") if any(key.startswith(_OWN_KEYS) for key in before | after) else ()
+    for plugin in (plugin for plugin in {**old, **new} if plugin not in told):
         if old.get(plugin) != new.get(plugin):
             wider = plugin in ("acl", "transfer", "dnssec") or (plugin in _WIDENING and plugin not in old)
             text = f"for {name}, {plugin} {arrow(old.get(plugin), new.get(plugin))}"

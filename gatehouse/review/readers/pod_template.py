@@ -14,6 +14,9 @@ TEMPLATE = {
     "Pod": (),
 }
 VERSION_KEY = re.compile(r"version-[0-9a-f]{12}")  # in the ConfigMap of a component
+CHART_RESTARTS = "its chart decides which pods restart"
+COMPANION = "companion.py"  # beside a CoreDNS that has secondaries, of which its Corefile tells
+ZONE_VOLUMES = ("gatehouse-keys", "gatehouse-signed", "gatehouse-zones")
 _CHECKSUM = re.compile(
     r"(?i)checksum|sha256|[-/]hash$|restartedAt|^gatehouse/(late-values|\w+-versions|headers|writes-to)"
 )
@@ -41,6 +44,11 @@ def strip_plumbing(template: Any) -> None:
         del annotations[key]
     if not annotations:
         metadata.pop("annotations", None)
+    spec = mapping(at(template, "spec"))
+    for listed in (spec.get("volumes"), *(container.get("volumeMounts") for container in containers(template))):
+        items(listed)[:] = [each for each in items(listed) if at(each, "name") not in ZONE_VOLUMES]
+    pods = items(spec.get("containers"))
+    pods[:] = [each for each in pods if f"/etc/coredns/{COMPANION}" not in items(at(each, "command"))]
     sources = [at(volume, "configMap") for volume in items(at(template, "spec", "volumes"))]
     for container in containers(template):
         sources += [at(source, "configMapRef") for source in items(container.get("envFrom"))]

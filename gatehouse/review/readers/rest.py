@@ -11,7 +11,7 @@ from gatehouse.review.documents import at, from_yaml, mapping
 from gatehouse.review.fields import Difference, differences
 from gatehouse.review.model import AT_APPLY, Finding, Level
 from gatehouse.review.objects import OWN_RELEASE, RELEASE
-from gatehouse.review.readers.pod_template import VERSION_KEY, is_own_hook
+from gatehouse.review.readers.pod_template import CHART_RESTARTS, COMPANION, VERSION_KEY, is_own_hook
 from gatehouse.review.readers.ports import STREAM_NAME
 from gatehouse.review.secrets import from_base64
 
@@ -34,7 +34,7 @@ _TEMPLATE_CALL = re.compile(r"\{\{ b64dec `([^`]*)`.*?\}\}")
 
 def _is_plumbing(change: Change) -> bool:
     guard = change.kind == "Secret" and change.name == "gatehouse-guard-"
-    lookup = change.name.startswith("terraform_data.address_")
+    lookup = change.name.startswith(("terraform_data.address_", "terraform_data.serial-"))
     readable = not at(change.before, "unread values") and not at(change.after, "unread values")
     return guard or lookup or is_own_hook(change) or (change.kind == OWN_RELEASE and readable)
 
@@ -46,7 +46,9 @@ def read(changes: Changes) -> Iterator[Finding]:
     for change in changes.all:
         comes_or_goes = not change.edited or change.replaced
         # Gatehouse's own helpers are told of only where nothing else explains them.
-        if _is_plumbing(change) and (change.address in busy if change.kind == "Pod" else busy and comes_or_goes):
+        in_own_release = change.kind == "Pod" and not change.address.startswith("helm_release.drain_")
+        follows = comes_or_goes or change.kind in ("Pod", "terraform_data")
+        if _is_plumbing(change) and (change.address in busy if in_own_release else busy and follows):
             continue
         if change.kind == "ConfigMap":
             _open_files(change, without_streams=change.subject in streams)
@@ -88,7 +90,7 @@ def _open_files(change: Change, *, without_streams: bool) -> None:
     sides = [mapping(side) for side in change.get("data")]
     for key in {*sides[0], *sides[1]}:
         texts = [side.get(key) for side in sides]
-        if VERSION_KEY.fullmatch(key) and not any(texts):
+        if (VERSION_KEY.fullmatch(key) and not any(texts)) or (key == COMPANION and not all(texts)):
             for side in sides:
                 side.pop(key, None)
         elif texts[0] != texts[1] and change.edited and key.endswith((".json", ".yaml", ".yml")) and all(texts):
@@ -154,4 +156,4 @@ def _edits(change: Change, found: list[Difference]) -> Iterator[Finding]:
         elif lines:
             yield change.say(level, kind + "; ".join(lines))
     if change.kind == RELEASE and change.edited:
-        yield Finding(Level.ROUTINE, change.subject, "its chart decides which pods restart", follows=True)
+        yield Finding(Level.ROUTINE, change.subject, CHART_RESTARTS, follows=True)

@@ -58,7 +58,7 @@ def _grouped(rows: list[tuple[str, str, int, str]]) -> Records:
     records: Records = defaultdict(set)
     for name, kind, ttl, data in rows:
         records[name.lower(), kind].add(
-            (ttl, re.sub(r"^(\S+ \S+) \d+", r"\1", data) if kind == "SOA" else data)
+            (ttl, re.sub(r"^(\S+ \S+) (\d+|\(known[^)]*\))", r"\1", data) if kind == "SOA" else data)
         )  # no serial
     return dict(records)
 

@@ -9,12 +9,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from constructs_lib.core.declared import OFFLINE
 from gatehouse.errors import CommandError
 from gatehouse.project import Project, read_json
 from gatehouse.review.model import Body, Resource, Stack
 from gatehouse.review.secrets import marked, masked
 from gatehouse.review.sources.expressions import Evaluator
 
+_NO_CLUSTER = {OFFLINE: "1"}
 _META_ARGUMENTS = ("//", "depends_on", "lifecycle")
 _WHICH_CLUSTER = ("config_context", "host")
 
@@ -25,7 +27,7 @@ def compare_with(revision: str) -> list[Stack]:
         scratch = Path(name).resolve()
         repository, tree = _check_out(project.root, revision, scratch), scratch / "tree"
         base = tree / project.root.relative_to(repository)
-        new = {folder.name: folder for folder in project.synthesize(scratch / "new")}
+        new = {folder.name: folder for folder in project.synthesize(scratch / "new", **_NO_CLUSTER)}
         if not (base / "cdktf.json").is_file():
             caution = f"{revision} has no project in this folder, so everything is shown as new, and nothing as deleted"
             return [replace(compared(stack, None, folder), caution=caution) for stack, folder in new.items()]
@@ -39,7 +41,7 @@ def _synthesize_base(base: Path, revision: str, repository: Path, tree: Path) ->
     own = [str(copy) for path in inside if (copy := tree / path.relative_to(repository)).is_dir()]
     search_path = os.pathsep.join(filter(None, [*own, os.environ.get("PYTHONPATH")]))
     try:
-        folders = Project(base).synthesize(tree.with_name("old"), PYTHONPATH=search_path)
+        folders = Project(base).synthesize(tree.with_name("old"), PYTHONPATH=search_path, **_NO_CLUSTER)
     except CommandError as error:
         raise CommandError(f"at {revision}: {error}. If that revision is broken, name an earlier one") from None
     for config in (folder / "cdk.tf.json" for folder in folders):  # so that an absolute path is no change

@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from constructs_lib.core.declared import PLACEHOLDER
 from gatehouse.errors import CommandError
 from gatehouse.project import Project, read_json
 from gatehouse.review.model import Stack
@@ -27,7 +28,7 @@ def _planned(program: str, folder: Path) -> Stack:
     variables = read_json(folder / "cdk.tf.json").get("variable", {})
     # A Secret's values are write-only and never reach a plan, so a review need not be trusted with them.
     write_only = (name for name in variables if name.startswith("secret_") and variables[name].get("ephemeral"))
-    env = {**os.environ, **{f"TF_VAR_{name}": "dW51c2Vk" for name in write_only}}  # "unused", in base64
+    env = {**os.environ, **{f"TF_VAR_{name}": PLACEHOLDER for name in write_only}}
     given = (os.environ.get(f"TF_VAR_{name}") for name, variable in variables.items() if variable.get("sensitive"))
     secrets = set(filter(None, given))
     with tempfile.TemporaryDirectory(prefix="gatehouse-") as scratch:  # a saved plan holds secrets

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from gatehouse.errors import CommandError
-from gatehouse.review.model import AT_APPLY, Body, Resource, Stack
+from gatehouse.review.documents import at
+from gatehouse.review.model import AT_APPLY, LEFT_OVER, Body, Resource, Stack
 from gatehouse.review.secrets import leaves, marked, masked
 
 MAX_BYTES = 2**28
@@ -84,7 +85,7 @@ def _document(content: bytes, place: str) -> Body:
 def _resources(plan: Body) -> Iterator[Resource]:
     for entry in plan.get("resource_changes") or ():
         if entry.get("mode") != "data":
-            address = entry["address"] + (" (left over)" if entry.get("deposed") else "")
+            address = entry["address"] + (LEFT_OVER if entry.get("deposed") else "")
             yield _resource(address, entry["type"], entry["change"])
     for name, change in (plan.get("output_changes") or {}).items():
         sides = {side: {"value": value} for side, value in change.items() if side.startswith(("before", "after"))}
@@ -96,6 +97,8 @@ def _resource(address: str, kind: str, change: Body) -> Resource:
     masks = (change.get("before_sensitive"), change.get("after_sensitive"))
     before, after = masked(change.get("before"), change.get("after"), masks)
     after = _with_unknowns(after, change.get("after_unknown"))
+    if "importing" in change and kind == "helm_release" and (values := at(before, "metadata", "values")):
+        before = {**before, "values": [values]}  # an import fills in only what the provider computes
     if actions == {"no-op"}:
         after = before
     return Resource(

@@ -1,0 +1,41 @@
+"""DNSSEC keys. A resolver refuses a whole zone whose parent has a DS record for no key that signs it."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from constructs_lib.core.declared import DELEGATION_OUTPUT
+from gatehouse.review.change import Changes
+from gatehouse.review.documents import at, items, mapping
+from gatehouse.review.model import Finding, Level
+
+_DS = re.compile(r"\S+ IN DS (\d+) .*")
+
+
+def read(changes: Changes) -> Iterator[Finding]:
+    """From the output in which a CoreDns lists what its parent zones need, whichever chart makes its objects."""
+    outputs = [change for change in changes.of("output") if change.name.startswith(f"output.{DELEGATION_OUTPUT}_")]
+    renamed = {line for change in outputs if change.created for _, _, line in _keys(change.after)}
+    for change in outputs:
+        server = change.name.removeprefix(f"output.{DELEGATION_OUTPUT}_").replace("_", "/", 1)
+        old, new = _keys(change.before), _keys(change.after)
+        change.told = True
+        change.old.clear()  # the zone's own findings tell of its NS records and their glue
+        change.new.clear()
+        for origin, tag, line in sorted(old - new):
+            if not (change.removed and line in renamed):
+                yield removal(origin, f"the key {tag}", server, last=not any(key[0] == origin for key in new))
+        for origin, _, line in sorted(new - old):
+            yield Finding(
+                Level.CHECK, origin, f"{server} signs with a new key; once that is served, the parent needs {line}"
+            )
+
+
+def removal(origin: str, key: str, server: str, *, last: bool) -> Finding:
+    loss = f"is no longer signed at {server}" if last else f"loses a key at {server}"
+    return Finding(Level.BLOCKED, origin, f"{loss}; resolvers refuse the zone if the parent still relies on {key}")
+
+
+def _keys(body: Any) -> set[tuple[str, str, str]]:
+    lines = ((origin, str(line)) for origin, listed in mapping(at(body, "value")).items() for line in items(listed))
+    return {(origin, found[1], line) for origin, line in lines if (found := _DS.fullmatch(line))}

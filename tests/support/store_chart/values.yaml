@@ -1,0 +1,3 @@
+claim: true
+password: default
+port: 80
