@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from constructs_lib.core.backend import KubernetesState as KubernetesState
     from constructs_lib.core.chart import Chart as Chart
     from constructs_lib.core.cluster import Cluster as Cluster
     from constructs_lib.core.config_map import ConfigMapGenerator as ConfigMapGenerator
@@ -71,6 +72,7 @@ _MODULES = {
     "Image": "core.image",
     "IngressController": "ingress.controller",
     "Issuer": "ingress.route",
+    "KubernetesState": "core.backend",
     "Oidc": "headscale.settings",
     "OverlayZone": "dns.derived",
     "PodDnsConfig": "pods.dns_config",

@@ -27,4 +27,5 @@ def embedded_cluster(embedded: EmbeddedCluster | None = None) -> Cluster:
             "python": PYTHON_IMAGE,
         },
         wait=not embedded.control_plane_only,
+        known_by="context",  # it is often discarded and made again
     )

@@ -70,10 +70,11 @@ def declared_stacks() -> list[DeclaredStack]:
         folders = [folder for folder in Project.find().synthesize(Path(out)) if (folder / FILE_NAME).is_file()]
         if not folders:
             raise CommandError("the app has no Gatehouse stack; it needs a Cluster")
-        return [_stack(folder / FILE_NAME) for folder in folders]
+        return [declared_stack(folder) for folder in folders]
 
 
-def _stack(file: Path) -> DeclaredStack:
+def declared_stack(folder: Path) -> DeclaredStack:
+    file = folder / FILE_NAME
     checks = read_json(file)
     if checks.pop("format") != FORMAT:
         raise CommandError("the app uses another version of Gatehouse; run the command that is installed with it")

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from constructs_lib.core.checks import MAX_SUBDOMAIN_LENGTH, check_name, check_port_range
 from constructs_lib.core.errors import Problems, shown
@@ -35,6 +35,9 @@ class Cluster:
     """Turn off where the deploying role may not create namespaces."""
     wait: bool = True
     """Turn off only where no pod can run: nothing is then waited for or rolled back."""
+    known_by: Literal["uid", "context"] | None = None
+    """How a state tells its own cluster from another: by the UID of the namespace kube-system, or by the name of the
+    context. Without it, by the UID, unless the role may not create namespaces, and so may not read them either."""
 
     def __post_init__(self) -> None:
         with Problems("Cluster") as problems:
@@ -46,6 +49,8 @@ class Cluster:
             check_port_range(problems, "node_port_range", self.node_port_range)
             for flag in ("create_namespaces", "wait"):
                 problems.typed(flag, getattr(self, flag), bool)
+            if self.known_by is not None:
+                problems.choice("known_by", self.known_by, ("uid", "context"))
             replacements = problems.keyed("image_replacements", self.image_replacements)
             object.__setattr__(self, "image_replacements", replacements)
             for image in (*replacements, *replacements.values()):

@@ -12,7 +12,7 @@ from constructs_lib.core.errors import ConfigError
 
 Object = dict[str, Any]
 
-TIMEOUT_SECONDS = 120
+TIMEOUT_SECONDS = 330  # beyond Helm's own wait
 
 
 @dataclass(frozen=True)

@@ -10,3 +10,4 @@ PLACEHOLDER = "dW51c2Vk"  # what a review gives a secret variable: "unused", in 
 SHARD_LABEL = "gatehouse/zones-of"  # on a ConfigMap with parts of a CoreDns's zones; its value is that one's name
 SHARD_FOLDER = "/etc/coredns-zones"  # where its pods have those parts
 DELEGATION_OUTPUT = "delegation"  # starts the name of the output that has what a CoreDns's parent zones need
+PIN = "gatehouse_cluster"  # names the resources that tie a state to its cluster

@@ -24,6 +24,7 @@ from constructs_lib.core.cluster import Cluster
 from constructs_lib.core.coordinator import Coordinator
 from constructs_lib.core.declared import FILE_NAME, FORMAT
 from constructs_lib.core.errors import ConfigError
+from constructs_lib.core.pin import add_pin
 from constructs_lib.core.refs import block, resource_kind, resource_settings
 from constructs_lib.core.terraform import Provider, add_resource, logical_id
 from constructs_lib.core.tokens import is_token, terraform_text
@@ -93,7 +94,12 @@ class Site(Construct):
             if self.cluster.create_namespaces:
                 self._namespace_releases[namespace] = self._add_namespace(namespace)
                 self.coordinator.order(guard, after=self._namespace_releases[namespace])
+            self.coordinator.order(self._namespace_releases.get(namespace, guard), after=self._pin)
         return self._guards[namespace]
+
+    @cached_property
+    def _pin(self) -> TerraformResource:
+        return add_pin(self, self.stack.node.id, self.cluster)
 
     def _add_namespace(self, namespace: str) -> TerraformResource:
         """An empty release: Helm makes the namespace if it is missing, and never deletes it."""

@@ -1,5 +1,7 @@
 """A stack that is ready for Gatehouse constructs."""
 
+from collections.abc import Callable
+
 from cdktf import LocalBackend, TerraformBackend, TerraformStack
 from constructs import Construct
 
@@ -11,15 +13,25 @@ from constructs_lib.core.site import path_for_terraform
 class ClusterStack(TerraformStack):
     """A TerraformStack whose Helm and Kubernetes providers point at `cluster`.
 
-    Without a backend of your own in it, its state is `terraform.<id>.tfstate` in the project, as in plain CDKTF.
+    `backend` is a `KubernetesState`, or a function that adds any CDKTF backend to the stack that it is given. With no
+    backend, its state is `terraform.<id>.tfstate` in the project, as in plain CDKTF.
     """
 
-    def __init__(self, scope: Construct, id: str, *, cluster: Cluster) -> None:
+    def __init__(
+        self, scope: Construct, id: str, *, cluster: Cluster, backend: Callable[[TerraformStack], object] | None = None
+    ) -> None:
         if not isinstance(cluster, Cluster):
             raise ConfigError(f"{id}: cluster is {shown(cluster)}; pass cluster=Cluster(context=...)")
+        if backend is not None and (not callable(backend) or isinstance(backend, type)):
+            raise ConfigError(
+                f"{id}: backend is {shown(backend)}; pass KubernetesState('my-project'), "
+                "or a function such as `lambda stack: S3Backend(stack, ...)`"
+            )
         super().__init__(scope, id)
         self.cluster = cluster
         cluster.attach(self)
+        if backend is not None:
+            backend(self)
 
     def ensure_backend_exists(self) -> TerraformBackend:
         # CDKTF's default names the same file by its absolute path, which would differ between checkouts.

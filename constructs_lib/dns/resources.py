@@ -113,7 +113,6 @@ class ServerResources:
 
     def delegation_output(self, records: Mapping[str, Sequence[str]]) -> None:
         value = {origin: [terraform_text(line) for line in lines] for origin, lines in records.items()}
-        output = TerraformOutput(
-            self._server, DELEGATION_OUTPUT, value=value, description="What each parent zone needs"
-        )
+        output = TerraformOutput(self._server, DELEGATION_OUTPUT, value="", description="What each parent zone needs")
+        output.add_override("value", value)  # as an argument, a dict makes Node print a deprecation warning
         output.override_logical_id(self._id(DELEGATION_OUTPUT))

@@ -75,6 +75,10 @@ def _of_stack(stack: Stack) -> Iterator[Finding]:
         if resource.after is None and not resource.forgotten and (resource.type, resource.id) in imported:
             fix = f"run `terraform state rm {resource.address}` first"
             yield Finding(Level.BLOCKED, resource.address, f"is taken over at another address, and then deleted; {fix}")
+        if resource.type == "helm_release" and str((resource.before or {}).get("status")).startswith("pending"):
+            yield Finding(
+                Level.CHECK, resource.address, "a deploy is running, or was killed; if killed, run `gatehouse repair`"
+            )
         if resource.forgotten:
             yield Finding(Level.ROUTINE, resource.address, "Terraform forgets it, and it stays as it is")
         if resource.imported:

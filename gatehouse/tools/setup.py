@@ -72,7 +72,7 @@ def _steps(tools: Tools) -> list[Step]:
         Step(
             name="activate",
             title="the activate script",
-            pins=repr((links, files)),
+            pins=repr((links, files, pins.CONDA_PACKAGES)),
             product=tools.root / "activate",
             install=lambda: _write_entry_points(tools, links, files),
         ),
@@ -110,5 +110,8 @@ def _write_entry_points(tools: Tools, links: Mapping[str, Path], files: Mapping[
     for name, target in links.items():
         (tools.bin / name).unlink(missing_ok=True)
         (tools.bin / name).symlink_to(target)
+    # OpenTofu looks for providers under its own registry's name, and follows no link to a folder.
+    shutil.rmtree(for_tofu := tools.provider_mirror / "registry.opentofu.org", ignore_errors=True)
+    shutil.copytree(tools.provider_mirror / "registry.terraform.io", for_tofu, copy_function=os.link)
     for path, text in files.items():
         path.write_text(text, encoding="utf-8")

@@ -31,7 +31,11 @@ class Drift:
     release: str
     findings: list[Finding]
     """From what was deployed to what is there."""
+    command: list[str]
+    """The arguments of helm that repair it."""
     repair: str
+    """The same for a person."""
+    cause: str = "was changed outside Terraform"
 
 
 def find_drift(live: LiveCluster, releases: list[tuple[str, str]]) -> list[Drift]:
@@ -42,6 +46,8 @@ def find_drift(live: LiveCluster, releases: list[tuple[str, str]]) -> list[Drift
 def _drift(live: LiveCluster, namespace: str, name: str) -> Drift | None:
     if (release := live.release(namespace, name)) is None:
         return None  # the plan shows that
+    if (status := release["info"]["status"]).startswith("pending") or status == "uninstalling":
+        return _stuck(live, namespace, name, status)
     texts = release.get("manifest", "").split("\n---")
     released = [
         _comparable(body) for text in texts for body in from_yaml(_without_comments(text)) or () if is_object(body)
@@ -70,12 +76,23 @@ def _drift(live: LiveCluster, namespace: str, name: str) -> Drift | None:
         return None
     # A rollback to the present revision puts back what Helm wrote. Only --force takes away what was added.
     force = added and not any(item.kind in _CANNOT_BE_REPLACED for item in before)
-    rollback = f"rollback -n {namespace} {name} {release['version']} --wait --no-hooks{' --force' * force}"
+    command = ["rollback", "-n", namespace, name, str(release["version"]), "--wait", "--no-hooks", *["--force"] * force]
     with live.reader() as cluster:
-        repair = f"helm {shlex.join(cluster.helm_flags)} {rollback}"
+        repair = f"helm {shlex.join([*cluster.helm_flags, *command])}"
     if added and not force:
         repair += "  # then remove what was added, with kubectl edit"
-    return Drift(f"{namespace}/{name}", tidied([*gone, *edits], scrubber([*before, *after])), repair)
+    return Drift(f"{namespace}/{name}", tidied([*gone, *edits], scrubber([*before, *after])), command, repair)
+
+
+def _stuck(live: LiveCluster, namespace: str, name: str, status: str) -> Drift:
+    """Deleting Helm's record of the pending revision would leave its half-applied objects in place."""
+    history = json.loads(live.helm("history", "-n", namespace, name, "-o", "json"))
+    good = [each["revision"] for each in history if each["status"] == "deployed" and status != "uninstalling"]
+    command = ["rollback", name, str(good[-1]), "--no-hooks"] if good else ["uninstall", name]
+    finding = Finding(Level.CHECK, f"{namespace}/{name}", f"is {status}, as a deploy is running or was killed")
+    return Drift(
+        f"{namespace}/{name}", [finding], [*command, "-n", namespace, "--wait"], "gatehouse repair", "is stuck"
+    )
 
 
 def _without_comments(text: str) -> str:

@@ -68,6 +68,10 @@ class LiveCluster:
         with self.reader() as cluster:
             return cluster.objects(namespace, wanted)
 
+    def helm(self, *arguments: str) -> str:
+        with self.reader() as cluster:
+            return cluster.helm(*arguments)
+
     def _kubectl(self, *arguments: str) -> str:
         with self.reader() as cluster:
             return cluster.get(*arguments)

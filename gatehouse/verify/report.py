@@ -40,7 +40,7 @@ def print_report(zones: Sequence[ZoneResult], edges: Sequence[EdgeResult], drift
             console.print(f"\n{title}:", *lines, sep="\n  ")
     for drift in drifts:
         lines = [line.strip() for finding in drift.findings for line in finding_lines(finding, full=True)]
-        title = f"\nThe release {drift.release} was changed outside Terraform:"
+        title = f"\nThe release {drift.release} {drift.cause}:"
         console.print(title, *lines[:MAX_LISTED_DIFFERENCES], *_more(lines), f"Repair it: {drift.repair}", sep="\n  ")
     if (
         (zones or edges)

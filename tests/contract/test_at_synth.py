@@ -80,7 +80,7 @@ def test_testing_synth_gives_the_same_resources_as_a_real_synth(project, monkeyp
 def test_a_first_plan_needs_no_cluster(project):
     project.synth_stack(lambda stack: build_all(stack, "apps"))
     project.env = secret_variables(project.built)
-    changes = project.plan_json()["resource_changes"]
+    changes = [change for change in project.plan_json()["resource_changes"] if change["mode"] == "managed"]
     assert {change["address"] for change in changes} == addresses(project.stacks["edge"])
     assert all(change["change"]["actions"] == ["create"] for change in changes)
 

@@ -7,7 +7,6 @@ import sys
 import pytest
 
 from gatehouse.cluster import CONTEXT
-from gatehouse.tools import Tools
 from tests.contract.catalog import CHART
 from tests.review.plans import entry, k8s, lines, manifest, plan, release
 from tests.support.project import run
@@ -129,7 +128,7 @@ def test_a_plain_stack_is_understood_and_no_planted_secret_is_in_any_format(live
 
     (tmp_path / "main.tf").write_text(STACK.replace("CONTEXT", CONTEXT).replace("CHART", str(CHART)))
     live.kubectl("create", "namespace", namespace)
-    terraform("init", f"-plugin-dir={Tools.find().provider_mirror}")
+    terraform("init")
     save_plan("first.json", n=1)
     terraform("apply", "plan.bin")
     live.kubectl("patch", "-n", namespace, "secret/a", "-p", '{"stringData": {"drifting": "planted-by-hand"}}')

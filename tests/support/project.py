@@ -107,10 +107,10 @@ class Project:
         return self.folder / "cdktf.out/stacks" / stack
 
     def terraform(self, *arguments, stack="edge", expect=0):
-        folder = self.stack_folder(stack)
+        folder, program = self.stack_folder(stack), self.env.get("TERRAFORM_BINARY_NAME", "terraform")
         if not (folder / ".terraform").exists():
-            run("terraform", "init", "-input=false", "-no-color", cwd=folder)
-        return run("terraform", arguments[0], "-no-color", *arguments[1:], cwd=folder, env=self.env, expect=expect)
+            run(program, "init", "-input=false", "-no-color", cwd=folder)
+        return run(program, *arguments[0].split(), "-no-color", *arguments[1:], cwd=folder, env=self.env, expect=expect)
 
     def apply(self, stack="edge", expect=0):
         return self.terraform("apply", "-auto-approve", stack=stack, expect=expect)

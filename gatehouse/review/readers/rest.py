@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from constructs_lib.core.checks import short_hash
+from constructs_lib.core.declared import PIN
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at, from_yaml, mapping
 from gatehouse.review.fields import Difference, differences
@@ -34,7 +35,7 @@ _TEMPLATE_CALL = re.compile(r"\{\{ b64dec `([^`]*)`.*?\}\}")
 
 def _is_plumbing(change: Change) -> bool:
     guard = change.kind == "Secret" and change.name == "gatehouse-guard-"
-    lookup = change.name.startswith(("terraform_data.address_", "terraform_data.serial-"))
+    lookup = change.name.startswith(("terraform_data.address_", "terraform_data.serial-", f"terraform_data.{PIN}"))
     readable = not at(change.before, "unread values") and not at(change.after, "unread values")
     return guard or lookup or is_own_hook(change) or (change.kind == OWN_RELEASE and readable)
 

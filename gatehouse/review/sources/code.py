@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from constructs_lib.core.declared import OFFLINE
+from constructs_lib.core.declared import OFFLINE, PIN
 from gatehouse.errors import CommandError
 from gatehouse.project import Project, read_json
 from gatehouse.review.model import Body, Resource, Stack
@@ -114,7 +114,9 @@ def configured(folder: Path) -> Iterator[tuple[str, Body]]:
         f"{kind}.{name}": body for kind, named in config.get("resource", {}).items() for name, body in named.items()
     }
     for kind, named in config.get("data", {}).items():
-        blocks |= {f"data.{kind}.{name}": body for name, body in named.items() if not name.startswith("address_")}
+        blocks |= {
+            f"data.{kind}.{name}": body for name, body in named.items() if not name.startswith(("address_", PIN))
+        }
     for kind in ("module", "output", "variable"):
         blocks |= {f"{kind}.{name}": body for name, body in config.get(kind, {}).items() if not body.get("ephemeral")}
     for name, instances in config.get("provider", {}).items():

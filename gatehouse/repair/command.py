@@ -1,0 +1,36 @@
+"""The arguments of `gatehouse repair`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from gatehouse.errors import EXIT_CHECK_FAILED
+
+
+def repair(
+    yes: Annotated[
+        bool, typer.Option("--yes", help="Do it without asking. Be sure that no deploy is running.")
+    ] = False,
+) -> None:
+    """Put right what a killed deploy, an edit by hand or a lost state left behind. Deploy again afterwards.
+
+    It lists what it would do, and asks first. Exits 3 if there is something to repair, and it may not.
+    """
+    from gatehouse.project import Project
+    from gatehouse.repair.steps import steps_for
+
+    project = Project.find()
+    steps = [(folder.name, step) for folder in project.synthesize(project.output) for step in steps_for(folder)]
+    if not steps:
+        typer.echo("There is nothing to repair.")
+        return
+    for stack, step in steps:
+        typer.echo(f"{stack}: {step.text}")
+    question = "A deploy that is still running looks the same. If none is, and these are this app's own: go on?"
+    if not yes and not (sys.stdin.isatty() and typer.confirm(question)):
+        typer.echo("Nothing was changed. If no deploy is running, repair it with --yes.")
+        raise typer.Exit(EXIT_CHECK_FAILED)
+    for _, step in steps:
+        step.run()
+    typer.echo("Repaired. Now run `cdktf deploy '*'`, and then `gatehouse verify`.")

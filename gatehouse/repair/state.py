@@ -1,0 +1,93 @@
+"""A stack's Terraform state, and how a resource that exists gets back into it."""
+
+import json
+import uuid
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from constructs_lib.core.declared import PIN
+from gatehouse.errors import CommandError
+from gatehouse.review.documents import at
+from gatehouse.terraform import Terraform, program
+from gatehouse.verify.live import LiveCluster
+
+_KINDS = {
+    "helm_release": "release",
+    "kubernetes_config_map_v1": "configmap",
+    "kubernetes_secret_v1": "secret",
+    "kubernetes_service_v1": "service",
+}
+
+
+@dataclass(frozen=True)
+class Declared:
+    address: str
+    kind: str
+    namespace: str
+    name: str
+    generated: bool
+    """Whether the API server adds to that name."""
+    body: Mapping[str, Any]
+
+
+def declared_resources(config: Mapping[str, Any]) -> Iterator[Declared]:
+    """Those of Gatehouse's constructs that would clash with themselves, or be left behind, if they were made again."""
+    for resource_type, kind in _KINDS.items():
+        for label, body in config.get("resource", {}).get(resource_type, {}).items():
+            made_again = label.startswith("guard_") or body.get("upgrade_install")
+            if str(body.get("provider")).endswith(".gatehouse") and not made_again:
+                names = body.get("metadata", body)
+                name = names.get("name") or names["generate_name"]
+                yield Declared(f"{resource_type}.{label}", kind, names["namespace"], name, "name" not in names, body)
+
+
+class State:
+    def __init__(self, terraform: Terraform) -> None:
+        self._terraform = terraform
+        resources = (each for each in self._pull()["resources"] if each["mode"] == "managed" and "module" not in each)
+        self._instances = {f"{each['type']}.{each['name']}": each["instances"] for each in resources}
+
+    def __contains__(self, address: str) -> bool:
+        return bool(self._instances.get(address))
+
+    def check_cluster(self, live: LiveCluster, context: str) -> None:
+        """As a plan does."""
+        for instance in self._instances.get(f"terraform_data.{PIN}", ()):
+            pinned = at(instance, "attributes", "output", "value")
+            uid = pinned["uid"] and at(live.find("namespace", "kube-system", "kube-system"), "metadata", "uid")
+            if uid != pinned["uid"] or (not uid and context != pinned["context"]):
+                raise CommandError(
+                    f"the state is of another cluster, then called {pinned['context']!r}; see `cdktf diff`"
+                )
+
+    def take(self, resource: Declared, id: str) -> None:
+        if resource.kind != "secret":
+            self._terraform("import", "-input=false", resource.address, id)
+            return
+        # An import would copy the values into the state. With a revision, the provider leaves them alone.
+        revisions = {key: 1 for key in resource.body if key.endswith("_wo_revision")}
+        namespace, _, name = id.partition("/")
+        attributes = {"id": id, "metadata": [{"name": name, "namespace": namespace}], **revisions}
+        registry = "registry.opentofu.org" if "tofu" in program() else "registry.terraform.io"
+        state = self._pull()
+        state["serial"] += 1
+        state["resources"].append(
+            {
+                "mode": "managed",
+                **dict(zip(("type", "name"), resource.address.split("."), strict=True)),
+                "provider": f'provider["{registry}/hashicorp/kubernetes"].gatehouse',
+                "instances": [{"schema_version": 0, "attributes": attributes}],
+            }
+        )
+        self._terraform("state push", "-", given=json.dumps(state).encode())
+
+    def _pull(self) -> dict[str, Any]:
+        state = json.loads(self._terraform("state pull").strip() or b"{}")
+        return {
+            "version": 4,
+            "serial": 0,
+            "resources": [],
+            **state,
+            "lineage": state.get("lineage") or str(uuid.uuid4()),
+        }

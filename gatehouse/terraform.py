@@ -1,0 +1,46 @@
+"""Runs Terraform, or OpenTofu, in the folder of a synthesized stack."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from constructs_lib.core.declared import PLACEHOLDER
+from gatehouse.errors import CommandError
+from gatehouse.project import read_json
+
+MAX_ERROR_LINES = 20
+
+
+class TerraformError(CommandError):
+    """Its message may have a secret that Terraform printed."""
+
+
+def program() -> str:
+    name = os.environ.get("TERRAFORM_BINARY_NAME", "terraform")
+    if shutil.which(name) is None:
+        raise CommandError(
+            f"{name} is not on PATH; run `. .tools/activate`, or compare code alone with `review --base`"
+        )
+    return name
+
+
+class Terraform:
+    """It never applies, so a Secret's values, which are write-only, are not needed."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.config = read_json(folder / "cdk.tf.json")
+        variables = self.config.get("variable", {})
+        write_only = (name for name in variables if name.startswith("secret_") and variables[name].get("ephemeral"))
+        self._env = {**os.environ, **{f"TF_VAR_{name}": PLACEHOLDER for name in write_only}}
+        given = (os.environ.get(f"TF_VAR_{name}") for name, variable in variables.items() if variable.get("sensitive"))
+        self.secrets = set(filter(None, given))
+
+    def __call__(self, command: str, *arguments: str, given: bytes = b"") -> bytes:
+        words = [program(), *command.split(), "-no-color", *arguments]
+        done = subprocess.run(words, cwd=self._folder, env=self._env, input=given, capture_output=True)
+        if done.returncode:
+            lines = [line for line in done.stderr.decode(errors="replace").splitlines() if line.strip()]
+            raise TerraformError("\n".join([f"`{words[0]} {command}` failed", *lines[:MAX_ERROR_LINES]]))
+        return done.stdout
