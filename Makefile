@@ -31,7 +31,8 @@ lint: setup
 	$(ACTIVATE) mypy
 
 bench: setup
-	$(ACTIVATE) python benchmarks/review.py
+	$(ACTIVATE) pip install --quiet --disable-pip-version-check --no-deps --upgrade --target .tools/bench -r benchmarks/requirements.txt
+	$(ACTIVATE) python -m benchmarks $(ONLY)
 
 down:
 	@if [ -x $(VENV)/bin/gatehouse ]; then $(VENV)/bin/gatehouse cluster down; else echo "Nothing is set up here."; fi

@@ -1,0 +1,1 @@
+"""`make bench`. Each comparison is made side by side, in one run."""

@@ -1,0 +1,21 @@
+"""Usage: python -m benchmarks [synth] [commands] [deploy]. Exits 3 if a target is missed."""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import commands, deploy, synth
+from gatehouse.cluster import EmbeddedCluster
+from gatehouse.errors import EXIT_CHECK_FAILED
+
+PARTS = {"synth": synth.run, "commands": commands.run, "deploy": deploy.run}
+
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
+with tempfile.TemporaryDirectory() as scratch:
+    os.environ |= {"GATEHOUSE_ENV": "embedded", "GATEHOUSE_CLUSTER": f"{scratch}/cluster"}
+    try:
+        met = [verdict for part in sys.argv[1:] or PARTS for verdict in PARTS[part](Path(scratch))]
+    finally:
+        EmbeddedCluster.find().down()
+sys.exit(0 if all(met) else EXIT_CHECK_FAILED)
