@@ -90,7 +90,7 @@ def public_ingress(stack: ClusterStack, dns: CoreDns) -> None:
         https_node_port=443,
         max_body_size="200M",
         response_headers={"X-Frame-Options": None},
-        port_allocator=PortAllocator("ports.lock.json"),
+        port_allocator=PortAllocator("ports.lock"),
         values={"fullnameOverride": f"{ENVIRONMENT}-ingress-public"},
     )
     public.expose(dns.service, port=53, node_port=53)

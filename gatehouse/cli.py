@@ -8,19 +8,36 @@ from typing import Annotated
 import typer
 
 from gatehouse.errors import EXIT_CHECK_FAILED, EXIT_ERROR, CommandError
+from gatehouse.repair.command import repair
 from gatehouse.review.command import review
 from gatehouse.verify.command import verify
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 cluster = typer.Typer(no_args_is_help=True, help="The embedded Kubernetes cluster.")
 app.add_typer(cluster, name="cluster")
 app.command()(review)
 app.command()(verify)
+app.command()(repair)
 
 
 @app.callback()
 def gatehouse() -> None:
     """The network edge of a Kubernetes cluster. Exit codes: 0 fine, 1 error, 2 wrong usage, 3 a check said no."""
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that is new or empty.")],
+    source: Annotated[
+        str | None,
+        typer.Option(help="A wheel, a folder or a git+URL of Gatehouse. Without it, where this one is from."),
+    ] = None,
+) -> None:
+    """Make a project that serves a starter zone, with a test and the workflows for pull requests."""
+    from gatehouse.new_project import write_project
+
+    requirement = write_project(folder, source)
+    typer.echo(f"Wrote {folder}, which depends on {requirement}\nNext: cd {shlex.quote(str(folder))} && make deploy")
 
 
 @app.command()

@@ -1,4 +1,4 @@
-# Copy to .github/workflows/. The stacks need a shared state backend, as a runner keeps no file.
+# Needs the secret KUBECONFIG. The state is in the cluster, as a runner keeps no file.
 name: Deploy
 
 on:

@@ -1,4 +1,4 @@
-# Copy to .github/workflows/. It gets no secret, so it is safe for forks: it compares code with code.
+# It gets no secret, so it is safe for forks: it compares code with code.
 name: Review
 
 on: pull_request

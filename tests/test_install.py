@@ -1,0 +1,125 @@
+"""Gatehouse as a user gets it: installed outside this checkout, and then in a project that `gatehouse init` wrote."""
+
+import json
+import os
+import shutil
+import sys
+import zipfile
+
+import pytest
+
+from gatehouse.tools import Tools
+from tests.support.project import ROOT, addresses, commit_all, run
+
+NOT_OURS = ("GATEHOUSE_", "TF_", "KUBECONFIG", "PYTHONPATH", "PYTEST_")
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    """A git repository of the working tree, and its commit."""
+    folder = tmp_path_factory.mktemp("source")
+    for name in run("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT).stdout.splitlines():
+        if (ROOT / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name)
+    return folder, commit_all(folder)
+
+
+def as_a_user(*command, cwd):
+    """With none of this checkout's programs or settings, but with its download cache."""
+    unset = [word for name in os.environ if name.startswith(NOT_OURS) for word in ("-u", name)]
+    path = os.pathsep.join(part for part in os.environ["PATH"].split(os.pathsep) if not part.startswith(str(ROOT)))
+    settings = [
+        f"PATH={path}",
+        f"PIP_CACHE_DIR={Tools.find().cache / 'pip'}",
+        f"PYTHON={os.path.realpath(sys.executable)}",
+    ]
+    return run("env", *unset, *settings, *command, cwd=cwd, timeout=900)
+
+
+def new_project(folder, requirement):
+    as_a_user(os.path.realpath(sys.executable), "-m", "venv", "env", cwd=folder)
+    as_a_user("env/bin/pip", "install", "--no-compile", requirement, cwd=folder)
+    as_a_user("env/bin/gatehouse", "init", "My Edge", cwd=folder)
+    shutil.rmtree(folder / "env")
+    return folder / "My Edge"
+
+
+def assert_deploys(project):
+    (project / ".tools").mkdir()
+    (project / ".tools/cache").symlink_to(Tools.find().cache)
+    try:
+        assert "dns/dns example.test 4 4 4 ok" in " ".join(as_a_user("make", "deploy", cwd=project).stdout.split())
+        assert "2 passed" in as_a_user("make", "test", cwd=project).stdout
+        commit_all(project)
+        zone = project / "stacks/zones/example.test.zone"
+        zone.write_text(zone.read_text().replace("192.0.2.10", "192.0.2.11"))
+        review = ". .tools/activate && GATEHOUSE_ENV=production gatehouse review --base HEAD"  # as its workflow does
+        assert "www A 192.0.2.10 -> 192.0.2.11" in as_a_user("sh", "-c", review, cwd=project).stdout
+    finally:
+        as_a_user("make", "down", cwd=project)
+        shutil.rmtree(project / ".tools")
+
+
+@pytest.mark.cluster
+def test_from_a_wheel_a_new_project_serves_its_zone(live, source, tmp_path):
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, source[0])
+    (wheel,) = tmp_path.glob("*.whl")
+    shipped = run("git", "ls-files", "constructs_lib", "gatehouse", cwd=source[0]).stdout.splitlines()
+    assert {"constructs_lib/py.typed", "constructs_lib/core/objects_chart/templates/objects.yaml"} < {*shipped}
+    assert {*shipped} <= {*zipfile.ZipFile(wheel).namelist()}
+    project = new_project(tmp_path, wheel)
+    wheel.unlink()
+    assert f"\n./vendor/{wheel.name}\n" in (project / "requirements.txt").read_text()
+    assert_deploys(project)
+
+
+@pytest.mark.cluster
+def test_from_a_git_url_a_new_project_depends_on_that_commit(live, source, tmp_path):
+    project = new_project(tmp_path, f"git+{source[0].as_uri()}")
+    assert f"\ngatehouse @ git+{source[0].as_uri()}@{source[1]}\n" in (project / "requirements.txt").read_text()
+    assert_deploys(project)
+
+
+def test_a_new_project_has_our_layout_and_passes_our_checks(project):
+    assert ROOT.as_uri() in project.gatehouse("init", "new").stdout
+    new = project.folder / "new"
+    layout = {"cdktf.json", "main.py", "requirements.txt", "pyproject.toml", "Makefile", "stacks", "tests", ".github"}
+    assert layout <= {path.name for path in new.iterdir()} & {path.name for path in ROOT.iterdir()}
+    run("actionlint", *(new / ".github/workflows").iterdir(), *(ROOT / ".github/workflows").iterdir())
+    run(
+        "mypy", "--strict", "--cache-dir", ROOT / ".mypy_cache/starter", "main.py", cwd=new, env={"MYPYPATH": str(ROOT)}
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["."], "already has mine.txt"),
+        (["mine.txt/new"], "cannot write"),
+        (["new", "--source", "gatehouse"], "there is no Gatehouse at"),
+        (["new", "--source", "git+https://me:hunter2@git.example.test/g"], "holds a password"),
+    ],
+)
+def test_init_refuses_and_writes_nothing(project, arguments, message):
+    (project.folder / "mine.txt").touch()
+    refusal = project.gatehouse("init", *arguments, expect=1).stderr
+    assert message in refusal
+    assert "hunter2" not in refusal
+    assert [path.name for path in project.folder.iterdir()] == ["mine.txt"]
+
+
+@pytest.mark.parametrize("ours_first", [True, False])
+def test_a_users_own_import_of_the_providers_works_before_and_after_ours(project, ours_first):
+    ours = "from constructs_lib import Cluster, CoreDns"
+    theirs = "import cdktf_cdktf_provider_helm as helm"
+    app = [
+        *((ours, theirs) if ours_first else (theirs, ours)),
+        "from cdktf import App, TerraformStack",
+        "app = App(); stack = TerraformStack(app, 'edge'); Cluster(context='prod').attach(stack)",
+        "helm.provider.HelmProvider(stack, 'helm'); helm.release.Release(stack, 'mine', name='a', chart='b')",
+        "CoreDns(stack, 'dns', namespace='dns', forward=['192.0.2.1']); app.synth()",
+    ]
+    run(sys.executable, "-c", "\n".join(app), cwd=project.folder)
+    found = addresses(json.loads((project.stack_folder() / "cdk.tf.json").read_text()))
+    assert {"helm_release.mine", "helm_release.release_dns_dns"} <= found
