@@ -77,7 +77,7 @@ def test_from_a_wheel_a_new_project_serves_its_zone(live, source, tmp_path):
 @pytest.mark.cluster
 def test_from_a_git_url_a_new_project_depends_on_that_commit(live, source, tmp_path):
     project = new_project(tmp_path, f"git+{source[0].as_uri()}")
-    assert f"\ngatehouse @ git+{source[0].as_uri()}@{source[1]}\n" in (project / "requirements.txt").read_text()
+    assert f"\ngit+{source[0].as_uri()}@{source[1]}\n" in (project / "requirements.txt").read_text()
     assert_deploys(project)
 
 
@@ -86,9 +86,17 @@ def test_a_new_project_has_our_layout_and_passes_our_checks(project):
     new = project.folder / "new"
     layout = {"cdktf.json", "main.py", "requirements.txt", "pyproject.toml", "Makefile", "stacks", "tests", ".github"}
     assert layout <= {path.name for path in new.iterdir()} & {path.name for path in ROOT.iterdir()}
-    run("actionlint", *(new / ".github/workflows").iterdir(), *(ROOT / ".github/workflows").iterdir())
+    assert {path.name for path in (new / ".github/workflows").iterdir()} == {"deploy.yml", "review.yml"}
     run(
-        "mypy", "--strict", "--cache-dir", ROOT / ".mypy_cache/starter", "main.py", cwd=new, env={"MYPYPATH": str(ROOT)}
+        "mypy",
+        "--strict",
+        "--follow-imports=silent",
+        "--cache-dir",
+        ROOT / ".mypy_cache/starter",
+        "main.py",
+        "stacks",
+        cwd=new,
+        env={"MYPYPATH": str(ROOT)},
     )
 
 

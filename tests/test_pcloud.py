@@ -36,7 +36,7 @@ GAPS = [
 _UNSAFE_IMAGE = "v1.8.0 has CVE-2025-1974; the default is the last release"
 DIFFERENCES = {
     "dns-zone-controller.kubeRBACProxy.image.repository": "gcr.io no longer has the image",
-    "coredns.servers.0.plugins": "ours adds errors, and the auto and reload that serve what is written later",
+    "coredns.servers.0.plugins": "ours also log errors, serve what is written later, and refuse other names",
     "coredns.extraConfig.import.parameters": "ours is a pattern, as importing a missing file is fatal on a new volume",
     "coredns.rbac.pspEnable": "left unset, which is off: Kubernetes no longer has pod security policies",
     "coredns.zoneFiles": "one empty file holds a new pod back until its node has seen the ConfigMap",
@@ -141,7 +141,7 @@ def test_the_helm_values_are_the_origins_but_for_the_listed_differences(example,
     differing = {path for path, value in theirs.items() if ours.get(path, "unset") != value}
     assert {next((key for key in DIFFERENCES if path.startswith(key)), path) for path in differing} == {*DIFFERENCES}
     plugins = {each["name"]: each for each in releases["coredns"]["servers"][0]["plugins"]}
-    assert plugins.keys() == {"log", "health", "ready", "errors", "auto", "reload"}
+    assert plugins.keys() == {"log", "health", "ready", "errors", "auto", "reload", "forward"}
     assert plugins["health"]["configBlock"] == theirs["coredns.servers.0.plugins.1.configBlock"]
     assert releases["nginx"]["tcp"] == releases["nginx"]["udp"] == {"53": "dns-zone-manager/coredns:53"}
 

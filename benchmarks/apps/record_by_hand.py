@@ -1,4 +1,4 @@
-"""The same server as record.py, on the Kubernetes provider's own classes. Usage: record_by_hand.py CLUSTER_IP ADDRESS"""
+"""The server of record.py, on the Kubernetes provider's own classes. Usage: record_by_hand.py CLUSTER_IP ADDRESS"""
 
 import sys
 

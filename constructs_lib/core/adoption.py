@@ -16,11 +16,12 @@ from constructs_lib.core.declared import OFFLINE
 from constructs_lib.core.errors import ConfigError, Problems
 from constructs_lib.core.merging import merged
 from constructs_lib.core.objects import KEEP, object_identity
+from constructs_lib.core.refs import resource_settings
 from constructs_lib.core.site import Site
 from constructs_lib.core.tokens import is_token
 from constructs_lib.core.yaml_file import parse_documents
 
-_MATCH_IT = "make the code match it"
+_MATCH_IT = "make the code match it, or first change the object by hand"
 
 
 class Adoption:
@@ -35,6 +36,8 @@ class Adoption:
         self.problems = Problems()
         self.found: dict[str, Object] = {}
         """The objects that it takes, by kind, namespace and name."""
+        self.behind: dict[str, Object] = {}
+        """The ConfigMaps of the pods that a Service among them leads to now."""
 
     @staticmethod
     def is_possible() -> bool:
@@ -74,6 +77,18 @@ class Adoption:
             resource.import_from(f"{self._namespace}/{live['metadata']['name']}")
             self._check_owner(key, live)
             self.problems.add(*(f"{key}: {loss}; {_MATCH_IT}" for loss in losses(live, service, live)))
+            # The provider would hand its node ports out by position.
+            numbers = {port.get("name"): port.get("nodePort") for port in live["spec"].get("ports", ())}
+            ports = resource_settings(resource, ["kubernetes_service"], "")["spec"]["port"]
+            resource.add_override("spec.port", [{"node_port": numbers.get(each["name"]), **each} for each in ports])
+            self.behind = self._config_maps_behind(live)
+
+    def _config_maps_behind(self, service: Object) -> dict[str, Object]:
+        labels = ",".join(f"{key}={value}" for key, value in service["spec"].get("selector", {}).items())
+        pods = self._cluster.get("pods", "-n", self._namespace, "-l", labels, "-o", "json") if labels else "{}"
+        volumes = (volume for pod in json.loads(pods).get("items", ()) for volume in pod["spec"].get("volumes", ()))
+        names = sorted({volume["configMap"]["name"] for volume in volumes if "configMap" in volume})
+        return self._live({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}} for name in names)
 
     def of_claim(self, claim: Object) -> None:
         """Its release takes any claim of its name, so there is nothing to import."""
@@ -106,6 +121,11 @@ class Adoption:
                 self.found[key] = live
                 if key not in released:
                     self._check_owner(key, live)
+                if live["kind"] == "PersistentVolumeClaim" and (volume := self._declarer(key)):
+                    self.problems.add(
+                        f"its chart still makes {key}, and would delete it under {volume.node.path}; "
+                        "set the chart's value for an existing claim"
+                    )
                 found = [*losses(live, new[key], released.get(key))]
                 found += added_protocols(live, new[key]) if live["kind"] == "Service" else ()
                 self.problems.add(*(f"{key}: {loss}; {_MATCH_IT}" for loss in found))

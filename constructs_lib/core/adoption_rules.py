@@ -86,6 +86,9 @@ def _ways_in(old: Object, new: Object) -> Iterator[str]:
     for field in _WAYS_IN:
         if old["spec"].get(field) and not new["spec"].get(field):
             yield f"it would lose its {field}"
+    for field, usual in (("sessionAffinity", "None"), ("externalTrafficPolicy", "Cluster")):
+        if old["spec"].get(field, usual) not in (usual, new["spec"].get(field)):
+            yield f"its {field} would become {usual}"
     if old["spec"].get("type") == "LoadBalancer":
         for key in old["metadata"].get("annotations") or {}:
             if key not in (new["metadata"].get("annotations") or {}) and not _BOOKKEEPING.match(key):

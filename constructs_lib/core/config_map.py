@@ -65,6 +65,7 @@ class ConfigMapGenerator(Component):
         self.hash_suffix = hash_suffix
         texts = {key: text for key, value in content.data.items() if (text := _exact_text(value)) is not None}
         binary = {key: base64.b64encode(value).decode() for key, value in content.data.items() if key not in texts}
+        self.keys = tuple(sorted(content.data))
         self.binary_keys = tuple(sorted(binary))
         """Those in `binaryData`, which a pod can mount, but cannot have as variables."""
 

@@ -11,3 +11,5 @@ SHARD_LABEL = "gatehouse/zones-of"  # on a ConfigMap with parts of a CoreDns's z
 SHARD_FOLDER = "/etc/coredns-zones"  # where its pods have those parts
 DELEGATION_OUTPUT = "delegation"  # starts the name of the output that has what a CoreDns's parent zones need
 PIN = "gatehouse_cluster"  # names the resources that tie a state to its cluster
+REFUSING = "forward . 127.0.0.1:1054"  # in a Corefile: to a port of the same pod that has no zone, and so refuses
+FILLER = r"TYPE65280 \# 3 656e74"  # a record of a private type, for a name that has only other names under it

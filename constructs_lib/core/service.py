@@ -62,11 +62,12 @@ class ServiceSettings:
     def to_kubernetes(self, name: str, node_port: int | None) -> dict[str, Any]:
         """Without its selector."""
         ports = [{**vars(port), "nodePort": node_port} for port in self.ports]
+        policy = {"externalTrafficPolicy": "Local"} if self.keeps_client_address else {}
         return {
             "apiVersion": "v1",
             "kind": "Service",
             "metadata": {"name": name, "annotations": self.annotations},
-            "spec": {"type": self.type, "clusterIP": self.cluster_ip, "ports": ports},
+            "spec": {"type": self.type, "clusterIP": self.cluster_ip, "ports": ports, **policy},
         }
 
 

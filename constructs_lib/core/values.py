@@ -20,7 +20,10 @@ MAX_INLINE_CHARACTERS = 2**16  # Terraform's parser slows sharply on longer stri
 class Values:
     """Encodes at once, so that mistakes are raised by the call that made them. `apply_to` needs the release."""
 
-    def __init__(self, encoder: Encoder, text: str, *, for_objects_chart: bool, apart: Sequence[str] = ()) -> None:
+    def __init__(
+        self, encoder: Encoder, text: str, *, for_objects_chart: bool, apart: Sequence[str] = (), outlined: bool = False
+    ) -> None:
+        self._outlined = outlined
         self._apart = set(apart)
         self._late = encoder.late
         self.text = text
@@ -36,9 +39,10 @@ class Values:
             )
 
     @classmethod
-    def for_chart(cls, values: Mapping[str, object]) -> "Values":
+    def for_chart(cls, values: Mapping[str, object], *, outlined: bool = False) -> "Values":
+        """One unknown token hides all of them from a plan. `outlined` adds a copy with markers for the tokens."""
         encoder = Encoder(chart_values=True)
-        return cls(encoder, encoder.encode(values, "values"), for_objects_chart=False)
+        return cls(encoder, encoder.encode(values, "values"), for_objects_chart=False, outlined=outlined)
 
     @classmethod
     def for_objects(cls, objects: Sequence[Mapping[str, Any]], apart: Sequence[str] = ()) -> "Values":
@@ -58,6 +62,7 @@ class Values:
         late = {marker: self._late_json(release, number, marker) for number, marker in enumerate(self._late)}
         if late and not self._for_objects_chart:
             entries = [re.sub("|".join(late), lambda marker: f"${{{late[marker[0]]}}}", self.text)]
+            entries[:0] = [self.text] if self._outlined else []  # Helm merges the real ones over it
         else:
             entries = [self.text if len(self.text) <= MAX_INLINE_CHARACTERS else self._from_file(release, site)]
             # Entries of their own: one unknown value would otherwise hide every object from the plan.

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from constructs_lib.core.declared import REFUSING
 from constructs_lib.core.errors import ConfigError
 from constructs_lib.dns import config
 from constructs_lib.dns.config import Plugin, Servers
@@ -13,8 +14,13 @@ from constructs_lib.pods.deployment import DRAIN_SECONDS
 
 EVERY_BLOCK = "*"
 VOLUME_RELOAD = "5s"
-_PROBES_ONLY = "gatehouse.invalid."  # a block of ours, where there would be none
+_OURS = "gatehouse.invalid."  # the zone of a server block that answers nothing
 _REPLACEABLE = ("cache", "errors", "forward", "kubernetes")
+_NOT_ANSWERING = frozenset(
+    "bind bufsize cache cancel debug dnssec dnstap errors header health loadbalance log loop metadata minimal nsid "
+    "pprof prometheus ready reload root timeouts trace transfer tsig".split()
+)
+_LAST = ("erratic", "forward", "grpc", "whoami")  # those that take every query that reaches them
 _ANSWERING = ("file", "forward", "hosts", "kubernetes")
 
 
@@ -36,10 +42,12 @@ class Answers:
     metrics: bool
     zone_folder: str | None
 
-    @property
-    def imports(self) -> list[str]:
-        """A pattern, as an import of a missing file is fatal, and a new volume is empty."""
-        return [f"{self.zone_folder}/coredns.co?f"] if self.zone_folder else []
+    def head(self, servers: Servers) -> list[str]:
+        """The lines before the server blocks."""
+        # A pattern, as an import of a missing file is fatal, and a new volume is empty.
+        imports = [f"import {self.zone_folder}/coredns.co?f"] if self.zone_folder else []
+        refuses = any(plugin.line == REFUSING for plugin in servers.get(".", ()))
+        return [*imports, *([f"{_OURS}:{REFUSING.rpartition(':')[2]} {{ }}"] if refuses else ())]
 
     @property
     def signs_ahead(self) -> bool:
@@ -66,12 +74,17 @@ class Answers:
             cache = [Plugin(f"cache {self.cache_seconds}")] if self.cache_seconds else []
             forward = Plugin(f"forward . {' '.join(upstreams)}", place=place)
             servers.setdefault(domain, []).extend([*cache, Plugin("loop"), forward])
-        for zone in self.plugins.keys() - {EVERY_BLOCK}:
-            servers.setdefault(zone, [])
+        for zone in sorted(self.plugins.keys() - {EVERY_BLOCK, *servers}):
+            if all(plugin.name in _NOT_ANSWERING for plugin in self.plugins[zone]):
+                raise ConfigError(
+                    f"plugins has {zone}, which would get a server block that answers nothing; "
+                    f"use one of {', '.join([EVERY_BLOCK, *servers][:10])}, or add a plugin that answers"
+                )
+            servers[zone] = []
         self._add_hosts(servers)
         self._add_rewrites(servers)
         order = [*self.origins, *sorted(servers.keys() - {*self.origins})]
-        return self._finished({zone: servers[zone] for zone in order} or {_PROBES_ONLY: []})
+        return self._finished({zone: servers[zone] for zone in order} or {_OURS: []})
 
     def _zone(self, origin: str, fingerprint: str) -> list[Plugin]:
         path = f"{config.FOLDER}/{config.file_name(origin.removesuffix('.') or '.')}"
@@ -133,6 +146,9 @@ class Answers:
             replaced = {plugin.name for plugin in theirs if plugin.name in _REPLACEABLE}
             ours = [Plugin("errors"), *(probes if zone == probed else ()), *metrics, *plugins]
             servers[zone] = [plugin for plugin in ours if plugin.name not in replaced] + theirs
+            # A query that passes every plugin gets SERVFAIL, and so would each CNAME that leads out of our zones.
+            if zone == "." and zone not in self.origins and not any(each.name in _LAST for each in servers[zone]):
+                servers[zone].append(Plugin(REFUSING))
         return servers
 
 

@@ -8,9 +8,11 @@ from typing import Any
 
 from constructs_lib.core.checks import is_ip_address
 from constructs_lib.core.component import Arguments
+from constructs_lib.core.config_map import ConfigMapGenerator
+from constructs_lib.core.declared import SHARD_FOLDER
 from constructs_lib.core.errors import ConfigError, Problems, shown
 from constructs_lib.core.tokens import is_token
-from constructs_lib.dns import corefile_rules, late
+from constructs_lib.dns import config, corefile_rules, late
 from constructs_lib.dns.answers import EVERY_BLOCK, Answers
 from constructs_lib.dns.config import Plugin
 from constructs_lib.dns.corefile import Corefile
@@ -109,11 +111,13 @@ def rewrites(problems: Problems, value: Mapping[str, str] | None) -> dict[str, s
 
 def plugins(problems: Problems, value: Mapping[str, Sequence[str]] | None) -> dict[str, list[Plugin]]:
     found: dict[str, list[Plugin]] = {}
-    for zone, texts in _names(problems, "plugins", value, r"\*?\.").items():
+    for zone, texts in _names(problems, "plugins", value, r"\*?\.|[-/.0-9]+in-addr\.arpa\.").items():
         place = f"plugins[{zone!r}]"
         for text in problems.members(place, texts):
             with problems.catching():
                 found.setdefault(zone, []).append(_plugin(text, place))
+    if any(plugin.name in ("forward", "kubernetes") for plugin in found.get(EVERY_BLOCK, ())):
+        problems.add("plugins['*'] would send every zone's queries one way; give that plugin to '.', or to one zone")
     return found
 
 
@@ -185,7 +189,7 @@ def server_blocks(
     port: int,
     corefile: Corefile | None,
     env: Mapping[str, object],
-    mounted: Iterable[str],
+    mounted: Mapping[str, object],
 ) -> list[Block]:
     """Those of the whole Corefile. Refuses one that needs a variable or a file that the pod lacks."""
     words: list[Word] = []
@@ -201,14 +205,36 @@ def server_blocks(
     blocks = [block for each in parsed for block in each.blocks]
     needed = [each for each in corefile_rules.needed_files(blocks) if each[0] != "Corefile"]
     needed += [(word.place, word.text) for each in parsed for word in each.imports if not re.search("[*?]", word.text)]
-    for place, path in needed:
-        if "{" not in path and not any(f"{path}/".startswith(f"{folder.rstrip('/')}/") for folder in mounted):
-            problems.add(
-                f"{place} reads {path}, which the pod does not have; mount its folder with volumes=, "
-                "or give a zone file to zones="
-            )
-    if corefile and parsed[1].blocks and not any("{" in key for block in parsed[1].blocks for key in block.keys):
-        ports = {each.port for block in parsed[1].blocks for each in corefile_rules.listeners(block)}
-        if port not in ports:
-            problems.add(f"corefile has no server block on port {port}, where its Service leads; change the port")
+    _check_files(problems, needed, mounted)
+    if corefile and not any("{" in key for block in parsed[1].blocks for key in block.keys):
+        _check_own_blocks(problems, answers, parsed[1].blocks, port)
     return blocks
+
+
+def _check_files(problems: Problems, needed: Iterable[tuple[str, str]], mounted: Mapping[str, object]) -> None:
+    folders = {str(folder).rstrip("/"): source for folder, source in mounted.items()}
+    for taken in sorted(folders.keys() & {config.FOLDER, config.KEY_FOLDER, config.SIGNED_FOLDER, SHARD_FOLDER}):
+        problems.add(f"volumes has {taken}, where Gatehouse mounts its own files; use another folder, such as /etc/own")
+    for place, path in (each for each in needed if "{" not in each[1]):
+        folder = max((each for each in folders if path.startswith(f"{each}/")), key=len, default="")
+        files, name = folders.get(folder), path.removeprefix(f"{folder}/")
+        if not folder:
+            problems.add(
+                f"{place} reads {path}, which the pod does not have; give a zone file to zones=, "
+                "or mount a folder such as /etc/own with volumes=, and read it from there"
+            )
+        elif isinstance(files, ConfigMapGenerator) and not {name, f"{name}.key"} & {*files.keys}:
+            problems.add(f"{place} reads {path}, but {files.node.path} has only {', '.join(files.keys)}; correct it")
+
+
+def _check_own_blocks(problems: Problems, answers: Answers, blocks: Sequence[Block], port: int) -> None:
+    zones = set()
+    for block in blocks:
+        bound = [address for bind in block.of("bind") for address in bind.arguments]
+        if not bound or not all(address == "lo" or address.startswith(("127.", "::1")) for address in bound):
+            zones |= {each.zone for each in corefile_rules.listeners(block) if each.port == port}
+    if blocks and not zones:
+        problems.add(f"corefile has no server block on port {port} that its Service can reach; change the port or bind")
+    for name in (*answers.hosts, *answers.rewrites, *answers.rewrites.values()):
+        if zone := next((zone for zone in sorted(zones) if is_under(name, zone)), None):
+            problems.add(f"hosts or rewrites has {name}, which the block {zone} of corefile answers; put it there")

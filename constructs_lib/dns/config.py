@@ -85,4 +85,4 @@ def file_name(origin: str) -> str:
 
 def key_name(key: DnssecKey) -> str:
     """Of its two files in the pod, before their endings."""
-    return f"{key.tag}-{short_hash(key.record)}"
+    return f"{key.tag}-{short_hash(f'{key.record} {key.revision}')}"

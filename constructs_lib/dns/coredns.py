@@ -157,7 +157,7 @@ class CoreDns(ServedComponent):
             port = config.STANDARD_PORT if chart or corefile or self._zone_folder else config.DNS_PORT
             self._corefile = corefile if isinstance(corefile, Corefile) else None
             with arguments.catching():
-                mounted = [*self._volumes, *filter(None, [self._zone_folder])]
+                mounted = {**self._volumes, **({self._zone_folder: None} if self._zone_folder else {})}
                 self._blocks = checked.server_blocks(arguments, self._answers, port, self._corefile, self._env, mounted)
                 arguments.add(*dict.fromkeys(corefile_rules.fatal(self._blocks, cluster_ip)))
                 is_official = as_image(image).full_name in _OFFICIAL_IMAGES
@@ -189,7 +189,7 @@ class CoreDns(ServedComponent):
                     adopts=adopt,
                 )
                 if self._official:
-                    self._official.check(arguments, arguments.warnings)
+                    self._official.check(arguments, arguments.warnings, self._blocks)
         arguments.depends_on.extend(self._volumes.values())
         super().__init__(arguments)
         self._adopt, self._node_port = adopt, node_port
@@ -235,18 +235,18 @@ class CoreDns(ServedComponent):
             "gatehouse/secret-versions": order_after_secrets(self._site, self._release, self.namespace, secrets),
             "gatehouse/config-versions": process.config_versions(self._volumes.values()),
         }
-        imports, servers = self._answers.imports, self._answers.servers(served.fingerprints)
+        servers = self._answers.servers(served.fingerprints)
+        head = self._answers.head(servers)
         own = self._corefile.render().split("\n")[:-1] if self._corefile else []
         content: list[deployment.Object] = []
         if self._official:
             files = [*served.files, *([Lines(official_chart.OWN_COREFILE, tuple(own))] if own else ())]
-            imports += [f"{config.FOLDER}/{official_chart.OWN_COREFILE}"] if own else []
-            chart_values = self._official.render(servers, imports, files, mounts, versions)
-            values = Values.for_chart(chart_values)
+            head += [f"import {config.FOLDER}/{official_chart.OWN_COREFILE}"] if own else []
+            values = Values.for_chart(self._official.render(servers, head, files, mounts, versions), outlined=True)
             if self._drain:
                 self._drain.hold(self._pods.drain_hook(), values)
         else:
-            lines = (*(f"import {path}" for path in imports), *config.corefile_lines(servers, self._pods.port), *own)
+            lines = (*head, *config.corefile_lines(servers, self._pods.port), *own)
             files = [Lines("Corefile", lines), *served.files]
             content = self._pods.render(files, mounts, versions, drain=self.cluster.wait)
             values = Values.for_objects(content, apart=served.changing)
@@ -262,7 +262,7 @@ class CoreDns(ServedComponent):
         adoption = self._adopt_release(content, values)
         if not self._official:
             adoption.of_service(self.resource, self._service.to_kubernetes(self.service.name, self._node_port))
-        adoption.problems.add(*lost_answers(adoption.found, self._blocks))
+        adoption.problems.add(*lost_answers(adoption.found | adoption.behind, self._blocks))
         adoption.finish()
 
 

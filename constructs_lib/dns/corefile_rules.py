@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from constructs_lib.core.checks import MAX_PORT, is_ip_address
+from constructs_lib.core.declared import REFUSING
 from constructs_lib.core.errors import nearest, shown
 from constructs_lib.dns.corefile_syntax import VARIABLE, Block, Directive
 
@@ -94,6 +95,10 @@ def _listener(key: str) -> Listener | None:
     if found is None or (scheme := found[1] or "dns") not in _SCHEME_PORTS or not found[2]:
         return None
     zone, port = zone_name(found[2]), int(found[3] or _SCHEME_PORTS[scheme])
+    with suppress(ValueError):
+        network = ipaddress.IPv4Network(found[2], strict=False)
+        if "/" in zone and network.prefixlen in (8, 16, 24):
+            zone = zone_name(network.network_address.reverse_pointer.split(".", 4 - network.prefixlen // 8)[-1])
     is_name = zone == "." or (len(zone) < 255 and re.fullmatch(r"([^.]{1,63}\.)+", zone))
     return Listener(zone, port, scheme) if is_name and port <= MAX_PORT else None
 
@@ -200,13 +205,15 @@ def answered(blocks: Sequence[Block]) -> set[str]:
     found = set()
     for block in blocks:
         own = [listener.zone for listener in listeners(block)]
-        for directive in block.of("file", "secondary", "kubernetes", "forward", "grpc"):
-            if directive.name in ("forward", "grpc"):
-                wanted = zone_name(next(iter(directive.arguments), "."))
-                zones = [zone if is_under(zone, wanted) else wanted for zone in own]
-            else:
-                zones = [zone_name(zone) for zone in directive.arguments[directive.name == "file" :]] or own
-            for zone in zones:
-                if directive.name != "kubernetes" or not zone.endswith(".arpa."):
-                    found.add("other names" if zone == "." else zone.removesuffix("."))
-    return found
+        for directive in block.of("forward", "grpc"):
+            wanted = zone_name(next(iter(directive.arguments), "."))
+            if " ".join([directive.name, *directive.arguments]) != REFUSING:
+                found |= {zone if is_under(zone, wanted) else wanted for zone in own}
+        for directive in block.of("file", "kubernetes", "secondary"):
+            zones = [zone_name(zone) for zone in directive.arguments[directive.name == "file" :]] or own
+            found |= {zone for zone in zones if directive.name != "kubernetes" or not zone.endswith(".arpa.")}
+        for directive in block.of("auto", "azure", "clouddns", "etcd", "k8s_external", "route53", "template"):
+            found |= {f"the names of its {directive.name} plugin" if zone == "." else zone for zone in own}
+        entries = (line for hosts in block.of("hosts") for line in hosts.options if is_ip_address(line.name))
+        found |= {zone_name(name) for line in entries for name in line.arguments}
+    return {"other names" if zone == "." else zone.removesuffix(".") for zone in found}

@@ -38,6 +38,7 @@ class Block:
     keys: list[str]
     directives: list[Directive]
     place: str
+    has_braces: bool
 
     def of(self, *names: str) -> list[Directive]:
         return [directive for directive in self.directives if directive.name in names]
@@ -85,7 +86,8 @@ class Parser:
             if len(keys) == 1 and (name := snippet_name(keys[0])):
                 self._snippet(name, first)
             else:
-                self.blocks.append(Block(keys, self._directives(), first.place))
+                has_braces = bool(self._rest) and self._rest[-1].text == "{"
+                self.blocks.append(Block(keys, self._directives(), first.place, has_braces))
 
     def _peek(self) -> Word | None:
         while self._rest and self._rest[-1].starts_line and self._rest[-1].text == "import":

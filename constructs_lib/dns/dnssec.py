@@ -34,10 +34,14 @@ class DnssecKey:
     data: DNSKEY = field(repr=False)
     private_file: Path = Path()
     checksum: str | None = None
+    revision: int = 1
 
     @classmethod
-    def from_file(cls, path: str | os.PathLike[str]) -> "DnssecKey":
-        """Reads a `.key` file. A deploy reads the private half from `variable`, or else from beside that file."""
+    def from_file(cls, path: str | os.PathLike[str], *, revision: int = 1) -> "DnssecKey":
+        """Reads a `.key` file. A deploy reads the private half from `variable`, or else from beside that file.
+
+        Terraform cannot see the private half change: raise `revision` to send a corrected one.
+        """
         file = user_path("DnssecKey.from_file: path", path)
         text = read_text(file, MAX_BYTES)
         plain = re.sub(r";.*|[()]", "", text).split()
@@ -55,7 +59,7 @@ class DnssecKey:
             )
         checksum = re.search(_CHECKSUM + "([0-9a-f]{64})", text)
         origin = found[1].lower().removesuffix(".") or "."
-        key = cls(origin, data, file.with_suffix(".private"), checksum[1] if checksum else None)
+        key = cls(origin, data, file.with_suffix(".private"), checksum[1] if checksum else None, revision)
         key._check_halves(file)
         return key
 

@@ -13,6 +13,8 @@ from constructs_lib.core.service import ServiceSettings
 from constructs_lib.dns import config
 from constructs_lib.dns.chart_keys import unknown_keys
 from constructs_lib.dns.config import Servers
+from constructs_lib.dns.corefile_rules import NODE_RESOLVERS
+from constructs_lib.dns.corefile_syntax import Block
 from constructs_lib.dns.objects import Mounts, Pods
 from constructs_lib.pods import deployment
 from constructs_lib.pods.rolling import RollingUpdate
@@ -45,7 +47,18 @@ class OfficialChart:
     values: Mapping[str, Any]
     adopts: bool
 
-    def check(self, problems: Problems, warnings: list[str]) -> None:
+    def check(self, problems: Problems, warnings: list[str], blocks: Sequence[Block]) -> None:
+        for block in blocks:
+            if not block.has_braces:
+                problems.add(f"{block.place}: with a chart, a server block needs its braces; add them")
+        is_cluster_service = self.values.get("isClusterService", self.pods.reads_cluster)
+        if not is_cluster_service and any(
+            NODE_RESOLVERS in line.arguments for each in blocks for line in each.of("forward")
+        ):
+            warnings.append(
+                f"the chart makes {NODE_RESOLVERS} the cluster's DNS, and not the node's; "
+                "for the node's, pass values={'isClusterService': True}"
+            )
         for field in self.pods.pod_spec.keys() - {*_POD_SPEC, "imagePullSecrets"}:
             problems.add(f"pod_spec has {field}, which the chart cannot set; drop it, or look for it in values=")
         with problems.catching():
@@ -120,7 +133,7 @@ class OfficialChart:
             "extraVolumes": more.volumes,
             "extraVolumeMounts": more.mounts,
         }
-        if pods.max_unavailable is not None:
+        if pods.max_unavailable is not None and "minAvailable" not in self.values.get("podDisruptionBudget", {}):
             values["podDisruptionBudget"] = {
                 "maxUnavailable": pods.max_unavailable,
                 "unhealthyPodEvictionPolicy": "AlwaysAllow",
@@ -130,7 +143,7 @@ class OfficialChart:
     def render(
         self,
         servers: Servers,
-        imports: Sequence[str],
+        head: Sequence[str],
         files: Sequence[Lines],
         more: Mounts,
         versions: Mapping[str, str],
@@ -139,7 +152,7 @@ class OfficialChart:
         files = self.pods.all_files(files)
         whole = Lines(
             "Corefile",
-            (*imports, *config.corefile_lines(servers, config.STANDARD_PORT), *(f.fingerprint for f in files)),
+            (*head, *config.corefile_lines(servers, config.STANDARD_PORT), *(f.fingerprint for f in files)),
         )
         service = {
             "name": self.service.name,
@@ -152,7 +165,7 @@ class OfficialChart:
         texts[f"version-{whole.fingerprint}"] = ""  # holds a new pod back until its node has seen this ConfigMap
         values = {
             "servers": [self._server(zone, plugins) for zone, plugins in servers.items()],
-            "extraConfig": {f"import {path}": {} for path in imports},
+            "extraConfig": {line: {} for line in head},
             "zoneFiles": [{"filename": name, "contents": text} for name, text in texts.items()],
             "serviceType": self.service.type,
             "service": {key: value for key, value in service.items() if value},

@@ -113,6 +113,8 @@ class ServerResources:
 
     def delegation_output(self, records: Mapping[str, Sequence[str]]) -> None:
         value = {origin: [terraform_text(line) for line in lines] for origin, lines in records.items()}
-        output = TerraformOutput(self._server, DELEGATION_OUTPUT, value="", description="What each parent zone needs")
-        output.add_override("value", value)  # as an argument, a dict makes Node print a deprecation warning
+        # An output's own value would be saved by a deploy that fails, and name a key that is not served.
+        served = add_resource(self._server, "terraform_data", self._id(DELEGATION_OUTPUT), {"input": value})
+        self._site.coordinator.order(served, after=self._release)
+        output = TerraformOutput(self._server, DELEGATION_OUTPUT, value=f"${{{address(served)}.output}}")
         output.override_logical_id(self._id(DELEGATION_OUTPUT))

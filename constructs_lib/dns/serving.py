@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from constructs_lib.core.declared import FILLER
 from constructs_lib.core.errors import ConfigError, Problems
 from constructs_lib.core.exact import Lines
 from constructs_lib.core.tokens import is_token
@@ -13,6 +14,7 @@ from constructs_lib.dns.corefile_rules import zone_name
 from constructs_lib.dns.corefile_syntax import Block, Parser, split_words
 from constructs_lib.dns.derived import delegation
 from constructs_lib.dns.published import PublishedRecords
+from constructs_lib.dns.record import served_name
 from constructs_lib.dns.resources import DATE_SERIAL, ServerResources
 from constructs_lib.dns.zone import Zone
 
@@ -27,9 +29,9 @@ class ServedZones:
         texts = [ZoneText.of(zone, late.record_value) for zone in zones]
         with Problems() as problems:
             for text in texts:
-                problems.add(*self._presigned(text))
+                problems.add(*self._signing_problems(text))
         self.fingerprints = {zone_name(text.origin): text.file.fingerprint for text in texts}
-        self.files, data = shards.split([self._with_serial(text) for text in texts])
+        self.files, data = shards.split([self._file(zone, text) for zone, text in zip(zones, texts, strict=True)])
         self.shards = [resources.shard(id, each) for id, each in data.items()]
         self.key_secrets = {config.key_name(key): resources.key_secret(key) for key in answers.keys}
         parents = {
@@ -45,14 +47,19 @@ class ServedZones:
         """The tokens that get another value with any record."""
         return [*self._serials, *self.shards]
 
-    def _presigned(self, text: ZoneText) -> Iterator[str]:
+    def _signing_problems(self, text: ZoneText) -> Iterator[str]:
         if self._answers.keys_of(text.origin):
             for record in text.records:
+                if self._answers.signs_ahead and record.type == "CNAME" and record.name.startswith("*."):
+                    yield (
+                        f"{record.place}: with secondaries, CoreDNS gives a wildcard CNAME no proof, and resolvers "
+                        "would refuse it; use A and AAAA records"
+                    )
                 if record.type in ("CDNSKEY", "CDS", "DNSKEY", "NSEC", "RRSIG"):
                     yield f"{record.place}: its keys make the {record.type} records of this zone; remove those written"
                     return
 
-    def _with_serial(self, text: ZoneText) -> Lines:
+    def _file(self, zone: Zone, text: ZoneText) -> Lines:
         if not self._answers.secondaries:
             return text.file
         if not self._answers.keys_of(text.origin):
@@ -63,7 +70,9 @@ class ServedZones:
                 f"{text.origin} is signed, so its serial is the Unix time, which is below the {text.serial} that its "
                 "secondaries may hold; have each transfer it anew once, and then write the serial as 1"
             )
-        return text.file
+        # CoreDNS proves a missing name wrongly under one that has no record of its own, so each gets one.
+        fillers = (f"{served_name(name)} {zone.ttl} IN {FILLER}" for name in zone.empty_names())
+        return Lines(text.file.name, (*text.file.lines, *fillers))
 
     def _for_parent(self, zone: Zone) -> list[str]:
         lines = [f"{name} IN {kind.name} {value}" for name, kind, value in delegation(zone)]
@@ -96,5 +105,5 @@ def lost_answers(adopted: Mapping[str, Mapping[str, Any]], blocks: Sequence[Bloc
             if lost := sorted(corefile_rules.answered(before) - corefile_rules.answered(blocks)):
                 yield (
                     f"{identity} answers for {', '.join(lost)}, and the code does not; declare that with zones=, "
-                    "forward=, stub_domains= or cluster_dns=. If it is adopted already, remove adopt=True"
+                    "forward=, cluster_dns=, hosts= or plugins=. If it is adopted already, remove adopt=True"
                 )

@@ -197,6 +197,11 @@ class Zone:
                     warnings.append(f"{what} is never served, as {cut} is handed elsewhere; move or remove it")
         return warnings
 
+    def empty_names(self) -> list[Name]:
+        """Those that it answers for, and that have no record, but names under them."""
+        above = {name.split(depth)[1] for name in self._nodes for depth in range(len(self.apex) + 1, len(name))}
+        return sorted(name for name in above if not self.has(name) and not self.cut_above(name))
+
     def cut_above(self, name: Name) -> Name | None:
         """The highest delegation at or above `name`, or DNAME above it."""
         for depth in range(len(self.apex), len(name) + 1):

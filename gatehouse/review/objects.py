@@ -77,6 +77,8 @@ def _of_release(resource: Resource, side: Body) -> Iterator[Item]:
     if own:
         del settings["chart"]  # a path that changes with Gatehouse
         unread = [entry for entry in unread if not found or entry != AT_APPLY]  # its markers say that
+    elif _MARKER.search(outline := json.dumps(values, ensure_ascii=False)) and AT_APPLY in unread:
+        values, unread = json.loads(_MARKER.sub(AT_APPLY, outline)), [each for each in unread if each != AT_APPLY]
     body = {**settings, "values": values or None, "unread values": unread or None}
     yield Item(OWN_RELEASE if own else RELEASE, namespace, name, body, resource.address)
     yield from (item_of(each, namespace, resource.address, by_helm=True) for each in found)

@@ -37,6 +37,7 @@ def test_a_release_and_its_claim_are_taken_over_only_if_nothing_is_lost(live, pr
     for arguments, *messages in (
         ({"release": {"objects": [config_map("a", {})]}}, f"would delete {service}", f"would delete {claim}"),
         ({"release": {"values": {"port": 81}}}, "its port 80/TCP would close", "its key password would get another"),
+        ({"release": {"values": same}, "volume": {}}, f"its chart still makes {claim}"),
         ({"release": {"name": "stroe"}}, "there is no Helm release"),
         (
             {"volume": {"size": "1Gi", "storage_class": "fast"}},
@@ -69,7 +70,10 @@ def test_a_release_and_its_claim_are_taken_over_only_if_nothing_is_lost(live, pr
 
 def test_a_service_and_a_deployment_of_kubectl_are_taken_over_under_load(live, project, namespace):
     labels, zone = {"app": "old"}, "$TTL 60\n@ SOA ns h 1 2 3 4 5\n@ NS ns\nwww A 192.0.2.1\n"
-    ports = [{"name": "dns-tcp", "protocol": "TCP"}, {"name": "dns", "protocol": "UDP"}]
+    ports = [
+        {"name": "dns-tcp", "protocol": "TCP", "nodePort": 31154},
+        {"name": "dns", "protocol": "UDP", "nodePort": 31153},
+    ]
 
     def pods(image=COREDNS_IMAGE):
         mounts = [{"name": "config", "mountPath": "/c"}]
@@ -83,20 +87,24 @@ def test_a_service_and_a_deployment_of_kubectl_are_taken_over_under_load(live, p
         "Service",
         "old",
         metadata={"namespace": namespace},
-        spec={"selector": labels, "ports": [{**each, "port": 53} for each in ports]},
+        spec={"type": "NodePort", "selector": labels, "ports": [{**each, "port": 53} for each in ports]},
     )
     live.kubectl("create", "namespace", namespace)
     live.kubectl("apply", "-n", namespace, "-f", "-", input="\n".join(map(json.dumps, (files, pods(), service))))
     port, objects = live.port(namespace, "old"), ("service/old", "deploy/old", "configmap/old")
     before = uids(live, namespace, *objects)
 
-    def server(stack, **names):
-        CoreDns(
-            stack, "dns", namespace=namespace, zones=[example_zone(www="192.0.2.1")], adopt=True, replicas=1, **names
-        )
+    def server(stack, **arguments):
+        arguments = {"zones": [example_zone(www="192.0.2.1")], "service_type": "NodePort", "replicas": 1, **arguments}
+        CoreDns(stack, "dns", namespace=namespace, adopt=True, **arguments)
 
     with refused(f"ConfigMap {namespace}/old exists", "its selector is"):
         project.synth_stack(lambda stack: server(stack, name="old"), live.cluster)
+
+    with refused("answers for example.test, and the code does not"):
+        project.synth_stack(
+            lambda stack: server(stack, service_name="old", zones=[], forward=["192.0.2.1"]), live.cluster
+        )
 
     def release(stack, **pod):
         HelmRelease(stack, "legacy", namespace=namespace, objects=[files, pods(**pod)], adopt=True, timeout=5)
@@ -110,6 +118,10 @@ def test_a_service_and_a_deployment_of_kubectl_are_taken_over_under_load(live, p
     assert uids(live, namespace, *objects) == before
     project.synth_stack(lambda stack: (release(stack), server(stack, service_name="old")), live.cluster)
     project.assert_no_changes()
+    assert {each["name"]: each["nodePort"] for each in live.get(namespace, "service/old")["spec"]["ports"]} == {
+        "dns": 31153,
+        "dns-tcp": 31154,
+    }
 
 
 def _service(ports=({"port": 53, "protocol": "UDP", "name": "dns"},), annotations=None, **spec):

@@ -111,15 +111,32 @@ def test_cluster_names_stub_domains_hosts_rewrites_plugins_and_a_corefile(live, 
         ({"corefile": "example.test {\n}"}, "Corefile:1: example.test. is already served"),
         ({"corefile": "a.test:5353 {\n}"}, "no server block on port 53"),
         ({"corefile": "import /etc/other.conf\n"}, "which the pod does not have"),
+        ({"plugins": {"cluster.local": ["log"]}, "cluster_dns": True}, "a server block that answers nothing"),
+        ({"plugins": {"*": ["forward . 192.0.2.1"]}}, "give that plugin to '.'"),
+        ({"corefile": "a.test {\nbind 127.0.0.1\n}"}, "that its Service can reach"),
+        ({"corefile": "a.test {\n}", "hosts": {"b.a.test": "192.0.2.1"}}, "put it there"),
+        ({"corefile": "192.0.2.0/24 {\n}\n2.0.192.in-addr.arpa {\n}"}, "is already served"),
+        ({"corefile": "a.test\nwhoami", "chart": CoreDns.OFFICIAL_CHART}, "needs its braces"),
         ({"values": {}}, "values are for a chart"),
     ],
 )
 def test_a_mistake_names_its_argument_and_fix(project, arguments, message):
     if "\n" in arguments.get("corefile", "") or "{" in arguments.get("corefile", ""):
         (project.folder / "Corefile").write_text(arguments["corefile"])
-        arguments = {"corefile": Corefile.from_file(project.folder / "Corefile")}
-    with refused("edge/dns: ", message):
+    with refused(message):
+        if (project.folder / "Corefile").exists():
+            arguments = {**arguments, "corefile": Corefile.from_file(project.folder / "Corefile")}
         project.synth_stack(lambda stack: CoreDns(stack, "dns", namespace="dns", zones=[example_zone()], **arguments))
+
+
+@pytest.mark.parametrize(("folder", "message"), [("/z", "has only db"), ("/etc/coredns", "mounts its own files")])
+def test_a_file_must_be_in_the_generator_that_is_mounted(project, folder, message):
+    def build(stack):
+        files = ConfigMapGenerator(stack, "files", namespace="dns", literals=["db=x"])
+        CoreDns(stack, "dns", namespace="dns", plugins={"a.test": [f"file {folder}/typo"]}, volumes={folder: files})
+
+    with refused(message):
+        project.synth_stack(build)
 
 
 def test_a_plugin_of_another_build_needs_that_image(project, public_corefiles):

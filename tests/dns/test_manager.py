@@ -2,19 +2,23 @@ import json
 
 import pytest
 from constructs import Construct
+from dns.rcode import REFUSED
 
 from constructs_lib import Chart, DnsZoneManager, IngressController, ServiceRef
 from tests.contract.catalog import CHART
-from tests.support.live import IDLE, answers, eventually
+from tests.support.live import IDLE, answers, ask, eventually
 from tests.support.project import example_zone, refused, released
 
 ZONE = "$TTL 60\n@ SOA ns admin {serial} 1 2 3 4\n@ NS ns\nwww A 192.0.2.{serial}\n"
 
 
 def test_what_a_second_pod_writes_is_served_and_outlives_a_rename_a_destroy_and_a_new_deploy(live, project, namespace):
+    zone = example_zone()
+    zone.add("cdn", "CNAME", "elsewhere.invalid.")
+
     def deploy(id, name="dns"):
         def build(stack):
-            settings = {"claim_name": "zones", "zones": [example_zone()], "replicas": 1, "api": {"owner": "dns-team"}}
+            settings = {"claim_name": "zones", "zones": [zone], "replicas": 1, "api": {"owner": "dns-team"}}
             manager = DnsZoneManager(Construct(stack, id), id, name=name, namespace=namespace, **settings)
             manager.add_writer("writer", image="busybox", command=IDLE)
 
@@ -33,6 +37,8 @@ def test_what_a_second_pod_writes_is_served_and_outlives_a_rename_a_destroy_and_
     server = f"dns.{namespace}.svc.cluster.local"
     assert api == {"claimName": "zones", "mountPath": "/etc/zones", "server": server, "owner": "dns-team"}
     assert served(port) == [[], [], ["192.0.2.53"]]
+    assert answers(port, "cdn.example.test") == ["elsewhere.invalid."]
+    assert ask(port, "elsewhere.invalid").rcode() == REFUSED
     outputs = json.loads(project.terraform("output", "-json").stdout)
     assert "ns1.example.test. IN A 192.0.2.53" in outputs[f"delegation_{namespace}_dns"]["value"]["example.test"]
 

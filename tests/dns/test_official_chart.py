@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from constructs_lib import Chart, CoreDns, DnssecKey, DnsZoneManager, PodDnsConfig, Workload
+from constructs_lib import Chart, CoreDns, DnssecKey, DnsZoneManager, PodDnsConfig, Workload, Zone
 from constructs_lib.core.yaml_file import read_documents
 from constructs_lib.dns.chart_keys import unknown_keys
 from constructs_lib.dns.dnssec import write_key
@@ -158,3 +158,27 @@ def test_a_release_of_the_helm_command_is_adopted_under_load_with_every_object(l
     assert "no changes" in project.gatehouse("review").stdout.lower()
     project.gatehouse("verify")
     project.destroy()
+
+
+def test_large_zones_are_reviewed_by_record_and_the_move_onto_the_chart_is_blocked(
+    live, project, namespace, coredns_chart
+):
+    def synth(address, *others, **arguments):
+        zone = example_zone(www=address, **{f"h{number}": "192.0.2.9" for number in range(8000)})
+        settings = {"zones": [zone, *others], "secondaries": ["10.200.0.1:5399"], "replicas": 1, **arguments}
+        project.synth_stack(lambda stack: CoreDns(stack, "dns", namespace=namespace, **settings), live.cluster)
+
+    chart, other = Chart.folder(coredns_chart), Zone("other.test", nameservers=["ns1"])
+    synth("192.0.2.1", other, chart=chart)
+    project.apply()
+    project.assert_no_changes()
+    assert answers(live.port(namespace, "dns-coredns"), "h7999.example.test") == ["192.0.2.9"]
+    synth("192.0.2.2", other, chart=chart)
+    assert lines_of(review_of(project)) == [
+        "example.test: www A 192.0.2.1 -> 192.0.2.2 (cached for up to 300 s)",
+        f"{namespace}/dns: its chart decides which pods restart",
+    ]
+    synth("192.0.2.2", chart=chart)
+    assert lines_of(review_of(project))[0].startswith("BLOCKED zone other.test (2 records) is removed")
+    synth("192.0.2.1", other)
+    assert any(line.startswith(f"BLOCKED {namespace}/dns: moves off the") for line in lines_of(review_of(project)))

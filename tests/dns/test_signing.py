@@ -26,7 +26,8 @@ from gatehouse.embedded import embedded_cluster
 settings = json.loads(os.environ["SETTINGS"])
 zones = [Zone("example.test", nameservers=["ns1"]), Zone("plain.test", nameservers=["ns1"])]
 for zone in zones:
-    for name, address in {"ns1": "192.0.2.53", "*.wild": "192.0.2.9", "www": settings["address"]}.items():
+    for name, address in {"ns1": "192.0.2.53", "*.wild": "192.0.2.9", "a.b.c": "192.0.2.8",
+        "www": settings["address"]}.items():
         zone.add(name, "A", address)
 app = App()
 keys = [DnssecKey.from_file(file) for file in settings["keys"]]
@@ -54,7 +55,7 @@ def validates(port, name, kind="A"):
 
 def assert_validates(port):
     eventually(lambda: validates(port, "www.example.test"), 20)
-    for name, kind in (("missing", "A"), ("www", "MX"), ("any.wild", "A")):
+    for name, kind in (("missing", "A"), ("www", "MX"), ("any.wild", "A"), ("x.b.c", "A"), ("b.c", "A")):
         assert validates(port, f"{name}.example.test", kind), (name, kind)
 
 
@@ -99,7 +100,11 @@ def test_a_zone_with_two_keys_validates_against_each_ds_and_no_file_has_a_privat
         blocked = [line for line in lines_of(review_of(project)) if line.startswith("BLOCKED")]
         assert len(blocked) == 2 - len(kept)
         assert all(f"example.test: {words}" in line for line in blocked)
+    synth(project, live, namespace, files[:1], replicas=1, image="gatehouse.invalid/missing:1", timeout=5)
+    project.apply(expect=1)
+    assert for_the_parent(project, namespace)["example.test"] == records
     synth(project, live, namespace, files[:1], replicas=1)
+    assert any(line.startswith("BLOCKED") for line in lines_of(review_of(project)))
     assert f"the key {keys[1].tag} is still served" in project.gatehouse("verify", expect=3).stdout
     project.apply()
     project.gatehouse("verify")
@@ -202,3 +207,23 @@ def test_a_key_needs_its_zone_and_that_unsigned(project):
     zone.add("@", "DNSKEY", key.data.to_text())
     with refused("its keys make the DNSKEY records"):
         project.synth_stack(lambda s: CoreDns(s, "dns", namespace="dns", zones=[zone], dnssec_keys=[key]))
+
+
+def test_a_wildcard_cname_cannot_be_signed_for_secondaries(project):
+    key, zone = DnssecKey.from_file(write_key("example.test", project.folder)), example_zone()
+    zone.add("*.w", "CNAME", "ns1")
+    arguments = {"namespace": "dns", "zones": [zone], "dnssec_keys": [key]}
+    project.synth_stack(lambda stack: CoreDns(stack, "dns", **arguments))
+    with refused("gives a wildcard CNAME no proof"):
+        project.synth_stack(lambda stack: CoreDns(stack, "dns", secondaries=["192.0.2.7"], **arguments))
+
+
+def test_another_revision_is_another_secret(project):
+    file = write_key("example.test", project.folder)
+
+    def secrets(revision):
+        arguments = {"zones": [example_zone()], "dnssec_keys": [DnssecKey.from_file(file, revision=revision)]}
+        stack = project.synth_stack(lambda stack: CoreDns(stack, "dns", namespace="dns", **arguments))
+        return {body["metadata"].get("name") for body in stack["resource"]["kubernetes_secret_v1"].values()}
+
+    assert len(secrets(1) ^ secrets(2)) == 2

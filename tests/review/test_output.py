@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from gatehouse.new_project import STARTER
 from gatehouse.review.output import as_json, markdown, text
 from tests.review.plans import entry, k8s, manifest, plan, release, report
 from tests.support.project import ROOT, run
@@ -105,8 +106,8 @@ def test_a_terminal_gets_colour(tmp_path, env, coloured):
 
 
 def test_the_workflows_pass_their_linters_and_a_pull_request_gets_no_secret():
-    workflows = sorted((ROOT / "examples/ci/github").iterdir())
-    assert len(workflows) == 2
+    workflows = [*(STARTER / "dot-github/workflows").iterdir(), *(ROOT / ".github/workflows").iterdir()]
+    assert len(workflows) == 3
     run("actionlint", "-shellcheck=", *workflows)
-    run("check-jsonschema", "--builtin-schema=vendor.gitlab-ci", ROOT / "examples/ci/gitlab-ci.yml")
-    assert not re.search(r"secrets\.|pull_request_target", (ROOT / "examples/ci/github/review.yml").read_text())
+    run("check-jsonschema", "--builtin-schema=vendor.gitlab-ci", ROOT / "examples/gitlab-ci.yml")
+    assert not re.search(r"secrets\.|pull_request_target", (STARTER / "dot-github/workflows/review.yml").read_text())

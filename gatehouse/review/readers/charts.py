@@ -9,9 +9,9 @@ from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at, items
 from gatehouse.review.fields import Difference, arrow, differences
 from gatehouse.review.model import Finding, Level
-from gatehouse.review.objects import RELEASE
-from gatehouse.review.readers.corefile import compare_blocks, is_checksum
-from gatehouse.review.readers.pod_template import CHART_RESTARTS, VERSION_KEY
+from gatehouse.review.objects import OWN_RELEASE, RELEASE
+from gatehouse.review.readers.corefile import compare_blocks, is_plumbing
+from gatehouse.review.readers.pod_template import CHART_RESTARTS, VERSION_KEY, ZONE_VOLUMES
 from gatehouse.review.readers.tailnet import version_step
 
 _STORAGE = r"(?i)(?:^|\.)(?:persistence|persistentVolume(?:Claim)?|pvc|storage|volumeClaimTemplates?)[.\[]"
@@ -30,6 +30,21 @@ def read(changes: Changes) -> Iterator[Finding]:
         if change.edited and not change.is_unknown("values"):
             yield from _servers(change)
             yield from _values(change)
+        elif change.edited and not at(change.after, "values"):
+            change.take("values")  # none of them is known to go
+        if change.created or change.removed:
+            yield from _moved_coredns(changes, change)
+
+
+def _moved_coredns(changes: Changes, change: Change) -> Iterator[Finding]:
+    same = any(other.address == change.address for other in changes.of(OWN_RELEASE))
+    if same and at(change.after or change.before, "values", "servers"):
+        way = "onto" if change.created else "off"
+        yield change.say(
+            Level.BLOCKED,
+            f"moves {way} the CoreDNS chart, which deletes its Service and can then fail: an outage; "
+            "deploy it under another name beside this one",
+        )
 
 
 def _holds(body: Any, pattern: str, under: str = "") -> bool:
@@ -93,6 +108,9 @@ def _servers(change: Change) -> Iterator[Finding]:
         side[:] = [file for file in side if file not in own]
     if versions[0] != versions[1]:
         yield Finding(Level.ROUTINE, change.subject, CHART_RESTARTS, follows=True)
+    for field in ("extraVolumes", "extraVolumeMounts"):
+        for listed in map(items, change.get("values", field)):
+            listed[:] = [each for each in listed if at(each, "name") not in ZONE_VOLUMES]
     sides = change.get("values", "servers")
     if not all(items(side) and all(items(at(server, "plugins")) for server in side) for side in sides):
         return
@@ -115,4 +133,4 @@ def _plugins(server: Any) -> dict[str, str]:
         words = " ".join(f"{at(plugin, 'parameters') or ''} {{ {at(plugin, 'configBlock') or ''} }}".split())
         name = str(at(plugin, "name"))
         plugins[name] = "; ".join(filter(None, (plugins.get(name), words.removesuffix("{ }").strip()))) or "on"
-    return {name: words for name, words in plugins.items() if not is_checksum(f"{name} {words}")}
+    return {name: words for name, words in plugins.items() if not is_plumbing(f"{name} {words}")}

@@ -4,6 +4,7 @@ import copy
 import re
 from collections.abc import Iterator
 
+from constructs_lib.core.declared import REFUSING
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.fields import arrow
 from gatehouse.review.model import Finding, Level
@@ -37,7 +38,7 @@ def _blocks(text: str) -> _Blocks | None:
             head, words = " ".join(words), []
             blocks.setdefault(head, {})
         elif (word == "\n" and depth <= 1) or (word == "}" and depth == 0):
-            if words and not is_checksum(" ".join(words)):
+            if words and not is_plumbing(" ".join(words)):
                 block = blocks["" if words[0] in _OF_THE_PROCESS or (depth == 0 and word == "\n") else head]
                 block[words[0]] = "; ".join(filter(None, (block.get(words[0]), " ".join(words[1:])))) or "on"
             words = []
@@ -48,8 +49,9 @@ def _blocks(text: str) -> _Blocks | None:
     return None if depth else blocks
 
 
-def is_checksum(line: str) -> bool:
-    return bool(re.fullmatch("nsid [0-9a-f]{12}", line))
+def is_plumbing(line: str) -> bool:
+    """Gatehouse's checksum of a zone, or its way to refuse other names."""
+    return bool(re.fullmatch("nsid [0-9a-f]{12}", line)) or line == REFUSING
 
 
 def _origins(words: list[str]) -> set[str]:
@@ -83,7 +85,7 @@ def compare_blocks(change: Change, old: _Blocks, new: _Blocks) -> Iterator[Findi
         origins = _origins(head.split())
         if head in old and head in new:
             yield from _plugins(change, origins, old[head], new[head])
-        elif not origins <= files[0] ^ files[1]:
+        elif origins != {"gatehouse.invalid."} and not origins <= files[0] ^ files[1]:
             plugins = new[head] if head in new else old[head]
             listed = ", ".join(f"{plugin} {words}".removesuffix(" on") for plugin, words in plugins.items())
             routine = head in new and not plugins.keys() & _WIDENING

@@ -13,11 +13,14 @@ _DS = re.compile(r"\S+ IN DS (\d+) .*")
 
 
 def read(changes: Changes) -> Iterator[Finding]:
-    """From the output in which a CoreDns lists what its parent zones need, whichever chart makes its objects."""
-    outputs = [change for change in changes.of("output") if change.name.startswith(f"output.{DELEGATION_OUTPUT}_")]
-    renamed = {line for change in outputs if change.created for _, _, line in _keys(change.after)}
-    for change in outputs:
-        server = change.name.removeprefix(f"output.{DELEGATION_OUTPUT}_").replace("_", "/", 1)
+    """From what a CoreDns lists for its parent zones, whichever chart makes its objects."""
+    named = (
+        (change, re.fullmatch(rf"\w+\.{DELEGATION_OUTPUT}_(.*)", change.name))
+        for change in changes.of("output", "terraform_data")
+    )
+    lists = {change: found[1].replace("_", "/", 1) for change, found in named if found}
+    renamed = {line for change in lists if change.created for _, _, line in _keys(change.after)}
+    for change, server in lists.items():
         old, new = _keys(change.before), _keys(change.after)
         change.told = True
         change.old.clear()  # the zone's own findings tell of its NS records and their glue
@@ -37,5 +40,5 @@ def removal(origin: str, key: str, server: str, *, last: bool) -> Finding:
 
 
 def _keys(body: Any) -> set[tuple[str, str, str]]:
-    lines = ((origin, str(line)) for origin, listed in mapping(at(body, "value")).items() for line in items(listed))
+    lines = ((origin, str(line)) for origin, listed in mapping(at(body, "input")).items() for line in items(listed))
     return {(origin, found[1], line) for origin, line in lines if (found := _DS.fullmatch(line))}

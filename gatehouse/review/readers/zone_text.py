@@ -3,6 +3,8 @@
 import re
 from collections import defaultdict
 
+from constructs_lib.core.declared import FILLER
+
 Records = dict[tuple[str, str], set[tuple[int, str]]]
 """By owner and type: each one's TTL and data."""
 
@@ -23,7 +25,7 @@ def origin_of(text: object, hint: str) -> str | None:
 
 def records_of(texts: list[str], origin: str) -> list[Records] | None:
     """None if one of them cannot be read. They are read in one way, so that equal records compare equal."""
-    rows = [[_WHOLE_LINE.fullmatch(line) for line in text.splitlines()] for text in texts]
+    rows = [[_WHOLE_LINE.fullmatch(line) for line in text.splitlines() if not line.endswith(FILLER)] for text in texts]
     if all(row and not _RELATIVE.fullmatch(f"{row[3]} {row[4]}") for side in rows for row in side):
         return [_grouped([(row[1], row[3], int(row[2]), row[4]) for row in side if row]) for side in rows]
     import dns.exception  # only here: most reviews need no parser, which is slow to load and to run
