@@ -43,5 +43,9 @@ def read_text(path: Path, limit: int) -> str:
 
 def check_inside_project(what: str, path: Path, first: Path) -> None:
     """For a file that `first` pulls in. Its text ends up in plans, so it must not be any file of the machine."""
-    if not any(Path(os.path.realpath(path)).is_relative_to(root) for root in (Path.cwd(), first.resolve().parent)):
+    real = Path(os.path.realpath(path))
+    root = next((root for root in (first.resolve().parent, Path.cwd()) if real.is_relative_to(root)), None)
+    if root is None:
         raise ConfigError(f"{what} is outside the project and the folder of {first.name}; move it into one of them")
+    if re.search(r"(^|/)\.(git|tools|terraform)/|\.(private|tfstate(\.backup)?)$", real.relative_to(root).as_posix()):
+        raise ConfigError(f"{what} is a file that may hold secrets; name another")

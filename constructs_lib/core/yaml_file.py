@@ -1,19 +1,21 @@
 """Reads the documents of a YAML 1.2 or JSON file as JSON values."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.events import AliasEvent, CollectionEndEvent, CollectionStartEvent, Event, ScalarEvent
 
 from constructs_lib.core.errors import ConfigError
 from constructs_lib.core.exact import MAX_DEPTH
 from constructs_lib.core.files import read_bytes
 
 MAX_BYTES = 2**23
-MAX_VALUES = 1_000_000  # with every alias written out
+MAX_VALUES = 1_000_000  # keys too, and with every alias written out
 
 
 class _Constructor(SafeConstructor):
@@ -38,12 +40,13 @@ def read_objects(path: Path) -> list[Any]:
 
 
 def parse_documents(content: bytes, path: str) -> list[Any]:
-    loader = YAML(typ="safe")
+    loader = YAML(typ="safe", pure=True)
     loader.Constructor = _Constructor
     try:
-        documents = [document for document in loader.load_all(content) if document is not None]
-    except RecursionError:
-        raise ConfigError(f"{path} is nested deeper than {MAX_DEPTH} levels; flatten it") from None
+        _check_size(content, path)
+        return [document for document in loader.load_all(content) if document is not None]
+    except ConfigError:
+        raise
     except (YAMLError, ValueError, TypeError) as error:
         fix = (
             "if it is a Helm template, render it first"
@@ -54,18 +57,37 @@ def parse_documents(content: bytes, path: str) -> list[Any]:
             problem = str(error.problem).partition(" with value")[0]  # which may be a Secret's
             raise ConfigError(f"{path}:{error.problem_mark.line + 1}: this is not YAML ({problem}); {fix}") from None
         raise ConfigError(f"{path} is not YAML ({str(error).splitlines()[0]}); {fix}") from None
-    _check_size(path, documents)
-    return documents
 
 
-def _check_size(path: str, documents: list[Any]) -> None:
-    level, count = documents, 0
-    for _ in range(MAX_DEPTH):
-        members = [
-            value.values() if isinstance(value, dict) else value for value in level if isinstance(value, dict | list)
-        ]
-        if (count := count + sum(map(len, members))) > MAX_VALUES:
+def _check_size(content: bytes, path: str) -> None:
+    """Before anything is built from it, as a merge of aliases takes as long as writing them out."""
+    try:
+        _count(YAML(typ="safe").parse(content), path)  # libyaml, which is quick, but knows only YAML 1.1
+    except YAMLError:
+        _count(YAML(typ="safe", pure=True).parse(content), path)
+
+
+def _count(events: Iterable[Event], path: str) -> None:
+    count = 0
+    anchors: dict[str, tuple[int, int]] = {}  # the values in each, and their depth
+    starts: list[tuple[str, int]] = []
+    depths = [0]  # of each collection that is open, so far
+    for event in events:
+        if isinstance(event, CollectionStartEvent):
+            anchors[event.anchor] = (0, MAX_DEPTH)  # an alias inside it has no end
+            starts.append((event.anchor, count))
+            depths.append(0)
+            count += 1
+        elif isinstance(event, CollectionEndEvent):
+            (anchor, first), depth = starts.pop(), depths.pop() + 1
+            anchors[anchor], depths[-1] = (count - first, depth), max(depths[-1], depth)
+        elif isinstance(event, AliasEvent):
+            size, depth = anchors.get(event.anchor, (1, 0))
+            count, depths[-1] = count + size, max(depths[-1], depth)
+        elif isinstance(event, ScalarEvent):
+            anchors[event.anchor] = (1, 0)
+            count += 1
+        if count > MAX_VALUES:
             raise ConfigError(f"{path} has more than {MAX_VALUES:,} values, with its aliases written out; split it")
-        level = [member for group in members for member in group]
-    if level:
-        raise ConfigError(f"{path} is nested deeper than {MAX_DEPTH} levels; flatten it")
+        if len(starts) + depths[-1] > MAX_DEPTH:
+            raise ConfigError(f"{path} is nested deeper than {MAX_DEPTH} levels; flatten it")

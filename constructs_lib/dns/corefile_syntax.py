@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from constructs_lib.core.errors import ConfigError
 
 MAX_WORDS = 200_000  # with every snippet written out
+MAX_DEPTH = 16  # of braces
 VARIABLE = re.compile(r"\{\$([^}]+)\}|\{%(.+?)%\}")
 
 _PIECE = re.compile(r'"(?P<quoted>(?:\\.|[^"\\])*+)(?P<closed>")?|#.*?(?=\n|\Z)|(?P<bare>[^\s#]+)|\n', re.DOTALL)
@@ -161,6 +162,8 @@ class Parser:
                 directive.options.extend([line] if depth == 1 else [])
                 continue
             depth += (word.text == "{") - (word.text == "}")
+            if depth >= MAX_DEPTH:
+                raise ConfigError(f"{word.place}: braces are nested more than {MAX_DEPTH} deep; flatten them")
             # A plugin takes a '}' on the line of an option for one more argument.
             if word.text != "{" and (word.text != "}" or depth < 0 or not (word.starts_line or previous == "{")):
                 raise ConfigError(f"{word.place}: {word.text!r} cannot follow {directive.name} there; start a new line")

@@ -28,10 +28,9 @@ from constructs_lib.dns.record import (
     targets,
     text_data,
 )
-from constructs_lib.dns.zonefile import ZoneFile, split_line
+from constructs_lib.dns.zonefile import MAX_LISTED_PROBLEMS, ZoneFile, split_line
 
 DEFAULT_TTL = 300
-MAX_LISTED_PROBLEMS = 100
 
 _RECORD_HEADER_BYTES = 12  # with a compressed name
 

@@ -4,9 +4,11 @@ dnspython's own reader stops at the first mistake, and drops a name outside the 
 keeps each record's line, and leaves names and record data to dnspython.
 """
 
+import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import dns.exception
@@ -21,6 +23,8 @@ from constructs_lib.dns.record import MAX_TTL, parse_name
 
 MAX_BYTES = 32 * 2**20  # of a zone's files together
 MAX_RECORDS = 250_000
+MAX_WORDS = 100_000  # of one record, whose data has at most 65,000 bytes
+MAX_LISTED_PROBLEMS = 100
 MAX_INCLUDES = 1000
 MAX_INCLUDE_DEPTH = 16
 
@@ -108,17 +112,28 @@ class ZoneFile:
             raise ConfigError(f"cannot read {path}: {error.strerror}") from None
         if "\0" in text:
             raise ConfigError(f"{path} is UTF-16 or binary; save it as UTF-8 text")
+        if text.count("\n") > MAX_RECORDS:  # a quick count, which is never too high, before the slow reading
+            starts = re.finditer(r"(?m)^[ \t]*+[^\s;$]", re.sub(r"\([^)]*\)?", "", text))
+            if next(islice(starts, MAX_RECORDS, None), None):
+                raise _LimitError(f"{path} has more than {MAX_RECORDS:,} records; split it")
         return text
 
     def _statements(self, path: Path, text: str) -> Iterator[tuple[int, bool, list[str]]]:
         """Each record or directive: its first line, whether that is indented, and its words."""
         start, indented, depth, broken = 0, False, 0, False
         words: list[str] = []
-        for number, line in enumerate(text.split("\n"), 1):
+        pieces = 0
+        for number, ended in enumerate(io.StringIO(text, newline="\n"), 1):
+            line = ended.removesuffix("\n")
+            if len(self.problems) > MAX_LISTED_PROBLEMS:
+                return
             if depth == 0:
                 start, indented, broken, words = number, line[:1].isspace(), False, []
+                pieces = 0
             try:
                 for word in split_line(line):
+                    if (pieces := pieces + (word != ";")) > MAX_WORDS:
+                        raise _LimitError(f"{path}:{start}: this has more than {MAX_WORDS:,} words; is it one record?")
                     depth += (word == "(") - (word == ")")
                     if depth < 0:
                         depth = 0
@@ -126,6 +141,8 @@ class ZoneFile:
                     if word not in ("(", ")", ";"):
                         _check_typing(word, first=not words)
                         words.append(word)
+            except _LimitError:
+                raise
             except ConfigError as error:
                 self.problems.append(f"{path}:{number}: {error}")
                 broken = True
@@ -151,7 +168,10 @@ class ZoneFile:
             first, last, step = dns.grange.from_text(counter)
         except (dns.exception.DNSException, AssertionError, ValueError):
             raise ConfigError(f"{shown(counter)} is not a range; write FIRST-LAST or FIRST-LAST/STEP") from None
-        self._make_room((last - first) // step + 1)
+        self._make_room(count := (last - first) // step + 1)
+        self._bytes += count * sum(len(_substituted(word, last)) + 1 for word in (owner, *words))
+        if self._bytes > MAX_BYTES:
+            raise _LimitError(f"this takes the zone past {MAX_BYTES >> 20} MiB; split it")
         if words[-1].startswith('"') and words[-2].upper() not in ("TXT", "SPF") and len(words) <= 4:
             words = [*words[:-1], *words[-1].strip('"').split()]  # BIND wants data of several words in quotes
         for value in range(first, last + 1, step):

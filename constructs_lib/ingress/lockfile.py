@@ -12,6 +12,7 @@ from constructs_lib.core.errors import ConfigError, Problems, shown
 
 VERSION = 1
 MAX_BYTES = 2**22  # room for the 16,383 ports of the usual range
+MAX_LINE_LENGTH = 1000  # which also bounds the depth of a key, whose parts take quadratic time
 _HEADER = "# The ports that Gatehouse picked. Commit this file. Synth rewrites it, and keeps no other comment."
 _RESTORE = "restore it from git, or delete it to have every port picked again"
 
@@ -32,6 +33,10 @@ def read(path: Path) -> dict[str, int]:
         raise ConfigError(f"{path} is UTF-16 or binary; save it as UTF-8 text")
     lines = text.splitlines()
     for number, line in enumerate(lines, 1):
+        if len(line.partition("#")[0]) > MAX_LINE_LENGTH:
+            raise ConfigError(
+                f"{path}:{number}: this line has over {MAX_LINE_LENGTH:,} characters; is it the lock file?"
+            )
         if line.startswith(("<<<<<<<", "=======", ">>>>>>>", "|||||||")):
             raise ConfigError(
                 f"{path}:{number}: this is a merge-conflict marker; keep both sides, and drop the markers"

@@ -14,6 +14,7 @@ from gatehouse.review.model import AT_APPLY, LEFT_OVER, Body, Resource, Stack
 from gatehouse.review.secrets import leaves, marked, masked
 
 MAX_BYTES = 2**28
+MAX_DEPTH = 150  # a CRD in a manifest has about 50 levels
 _MARKED_BY = {
     "values": "sensitive_values",
     "before": "before_sensitive",
@@ -69,6 +70,12 @@ def _document(content: bytes, place: str) -> Body:
             raise CommandError(f"{place} has more after its plan; keep one plan, and nothing else, in a file") from None
         cause = "is cut off or damaged" if content.lstrip()[:1] in (b"{", b"") else "is not JSON"
         raise CommandError(f"{place} {cause}; {_REMAKE}") from None
+    level = [plan]
+    for _ in range(MAX_DEPTH):
+        members = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))
+        level = [member for group in members for member in group]
+    if level:
+        raise CommandError(f"{place} is nested too deeply for a plan, past {MAX_DEPTH} levels; {_REMAKE}")
     if not isinstance(plan, dict) or "format_version" not in plan:
         raise CommandError(f"{place} is JSON, but no plan; {_REMAKE}")
     if not re.fullmatch(r"1\.\d+|0\.2", str(plan["format_version"])):

@@ -1,0 +1,106 @@
+"""Each reader, given a file past one of its limits, in a process whose processor time and memory are capped."""
+
+import json
+import sys
+
+import pytest
+
+from tests.support.project import run
+
+CPU_SECONDS, MEMORY_BYTES = 10, 2**30
+PROGRAM = f"""
+import resource, sys
+resource.setrlimit(resource.RLIMIT_CPU, ({CPU_SECONDS}, {CPU_SECONDS}))
+resource.setrlimit(resource.RLIMIT_AS, ({MEMORY_BYTES}, {MEMORY_BYTES}))
+from pathlib import Path
+import constructs_lib as lib
+"""
+READERS = {
+    "zone": "lib.Zone.from_file('file', origin='a.test')",
+    "corefile": "lib.Corefile.from_file('file')",
+    "policy": "lib.HeadscalePolicy.from_file('file')",
+    "key": "lib.DnssecKey.from_file('file')",
+    # The constructs that call these need Node, which reserves more addresses than the cap.
+    "yaml": "from constructs_lib.core.yaml_file import read_objects; read_objects(Path('file'))",
+    "env": "from constructs_lib.core import config_map_data as c, errors\n"
+    "with errors.Problems() as p: c.Content(p).add_envs(['file'])",
+    "lock": "from constructs_lib.ingress import lockfile; lockfile.read(Path('file'))",
+    "plan": "from gatehouse.cli import main; sys.argv[1:] = ['review', '--plan', 'file']; main()",
+}
+HEAD = "$TTL 1\n@ SOA a b 1 2 3 4 5\n@ NS a\n"
+LOCK = "version = 1\n[ports]\n"
+
+
+def bomb(first, member):
+    return f"a0: &a0 {first}\n" + "".join(f"a{n + 1}: &a{n + 1} {member.replace('X', f'*a{n}')}\n" for n in range(40))
+
+
+def plan_of(value):
+    change = {"actions": ["create"], "before": None, "after": {"a": "VALUE"}}
+    plan = {"format_version": "1.2", "resource_changes": [{"address": "a.b", "type": "a", "change": change}]}
+    return json.dumps(plan).replace('"VALUE"', value)
+
+
+CASES = {
+    "zone: size": (2**40, "past 32 MiB"),
+    "zone: records": (lambda: HEAD + "".join(f"h{n} A 1.1.1.1\n" for n in range(250_001)), "250,000 records"),
+    "zone: a huge $GENERATE": (lambda: HEAD + "$GENERATE 1-4000000000 h$ A 1.1.1.1\n", "250,000 records"),
+    "zone: a long $GENERATE": (lambda: HEAD + f"$GENERATE 1-240000 h$ TXT ${'x' * 60_000}\n", "past 32 MiB"),
+    "zone: a wide $GENERATE": (lambda: HEAD + f"$GENERATE 1-240000 h$ TXT {'${0,99}' * 15}\n", "past 32 MiB"),
+    "zone: an include loop": (lambda: HEAD + "$INCLUDE file\n" * 2_000_000, "includes itself"),
+    "zone: nothing but mistakes": (lambda: f"{'x' * 100}\n" * 240_000, "there are more"),
+    "zone: one record of many words": (lambda: HEAD + "a TXT " + "x " * 15_000_000, "is it one record?"),
+    "zone: an open parenthesis": (lambda: HEAD + "a TXT (\n" + "x\n" * 15_000_000, "is it one record?"),
+    "corefile: size": (2**40, "larger than 1 MiB"),
+    "corefile: words": (lambda: "a " * 500_000, "200,000 words"),
+    "corefile: an import loop": (lambda: "import file\n" * 80_000, "imports itself"),
+    "corefile: a snippet loop": (lambda: "(a) {\nimport a\nimport a\n}\n. {\nimport a\n}\n", "remove the loop"),
+    "corefile: nesting": (lambda: ". {\n" + "a {\n" * 60_000 + "}\n" * 60_001, "nested more than 16"),
+    "policy: size": (2**40, "larger than 1 MiB"),
+    "policy: nesting": (lambda: "[" * 1_000_000, "deeper than 64"),
+    "key: size": (2**40, "larger than 1 MiB"),
+    "yaml: size": (2**40, "larger than 8 MiB"),
+    "yaml: values": (lambda: "- 1\n" * 1_100_000, "more than 1,000,000 values"),
+    "yaml: nesting": (lambda: "[" * 4_000_000, "deeper than 64"),
+    "yaml: an alias bomb": (lambda: bomb("[x]", "[X, X, X]"), "more than 1,000,000 values"),
+    "yaml: a merge bomb": (lambda: bomb("{x: 1}", "{<<: [X, X, X]}"), "more than 1,000,000 values"),
+    "yaml: a bomb after YAML 1.2": (lambda: "u: [a:, ?b]\n" + bomb("{x: 1}", "{<<: [X, X, X]}"), "1,000,000 values"),
+    "yaml: an alias loop": (lambda: "a: &a [*a]\n", "deeper than 64"),
+    "env: size": (2**40, "larger than 1 MiB"),
+    "env: a long line": (lambda: "A=" + "x" * 70_000, "longer than 65,535"),
+    "lock: size": (2**40, "larger than 4 MiB"),
+    "lock: nesting": (lambda: LOCK + "a = " + "[" * 4_000_000, "is it the lock file?"),
+    "lock: a dotted key": (lambda: LOCK + "a." * 2_000_000 + "a = 1", "is it the lock file?"),
+    "lock: nesting over lines": (lambda: LOCK + "a = " + "[\n" * 1_000_000, "not valid TOML"),
+    "plan: size": (2**40, "larger than 256 MiB"),
+    "plan: nesting": (lambda: plan_of("[" * 1_000_000), "nested too deeply"),
+    "plan: nesting that JSON takes": (lambda: plan_of('{"a":' * 400 + "1" + "}" * 400), "nested too deeply"),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_it_is_refused_within_the_caps(tmp_path, case):
+    content, message = CASES[case]
+    with (tmp_path / "file").open("w") as file:
+        file.truncate(content) if isinstance(content, int) else file.write(content())
+    try:
+        refusal = run(sys.executable, "-c", PROGRAM + READERS[case.partition(":")[0]], cwd=tmp_path, expect=1).stderr
+    finally:
+        (tmp_path / "file").unlink()
+    assert message in refusal
+    assert "Traceback" not in refusal
+    assert len(refusal) < 50_000
+
+
+@pytest.mark.parametrize("target", ["../outside", "link", ".git/config", "keys/K.private", "terraform.edge.tfstate"])
+@pytest.mark.parametrize(("reader", "line"), [("zone", "$INCLUDE"), ("corefile", "import")])
+def test_an_include_cannot_pull_in_what_a_pull_request_may_not_read(tmp_path, reader, line, target):
+    project = tmp_path / "project"
+    for name in ("../outside", ".git/config", "keys/K.private", "terraform.edge.tfstate"):
+        (project / name).parent.mkdir(parents=True, exist_ok=True)
+        (project / name).write_text("a TXT-hunter2 hunter2\n")
+    (project / "link").symlink_to(tmp_path / "outside")
+    (project / "file").write_text(f"{line} {target}\n")
+    refusal = run(sys.executable, "-c", PROGRAM + READERS[reader], cwd=project, expect=1).stderr
+    assert f"file:1: {line} {target} is " in refusal
+    assert "hunter2" not in refusal
