@@ -5,7 +5,9 @@ import sys
 
 import pytest
 
-from tests.support.project import run
+from constructs_lib.core.yaml_file import parse_documents
+from tests.review.plans import entry, lines
+from tests.support.project import refused, run
 
 CPU_SECONDS, MEMORY_BYTES = 10, 2**30
 PROGRAM = f"""
@@ -104,3 +106,14 @@ def test_an_include_cannot_pull_in_what_a_pull_request_may_not_read(tmp_path, re
     refusal = run(sys.executable, "-c", PROGRAM + READERS[reader], cwd=project, expect=1).stderr
     assert f"file:1: {line} {target} is " in refusal
     assert "hunter2" not in refusal
+
+
+@pytest.mark.parametrize("text", ["!!bool maybe", "!!int ''", "!!float ''", "!!omap [a: 1, a: 2]"])
+def test_a_yaml_value_that_does_not_fit_its_tag_is_refused(text):
+    """Like the next, found by fuzzing."""
+    with refused("file is not YAML"):
+        parse_documents(text.encode(), "file")
+
+
+def test_a_release_with_no_attribute_is_reviewed():
+    assert lines(entry("helm_release.x", None, {}))

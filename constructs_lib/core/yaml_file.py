@@ -47,7 +47,7 @@ def parse_documents(content: bytes, path: str) -> list[Any]:
         return [document for document in loader.load_all(content) if document is not None]
     except ConfigError:
         raise
-    except (YAMLError, ValueError, TypeError) as error:
+    except (YAMLError, ValueError, TypeError, LookupError, AssertionError) as error:
         fix = (
             "if it is a Helm template, render it first"
             if re.search(rb"^[- ]*\{\{", content, re.MULTILINE)
@@ -56,7 +56,8 @@ def parse_documents(content: bytes, path: str) -> list[Any]:
         if isinstance(error, MarkedYAMLError) and error.problem_mark:
             problem = str(error.problem).partition(" with value")[0]  # which may be a Secret's
             raise ConfigError(f"{path}:{error.problem_mark.line + 1}: this is not YAML ({problem}); {fix}") from None
-        raise ConfigError(f"{path} is not YAML ({str(error).splitlines()[0]}); {fix}") from None
+        reason = str(error).splitlines()[0] if isinstance(error, YAMLError) else "a value does not fit its tag or place"
+        raise ConfigError(f"{path} is not YAML ({reason}); {fix}") from None
 
 
 def _check_size(content: bytes, path: str) -> None:

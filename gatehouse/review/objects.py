@@ -73,7 +73,7 @@ def _of_release(resource: Resource, side: Body) -> Iterator[Item]:
     own = "objects-chart" in str(side.get("chart")) or values.keys() >= {"files", "objects"}
     found = _own_objects(values) if own else list(_embedded_objects(values))
     if all(from_json(each.get("manifest")) for each in (resource.before, resource.after) if each):  # an experiment
-        found = [body for body in mapping(from_json(side["manifest"])).values() if is_object(body)] or found
+        found = [body for body in mapping(from_json(side.get("manifest"))).values() if is_object(body)] or found
     if own:
         del settings["chart"]  # a path that changes with Gatehouse
         unread = [entry for entry in unread if not found or entry != AT_APPLY]  # its markers say that
