@@ -17,7 +17,7 @@ from constructs_lib.core.tokens import is_token
 MAX_UNSPLIT_BYTES = 2**18
 MAX_PART_BYTES = 2**13  # Terraform's plan prints a changed one whole
 MAX_SHARD_BYTES = 2**19  # half of what a ConfigMap holds, which leaves room for escapes in a request
-MAX_BYTES = 2**24  # of one server's zones together: what has been deployed in a test, and then some
+MAX_BYTES = 2**24  # of one server's zones together; docs/figures.md has a deploy of that size
 
 _T = TypeVar("_T")
 
