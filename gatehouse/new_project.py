@@ -2,6 +2,7 @@
 
 import json
 import re
+import secrets
 import shutil
 from importlib import metadata
 from pathlib import Path
@@ -18,6 +19,7 @@ def write_project(folder: Path, source: str | None) -> str:
     """Returns its requirement of Gatehouse. That is never a bare name, which an index may give to another package."""
     requirement, wheel = _requirement(source or _installed_from())
     name = re.sub(r"[^a-z0-9]+", "-", folder.resolve().name.lower())[:30].strip("-") or "edge"
+    unique = f"{name}-{secrets.token_hex(3)}"  # two projects with one name would share a state
     files = {
         folder / re.sub(r"^dot-", ".", str(file.relative_to(STARTER))): file
         for file in STARTER.rglob("*")
@@ -28,7 +30,7 @@ def write_project(folder: Path, source: str | None) -> str:
             raise CommandError(f"{folder} already has {found[0]}; name a folder that is new or empty")
         for path, file in files.items():
             path.parent.mkdir(parents=True, exist_ok=True)
-            text = file.read_text(encoding="utf-8").replace("PROJECT_NAME", name)
+            text = file.read_text(encoding="utf-8").replace("PROJECT_NAME", name).replace("PROJECT_ID", unique)
             path.write_text(text.replace("GATEHOUSE_SOURCE", requirement), encoding="utf-8")
         if wheel:
             (folder / "vendor").mkdir()
@@ -55,8 +57,10 @@ def _requirement(source: str) -> tuple[str, Path | None]:
     if re.match(r"git\+file:///\S+\Z", source):
         return source, None  # an older pip takes no name before an address that has no host
     if re.match(r"(git\+\w+|https)://\S+\Z", source):
-        if re.match(r"[\w+]+://[^/]*:(?!\$\{)[^/]*@", source):
-            raise CommandError("the source's address holds a password, which would be committed; give it without")
+        if re.match(r"[\w+]*https?://(?!\$\{\w+\}(:\$\{\w+\})?@)[^/]*@|[\w+]+://[^/]*:(?!\$\{)[^/]*@", source):
+            raise CommandError(
+                "the source's address holds a password or a token, which would be committed; give it without"
+            )
         return f"gatehouse @ {source}", None
     path = Path(url2pathname(urlsplit(source).path) if source.startswith("file:") else source).expanduser().resolve()
     if path.is_file() and re.fullmatch(r"gatehouse-[-\w.+]+\.(whl|tar\.gz)", path.name):

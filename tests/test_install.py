@@ -84,6 +84,8 @@ def test_from_a_git_url_a_new_project_depends_on_that_commit(live, source, tmp_p
 def test_a_new_project_has_our_layout_and_passes_our_checks(project):
     assert ROOT.as_uri() in project.gatehouse("init", "new").stdout
     new = project.folder / "new"
+    project.gatehouse("init", "other/new")
+    assert len({(folder / "stacks/environments.py").read_text() for folder in (new, project.folder / "other/new")}) == 2
     layout = {"cdktf.json", "main.py", "requirements.txt", "pyproject.toml", "Makefile", "stacks", "tests", ".github"}
     assert layout <= {path.name for path in new.iterdir()} & {path.name for path in ROOT.iterdir()}
     assert {path.name for path in (new / ".github/workflows").iterdir()} == {"deploy.yml", "review.yml"}
@@ -107,6 +109,7 @@ def test_a_new_project_has_our_layout_and_passes_our_checks(project):
         (["mine.txt/new"], "cannot write"),
         (["new", "--source", "gatehouse"], "there is no Gatehouse at"),
         (["new", "--source", "git+https://me:hunter2@git.example.test/g"], "holds a password"),
+        (["new", "--source", "git+https://hunter2@git.example.test/g"], "or a token"),
     ],
 )
 def test_init_refuses_and_writes_nothing(project, arguments, message):

@@ -1,4 +1,4 @@
-"""Reads a cluster with the helm and kubectl commands."""
+"""Reads a cluster with the helm and kubectl commands. Only `gatehouse repair` changes one through it."""
 
 import json
 import shutil
@@ -27,6 +27,9 @@ class ClusterReader:
     def helm(self, *arguments: str, given: str = "", absent: str | None = None) -> str:
         return self._run("helm", *self.helm_flags, *arguments, given=given, absent=absent)
 
+    def change(self, *arguments: str) -> None:
+        self._run("helm", *self.helm_flags, *arguments, verb="change")
+
     def get(self, *arguments: str, given: str = "") -> str:
         cluster = [f"--kubeconfig={self.kubeconfig}", f"--context={self.context}"]
         return self._run("kubectl", *cluster, "--request-timeout=20s", "get", *arguments, given=given)
@@ -53,7 +56,9 @@ class ClusterReader:
         found = json.loads((heads and self.get(*flags, given="\n".join(map(json.dumps, heads)))) or "{}")
         return list(found["items"]) if "items" in found else [found] if found else []
 
-    def _run(self, program: str, *arguments: str, given: str = "", absent: str | None = None) -> str:
+    def _run(
+        self, program: str, *arguments: str, given: str = "", absent: str | None = None, verb: str = "read"
+    ) -> str:
         """Gives nothing if it fails with the words `absent`."""
         if shutil.which(program) is None:
             raise ConfigError(f"{program} is not on PATH; install it, or run `. .tools/activate`")
@@ -62,8 +67,8 @@ class ClusterReader:
                 [program, *arguments], capture_output=True, encoding="utf-8", input=given, timeout=TIMEOUT_SECONDS
             )
         except subprocess.TimeoutExpired:
-            raise ConfigError(f"cannot read the cluster {self.context!r}: no answer in {TIMEOUT_SECONDS} s") from None
+            raise ConfigError(f"cannot {verb} the cluster {self.context!r}: no answer in {TIMEOUT_SECONDS} s") from None
         if result.returncode and not (absent and absent in result.stderr):
             reason = (result.stderr.strip().splitlines() or [f"{program} failed"])[-1]
-            raise ConfigError(f"cannot read the cluster {self.context!r}: {reason}")
+            raise ConfigError(f"cannot {verb} the cluster {self.context!r}: {reason}")
         return result.stdout

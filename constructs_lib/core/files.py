@@ -7,6 +7,8 @@ from pathlib import Path
 from constructs_lib.core.errors import ConfigError
 from constructs_lib.core.tokens import is_token
 
+_MAY_HOLD_SECRETS = re.compile(r"(^|/)\.(git|tools|terraform)/|\+\d+\+\d+\.private$|\.tfstate(\.|$)")
+
 
 def user_path(argument: str, value: object) -> Path:
     """With `~` expanded. What is no path is not quoted back, as it may be the file's content."""
@@ -47,5 +49,5 @@ def check_inside_project(what: str, path: Path, first: Path) -> None:
     root = next((root for root in (first.resolve().parent, Path.cwd()) if real.is_relative_to(root)), None)
     if root is None:
         raise ConfigError(f"{what} is outside the project and the folder of {first.name}; move it into one of them")
-    if re.search(r"(^|/)\.(git|tools|terraform)/|\.(private|tfstate(\.backup)?)$", real.relative_to(root).as_posix()):
+    if _MAY_HOLD_SECRETS.search(real.relative_to(root).as_posix()):
         raise ConfigError(f"{what} is a file that may hold secrets; name another")

@@ -8,7 +8,7 @@ from constructs import Construct
 from constructs_lib.core.cluster import Cluster
 from constructs_lib.core.declared import PIN
 from constructs_lib.core.terraform import add_data_source, add_resource
-from constructs_lib.core.tokens import terraform_text
+from constructs_lib.core.tokens import is_token, terraform_text
 
 
 def add_pin(scope: Construct, stack_id: str, cluster: Cluster) -> TerraformResource:
@@ -23,12 +23,16 @@ def add_pin(scope: Construct, stack_id: str, cluster: Cluster) -> TerraformResou
         read = {"metadata": {"name": "kube-system"}, "depends_on": [f"terraform_data.{PIN}_first"]}
         add_data_source(scope, "kubernetes_namespace_v1", PIN, read)
         uid = f"data.kubernetes_namespace_v1.{PIN}.metadata[0].uid"
-    TerraformLocal(scope, f"{PIN}_context", terraform_text(cluster.context)).override_logical_id(f"{PIN}_context")
+    name = "" if is_token(cluster.context) else terraform_text(cluster.context)  # a token may not be fit to store
+    TerraformLocal(scope, f"{PIN}_context", name).override_logical_id(f"{PIN}_context")
     context, pinned = f"local.{PIN}_context", f"terraform_data.{PIN}.output"
     fits = f'({uid} != "" && {pinned}.uid != "" ? {pinned}.uid == {uid} : {pinned}.context == {context})'
+    if cluster.known_by == "uid":
+        fits = f"({pinned}.uid == {uid})"
     message = (
         f"The state of {stack_id} is of another cluster. Give each cluster a stack id of its own. Only if that cluster "
-        f"was rebuilt or renamed, run: terraform -chdir=cdktf.out/stacks/{stack_id} state rm terraform_data.{PIN}"
+        f"was rebuilt or renamed, or known_by was set, run: "
+        f"terraform -chdir=cdktf.out/stacks/{stack_id} state rm terraform_data.{PIN}"
     )
     condition = {"condition": f"${{{fits.replace(pinned, 'self.output')}}}", "error_message": terraform_text(message)}
     settings = {

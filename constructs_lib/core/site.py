@@ -52,6 +52,7 @@ class Site(Construct):
             )
         for name, settings in self._provider_settings().items():
             Provider(self, name, settings, aliased=True)
+        self._pin = add_pin(self, stack.node.id, cluster)  # in an empty stack too, which destroys all that it had
         self.coordinator.at_synth(stack, self._fit_in)
         self.coordinator.at_synth(stack, self._write_declared, last=True)
 
@@ -96,10 +97,6 @@ class Site(Construct):
                 self.coordinator.order(guard, after=self._namespace_releases[namespace])
             self.coordinator.order(self._namespace_releases.get(namespace, guard), after=self._pin)
         return self._guards[namespace]
-
-    @cached_property
-    def _pin(self) -> TerraformResource:
-        return add_pin(self, self.stack.node.id, self.cluster)
 
     def _add_namespace(self, namespace: str) -> TerraformResource:
         """An empty release: Helm makes the namespace if it is missing, and never deletes it."""

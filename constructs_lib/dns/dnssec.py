@@ -43,7 +43,7 @@ class DnssecKey:
         Terraform cannot see the private half change: raise `revision` to send a corrected one.
         """
         file = user_path("DnssecKey.from_file: path", path)
-        text = read_text(file, MAX_BYTES)
+        text = read_text(file, MAX_BYTES).replace("\r", "\n")
         plain = re.sub(r";.*|[()]", "", text).split()
         found = re.fullmatch(rf"({ORIGIN}|\.) (?:\d+ )?(?:IN )?DNSKEY (.*)", " ".join(plain), re.IGNORECASE)
         try:
@@ -57,7 +57,7 @@ class DnssecKey:
                 f"{file} has the flags {data.flags} and the algorithm {int(data.algorithm)}; give a key-signing key "
                 f"({KEY_SIGNING}), which then signs the whole zone, of {', '.join(ALGORITHMS.values())}"
             )
-        checksum = re.search(_CHECKSUM + "([0-9a-f]{64})", text)
+        checksum = re.search(_CHECKSUM + "([0-9a-f]{64})", " ".join(text.split()))
         origin = found[1].lower().removesuffix(".") or "."
         key = cls(origin, data, file.with_suffix(".private"), checksum[1] if checksum else None, revision)
         key._check_halves(file)

@@ -55,8 +55,11 @@ class State:
         """As a plan does."""
         for instance in self._instances.get(f"terraform_data.{PIN}", ()):
             pinned = at(instance, "attributes", "output", "value")
-            uid = pinned["uid"] and at(live.find("namespace", "kube-system", "kube-system"), "metadata", "uid")
-            if uid != pinned["uid"] or (not uid and context != pinned["context"]):
+            if pinned["uid"] and at(self._terraform.config, "data", "kubernetes_namespace_v1", PIN):
+                fits = pinned["uid"] == at(live.find("namespace", "kube-system", "kube-system"), "metadata", "uid")
+            else:
+                fits = pinned["context"] in ("", context)
+            if not fits:
                 raise CommandError(
                     f"the state is of another cluster, then called {pinned['context']!r}; see `cdktf diff`"
                 )
@@ -66,7 +69,7 @@ class State:
             self._terraform("import", "-input=false", resource.address, id)
             return
         # An import would copy the values into the state. With a revision, the provider leaves them alone.
-        revisions = {key: 1 for key in resource.body if key.endswith("_wo_revision")}
+        revisions = {key: value for key, value in resource.body.items() if key.endswith("_wo_revision")}
         namespace, _, name = id.partition("/")
         attributes = {"id": id, "metadata": [{"name": name, "namespace": namespace}], **revisions}
         registry = "registry.opentofu.org" if "tofu" in program() else "registry.terraform.io"

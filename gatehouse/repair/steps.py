@@ -1,5 +1,6 @@
 """Finds what keeps a stack from deploying, or from matching its state."""
 
+import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -7,17 +8,22 @@ from functools import partial
 from pathlib import Path
 
 from constructs_lib.core.declared import FILE_NAME
+from gatehouse.errors import CommandError
 from gatehouse.project import declared_stack
 from gatehouse.repair.state import Declared, State, declared_resources
+from gatehouse.review.documents import from_json, items
 from gatehouse.terraform import Terraform, TerraformError
-from gatehouse.verify.drift import find_drift
+from gatehouse.verify.drift import Drift, find_drift
 from gatehouse.verify.live import LiveCluster
+
+_PROVIDER = "HashiCorp"  # the Kubernetes provider, as the manager of a field
 
 
 @dataclass(frozen=True)
 class Step:
     text: str
-    run: Callable[[], object]
+    run: Callable[[], object] | None = None
+    """None for what is left to the user."""
 
 
 def steps_for(folder: Path) -> list[Step]:
@@ -25,6 +31,8 @@ def steps_for(folder: Path) -> list[Step]:
     if not (folder / FILE_NAME).is_file():
         return []
     stack, terraform = declared_stack(folder), Terraform(folder)
+    if stack.kubeconfig is None:
+        return [Step("only Terraform knows its cluster, so it is not looked at")]
     live = LiveCluster(stack)
     terraform("init", "-input=false")
     state = State(terraform)
@@ -32,15 +40,21 @@ def steps_for(folder: Path) -> list[Step]:
     steps, leaving = list(_unlock(terraform)), set()
     for drift in find_drift(live, stack.releases):
         what = "; ".join(finding.sentence for finding in drift.findings[:3])
-        steps.append(Step(f"{what}: helm {drift.command[0]} {drift.release}", partial(live.helm, *drift.command)))
+        steps.append(Step(f"{what}: helm {drift.command[0]} {drift.release}", partial(_undo, live, drift)))
+        if drift.by_hand:
+            steps.append(Step(f"{drift.release}: {drift.by_hand}"))
         if drift.command[0] == "uninstall":
             leaving.add(drift.release)
     for resource in declared_resources(terraform.config):
-        if resource.address not in state and (name := _live_name(live, resource)):
+        leaves = resource.kind == "release" and f"{resource.namespace}/{resource.name}" in leaving
+        if resource.address not in state and not leaves and (found := _existing(live, resource)):
+            name, ours = found
             id = f"{resource.namespace}/{name}"
-            if resource.kind != "release" or id not in leaving:
-                text = f"the {resource.kind} {id} exists, and the state lacks it: import it"
-                steps.append(Step(text, partial(state.take, resource, id)))
+            text = f"the {resource.kind} {id} exists, and the state lacks it"
+            if ours:
+                steps.append(Step(f"{text}: import it", partial(state.take, resource, id)))
+            else:
+                steps.append(Step(f"{text}, but it is not as this code made it; rename yours, or pass adopt=True"))
     return steps
 
 
@@ -54,10 +68,28 @@ def _unlock(terraform: Terraform) -> Iterator[Step]:
         yield Step(text, partial(terraform, "force-unlock", "-force", lock["ID"]))
 
 
-def _live_name(live: LiveCluster, resource: Declared) -> str | None:
+def _undo(live: LiveCluster, drift: Drift) -> None:
+    namespace, name = drift.release.split("/")
+    if [each.command for each in find_drift(live, [(namespace, name)])] != [drift.command]:
+        raise CommandError(
+            f"the release {drift.release} has changed meanwhile, so a deploy is running; try again later"
+        )
+    with live.reader() as cluster:
+        cluster.change(*drift.command)
+
+
+def _existing(live: LiveCluster, resource: Declared) -> tuple[str, bool] | None:
+    """Its name in the cluster, and whether Gatehouse made it. A deploy over another's could delete its data."""
     if resource.kind == "release":
-        return resource.name if live.release(resource.namespace, resource.name) else None
-    with live.reader() as cluster:  # names alone, so that no Secret's values come here
-        names = cluster.get(resource.kind, "--namespace", resource.namespace, "--output=name").split()
+        if live.release(resource.namespace, resource.name) is None:
+            return None
+        values = json.loads(live.helm("get", "values", "-n", resource.namespace, resource.name, "-o", "json")) or {}
+        if "objects-chart" in resource.body["chart"]:
+            return resource.name, "objects" in values and values.keys() <= {"files", "late", "objects"}
+        return resource.name, [values] == [from_json(entry) for entry in items(resource.body.get("values"))]
+    template = r'--output=jsonpath={range .items[*]}{.metadata.name} {.metadata.managedFields[*].manager}{"\n"}{end}'
+    with live.reader() as cluster:
+        rows = cluster.get(resource.kind, "--namespace", resource.namespace, "--show-managed-fields", template)
     pattern = re.escape(resource.name) + "[a-z0-9]{5}" * resource.generated
-    return next((name for line in names if re.fullmatch(pattern, name := line.partition("/")[2])), None)
+    found = (row.split() for row in rows.splitlines())
+    return next(((name, _PROVIDER in managers) for name, *managers in found if re.fullmatch(pattern, name)), None)

@@ -36,6 +36,8 @@ class Drift:
     repair: str
     """The same for a person."""
     cause: str = "was changed outside Terraform"
+    by_hand: str = ""
+    """What the command leaves to do."""
 
 
 def find_drift(live: LiveCluster, releases: list[tuple[str, str]]) -> list[Drift]:
@@ -76,23 +78,26 @@ def _drift(live: LiveCluster, namespace: str, name: str) -> Drift | None:
         return None
     # A rollback to the present revision puts back what Helm wrote. Only --force takes away what was added.
     force = added and not any(item.kind in _CANNOT_BE_REPLACED for item in before)
-    command = ["rollback", "-n", namespace, name, str(release["version"]), "--wait", "--no-hooks", *["--force"] * force]
+    wait = not any(item.kind == "PersistentVolumeClaim" for item in before)  # a claim may bind only for a pod
+    flags = [*["--wait"] * wait, "--no-hooks", *["--force"] * force]
+    command = ["rollback", "-n", namespace, name, str(release["version"]), *flags]
     with live.reader() as cluster:
         repair = f"helm {shlex.join([*cluster.helm_flags, *command])}"
-    if added and not force:
-        repair += "  # then remove what was added, with kubectl edit"
-    return Drift(f"{namespace}/{name}", tidied([*gone, *edits], scrubber([*before, *after])), command, repair)
+    left = "then remove what was added, with kubectl edit" if added and not force else ""
+    findings = tidied([*gone, *edits], scrubber([*before, *after]))
+    return Drift(f"{namespace}/{name}", findings, command, repair, by_hand=left)
 
 
 def _stuck(live: LiveCluster, namespace: str, name: str, status: str) -> Drift:
     """Deleting Helm's record of the pending revision would leave its half-applied objects in place."""
     history = json.loads(live.helm("history", "-n", namespace, name, "-o", "json"))
-    good = [each["revision"] for each in history if each["status"] == "deployed" and status != "uninstalling"]
-    command = ["rollback", name, str(good[-1]), "--no-hooks"] if good else ["uninstall", name]
+    good = [each["revision"] for each in history if each["status"] in ("deployed", "superseded")]
+    if status in ("pending-install", "uninstalling") or len(history) == 1:
+        command = ["uninstall", name, "--wait"]
+    else:  # with no wait, as the revision before may never have been ready either
+        command = ["rollback", name, str(good[-1] if good else history[-2]["revision"]), "--no-hooks"]
     finding = Finding(Level.CHECK, f"{namespace}/{name}", f"is {status}, as a deploy is running or was killed")
-    return Drift(
-        f"{namespace}/{name}", [finding], [*command, "-n", namespace, "--wait"], "gatehouse repair", "is stuck"
-    )
+    return Drift(f"{namespace}/{name}", [finding], [*command, "-n", namespace], "gatehouse repair", "is stuck")
 
 
 def _without_comments(text: str) -> str:

@@ -41,7 +41,8 @@ def print_report(zones: Sequence[ZoneResult], edges: Sequence[EdgeResult], drift
     for drift in drifts:
         lines = [line.strip() for finding in drift.findings for line in finding_lines(finding, full=True)]
         title = f"\nThe release {drift.release} {drift.cause}:"
-        console.print(title, *lines[:MAX_LISTED_DIFFERENCES], *_more(lines), f"Repair it: {drift.repair}", sep="\n  ")
+        repair = f"Repair it: {drift.repair}" + (f"  # {drift.by_hand}" if drift.by_hand else "")
+        console.print(title, *lines[:MAX_LISTED_DIFFERENCES], *_more(lines), repair, sep="\n  ")
     if (
         (zones or edges)
         and not drifts

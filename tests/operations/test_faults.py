@@ -1,15 +1,19 @@
 import base64
 import json
 import os
+import re
 import signal
+import subprocess
 import time
 
 import psutil
 
 from constructs_lib.dns.dnssec import write_key
 from gatehouse.cluster.state import State, read_json
+from tests.contract.catalog import CHART
 from tests.operations.edge import Edge
 from tests.support.live import Load, answers, eventually
+from tests.support.project import run
 
 NEVER_READY = {"image": "gatehouse.invalid/missing:1"}
 PASSWORD = "p4ss-5be1a9"
@@ -56,7 +60,8 @@ def test_a_deploy_that_is_killed_in_a_first_install_and_in_an_upgrade_is_repaire
 
 def test_edits_by_hand_and_a_lost_state_leave_the_data_and_the_keys(live, project, namespace):
     private = write_key("example.test", project.folder / "keys").with_suffix(".private").read_text().split()[-1]
-    project.env[f"TF_VAR_secret_{namespace.replace('-', '_')}_db_password"] = PASSWORD
+    variable = f"TF_VAR_secret_{namespace.replace('-', '_')}_db_password"
+    project.env[variable] = PASSWORD
     edge = Edge(live, project, namespace, data=True, dns={"replicas": 1})
     project.apply()
     live.exec(namespace, "deploy/app", "sh", "-c", "echo kept > /data/file")
@@ -79,6 +84,7 @@ def test_edits_by_hand_and_a_lost_state_leave_the_data_and_the_keys(live, projec
         state.unlink()
     with Load.of_queries(live.port(namespace, "dns"), "www.example.test") as load:
         assert "already exists" in project.apply(expect=1).output
+        project.env[variable] = "another"  # which is not sent, as no revision was raised
         output = project.gatehouse("repair", "--yes").output
         output += project.apply().output
     assert load.lost == 0
@@ -166,7 +172,7 @@ def test_with_the_api_server_down_a_deploy_fails_the_zone_is_served_and_a_repair
             output, _ = deploy.communicate(timeout=240)
             assert deploy.returncode == 1, output
             edge.synth(dns={"replicas": 1})
-            assert "Error" in project.apply(expect=1).output
+            assert re.search("connection re|EOF|unreachable", project.apply(expect=1).output)
             assert "embedded cluster is not running" in project.gatehouse("verify", expect=1).stderr
             assert load.results_after(0) == {"['192.0.2.1']"}
         assert load.lost == 0
@@ -175,3 +181,18 @@ def test_with_the_api_server_down_a_deploy_fails_the_zone_is_served_and_a_repair
     assert "helm rollback" in project.gatehouse("repair", "--yes").stdout
     project.apply()
     edge.assert_healthy()
+
+
+def test_repair_leaves_anothers_release_and_a_stuck_upgrade_that_never_worked(live, project, namespace):
+    release = ["dns", CHART.with_name("store_chart"), "-n", namespace, "--wait"]
+    run("helm", "install", *release, "--create-namespace", "--timeout=1s", env=live.env, expect=1)
+    upgrade = subprocess.Popen(["helm", "upgrade", *release], env={**os.environ, **live.env})
+    edge = Edge(live, project, namespace)
+    edge.wait_until_release_is("pending-upgrade")
+    upgrade.kill()
+    upgrade.wait()
+    output = project.gatehouse("repair", "--yes", expect=3).stdout
+    assert f"helm rollback {namespace}/dns" in output
+    assert "it is not as this code made it" in output
+    assert "deletionTimestamp" not in live.get(namespace, "pvc/data")["metadata"]
+    assert not list(project.folder.glob("*.tfstate")) or "helm_release" not in project.terraform("state pull").stdout

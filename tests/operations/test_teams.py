@@ -38,11 +38,12 @@ def test_local_state_moves_into_the_cluster_where_a_second_deploy_at_once_is_ref
 def test_two_clusters_in_one_app_and_neither_state_is_applied_to_the_other(live, project, namespace, tmp_path_factory):
     second = EmbeddedCluster(tmp_path_factory.mktemp("second"))
 
-    def synth(*clusters):
+    def synth(*clusters, empty=False):
         def build(app):
             for id, cluster in zip(("east", "west"), clusters, strict=True):
                 stack = ClusterStack(app, id, cluster=replace(cluster, known_by=None))
-                HelmRelease(stack, "same", namespace=namespace, objects=[config_map("same", {"of": id})])
+                if not empty:
+                    HelmRelease(stack, "same", namespace=namespace, objects=[config_map("same", {"of": id})])
 
         project.synth(build)
 
@@ -57,6 +58,8 @@ def test_two_clusters_in_one_app_and_neither_state_is_applied_to_the_other(live,
         for command in (["plan"], ["apply", "-auto-approve"], ["destroy", "-auto-approve"]):
             output = project.terraform(*command, stack="west", expect=1).output
             assert "The state of west is of another cluster" in " ".join(output.split())
+        synth(west, east, empty=True)
+        assert "is of another cluster" in " ".join(project.apply("west", expect=1).output.split())
         assert live.get(namespace, "configmap", "same")["data"] == {"of": "east"}
         synth(east, west)
         for stack in ("east", "west"):
@@ -102,6 +105,15 @@ def test_any_backend_is_taken_and_another_stack_can_read_a_shared_state(project)
     assert stacks["other"]["terraform"]["backend"] == {"s3": {"bucket": "b", "key": "k"}}
     (remote,) = stacks["other"]["data"]["terraform_remote_state"].values()
     assert (remote["backend"], remote["config"]) == ("kubernetes", settings)
+
+
+def test_the_name_of_a_state_whose_stack_id_cannot_be_part_of_it_never_changes(project):
+    stacks = project.synth(
+        lambda app: ClusterStack(app, "Edge_EU", cluster=project.offline, backend=KubernetesState("acme"))
+    )
+    assert (
+        stacks["Edge_EU"]["terraform"]["backend"]["kubernetes"]["secret_suffix"] == "x-acme-edge-eu-f8e09805ece0.state"
+    )
 
 
 @pytest.mark.parametrize("backend", ["kubernetes", KubernetesState, S3Backend])

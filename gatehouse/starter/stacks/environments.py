@@ -14,7 +14,7 @@ class Environment:
 
 ENVIRONMENTS = {
     "embedded": Environment(embedded_cluster()),
-    "production": Environment(Cluster(context="production"), KubernetesState("PROJECT_NAME")),
+    "production": Environment(Cluster(context="production"), KubernetesState("PROJECT_ID")),
 }
 
 
