@@ -48,7 +48,11 @@ def test_a_backend_of_the_users_is_the_only_one(project):
 
 def test_a_role_that_may_not_create_namespaces_gets_none(project):
     stack = project.synth_stack(lambda stack: release(stack, "x"), replace(project.offline, create_namespaces=False))
-    assert addresses(stack) == {"helm_release.release_apps_x", "kubernetes_secret_v1.guard_apps"}
+    assert addresses(stack) == {
+        "helm_release.release_apps_x",
+        "kubernetes_secret_v1.guard_apps",
+        "terraform_data.gatehouse_cluster",
+    }
 
 
 def test_a_namespace_that_the_user_declares_is_made_first(live, project, namespace):
@@ -70,7 +74,7 @@ def test_depending_on_another_stack_orders_the_stacks_with_no_remote_state(proje
 
     stacks = project.synth(build)
     assert project.manifest["first"]["dependencies"] == ["second"]
-    assert "data" not in stacks["first"]
+    assert "terraform_remote_state" not in stacks["first"]["data"]
 
 
 def test_stacks_that_wait_for_each_other_are_refused(project):

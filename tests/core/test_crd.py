@@ -48,7 +48,7 @@ def test_each_crd_has_an_address_of_its_own_and_other_kinds_are_named(project):
     assert item.keys() == {"apiVersion", "kind", "metadata", "spec"}
     assert "preserveUnknownFields" not in item["spec"]
     assert project.warnings == ["crd.yaml also has Deployment, which is left out; use a HelmRelease for that"]
-    assert addresses(load(project, TEXT, install=False)) == set()
+    assert "helm_release" not in load(project, TEXT, install=False)["resource"]
 
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))

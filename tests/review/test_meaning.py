@@ -106,7 +106,7 @@ CASES = {
     ),
     "values unknown": (
         [release(STORED, {}, after_unknown={"values": True})],
-        ["CHECK apps/x: Helm release unread", "apps/x: Helm"],
+        ["CHECK apps/x: Helm release unread values none ->"],
     ),
     "subchart off": (
         [release(*({"db": {"enabled": on, "primary": STORED}} for on in (True, False)))],
