@@ -15,8 +15,8 @@ from tests.support.project import run
 STACK = """
 terraform {
   required_providers {
-    kubernetes = { source = "registry.terraform.io/hashicorp/kubernetes" }
-    helm       = { source = "registry.terraform.io/hashicorp/helm" }
+    kubernetes = { source = "hashicorp/kubernetes" }
+    helm       = { source = "hashicorp/helm" }
   }
 }
 variable "n" {}
