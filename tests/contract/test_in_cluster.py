@@ -103,8 +103,9 @@ def test_nesting_and_renaming_everything_plans_nothing(live, deployed):
 
 
 def test_with_state_an_unreachable_cluster_is_an_error_and_not_a_plan(live, deployed):
-    gone = deployed.offline
-    deployed.synth(_app(deployed, replace(live.cluster, kubeconfig=gone.kubeconfig, context=gone.context)))
+    gone = deployed.folder / deployed.offline.kubeconfig
+    gone.write_text(gone.read_text().replace('"gone"', f'"{live.cluster.context}"'))  # the same cluster, but down
+    deployed.synth(_app(deployed, replace(live.cluster, kubeconfig=gone)))
     try:
         assert "connection refused" in deployed.terraform("plan", expect=1).output
         assert "connection refused" in deployed.terraform("destroy", "-auto-approve", expect=1).output
