@@ -19,8 +19,9 @@ deploy: setup
 	$(ACTIVATE) GATEHOUSE_ENV=embedded cdktf deploy '*' --auto-approve
 	$(ACTIVATE) GATEHOUSE_ENV=embedded gatehouse verify --allow-no-node
 
+# Three processes fill two cores, as a cluster test spends much of its time waiting for pods.
 test: lint
-	$(ACTIVATE) pytest -n 2 --dist loadfile
+	$(ACTIVATE) pytest -n 3 --dist loadfile
 
 quick: lint
 	$(ACTIVATE) pytest -n 2 --dist loadfile -m 'not cluster'

@@ -32,6 +32,7 @@ def as_a_user(*command, cwd):
     settings = [
         f"PATH={path}",
         f"PIP_CACHE_DIR={Tools.find().cache / 'pip'}",
+        "PIP_COMPILE=0",  # most of an install's time, for provider modules that nothing here imports
         f"PYTHON={os.path.realpath(sys.executable)}",
     ]
     return run("env", *unset, *settings, *command, cwd=cwd, timeout=900)
@@ -39,7 +40,7 @@ def as_a_user(*command, cwd):
 
 def new_project(folder, requirement):
     as_a_user(os.path.realpath(sys.executable), "-m", "venv", "env", cwd=folder)
-    as_a_user("env/bin/pip", "install", "--no-compile", requirement, cwd=folder)
+    as_a_user("env/bin/pip", "install", requirement, cwd=folder)
     as_a_user("env/bin/gatehouse", "init", "My Edge", cwd=folder)
     shutil.rmtree(folder / "env")
     return folder / "My Edge"
