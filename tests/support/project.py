@@ -27,6 +27,8 @@ def run(*command, cwd=None, env=None, expect=0, input=None, timeout=300):
         timeout=timeout,
     )
     result.output = result.stdout + result.stderr
+    if expect:
+        print(result.output[-3000:])  # pytest shows it if the test fails, as the program may have failed another way
     assert expect is None or result.returncode == expect, (
         f"{command} exited {result.returncode}:\n{result.output[-6000:]}"
     )
