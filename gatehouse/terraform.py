@@ -5,9 +5,9 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from constructs_lib.core.declared import PLACEHOLDER
+from constructs_lib.core.declared import FILE_NAME, PLACEHOLDER
 from gatehouse.errors import CommandError
-from gatehouse.project import read_json
+from gatehouse.project import declared_stack, read_json
 
 MAX_ERROR_LINES = 20
 
@@ -42,5 +42,13 @@ class Terraform:
         done = subprocess.run(words, cwd=self._folder, env=self._env, input=given, capture_output=True)
         if done.returncode:
             lines = [line for line in done.stderr.decode(errors="replace").splitlines() if line.strip()]
-            raise TerraformError("\n".join([f"`{words[0]} {command}` failed", *lines[:MAX_ERROR_LINES]]))
+            raise TerraformError("\n".join([f"`{words[0]} {command}` failed{self._cause()}", *lines[:MAX_ERROR_LINES]]))
         return done.stdout
+
+    def _cause(self) -> str:
+        """Without its kubeconfig, Terraform asks localhost, and says only that the connection was refused."""
+        kubeconfig = declared_stack(self._folder).kubeconfig if (self._folder / FILE_NAME).is_file() else None
+        if kubeconfig is None or kubeconfig.exists():
+            return ""
+        fix = "correct the Cluster's path, or run `make deploy` if it is the embedded one"
+        return f", and there is no kubeconfig at {kubeconfig}; {fix}"

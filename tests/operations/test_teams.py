@@ -122,6 +122,22 @@ def test_a_backend_that_is_no_function_is_refused(project, backend):
         project.synth(lambda app: ClusterStack(app, "edge", cluster=project.offline, backend=backend))
 
 
+def test_a_review_names_a_kubeconfig_that_is_missing_and_no_other(project):
+    project.write_app("""
+        from cdktf import App
+        from constructs_lib import *
+        app = App()
+        cluster = Cluster(kubeconfig="kubeconfig", context="gone")
+        stack = ClusterStack(app, "edge", cluster=cluster, backend=KubernetesState("acme"))
+        CoreDns(stack, "dns", namespace="dns", forward=["192.0.2.1"])
+        app.synth()
+    """)
+    missing = f"there is no kubeconfig at {project.folder / 'kubeconfig'}"
+    assert missing in project.gatehouse("review", expect=1).stdout
+    assert project.offline.kubeconfig == "kubeconfig"
+    assert missing not in project.gatehouse("review", expect=1).stdout
+
+
 def test_opentofu_deploys_reviews_and_changes_a_signed_zone_with_a_secret_and_shared_state(live, project, namespace):
     write_key("example.test", project.folder / "keys")
     project.env = {
