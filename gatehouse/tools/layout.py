@@ -110,6 +110,10 @@ class Tools:
             "TF_CLI_CONFIG_FILE": str(self.terraformrc),
             # cdktf runs `terraform providers lock`, which ignores the mirror in the configuration file.
             "TF_CLI_ARGS_providers_lock": shlex.quote(f"-fs-mirror={self.provider_mirror}"),
+            # A cache of providers would hold links into this folder, and break other projects when this one is
+            # deleted. Unless told not to, cdktf makes one in the user's home.
+            "CDKTF_DISABLE_PLUGIN_CACHE_ENV": "true",
+            "TF_PLUGIN_CACHE_DIR": "",
             "CHECKPOINT_DISABLE": "1",
             "DISABLE_VERSION_CHECK": "1",
             "CDKTF_HOME": str(self.root / "home/cdktf"),

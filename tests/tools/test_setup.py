@@ -83,6 +83,25 @@ def test_activate_aims_a_shell_at_the_embedded_cluster_and_at_no_other():
     assert not {"KUBE_HOST", "HELM_KUBECONTEXT"} & after.keys()
 
 
+@pytest.mark.parametrize("own_cache", [False, True])
+def test_cdktf_shares_no_provider_with_other_projects_through_the_users_home(project, tmp_path_factory, own_cache):
+    home = tmp_path_factory.mktemp("home")
+    project.write_app(f"""
+        from cdktf import App
+        from constructs_lib import Cluster, ClusterStack
+        app = App()
+        cluster = Cluster(kubeconfig={project.offline.kubeconfig!r}, context="gone", known_by="context")
+        ClusterStack(app, "edge", cluster=cluster)
+        app.synth()
+    """)
+    shell = [f"PATH={os.defpath}", f"HOME={home}", *[f"TF_PLUGIN_CACHE_DIR={home}"] * own_cache]
+    tools = Tools.find()
+    run("env", "-i", *shell, "sh", "-c", '. "$0" && cdktf diff', tools.root / "activate", cwd=project.folder)
+    links = project.stack_folder().glob(".terraform/providers/*/*/*/*/*")
+    assert [link.readlink().is_relative_to(tools.provider_mirror) for link in links] == [True, True]
+    assert [path for path in home.rglob("*") if not path.is_dir()] == []
+
+
 def test_dependencies_have_one_pinned_list():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
     assert project["tool"]["setuptools"]["dynamic"]["dependencies"] == {"file": "requirements.txt"}
