@@ -94,13 +94,21 @@ def test_it_is_refused_within_the_caps(tmp_path, case):
     assert len(refusal) < 50_000
 
 
-@pytest.mark.parametrize(
-    "target", ["../outside", "link", ".git/config", "keys/Ka.+013+00001.private", "terraform.tfstate.1.backup"]
-)
+NOT_TO_BE_READ = [
+    "../outside",
+    ".git/config",
+    "keys/K.private",
+    "keys/Ka.+013+00001.private",
+    "terraform.edge.tfstate",
+    "terraform.tfstate.1.backup",
+]
+
+
+@pytest.mark.parametrize("target", ["link", *NOT_TO_BE_READ])
 @pytest.mark.parametrize(("reader", "line"), [("zone", "$INCLUDE"), ("corefile", "import")])
 def test_an_include_cannot_pull_in_what_a_pull_request_may_not_read(tmp_path, reader, line, target):
     project = tmp_path / "project"
-    for name in ("../outside", ".git/config", "keys/Ka.+013+00001.private", "terraform.tfstate.1.backup"):
+    for name in (*NOT_TO_BE_READ, "keys/K.key"):
         (project / name).parent.mkdir(parents=True, exist_ok=True)
         (project / name).write_text("a TXT-hunter2 hunter2\n")
     (project / "link").symlink_to(tmp_path / "outside")

@@ -49,5 +49,6 @@ def check_inside_project(what: str, path: Path, first: Path) -> None:
     root = next((root for root in (first.resolve().parent, Path.cwd()) if real.is_relative_to(root)), None)
     if root is None:
         raise ConfigError(f"{what} is outside the project and the folder of {first.name}; move it into one of them")
-    if _MAY_HOLD_SECRETS.search(real.relative_to(root).as_posix()):
+    renamed_key = real.suffix == ".private" and os.path.lexists(real.with_suffix(".key"))
+    if renamed_key or _MAY_HOLD_SECRETS.search(real.relative_to(root).as_posix()):
         raise ConfigError(f"{what} is a file that may hold secrets; name another")
