@@ -26,9 +26,10 @@ def add_pin(scope: Construct, stack_id: str, cluster: Cluster) -> TerraformResou
     name = "" if is_token(cluster.context) else terraform_text(cluster.context)  # a token may not be fit to store
     TerraformLocal(scope, f"{PIN}_context", name).override_logical_id(f"{PIN}_context")
     context, pinned = f"local.{PIN}_context", f"terraform_data.{PIN}.output"
-    fits = f'({uid} != "" && {pinned}.uid != "" ? {pinned}.uid == {uid} : {pinned}.context == {context})'
     if cluster.known_by == "uid":
         fits = f"({pinned}.uid == {uid})"
+    else:
+        fits = f'({uid} != "" && {pinned}.uid != "" ? {pinned}.uid == {uid} : {pinned}.context == {context})'
     message = (
         f"The state of {stack_id} is of another cluster. Give each cluster a stack id of its own. Only if that cluster "
         f"was rebuilt or renamed, or known_by was set, run: "

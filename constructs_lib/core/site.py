@@ -22,7 +22,7 @@ from constructs import Construct, IConstruct
 from constructs_lib.core.checks import release_name
 from constructs_lib.core.cluster import Cluster
 from constructs_lib.core.coordinator import Coordinator
-from constructs_lib.core.declared import FILE_NAME, FORMAT
+from constructs_lib.core.declared import FILE_NAME, FORMAT, OBJECTS_ASSET
 from constructs_lib.core.errors import ConfigError
 from constructs_lib.core.pin import add_pin
 from constructs_lib.core.refs import block, resource_kind, resource_settings
@@ -114,7 +114,7 @@ class Site(Construct):
     def objects_chart(self) -> dict[str, object]:
         """The settings that point a release at the bundled chart."""
         # Without a version, planning a release that has upgrade_install asks the cluster for one.
-        return {"chart": self.asset("objects-chart", OBJECTS_CHART), "version": OBJECTS_CHART_VERSION}
+        return {"chart": self.asset(OBJECTS_ASSET, OBJECTS_CHART), "version": OBJECTS_CHART_VERSION}
 
     def asset(self, name: str, source: Path) -> str:
         """Copies `source` into the stack, at a path that depends only on `name` and the content."""

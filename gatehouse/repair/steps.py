@@ -1,13 +1,12 @@
 """Finds what keeps a stack from deploying, or from matching its state."""
 
-import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from constructs_lib.core.declared import FILE_NAME
+from constructs_lib.core.declared import FILE_NAME, OBJECTS_ASSET
 from gatehouse.errors import CommandError
 from gatehouse.project import declared_stack
 from gatehouse.repair.state import Declared, State, declared_resources
@@ -81,10 +80,10 @@ def _undo(live: LiveCluster, drift: Drift) -> None:
 def _existing(live: LiveCluster, resource: Declared) -> tuple[str, bool] | None:
     """Its name in the cluster, and whether Gatehouse made it. A deploy over another's could delete its data."""
     if resource.kind == "release":
-        if live.release(resource.namespace, resource.name) is None:
+        if (release := live.release(resource.namespace, resource.name)) is None:
             return None
-        values = json.loads(live.helm("get", "values", "-n", resource.namespace, resource.name, "-o", "json")) or {}
-        if "objects-chart" in resource.body["chart"]:
+        values = release.get("config") or {}
+        if OBJECTS_ASSET in resource.body["chart"]:
             return resource.name, "objects" in values and values.keys() <= {"files", "late", "objects"}
         return resource.name, [values] == [from_json(entry) for entry in items(resource.body.get("values"))]
     template = r'--output=jsonpath={range .items[*]}{.metadata.name} {.metadata.managedFields[*].manager}{"\n"}{end}'

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from constructs_lib.core.declared import OBJECTS_ASSET
 from constructs_lib.core.merging import merged
 from gatehouse.review import provider
 from gatehouse.review.documents import at, from_json, from_yaml, items, mapping
@@ -70,7 +71,7 @@ def _of_release(resource: Resource, side: Body) -> Iterator[Item]:
     namespace, name = str(side.get("namespace") or "default"), str(side.get("name"))
     settings = {key: value for key, value in side.items() if key not in (*_FROM_HELM, "name", "namespace")}
     values, unread = _values(side)
-    own = "objects-chart" in str(side.get("chart")) or values.keys() >= {"files", "objects"}
+    own = OBJECTS_ASSET in str(side.get("chart")) or values.keys() >= {"files", "objects"}
     found = _own_objects(values) if own else list(_embedded_objects(values))
     if all(from_json(each.get("manifest")) for each in (resource.before, resource.after) if each):  # an experiment
         found = [body for body in mapping(from_json(side.get("manifest"))).values() if is_object(body)] or found

@@ -164,14 +164,10 @@ def test_the_upgraded_connection_outlasts_traefiks_read_timeout_of_a_minute(depl
 
 
 def test_with_both_pods_killed_and_its_api_key_lost_it_carries_on(live, deployed, public_headscale):
-    def uids():
-        return {pod["metadata"]["uid"] for pod in live.every(HOME, "pods")}
-
     doomed = ["pod/users-0", "pod/vpn-0", "secret/headscale-controller-api-key", "secret/ci-key"]
-    old = {live.get(HOME, pod)["metadata"]["uid"] for pod in doomed[:2]}
     # kubectl's own wait can miss a deletion when the name comes back at once, and then never ends.
     live.kubectl("delete", "-n", HOME, "--wait=false", *doomed)
-    eventually(lambda: not old & uids())
+    live.wait_for_old_pods(HOME)
     eventually(lambda: live.get(HOME, "secret", "ci-key"))
     eventually(lambda: deployed.api.holds_only(_key(live, HOME, "ci-key"), _key(live, APPS, "bob-key")))
     eventually(lambda: len(deployed.api.live("apikey")) == 1)
