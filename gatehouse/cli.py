@@ -57,8 +57,8 @@ def dnssec_key(
     folder: Annotated[Path, typer.Option(help="Where to write the two files.")] = Path("keys"),
 ) -> None:
     """Make a key that signs a zone. Commit the .key file; git is told to ignore the .private one."""
-    from constructs_lib.core.errors import ConfigError
-    from constructs_lib.dns.dnssec import DnssecKey, write_key
+    from constructs_lib.checks.errors import ConfigError
+    from constructs_lib.dns.zones.dnssec import DnssecKey, write_key
 
     try:
         key = DnssecKey.from_file(file := write_key(origin, folder))

@@ -1,7 +1,7 @@
 """The embedded cluster as a `Cluster` to deploy to."""
 
 from constructs_lib import Cluster
-from constructs_lib.dns.config import DEFAULT_IMAGE
+from constructs_lib.dns.server.config import DEFAULT_IMAGE
 from gatehouse.cluster import (
     BUSYBOX_IMAGE,
     CONTEXT,

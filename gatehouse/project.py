@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from constructs_lib.core.declared import FILE_NAME, FORMAT, READ_ONLY
+from constructs_lib.contract import FILE_NAME, FORMAT, READ_ONLY
 from gatehouse.errors import CommandError
 from gatehouse.tools.layout import project_root
 

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from constructs_lib.core.declared import FILE_NAME, PLACEHOLDER
+from constructs_lib.contract import FILE_NAME, PLACEHOLDER
 from gatehouse.errors import CommandError
 from gatehouse.project import declared_stack, read_json
 

@@ -8,7 +8,7 @@ import cdktf
 import pytest
 
 import constructs_lib as lib
-from constructs_lib.dns.dnssec import write_key
+from constructs_lib.dns.zones.dnssec import write_key
 from tests.contract.catalog import WIDGETS
 from tests.support.project import ROOT, commit_all, config_map, example_zone
 

@@ -67,7 +67,7 @@ def test_from_a_wheel_a_new_project_serves_its_zone(live, source, tmp_path):
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, source[0])
     (wheel,) = tmp_path.glob("*.whl")
     shipped = run("git", "ls-files", "constructs_lib", "gatehouse", cwd=source[0]).stdout.splitlines()
-    assert {"constructs_lib/py.typed", "constructs_lib/core/objects_chart/templates/objects.yaml"} < {*shipped}
+    assert {"constructs_lib/py.typed", "constructs_lib/synth/objects_chart/templates/objects.yaml"} < {*shipped}
     assert {*shipped} <= {*zipfile.ZipFile(wheel).namelist()}
     project = new_project(tmp_path, wheel)
     wheel.unlink()

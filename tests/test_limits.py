@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from constructs_lib.core.yaml_file import parse_documents
+from constructs_lib.checks.yaml_file import parse_documents
 from tests.review.plans import entry, lines
 from tests.support.project import refused, run
 
@@ -23,7 +23,7 @@ READERS = {
     "policy": "lib.HeadscalePolicy.from_file('file')",
     "key": "lib.DnssecKey.from_file('file')",
     # The constructs that call these need Node, which reserves more addresses than the cap.
-    "yaml": "from constructs_lib.core.yaml_file import read_objects; read_objects(Path('file'))",
+    "yaml": "from constructs_lib.checks.yaml_file import read_objects; read_objects(Path('file'))",
     "env": "from constructs_lib.core import config_map_data as c, errors\n"
     "with errors.Problems() as p: c.Content(p).add_envs(['file'])",
     "lock": "from constructs_lib.ingress import lockfile; lockfile.read(Path('file'))",

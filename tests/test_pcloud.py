@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from constructs_lib import Image
-from constructs_lib.core.merging import merged
-from constructs_lib.core.yaml_file import read_documents
+from constructs_lib.checks.yaml_file import read_documents
+from constructs_lib.kube.merging import merged
 from tests.conftest import SHARED
 from tests.contract.catalog import CHART
 from tests.support.project import ROOT, Project, commit_all, released, run

@@ -6,15 +6,14 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias
 
-from cdktf import Fn
-
-from constructs_lib.core.checks import MAX_PORT
-from constructs_lib.core.errors import ConfigError, Problems, shown
-from constructs_lib.core.exact import Encoder, Lines
-from constructs_lib.core.tokens import is_token, split_tokens
-from constructs_lib.dns.coredns import CoreDns
+from constructs_lib.checks.arguments import MAX_PORT
+from constructs_lib.checks.errors import ConfigError, Problems, shown
+from constructs_lib.checks.tokens import is_token, split_tokens
+from constructs_lib.dns.server.coredns import CoreDns
 from constructs_lib.headscale.settings import DATA_FOLDER, HTTP_PORT, Derp, Oidc, Postgres
 from constructs_lib.ingress.route import parse_host
+from constructs_lib.kube.escaping import Encoder, Lines
+from constructs_lib.synth.cdk import Fn
 
 Nameserver: TypeAlias = str | CoreDns
 Keys: TypeAlias = dict[str, Any]

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from datetime import timedelta
 from typing import Any
 
-from constructs_lib.core.errors import Problems, nearest, shown
-from constructs_lib.core.tokens import is_token
+from constructs_lib.checks.errors import Problems, nearest, shown
+from constructs_lib.checks.tokens import is_token
 from constructs_lib.headscale.durations import go_duration
 
 _BY_TYPE = {

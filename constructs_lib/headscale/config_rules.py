@@ -6,9 +6,9 @@ from collections.abc import Container, Mapping
 from datetime import timedelta
 from typing import Any
 
-from constructs_lib.core.checks import MAX_PORT, is_ip_address
-from constructs_lib.core.errors import Problems, shown
-from constructs_lib.core.tokens import is_token
+from constructs_lib.checks.arguments import MAX_PORT, is_ip_address
+from constructs_lib.checks.errors import Problems, shown
+from constructs_lib.checks.tokens import is_token
 from constructs_lib.headscale.durations import go_duration
 from constructs_lib.headscale.settings import DATA_FOLDER, HTTP_PORT
 

@@ -6,20 +6,20 @@ from typing import Any
 
 from constructs import Construct
 
-from constructs_lib.core.checks import check_name, check_number
-from constructs_lib.core.component import Arguments, Component, Dependency
-from constructs_lib.core.crd import CustomResourceDefinition
-from constructs_lib.core.errors import ConfigError
-from constructs_lib.core.image import Image
-from constructs_lib.core.quantity import Resources
-from constructs_lib.core.refs import SecretRef
-from constructs_lib.core.release import DEFAULT_TIMEOUT_SECONDS, ReleasedComponent
-from constructs_lib.core.secret import order_after_secrets, secret_identity
+from constructs_lib.checks.arguments import check_name, check_number
+from constructs_lib.checks.errors import ConfigError
 from constructs_lib.headscale.controller_objects import ControllerPod
 from constructs_lib.headscale.policy import HeadscalePolicy
 from constructs_lib.headscale.reconciler.names import API_KEY_SECRET
 from constructs_lib.headscale.resource import DEFINITION
+from constructs_lib.kube.image import Image
+from constructs_lib.kube.quantity import Resources
+from constructs_lib.kube.refs import SecretRef
 from constructs_lib.pods import deployment
+from constructs_lib.resources.crd import CustomResourceDefinition
+from constructs_lib.resources.secret import order_after_secrets, secret_identity
+from constructs_lib.synth.component import Arguments, Component, Dependency
+from constructs_lib.synth.release import DEFAULT_TIMEOUT_SECONDS, ReleasedComponent
 
 DEFAULT_IMAGE = deployment.PYTHON_IMAGE
 

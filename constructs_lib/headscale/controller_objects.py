@@ -6,13 +6,15 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from constructs_lib.core.checks import release_name
-from constructs_lib.core.exact import Lines
-from constructs_lib.core.image import Image
-from constructs_lib.core.merging import merged
-from constructs_lib.core.quantity import Resources
-from constructs_lib.core.refs import SecretRef
+from constructs_lib import contract
+from constructs_lib.checks.arguments import release_name
+from constructs_lib.contract import Restart
 from constructs_lib.headscale.reconciler import names
+from constructs_lib.kube.escaping import Lines
+from constructs_lib.kube.image import Image
+from constructs_lib.kube.merging import merged
+from constructs_lib.kube.quantity import Resources
+from constructs_lib.kube.refs import SecretRef
 from constructs_lib.pods import deployment
 from constructs_lib.pods.deployment import Object
 
@@ -58,7 +60,7 @@ class ControllerPod:
     pod_spec: Mapping[str, Any]
 
     def render(self, secret_versions: str) -> list[Object]:
-        selector = deployment.labels("headscale-controller", self.name)
+        selector = contract.selector("headscale-controller", self.name)
         program, volume = deployment.mounted_files(_SHARED_NAME, selector, _program())
         arguments = [f"--server={self.server}", f"--home={self.namespace}", f"--namespaces={','.join(self.namespaces)}"]
         volumes, main = [volume], self._container("controller", names.PACKAGE, arguments)
@@ -71,7 +73,7 @@ class ControllerPod:
             main["args"].append(f"--first-key-from={self.first_key}")
         ready, alive = ({"httpGet": {"path": path, "port": names.PROBE_PORT}} for path in ("/ready", "/alive"))
         spec = {**deployment.pod(main | deployment.probes(ready, alive)), **_as_account(_SHARED_NAME, volumes)}
-        annotations = {"gatehouse/secret-versions": secret_versions}
+        annotations: dict[str, str] = {Restart.SECRETS: secret_versions}
         return [
             deployment.single_pod(self.name, selector, merged(spec, self.pod_spec), annotations),
             *(
@@ -113,7 +115,12 @@ class ControllerPod:
             flags = ["--added-fields"] if added_fields and until == "ready" else []
             main = self._container("wait", f"{names.PACKAGE}.wait", [*flags, *arguments, until])
             pod = deployment.hook_pod(
-                release_name(f"until-{until}", name), main, self.pod_spec, events=events, deleted="hook-succeeded"
+                release_name(f"until-{until}", name),
+                contract.Helper.WAIT,
+                main,
+                self.pod_spec,
+                events=events,
+                deleted="hook-succeeded",
             )
             pod["spec"] |= _as_account(_WAITER, [{"name": "config", "configMap": {"name": _SHARED_NAME}}])
             pods.append(pod)

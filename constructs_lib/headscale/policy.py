@@ -5,12 +5,12 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from constructs_lib.core.errors import ConfigError
-from constructs_lib.core.exact import Encoder
-from constructs_lib.core.files import user_path
+from constructs_lib.checks.errors import ConfigError
+from constructs_lib.checks.files import user_path
 from constructs_lib.headscale import hujson
 from constructs_lib.headscale.policy_rules import Rules
 from constructs_lib.headscale.policy_shape import POLICY, Word, shaped
+from constructs_lib.kube.escaping import Encoder
 
 MAX_LISTED_MISTAKES = 100
 

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
 
-from constructs_lib.core.checks import MAX_PORT
-from constructs_lib.core.errors import nearest, shown
-from constructs_lib.core.tokens import is_token
+from constructs_lib.checks.arguments import MAX_PORT
+from constructs_lib.checks.errors import nearest, shown
+from constructs_lib.checks.tokens import is_token
 from constructs_lib.headscale.durations import go_duration
 from constructs_lib.headscale.policy_shape import Fields, Report, Word
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from constructs_lib.core.errors import nearest, shown
-from constructs_lib.core.tokens import is_token
+from constructs_lib.checks.errors import nearest, shown
+from constructs_lib.checks.tokens import is_token
 
 Report: TypeAlias = Callable[["Word", str], None]
 

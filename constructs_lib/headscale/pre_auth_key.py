@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
-from constructs_lib.core.checks import MAX_SUBDOMAIN_LENGTH, check_name
-from constructs_lib.core.errors import Problems, shown
+from constructs_lib.checks.arguments import MAX_SUBDOMAIN_LENGTH, check_name
+from constructs_lib.checks.errors import Problems, shown
 from constructs_lib.headscale.reconciler.names import DEFAULT_LIFETIME
 
 MIN_LIFETIME = timedelta(minutes=5)  # its last third must outlast the controller's round

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from constructs_lib.core.crd_definition import namespaced_definition
 from constructs_lib.headscale.pre_auth_key import MAX_LIFETIME, MIN_LIFETIME, TAG, PreAuthKey
 from constructs_lib.headscale.reconciler.names import DEFAULT_LIFETIME, GROUP, KIND, VERSION
+from constructs_lib.resources.crd_definition import namespaced_definition
 
 
 def _field(kind: str, description: str, **rules: object) -> dict[str, object]:

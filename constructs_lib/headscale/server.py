@@ -6,17 +6,10 @@ from typing import Any
 
 from constructs import Construct
 
-from constructs_lib.core.checks import LABEL, check_number, release_name
-from constructs_lib.core.component import Arguments, Dependency
-from constructs_lib.core.errors import ConfigError, Problems, shown
-from constructs_lib.core.image import Image, as_image
-from constructs_lib.core.merging import merged
-from constructs_lib.core.quantity import Resources
-from constructs_lib.core.release import DEFAULT_TIMEOUT_SECONDS
-from constructs_lib.core.secret import order_after_secrets
-from constructs_lib.core.service import ServedComponent, ServiceSettings
-from constructs_lib.core.tokens import is_token
-from constructs_lib.core.volume import Volume
+from constructs_lib.checks.arguments import LABEL, check_number, release_name
+from constructs_lib.checks.errors import ConfigError, Problems, shown
+from constructs_lib.checks.tokens import is_token
+from constructs_lib.contract import HEADSCALE
 from constructs_lib.headscale import config as configuration
 from constructs_lib.headscale.config import Keys, Nameserver
 from constructs_lib.headscale.config_keys import checked_overrides
@@ -29,7 +22,15 @@ from constructs_lib.headscale.settings import Derp, Oidc, Postgres
 from constructs_lib.headscale.user import HeadscaleUser
 from constructs_lib.ingress.controller import IngressController
 from constructs_lib.ingress.publishing import Tls
+from constructs_lib.kube.image import Image, as_image
+from constructs_lib.kube.merging import merged
+from constructs_lib.kube.quantity import Resources
 from constructs_lib.pods import deployment
+from constructs_lib.resources.secret import order_after_secrets
+from constructs_lib.resources.volume import Volume
+from constructs_lib.synth.component import Arguments, Dependency
+from constructs_lib.synth.release import DEFAULT_TIMEOUT_SECONDS
+from constructs_lib.synth.service import ServedComponent, ServiceSettings
 
 DEFAULT_IMAGE = "docker.io/headscale/headscale:0.29.8"
 DEFAULT_CLAIM = "headscale-data"
@@ -227,7 +228,7 @@ def _check_neighbours(arguments: Arguments, volume: Volume | None, secret_namesp
 def _check_version(problems: Problems, image: Image) -> None:
     """Its database refuses a skipped minor version and an older one, and each version has other keys."""
     version = re.match(r"v?(\d+)(?:\.(\d+))?(?:[-.]|\Z)", image.tag or "")
-    floats = image.name == "headscale" and not (
+    floats = image.name == HEADSCALE and not (
         image.digest or is_token(image.tag) or re.match(r"v?0\.29\.\d", image.tag or "")
     )
     if floats or (version and version.groups() != ("0", "29")):

@@ -4,19 +4,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from constructs_lib.core.checks import MAX_CONFIG_MAP_BYTES, short_hash
-from constructs_lib.core.errors import ConfigError
-from constructs_lib.core.exact import Lines
-from constructs_lib.core.image import Image
-from constructs_lib.core.merging import merged
-from constructs_lib.core.quantity import Resources
-from constructs_lib.core.refs import SecretRef, ServicePort
+from constructs_lib import contract
+from constructs_lib.checks.arguments import MAX_CONFIG_MAP_BYTES, short_hash
+from constructs_lib.checks.errors import ConfigError
+from constructs_lib.contract import Restart
 from constructs_lib.headscale import config
 from constructs_lib.headscale.settings import DATA_FOLDER, HTTP_PORT, Derp
+from constructs_lib.kube.escaping import Lines
+from constructs_lib.kube.image import Image
+from constructs_lib.kube.merging import merged
+from constructs_lib.kube.quantity import Resources
+from constructs_lib.kube.refs import SecretRef, ServicePort
 from constructs_lib.pods import deployment
 from constructs_lib.pods.deployment import Object
 
-CONTAINER = "headscale"
+CONTAINER = contract.HEADSCALE
 HTTP = ServicePort(HTTP_PORT, "TCP", "http")
 STUN_PORT_NAME = "stun"
 
@@ -45,7 +47,7 @@ class ServerPod:
 
     @property
     def labels(self) -> dict[str, str]:
-        return deployment.labels("headscale", self.name)
+        return contract.selector(contract.HEADSCALE, self.name)
 
     def render(self, claim: str, secret_versions: str) -> list[Object]:
         config_map, mounted = deployment.mounted_files(self.name, self.labels, self.files)
@@ -63,14 +65,14 @@ class ServerPod:
             }
         mounts = [{"name": volume["name"], "mountPath": path} for path, volume in volumes.items()]
         # A ReadWriteOnce claim admits every pod of one node. This holds a renamed server back until the old one stops.
-        writer = {"gatehouse/writes-to": short_hash(claim)}
+        writer = {contract.WRITER_LABEL: short_hash(claim)}
         alone = {"labelSelector": {"matchLabels": writer}, "topologyKey": "kubernetes.io/hostname"}
         spec = {
             **deployment.pod({**self._container(), "volumeMounts": mounts}),
             "volumes": list(volumes.values()),
             "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [alone]}},
         }
-        annotations = {**deployment.late_values(self.files), "gatehouse/secret-versions": secret_versions}
+        annotations = {**deployment.late_values(self.files), Restart.SECRETS: secret_versions}
         pod = deployment.single_pod(self.name, self.labels, merged(spec, self.pod_spec), annotations)
         return [config_map, merged(pod, {"spec": {"template": {"metadata": {"labels": writer}}}})]
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from constructs_lib.core.checks import MAX_PORT, check_number
-from constructs_lib.core.errors import Problems, shown
-from constructs_lib.core.refs import SecretRef
-from constructs_lib.core.tokens import is_token
+from constructs_lib.checks.arguments import MAX_PORT, check_number
+from constructs_lib.checks.errors import Problems, shown
+from constructs_lib.checks.tokens import is_token
+from constructs_lib.kube.refs import SecretRef
 
 SslMode = Literal["disable", "allow", "prefer", "require", "verify-ca", "verify-full"]
 

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 
 from constructs import Construct
 
-from constructs_lib.core.checks import MAX_SUBDOMAIN_LENGTH, check_number, release_name
-from constructs_lib.core.component import Arguments, Dependency
-from constructs_lib.core.errors import ConfigError, nearest, shown
-from constructs_lib.core.refs import SecretRef
-from constructs_lib.core.release import DEFAULT_TIMEOUT_SECONDS, ReleasedComponent
-from constructs_lib.core.secret import secret_identity
+from constructs_lib.checks.arguments import MAX_SUBDOMAIN_LENGTH, check_number, release_name
+from constructs_lib.checks.errors import ConfigError, nearest, shown
 from constructs_lib.headscale.controller import HeadscaleController, ManagedServer
 from constructs_lib.headscale.pre_auth_key import PreAuthKey
 from constructs_lib.headscale.reconciler.names import AUTH_KEY, GROUP, KIND, PLURAL, USER_NAME, VERSION
 from constructs_lib.headscale.resource import user_spec
+from constructs_lib.kube.refs import SecretRef
+from constructs_lib.resources.secret import secret_identity
+from constructs_lib.synth.component import Arguments, Dependency
+from constructs_lib.synth.release import DEFAULT_TIMEOUT_SECONDS, ReleasedComponent
 
 
 class HeadscaleUser(ReleasedComponent):

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Set
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 
-from constructs_lib.core.checks import check_port_range, short_hash
-from constructs_lib.core.declared import READ_ONLY
-from constructs_lib.core.errors import ConfigError, Problems, shown
+from constructs_lib.checks.arguments import check_port_range, short_hash
+from constructs_lib.checks.errors import ConfigError, Problems, shown
+from constructs_lib.contract import READ_ONLY
 from constructs_lib.ingress import lockfile
 
 DEFAULT_RANGE = (49152, 65534)  # IANA's dynamic ports, but for the last

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from constructs_lib.core.errors import ConfigError, shown
-from constructs_lib.core.refs import ServicePort, ServiceRef
-from constructs_lib.core.tokens import is_token
+from constructs_lib.checks.errors import ConfigError, shown
+from constructs_lib.checks.tokens import is_token
+from constructs_lib.kube.refs import ServicePort, ServiceRef
 
 if TYPE_CHECKING:
-    from constructs_lib.core.site import Site
+    from constructs_lib.synth.site import Site
 
 
 @dataclass(frozen=True)

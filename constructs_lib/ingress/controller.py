@@ -5,32 +5,32 @@ from typing import Any, Literal
 
 from constructs import Construct
 
-from constructs_lib.core.chart import Chart
-from constructs_lib.core.checks import MAX_RELEASE_NAME_LENGTH, check_number
-from constructs_lib.core.component import Arguments, Dependency
-from constructs_lib.core.declared import PORT_ANNOTATION
-from constructs_lib.core.errors import Call, ConfigError, shown
-from constructs_lib.core.exact import Encoder
-from constructs_lib.core.image import Image
-from constructs_lib.core.quantity import Resources
-from constructs_lib.core.refs import ServicePort, ServiceRef
-from constructs_lib.core.release import DEFAULT_TIMEOUT_SECONDS
-from constructs_lib.core.service import ServedComponent, ServiceSettings, ServiceType, port_block, service_identity
-from constructs_lib.core.tokens import is_token
-from constructs_lib.core.values import Values
-from constructs_lib.dns.coredns import CoreDns
-from constructs_lib.ingress import order
+from constructs_lib.checks.arguments import MAX_RELEASE_NAME_LENGTH, check_number
+from constructs_lib.checks.errors import Call, ConfigError, shown
+from constructs_lib.checks.tokens import is_token
+from constructs_lib.contract import PORT_ANNOTATION
+from constructs_lib.dns.server.coredns import CoreDns
+from constructs_lib.ingress import stack_order
 from constructs_lib.ingress.allocator import PortAllocator
 from constructs_lib.ingress.backend import backends, described, site_of
-from constructs_lib.ingress.engine import Engine
+from constructs_lib.ingress.engines.engine import Engine
+from constructs_lib.ingress.engines.nginx import Nginx
+from constructs_lib.ingress.engines.traefik import Traefik
 from constructs_lib.ingress.exposing import OpenPort, Ports
-from constructs_lib.ingress.nginx import Nginx
 from constructs_lib.ingress.publishing import Routes, Tls, certificate_source
 from constructs_lib.ingress.route import Route, ingress_name, parse_host, parse_path
 from constructs_lib.ingress.settings import HTTP_PORT, HTTPS_PORT, BodySize, Settings, Spread
 from constructs_lib.ingress.stream import Stream
-from constructs_lib.ingress.traefik import Traefik
+from constructs_lib.kube.chart import Chart
+from constructs_lib.kube.escaping import Encoder
+from constructs_lib.kube.image import Image
+from constructs_lib.kube.quantity import Resources
+from constructs_lib.kube.refs import ServicePort, ServiceRef
 from constructs_lib.pods.rolling import RollingUpdate
+from constructs_lib.synth.component import Arguments, Dependency
+from constructs_lib.synth.release import DEFAULT_TIMEOUT_SECONDS
+from constructs_lib.synth.service import ServedComponent, ServiceSettings, ServiceType, port_block, service_identity
+from constructs_lib.synth.values import Values
 
 _ENGINES: dict[str, type[Engine]] = {Traefik.name: Traefik, Nginx.name: Nginx}
 _PROTOCOLS = ("TCP", "UDP")
@@ -145,7 +145,9 @@ class IngressController(ServedComponent):
             if node_port is not None:
                 self._ports.hold_node_port(Call(f"{port.name}_node_port"), node_port, port.port)
         if dns is not None:
-            self._site.coordinator.prefer_order(self._site.stack, after=dns._site.stack, rank=order.INGRESS_AFTER_DNS)
+            self._site.coordinator.prefer_order(
+                self._site.stack, after=dns._site.stack, rank=stack_order.INGRESS_AFTER_DNS
+            )
         self._site.coordinator.at_synth(self, self._render)
 
     def publish(
@@ -181,7 +183,7 @@ class IngressController(ServedComponent):
                 if self.dns is not None and record is not False:
                     self.dns.published.add(host, self.addresses, f"{self.node.path}, {call}")
                     self._site.coordinator.prefer_order(
-                        site.stack, after=self.dns._site.stack, rank=order.APP_AFTER_DNS
+                        site.stack, after=self.dns._site.stack, rank=stack_order.APP_AFTER_DNS
                     )
                 elif record:
                     problems.add("record is True, but the controller has no dns; give it dns= and addresses=")
@@ -215,9 +217,9 @@ class IngressController(ServedComponent):
             address = None
             if isinstance(owner, CoreDns):
                 address = owner.cluster_ip or owner.address
-                coordinator.prefer_order(self._site.stack, after=site.stack, rank=order.INGRESS_AFTER_DNS)
+                coordinator.prefer_order(self._site.stack, after=site.stack, rank=stack_order.INGRESS_AFTER_DNS)
             else:
-                coordinator.prefer_order(site.stack, after=self._site.stack, rank=order.APP_AFTER_INGRESS)
+                coordinator.prefer_order(site.stack, after=self._site.stack, rank=stack_order.APP_AFTER_INGRESS)
             chosen = backends(service, service_port, [protocol] if protocol else _PROTOCOLS, address)
             return self._ports.add(call, service, chosen, port, node_port)
 

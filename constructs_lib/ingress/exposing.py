@@ -3,20 +3,20 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from cdktf import Annotations
 from constructs import Construct
 
-from constructs_lib.core.checks import MAX_PORT, check_number, short_hash
-from constructs_lib.core.cluster import DEFAULT_NODE_PORT_RANGE
-from constructs_lib.core.errors import Call, ConfigError, Problems
-from constructs_lib.core.refs import ServiceRef
-from constructs_lib.core.service import ServiceSettings
-from constructs_lib.core.site import Site
-from constructs_lib.core.tokens import is_token
+from constructs_lib.checks.arguments import MAX_PORT, check_number, short_hash
+from constructs_lib.checks.errors import Call, ConfigError, Problems
+from constructs_lib.checks.tokens import is_token
 from constructs_lib.ingress.allocator import DEFAULT_RANGE, Ledger, PortAllocator
 from constructs_lib.ingress.backend import Backend
-from constructs_lib.ingress.engine import Engine
+from constructs_lib.ingress.engines.engine import Engine
 from constructs_lib.ingress.stream import Stream
+from constructs_lib.kube.cluster import DEFAULT_NODE_PORT_RANGE
+from constructs_lib.kube.refs import ServiceRef
+from constructs_lib.synth.cdk import Annotations
+from constructs_lib.synth.service import ServiceSettings
+from constructs_lib.synth.site import Site
 
 # SSH, etcd, the API server, the kubelet, kube-proxy and the other controllers. A node port would hide them.
 _NODES_OWN_PORTS = frozenset({22, 2379, 2380, 6443, 10249, 10250, 10256, 10257, 10259})

@@ -7,8 +7,8 @@ import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 
-from constructs_lib.core.checks import MAX_PORT
-from constructs_lib.core.errors import ConfigError, Problems, shown
+from constructs_lib.checks.arguments import MAX_PORT
+from constructs_lib.checks.errors import ConfigError, Problems, shown
 
 VERSION = 1
 MAX_BYTES = 2**22  # room for the 16,383 ports of the usual range

@@ -4,21 +4,21 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from cdktf import TerraformResource
 from constructs import Construct
 
-from constructs_lib.core.checks import MAX_SUBDOMAIN_LENGTH, check_name, release_name
-from constructs_lib.core.component import Arguments, Component
-from constructs_lib.core.errors import ConfigError, Problems, shown
-from constructs_lib.core.refs import SecretRef, ServiceRef
-from constructs_lib.core.release import ReleasedComponent
-from constructs_lib.core.secret import TLS_KEYS, Secret, declared_secret
-from constructs_lib.core.site import Site
-from constructs_lib.core.tokens import is_token
-from constructs_lib.ingress import order
-from constructs_lib.ingress.engine import Engine
+from constructs_lib.checks.arguments import MAX_SUBDOMAIN_LENGTH, check_name, release_name
+from constructs_lib.checks.errors import ConfigError, Problems, shown
+from constructs_lib.checks.tokens import is_token
+from constructs_lib.ingress import stack_order
+from constructs_lib.ingress.engines.engine import Engine
 from constructs_lib.ingress.route import Issuer, Route, issuer_annotation
+from constructs_lib.kube.refs import SecretRef, ServiceRef
 from constructs_lib.pods.deployment import Object
+from constructs_lib.resources.secret import TLS_KEYS, Secret, declared_secret
+from constructs_lib.synth.cdk import TerraformResource
+from constructs_lib.synth.component import Arguments, Component
+from constructs_lib.synth.release import ReleasedComponent
+from constructs_lib.synth.site import Site
 
 Tls = str | Secret | SecretRef | Issuer
 
@@ -34,7 +34,9 @@ class _RouteRelease(ReleasedComponent):
         settings = {**site.objects_chart(), "atomic": True, "cleanup_on_fail": True}
         self._add_release(release_name("routes", f"{name}.{site.stack.node.id}"), "routes", settings)
         # Within a stack they do not wait for the controller: its new pods then start with them, and serve them at once.
-        site.coordinator.prefer_order(site.stack, after=controller.resource.cdktf_stack, rank=order.APP_AFTER_INGRESS)
+        site.coordinator.prefer_order(
+            site.stack, after=controller.resource.cdktf_stack, rank=stack_order.APP_AFTER_INGRESS
+        )
 
     def wait_for(self, resource: TerraformResource) -> None:
         if resource not in self._waits_for:
@@ -43,7 +45,7 @@ class _RouteRelease(ReleasedComponent):
                 self._site.coordinator.order(self.resource, after=resource)
             else:
                 self._site.coordinator.prefer_order(
-                    self._site.stack, after=resource.cdktf_stack, rank=order.APP_AFTER_SECRET
+                    self._site.stack, after=resource.cdktf_stack, rank=stack_order.APP_AFTER_SECRET
                 )
 
     def hold(self, ingresses: Sequence[Object]) -> None:

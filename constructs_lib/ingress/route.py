@@ -7,11 +7,11 @@ from typing import Literal, get_args
 
 import dns.name
 
-from constructs_lib.core.checks import LABEL, MAX_SUBDOMAIN_LENGTH, check_name, is_ip_address, short_hash
-from constructs_lib.core.declared import ROUTE_LABELS
-from constructs_lib.core.errors import Call, ConfigError, Problems, shown
-from constructs_lib.core.tokens import is_token
-from constructs_lib.dns.record import parse_name
+from constructs_lib.checks.arguments import LABEL, MAX_SUBDOMAIN_LENGTH, check_name, is_ip_address, short_hash
+from constructs_lib.checks.errors import Call, ConfigError, Problems, shown
+from constructs_lib.checks.tokens import is_token
+from constructs_lib.contract import ROUTE_LABELS
+from constructs_lib.dns.zones.record import parse_name
 from constructs_lib.ingress.backend import Backend
 from constructs_lib.pods.deployment import Object
 

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
-from constructs_lib.core.checks import MAX_SUBDOMAIN_LENGTH, check_name, check_number, is_ip_address
-from constructs_lib.core.errors import ConfigError, Problems, shown
-from constructs_lib.core.image import Image
-from constructs_lib.core.quantity import Resources
-from constructs_lib.core.tokens import is_token
+from constructs_lib.checks.arguments import MAX_SUBDOMAIN_LENGTH, check_name, check_number, is_ip_address
+from constructs_lib.checks.errors import ConfigError, Problems, shown
+from constructs_lib.checks.tokens import is_token
+from constructs_lib.kube.image import Image
+from constructs_lib.kube.quantity import Resources
 from constructs_lib.pods import deployment
 from constructs_lib.pods.deployment import Object
 from constructs_lib.pods.rolling import RollingUpdate

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from constructs_lib.core.checks import short_hash
-from constructs_lib.core.refs import ServicePort
+from constructs_lib.checks.arguments import short_hash
+from constructs_lib.contract import stream_name
 from constructs_lib.ingress.backend import Backend
 from constructs_lib.ingress.settings import HTTP_PORT, HTTPS_PORT
+from constructs_lib.kube.refs import ServicePort
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,8 +23,7 @@ class Stream:
 
     @property
     def name(self) -> str:
-        """Of its port in the pods and in the Service. The ingress-nginx chart has this form."""
-        return f"{self.port}-{self.protocol.lower()}"
+        return stream_name(self.port, self.protocol)
 
     @property
     def target(self) -> str:

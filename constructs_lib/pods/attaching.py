@@ -5,15 +5,14 @@ import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from constructs_lib.core.checks import LABEL, is_ip_address
-from constructs_lib.core.errors import ConfigWarning, Problems, shown
-from constructs_lib.core.refs import block, resource_kind, resource_settings
-from constructs_lib.core.tokens import is_token, terraform_text
+from constructs_lib.checks.arguments import LABEL, is_ip_address
+from constructs_lib.checks.errors import ConfigWarning, Problems, shown
+from constructs_lib.checks.tokens import is_token, terraform_text
+from constructs_lib.kube.refs import block, resource_kind, resource_settings
 
 if TYPE_CHECKING:
-    from cdktf import TerraformResource
-
     from constructs_lib.pods.dns_config import PodDnsConfig
+    from constructs_lib.synth.cdk import TerraformResource
 
 _IN_TEMPLATE = ("spec", "template", "spec")
 _POD_SPEC_PATHS = {
@@ -29,9 +28,8 @@ _POD_SPEC_PATHS = {
 
 def to_resource(config: "PodDnsConfig", resource: "TerraformResource") -> None:
     # Not at the top: a PodDnsConfig is a value, and using one must not start Node.
-    from cdktf import Annotations
-
-    from constructs_lib.core.site import Site
+    from constructs_lib.synth.cdk import Annotations
+    from constructs_lib.synth.site import Site
 
     with Problems(resource.node.path) as problems:
         expected = "a Deployment, StatefulSet, DaemonSet, Job, CronJob or Pod"

@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from constructs_lib.core.checks import short_hash
-from constructs_lib.core.errors import Problems, nearest, shown
-from constructs_lib.core.exact import Encoder, Lines
-from constructs_lib.core.image import Image
-from constructs_lib.core.merging import merged
-from constructs_lib.core.quantity import Resources
-from constructs_lib.core.tokens import split_tokens
+from constructs_lib.checks.arguments import short_hash
+from constructs_lib.checks.errors import Problems, nearest, shown
+from constructs_lib.checks.tokens import split_tokens
+from constructs_lib.contract import Helper, Restart, version_key
+from constructs_lib.kube.escaping import Encoder, Lines
+from constructs_lib.kube.image import Image
+from constructs_lib.kube.merging import merged
+from constructs_lib.kube.quantity import Resources
 
 Object = dict[str, Any]
 
@@ -49,11 +50,6 @@ def checked_pod_spec(problems: Problems, pod_spec: Mapping[str, Any] | None) -> 
     with problems.catching():
         Encoder().encode(fields, "pod_spec")
     return fields
-
-
-def labels(application: str, name: str) -> dict[str, str]:
-    """Also the selector, which Kubernetes never lets change."""
-    return {"app.kubernetes.io/name": application, "app.kubernetes.io/instance": name}
 
 
 def container(name: str, image: Image, resources: Resources, **security: object) -> Object:
@@ -114,7 +110,7 @@ def mounted_files(
     version = version or short_hash(" ".join(file.fingerprint for file in files))
     # Mounting a key named after the content also holds a new pod back until its node has seen that content, as the
     # kubelet reads ConfigMaps from a cache.
-    marker = f"version-{version}"
+    marker = version_key(version)
     data = {marker: "", **{file.name: file for file in files}}
     config_map = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "labels": selector}, "data": data}
     items = [{"key": key, "path": "version" if key == marker else key} for key in data]
@@ -124,7 +120,7 @@ def mounted_files(
 def late_values(files: Sequence[Lines]) -> dict[str, str]:
     """The annotation that restarts the pods when a token in their files gets another value."""
     tokens = [token for file in files for token in split_tokens("\n".join(file.lines))[1::2]]
-    return {"gatehouse/late-values": " ".join(tokens)} if tokens else {}
+    return {Restart.TOKENS: " ".join(tokens)} if tokens else {}
 
 
 def rolling(max_surge: int | str, max_unavailable: int | str) -> Object:
@@ -199,16 +195,21 @@ def drain_hook(name: str, exits_at_once: Object, pod_spec: Mapping[str, Any]) ->
     so the component's own image will do.
     """
     main = {**exits_at_once, "lifecycle": {"postStart": {"sleep": {"seconds": DRAIN_SECONDS}}}}
-    return hook_pod(f"{name}-drain", main, pod_spec, events="post-upgrade", deleted="hook-succeeded,hook-failed")
+    return hook_pod(
+        f"{name}-drain", Helper.DRAIN, main, pod_spec, events="post-upgrade", deleted="hook-succeeded,hook-failed"
+    )
 
 
-def hook_pod(name: str, main: Object, pod_spec: Mapping[str, Any], *, events: str, deleted: str) -> Object:
+def hook_pod(
+    name: str, helper: Helper, main: Object, pod_spec: Mapping[str, Any], *, events: str, deleted: str
+) -> Object:
     """A pod that Helm runs to its end on `events`, wherever the pods of `pod_spec` may run."""
     return {
         "apiVersion": "v1",
         "kind": "Pod",
         "metadata": {
             "name": name,
+            "labels": helper.labels,
             "annotations": {
                 "helm.sh/hook": events,
                 "helm.sh/hook-delete-policy": f"before-hook-creation,{deleted}",

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Protocol, get_args, runtime_checkable
 
-from constructs_lib.core.errors import ConfigError, Problems, nearest, shown
-from constructs_lib.core.tokens import is_token
+from constructs_lib.checks.errors import ConfigError, Problems, nearest, shown
+from constructs_lib.checks.tokens import is_token
 from constructs_lib.pods import attaching, resolver
 from constructs_lib.pods.resolver import MAX_NAMESERVERS, Option, ResolvConf
 
 if TYPE_CHECKING:
-    from cdktf import TerraformResource
+    from constructs_lib.synth.cdk import TerraformResource
 
 Policy = Literal["ClusterFirst", "ClusterFirstWithHostNet", "Default", "None"]
 OptionValue = str | int | float | None  # a number token is a float

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from constructs_lib.core.component import Arguments
-from constructs_lib.core.config_map import ConfigMapGenerator
-from constructs_lib.core.errors import shown
-from constructs_lib.core.refs import SecretRef
-from constructs_lib.core.tokens import is_token
-from constructs_lib.core.volume import Volume
+from constructs_lib.checks.errors import shown
+from constructs_lib.checks.tokens import is_token
+from constructs_lib.kube.refs import SecretRef
 from constructs_lib.pods.deployment import Object
+from constructs_lib.resources.config_map import ConfigMapGenerator
+from constructs_lib.resources.volume import Volume
+from constructs_lib.synth.component import Arguments
 
 
 def process_fields(

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from constructs_lib.core.checks import MAX_SUBDOMAIN_LENGTH, is_ip_address
-from constructs_lib.core.errors import Problems, nearest, shown
-from constructs_lib.core.tokens import is_token
+from constructs_lib.checks.arguments import MAX_SUBDOMAIN_LENGTH, is_ip_address
+from constructs_lib.checks.errors import Problems, nearest, shown
+from constructs_lib.checks.tokens import is_token
 
 # validatePodDNSConfig refuses more than these of a pod's own; the kubelet cuts the merged lists to the same.
 MAX_NAMESERVERS = 3

@@ -4,8 +4,8 @@ import math
 import re
 from dataclasses import dataclass
 
-from constructs_lib.core.errors import Problems, shown
-from constructs_lib.core.tokens import is_token
+from constructs_lib.checks.errors import Problems, shown
+from constructs_lib.checks.tokens import is_token
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,19 +5,15 @@ from typing import Any
 
 from constructs import Construct
 
-from constructs_lib.core.checks import MAX_PORT, check_number
-from constructs_lib.core.component import Arguments, Dependency
-from constructs_lib.core.config_map import ConfigMapGenerator
-from constructs_lib.core.errors import ConfigError, shown
-from constructs_lib.core.image import Image
-from constructs_lib.core.merging import merged
-from constructs_lib.core.quantity import Resources
-from constructs_lib.core.refs import SecretRef, ServicePort, ServiceRef
-from constructs_lib.core.release import DEFAULT_TIMEOUT_SECONDS
-from constructs_lib.core.secret import order_after_secrets
-from constructs_lib.core.service import ServedComponent, ServiceSettings
-from constructs_lib.core.tokens import is_token
-from constructs_lib.core.volume import Volume
+from constructs_lib import contract
+from constructs_lib.checks.arguments import MAX_PORT, check_number
+from constructs_lib.checks.errors import ConfigError, shown
+from constructs_lib.checks.tokens import is_token
+from constructs_lib.contract import Restart
+from constructs_lib.kube.image import Image
+from constructs_lib.kube.merging import merged
+from constructs_lib.kube.quantity import Resources
+from constructs_lib.kube.refs import SecretRef, ServicePort, ServiceRef
 from constructs_lib.pods import deployment
 from constructs_lib.pods.deployment import Object
 from constructs_lib.pods.dns_config import PodDnsConfig
@@ -28,6 +24,12 @@ from constructs_lib.pods.process import (
     mounts_and_volumes,
     process_fields,
 )
+from constructs_lib.resources.config_map import ConfigMapGenerator
+from constructs_lib.resources.secret import order_after_secrets
+from constructs_lib.resources.volume import Volume
+from constructs_lib.synth.component import Arguments, Dependency
+from constructs_lib.synth.release import DEFAULT_TIMEOUT_SECONDS
+from constructs_lib.synth.service import ServedComponent, ServiceSettings
 
 _PORT_NAME = "main"
 
@@ -99,7 +101,7 @@ class Workload(ServedComponent):
         self._contents = config_versions([*volumes.values(), *env_from])
         self._replicas = replicas
         self._secrets = [value for value in env.values() if isinstance(value, SecretRef)]
-        self._labels = deployment.labels("workload", self.name)
+        self._labels = contract.selector("workload", self.name)
         self._add_rolling_release(timeout)
         self._service = self._add_service(service, self._labels) if service else None
         self._site.coordinator.at_synth(self, self._render)
@@ -119,9 +121,9 @@ class Workload(ServedComponent):
         for warning in self._check_dns(self.namespace, self.cluster.domain):  # its servers' zones are final now
             self._warn(warning)
         # A process reads its environment once, so a rotation must restart it.
-        versions = {
-            "gatehouse/secret-versions": order_after_secrets(self._site, self._release, self.namespace, self._secrets),
-            "gatehouse/config-versions": self._contents,
+        versions: dict[str, str] = {
+            Restart.SECRETS: order_after_secrets(self._site, self._release, self.namespace, self._secrets),
+            Restart.CONFIG: self._contents,
         }
         rendered = deployment.deployment(
             self.name,

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from constructs_lib.core.declared import OFFLINE
+from constructs_lib.contract import OFFLINE
 from gatehouse.errors import EXIT_CHECK_FAILED
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from constructs_lib.core.declared import PIN
+from constructs_lib.contract import PIN
 from gatehouse.errors import CommandError
 from gatehouse.review.documents import at
 from gatehouse.terraform import Terraform, program

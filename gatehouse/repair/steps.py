@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from constructs_lib.core.declared import FILE_NAME, OBJECTS_ASSET
+from constructs_lib.contract import FILE_NAME, OBJECTS_ASSET
 from gatehouse.errors import CommandError
 from gatehouse.project import declared_stack
 from gatehouse.repair.state import Declared, State, declared_resources

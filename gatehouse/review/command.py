@@ -87,8 +87,8 @@ def _report(plans: list[Path], base: str | None, source: str, accepted: list[str
 
 
 def _accepted_lines() -> list[str]:
-    from constructs_lib.core.errors import ConfigError
-    from constructs_lib.core.files import read_text
+    from constructs_lib.checks.errors import ConfigError
+    from constructs_lib.checks.files import read_text
     from gatehouse.review.output.words import ACCEPTED_FILE
     from gatehouse.tools.layout import project_root
 

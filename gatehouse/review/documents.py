@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from constructs_lib.core.errors import ConfigError
+from constructs_lib.checks.errors import ConfigError
 
 
 def at(value: Any, *path: str) -> Any:
@@ -46,7 +46,7 @@ def from_yaml(text: Any) -> list[Any] | None:
         return None
     if (document := from_json(text)) is not None:
         return [document]
-    from constructs_lib.core.yaml_file import parse_documents
+    from constructs_lib.checks.yaml_file import parse_documents
 
     try:
         documents: list[Any] = json.loads(

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from constructs_lib.core.declared import OBJECTS_ASSET
-from constructs_lib.core.merging import merged
+from constructs_lib.contract import OBJECTS_ASSET
+from constructs_lib.kube.merging import merged
 from gatehouse.review import provider
 from gatehouse.review.documents import at, from_json, from_yaml, items, mapping
 from gatehouse.review.model import AT_APPLY, Body, Resource

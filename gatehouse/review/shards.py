@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
-from constructs_lib.core.declared import SHARD_FOLDER, SHARD_LABEL
+from constructs_lib.contract import SHARD_FOLDER, SHARD_LABEL
 from gatehouse.review.documents import at, mapping
 from gatehouse.review.model import LEFT_OVER
 from gatehouse.review.objects import Item

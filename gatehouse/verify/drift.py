@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from constructs_lib.core.quantity import amount
+from constructs_lib.kube.quantity import amount
 from gatehouse.review.change import Changes
 from gatehouse.review.documents import at, from_yaml, items, mapping
 from gatehouse.review.judge import read, scrubber, tidied

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from constructs_lib.core.cluster_reader import ClusterReader
-from constructs_lib.core.errors import ConfigError
+from constructs_lib.checks.errors import ConfigError
+from constructs_lib.kube.cluster_reader import ClusterReader
 from gatehouse.cluster import EmbeddedCluster
 from gatehouse.errors import CommandError
 from gatehouse.project import DeclaredStack

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from constructs_lib.core.declared import PORT_ANNOTATION, ROUTE_LABELS
+from constructs_lib.contract import PORT_ANNOTATION, ROUTE_LABELS
 from gatehouse.verify.live import LiveCluster, Object
 
 _READ_BY_OTHERS = ("ingress.kubernetes.io/", "cert-manager.io/")  # the annotations that change what a route does

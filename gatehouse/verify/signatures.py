@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dns.name import Name
 from dns.rdatatype import RdataType
 
-from constructs_lib.dns.dnssec import DnssecKey
+from constructs_lib.dns.zones.dnssec import DnssecKey
 from gatehouse.verify.asking import NoAnswerError, ask
 from gatehouse.verify.live import Address
 

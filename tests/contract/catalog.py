@@ -24,7 +24,7 @@ from constructs_lib import (
     Volume,
     Workload,
 )
-from constructs_lib.core.site import Site
+from constructs_lib.synth.site import Site
 from tests.support.project import example_zone
 
 CHART = Path(__file__).parent.parent / "support" / "echo_chart"

@@ -11,7 +11,7 @@ from constructs import Construct
 
 import constructs_lib
 from constructs_lib import ClusterStack, ConfigError
-from constructs_lib.core.component import Component
+from constructs_lib.synth.component import Component
 from tests.contract.catalog import CATALOG, build_all, secret_variables
 from tests.support.project import ROOT, addresses, run
 

@@ -13,7 +13,7 @@ from cdktf import LocalBackend, TerraformResource, TerraformStack, TerraformVari
 from constructs import Construct
 
 from constructs_lib import ClusterStack, CustomResourceDefinition
-from constructs_lib.core.terraform import address
+from constructs_lib.synth.terraform import address
 from gatehouse.cluster import CONTEXT
 from tests.contract.catalog import DEPLOYED, SECRET_VALUE, WIDGETS, build_all, secret_variables
 from tests.contract.objects import check_released_objects

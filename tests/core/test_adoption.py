@@ -3,7 +3,7 @@ import json
 import pytest
 
 from constructs_lib import Chart, CoreDns, HelmRelease, Volume
-from constructs_lib.core.adoption_rules import added_protocols, losses
+from constructs_lib.kube.adoption_rules import added_protocols, losses
 from gatehouse.cluster import COREDNS_IMAGE
 from tests.contract.catalog import CHART
 from tests.review.plans import entry, k8s, lines, lines_of, review_of

@@ -7,7 +7,7 @@ import pytest
 from cdktf import HttpBackend, TerraformStack
 
 from constructs_lib import Cluster, ClusterStack, HelmRelease, ServicePort, ServiceRef
-from constructs_lib.core.terraform import PROVIDER_VERSIONS
+from constructs_lib.synth.terraform import PROVIDER_VERSIONS
 from tests.support.project import addresses, config_map, refused, run
 
 

@@ -19,9 +19,9 @@ from constructs_lib import (
     SourceRef,
     Workload,
 )
-from constructs_lib.core import config_map_resource
-from constructs_lib.core.config_map_data import Content, suffix
-from constructs_lib.core.errors import Problems
+from constructs_lib.checks.errors import Problems
+from constructs_lib.resources import config_map_resource
+from constructs_lib.resources.config_map_data import Content, suffix
 from tests.support.live import IDLE
 from tests.support.project import commit_all, refused, released
 

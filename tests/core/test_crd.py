@@ -5,9 +5,9 @@ from cdktf import TerraformVariable
 from hypothesis import strategies as st
 
 from constructs_lib import CustomResource, CustomResourceDefinition
-from constructs_lib.core import yaml_file
-from constructs_lib.core.crd_definition import Definition, namespaced_definition
-from constructs_lib.core.crd_schema import mistakes
+from constructs_lib.checks import yaml_file
+from constructs_lib.resources.crd_definition import Definition, namespaced_definition
+from constructs_lib.resources.crd_schema import mistakes
 from tests.contract.catalog import WIDGETS
 from tests.core.test_exact import examples
 from tests.support.project import addresses, refused, released

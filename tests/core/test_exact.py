@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from constructs_lib import Chart, HelmRelease
-from constructs_lib.core.tokens import is_token, terraform_text
+from constructs_lib.checks.tokens import is_token, terraform_text
 from tests.contract.catalog import CHART
 from tests.support.project import config_map, refused
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from constructs_lib import ConfigError, Corefile
-from constructs_lib.dns import corefile_rules
+from constructs_lib.dns.corefile import rules
 from tests.support.coredns import exits_at_start
 from tests.support.project import refused
 
@@ -91,7 +91,7 @@ EXITS = [
 
 def verdict(read, text):
     try:
-        return "\n".join(corefile_rules.unknown(read(text).parse({}).blocks))
+        return "\n".join(rules.unknown(read(text).parse({}).blocks))
     except ConfigError as error:
         return str(error)
 
@@ -133,7 +133,7 @@ def test_a_public_corefile_is_rendered_as_it_is(public_corefiles, name):
     path = public_corefiles / f"{name}.Corefile"
     corefile = Corefile.from_file(path)
     assert corefile.render().rstrip("\n") == path.read_text().rstrip("\n")
-    unknown = list(corefile_rules.unknown(corefile.parse({}).blocks))
+    unknown = list(rules.unknown(corefile.parse({}).blocks))
     assert len(unknown) == 2 * (name == "rewrite-external-plugin")
     assert all("'nfd' is no plugin" in problem for problem in unknown)
     assert len(corefile.variables) == 7 * (name == "ecs-cache-envvars")

@@ -4,9 +4,9 @@ import time
 import pytest
 
 from constructs_lib import Chart, CoreDns, DnssecKey, DnsZoneManager, PodDnsConfig, Workload, Zone
-from constructs_lib.core.yaml_file import read_documents
-from constructs_lib.dns.chart_keys import unknown_keys
-from constructs_lib.dns.dnssec import write_key
+from constructs_lib.checks.yaml_file import read_documents
+from constructs_lib.dns.server.chart_keys import unknown_keys
+from constructs_lib.dns.zones.dnssec import write_key
 from gatehouse.cluster import COREDNS_IMAGE
 from tests.review.plans import lines_of, review_of
 from tests.support.live import IDLE, Load, answers

@@ -8,7 +8,7 @@ APP = """
 import os
 from cdktf import App
 from constructs_lib import ClusterStack, CoreDns, Zone
-from constructs_lib.dns.config import DEFAULT_IMAGE
+from constructs_lib.dns.server.config import DEFAULT_IMAGE
 from gatehouse.embedded import embedded_cluster
 
 zone = Zone("example.test", nameservers=["ns1"])

@@ -4,8 +4,8 @@ import random
 import pytest
 
 from constructs_lib import CoreDns, Zone
-from constructs_lib.core.exact import Lines
-from constructs_lib.dns import shards
+from constructs_lib.dns.server import shards
+from constructs_lib.kube.escaping import Lines
 from tests.review.plans import lines_of, review_of
 from tests.support.live import Load, answers
 from tests.support.project import example_zone, refused, run

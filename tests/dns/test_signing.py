@@ -10,7 +10,7 @@ import dns.rcode
 import pytest
 
 from constructs_lib import CoreDns, DnssecKey, Zone
-from constructs_lib.dns.dnssec import write_key
+from constructs_lib.dns.zones.dnssec import write_key
 from gatehouse.cluster import NODE_IP
 from tests.review.plans import lines_of, review_of
 from tests.support import unbound

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from constructs_lib import ConfigError, Zone
-from constructs_lib.dns import zonefile
+from constructs_lib.dns.zones import zone_file
 from tests.support.project import ROOT, refused
 
 HEAD = "$TTL 300\n@ SOA ns1 hostmaster 1 7200 3600 1209600 300\n@ NS ns1\n"
@@ -139,7 +139,7 @@ def test_input_past_a_limit_is_refused_before_it_is_read(read):
     with refused("db:4: this takes the zone past 250,000 records"):
         read(f"{HEAD}$GENERATE 0-2000000000 h$ A 192.0.2.1")
     with refused("past 32 MiB"):
-        read(b";" * (zonefile.MAX_BYTES + 1))
+        read(b";" * (zone_file.MAX_BYTES + 1))
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from constructs_lib import Chart, Image, IngressController, Issuer, RollingUpdate, ServicePort, ServiceRef
-from constructs_lib.ingress.nginx import Nginx
+from constructs_lib.ingress.engines.nginx import Nginx
 from tests.contract.catalog import CHART
 from tests.support.live import eventually
 from tests.support.project import run

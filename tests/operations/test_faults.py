@@ -8,7 +8,7 @@ import time
 
 import psutil
 
-from constructs_lib.dns.dnssec import write_key
+from constructs_lib.dns.zones.dnssec import write_key
 from gatehouse.cluster.state import State, read_json
 from tests.contract.catalog import CHART
 from tests.operations.edge import Edge

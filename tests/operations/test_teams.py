@@ -5,7 +5,7 @@ import pytest
 from cdktf import S3Backend, TerraformOutput, TerraformResource
 
 from constructs_lib import ClusterStack, HelmRelease, KubernetesState
-from constructs_lib.dns.dnssec import write_key
+from constructs_lib.dns.zones.dnssec import write_key
 from gatehouse.cluster import EmbeddedCluster
 from gatehouse.embedded import embedded_cluster
 from tests.operations.edge import Edge

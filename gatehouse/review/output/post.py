@@ -9,7 +9,7 @@ from typing import Any
 
 import httpx
 
-from constructs_lib.core.checks import short_hash
+from constructs_lib.checks.arguments import short_hash
 from gatehouse.errors import CommandError
 from gatehouse.project import read_json
 from gatehouse.review.documents import at

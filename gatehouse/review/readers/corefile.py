@@ -4,7 +4,7 @@ import copy
 import re
 from collections.abc import Iterator
 
-from constructs_lib.core.declared import REFUSING
+from constructs_lib.contract import REFUSING
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.fields import arrow
 from gatehouse.review.model import Finding, Level

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from constructs_lib.core.declared import PORT_ANNOTATION
+from constructs_lib.contract import PORT_ANNOTATION
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at, items, mapping
 from gatehouse.review.fields import arrow, differences

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from constructs_lib.core.checks import short_hash
-from constructs_lib.core.declared import PIN
+from constructs_lib.checks.arguments import short_hash
+from constructs_lib.contract import PIN
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at, from_yaml, mapping
 from gatehouse.review.fields import Difference, differences

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from constructs_lib.core.declared import ROUTE_LABELS
-from constructs_lib.pods.deployment import labels
+from constructs_lib.contract import ROUTE_LABELS, nginx_selector
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at, has_only, items, mapping
 from gatehouse.review.fields import arrow, differences
@@ -87,7 +86,7 @@ def _private_classes(objects: list[Item]) -> set[str]:
     private = {item.name for item in classes if identity(at(item.body, "metadata", "labels")) in inside}
     for item in (item for item in objects if item.kind == RELEASE):  # the ingress-nginx chart, beside a Service of ours
         controller = mapping(at(item.body, "values", "controller"))
-        selector = {**labels("ingress-nginx", item.name), "app.kubernetes.io/component": "controller"}
+        selector = nginx_selector(item.name)
         if (
             identity(selector) in inside
             and not controller.get("hostNetwork")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from constructs_lib.core.declared import DELEGATION_OUTPUT
+from constructs_lib.contract import Role
 from gatehouse.review.change import Changes
 from gatehouse.review.documents import at, items, mapping
 from gatehouse.review.model import Finding, Level
@@ -15,7 +15,7 @@ _DS = re.compile(r"\S+ IN DS (\d+) .*")
 def read(changes: Changes) -> Iterator[Finding]:
     """From what a CoreDns lists for its parent zones, whichever chart makes its objects."""
     named = (
-        (change, re.fullmatch(rf"\w+\.{DELEGATION_OUTPUT}_(.*)", change.name))
+        (change, re.fullmatch(rf"\w+\.{Role.DELEGATION}_(.*)", change.name))
         for change in changes.of("output", "terraform_data")
     )
     lists = {change: found[1].replace("_", "/", 1) for change, found in named if found}

@@ -4,7 +4,7 @@ import copy
 import re
 from collections.abc import Iterator
 
-from constructs_lib.core.quantity import amount
+from constructs_lib.kube.quantity import amount
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at, items
 from gatehouse.review.fields import arrow, show

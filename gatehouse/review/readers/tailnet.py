@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from constructs_lib.core.errors import ConfigError
+from constructs_lib.checks.errors import ConfigError
 from constructs_lib.headscale import hujson
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at, items, mapping

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 
-from constructs_lib.core.declared import FILLER
+from constructs_lib.contract import FILLER
 
 Records = dict[tuple[str, str], set[tuple[int, str]]]
 """By owner and type: each one's TTL and data."""

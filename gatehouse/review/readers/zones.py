@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from constructs_lib.core.checks import short_hash
+from constructs_lib.checks.arguments import short_hash
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at, mapping
 from gatehouse.review.fields import changed_lines, count

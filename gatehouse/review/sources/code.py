@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from constructs_lib.core.declared import OFFLINE, PIN
+from constructs_lib.contract import OFFLINE, PIN
 from gatehouse.errors import CommandError
 from gatehouse.project import Project, read_json
 from gatehouse.review.model import Body, Resource, Stack

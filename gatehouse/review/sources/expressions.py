@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from constructs_lib.core.checks import short_hash
+from constructs_lib.checks.arguments import short_hash
 from gatehouse.review.documents import from_json
 from gatehouse.review.model import UNKNOWN, Body
 

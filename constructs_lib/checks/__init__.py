@@ -1,0 +1,1 @@
+"""Errors, checks on arguments, and readers for the user's files."""

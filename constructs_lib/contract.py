@@ -1,0 +1,220 @@
+"""The names, labels and typed records that the library writes and the `gatehouse` command reads.
+
+Both sides import them from here, so neither has to guess what the other means. They end up in clusters and in
+Terraform state, so a released value never changes.
+"""
+
+import re
+from enum import StrEnum
+from typing import Any, NamedTuple, NotRequired, TypedDict
+
+# Environment variables that the command sets when it runs the app.
+READ_ONLY = "GATEHOUSE_READ_ONLY"  # synth must not write into the project
+OFFLINE = "GATEHOUSE_OFFLINE"  # synth must not read a cluster
+
+# Terraform.
+PROVIDER_ALIAS = "gatehouse"  # every Helm and Kubernetes resource of ours uses the provider with this alias
+PIN = "gatehouse_cluster"  # starts the names of the resources that tie a state to its cluster
+SECRET_VARIABLE = "secret_"  # starts the name of each write-only variable
+PLACEHOLDER = "dW51c2Vk"  # the value that a review gives such a variable: "unused", in base64
+OBJECTS_ASSET = "objects-chart"  # is in the chart path of every release of the bundled chart
+
+
+class Role(StrEnum):
+    """The start of a Terraform resource's name, for the resources that the command treats specially."""
+
+    ADDRESS = "address"  # looks up the cluster IP of a Service
+    DELEGATION = "delegation"  # holds the records that a CoreDns's parent zones need
+    DRAIN = "drain"  # the release of the drain hook, beside the official CoreDNS chart
+    GUARD = "guard"  # an empty Secret, which fails a plan when the cluster is unreachable
+    SERIAL = "serial"  # remembers when a zone last changed; a hash of the origin follows it
+
+
+# Labels.
+NAME_LABEL = "app.kubernetes.io/name"
+INSTANCE_LABEL = "app.kubernetes.io/instance"
+ROUTE_LABELS = {NAME_LABEL: "gatehouse-route"}  # on the Ingresses that `publish` makes
+SHARD_LABEL = "gatehouse/zones-of"  # on a ConfigMap that holds parts of large zones; the value is the CoreDns's name
+HELPER_LABEL = "gatehouse/helper"  # never in a selector or a pod template, where adding it would restart pods
+GUARD_NAME = "gatehouse-guard-"  # the API server adds a suffix
+
+
+class Helper(StrEnum):
+    """The values of HELPER_LABEL. It marks the objects that serve no client and only make a deploy safe."""
+
+    DRAIN = "drain"  # a hook Pod that holds a deploy open while the old pods drain
+    GUARD = "guard"  # the Secret of Role.GUARD
+    PROBE = "probe"  # the Ingress and Service that show when a new Traefik pod has loaded its routes
+    WAIT = "wait"  # a hook Pod that waits for the headscale controller
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return {HELPER_LABEL: self.value}
+
+
+def selector(application: str, name: str) -> dict[str, str]:
+    """The labels of a component's pods. Kubernetes never lets a selector change."""
+    return {NAME_LABEL: application, INSTANCE_LABEL: name}
+
+
+# Annotations.
+KEEP = {"helm.sh/resource-policy": "keep"}
+PORT_ANNOTATION = "gatehouse/"  # on a controller's Service, followed by a port's name; the value is where it leads
+WRITER_LABEL = "gatehouse/writes-to"  # on a headscale pod; the value is a hash of its claim's name
+
+
+class Restart(StrEnum):
+    """The pod annotations that only exist to restart the pods when something else changes."""
+
+    CONFIG = "gatehouse/config-versions"
+    HEADERS = "gatehouse/headers"
+    SECRETS = "gatehouse/secret-versions"
+    TOKENS = "gatehouse/late-values"
+
+
+def version_key(fingerprint: str) -> str:
+    """The empty key in a component's ConfigMap that is named after the content of the others."""
+    return f"version-{fingerprint}"
+
+
+FINGERPRINT = "[0-9a-f]{12}"
+VERSION_KEY = re.compile(version_key(FINGERPRINT))
+
+# CoreDNS.
+COREDNS_FOLDER = "/etc/coredns"
+KEY_FOLDER = "/etc/coredns-keys"
+SHARD_FOLDER = "/etc/coredns-zones"
+COMPANION = "companion.py"  # the program that runs beside a CoreDNS that has secondaries
+EMPTY_ZONE = "gatehouse.invalid."  # the zone of a server block that answers nothing
+REFUSING = "forward . 127.0.0.1:1054"  # sends a query to a port of the same pod that has no zone, and so refuses it
+FILLER = r"TYPE65280 \# 3 656e74"  # a record of a private type, for a name that only has other names under it
+
+
+class ZoneVolume(StrEnum):
+    """The volumes of a CoreDNS pod that come and go with its zones and keys."""
+
+    KEYS = "gatehouse-keys"
+    SHARDS = "gatehouse-zones"
+    SIGNED = "gatehouse-signed"
+
+
+# Ingress controllers.
+TRAEFIK = "traefik"  # the application in its selector, and the start of its container's name
+TRAEFIK_ROUTER = "traefik.ingress.kubernetes.io/router"  # starts the annotations that it reads on an Ingress
+TRAEFIK_PROBE = "probe"  # the entry point of Helper.PROBE
+TRAEFIK_TO_HTTPS = "to-https"  # the middleware that redirects
+TRAEFIK_REDIRECT = {f"{TRAEFIK_ROUTER}.middlewares": f"{TRAEFIK_TO_HTTPS}@file"}
+NGINX_REDIRECT = {"nginx.ingress.kubernetes.io/ssl-redirect": "true"}
+
+
+def nginx_selector(release: str) -> dict[str, str]:
+    return {**selector("ingress-nginx", release), "app.kubernetes.io/component": "controller"}
+
+
+def stream_name(port: int, protocol: str) -> str:
+    """The name of an exposed port, in the pods and in the Service. The ingress-nginx chart uses this form."""
+    return f"{port}-{protocol.lower()}"
+
+
+STREAM_NAME = re.compile(r"\d+-(tcp|udp)")
+
+# headscale.
+HEADSCALE = "headscale"  # the application in its selector, its container, and the name of its official image
+
+# The file in each stack's folder that says what the code declares. None stands for a value that only Terraform knows.
+FILE_NAME = "gatehouse.json"
+FORMAT = 1
+
+
+class DeclaredCluster(TypedDict):
+    kubeconfig: str
+    """Relative to the stack's folder, unless it is absolute or starts with `~`."""
+    context: str
+
+
+class DeclaredRecord(NamedTuple):
+    """In JSON this is a list, so unpack it instead of reading its fields by name."""
+
+    name: str
+    ttl: int
+    type: str
+    value: str | None
+
+
+class DeclaredZone(TypedDict):
+    origin: str
+    fingerprint: str
+    """What the server answers as its NSID while it serves this version of the zone."""
+    file: str
+    """The zone's key in the server's ConfigMap."""
+    records: list[DeclaredRecord]
+    parent: list[str]
+    """The records that the parent zone needs."""
+
+
+class DeclaredDns(TypedDict):
+    namespace: str
+    name: str
+    service: str
+    config_map: str
+    zones: list[DeclaredZone]
+
+
+class DeclaredTls(TypedDict):
+    namespace: str
+    secret: str | None
+
+
+class DeclaredRoute(TypedDict):
+    namespace: str
+    ingress: str
+    host: str
+    path: str
+    service: str
+    tls: DeclaredTls | None
+    redirect: bool
+    content: dict[str, Any] | None
+    """The Ingress's `spec` and `annotations`."""
+
+
+class DeclaredPort(TypedDict):
+    name: str
+    port: int
+    protocol: str
+    node_port: int | None
+    service: str
+    """As namespace/name."""
+    service_port: int | None
+
+
+DeclaredIngress = TypedDict(
+    "DeclaredIngress",
+    {"namespace": str, "name": str, "class": str, "routes": list[DeclaredRoute], "ports": list[DeclaredPort]},
+)
+
+
+class DeclaredCheck(TypedDict):
+    """A function of the user's, from `Component.add_check`."""
+
+    component: str
+    """As namespace/name."""
+    title: str
+    folder: str | None
+    """Where `module` is imported from, relative to the project. None if it is outside the project."""
+    module: str
+    function: str
+    namespace: str
+    service: str
+    port: int
+    protocol: str
+    settings: dict[str, Any]
+
+
+class Declared(TypedDict):
+    """The whole file."""
+
+    format: int
+    cluster: DeclaredCluster | None
+    dns: NotRequired[list[DeclaredDns]]
+    ingress: NotRequired[list[DeclaredIngress]]
+    checks: NotRequired[list[DeclaredCheck]]

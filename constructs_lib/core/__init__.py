@@ -1,1 +1,0 @@
-"""Errors, images, charts, releases, volumes and secrets: the only code that writes Terraform resources."""

@@ -1,0 +1,1 @@
+"""The Corefile parser, and the checks on what it reads."""

@@ -1,0 +1,1 @@
+"""The CoreDNS constructs, and the objects that they deploy."""

@@ -1,0 +1,184 @@
+"""The Kubernetes objects of a CoreDns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from constructs_lib import contract
+from constructs_lib.checks.arguments import MAX_CONFIG_MAP_BYTES
+from constructs_lib.checks.errors import ConfigError
+from constructs_lib.contract import COMPANION, COREDNS_FOLDER, KEY_FOLDER, SHARD_FOLDER, ZoneVolume
+from constructs_lib.dns.server import config
+from constructs_lib.kube.escaping import Lines
+from constructs_lib.kube.image import Image
+from constructs_lib.kube.merging import merged
+from constructs_lib.kube.quantity import Resources
+from constructs_lib.pods import deployment
+from constructs_lib.pods.deployment import Object
+from constructs_lib.pods.rolling import RollingUpdate
+
+UDP_PORT_NAME = "dns"
+TCP_PORT_NAME = "dns-tcp"
+_RBAC = "rbac.authorization.k8s.io"
+
+
+@dataclass
+class Mounts:
+    """A pod's volumes beside that of its ConfigMap, and where CoreDNS has them."""
+
+    mounts: list[Object] = field(default_factory=list)
+    volumes: list[Object] = field(default_factory=list)
+
+    def add(self, name: str, path: str, source: Object, *, read_only: bool = True) -> None:
+        self.mounts.append({"name": name, "mountPath": path, "readOnly": read_only})
+        self.volumes.append({"name": name, **source})
+
+    def add_shards(self, names: Sequence[str]) -> None:
+        if names:
+            sources = [{"configMap": {"name": name}} for name in names]
+            self.add(ZoneVolume.SHARDS, SHARD_FOLDER, {"projected": {"sources": sources}})
+
+    def add_keys(self, secrets: Mapping[str, str], *, signs_ahead: bool) -> None:
+        """`secrets` are by the name of a key's files."""
+        sources = [
+            {
+                "secret": {
+                    "name": secret,
+                    "items": [{"key": half, "path": f"{base}.{half}"} for half in ("key", "private")],
+                }
+            }
+            for base, secret in secrets.items()
+        ]
+        if sources:
+            self.add(ZoneVolume.KEYS, KEY_FOLDER, {"projected": {"sources": sources}})
+        if signs_ahead:
+            self.add(ZoneVolume.SIGNED, config.SIGNED_FOLDER, {"emptyDir": {}}, read_only=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pods:
+    name: str
+    namespace: str
+    image: Image
+    companion_image: Image | None
+    port: int
+    resources: Resources
+    replicas: int
+    rolling_update: RollingUpdate
+    max_unavailable: int | None
+    metrics: bool
+    reads_cluster: bool
+    env: Sequence[Object]
+    pod_spec: Mapping[str, Any]
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return contract.selector("coredns", self.name)
+
+    def all_files(self, files: Sequence[Lines]) -> list[Lines]:
+        """`files` with the companion's program, if they fit into a ConfigMap."""
+        program = Path(__file__).with_name(COMPANION).read_text(encoding="utf-8")
+        files = [*files, *([Lines(COMPANION, tuple(program.splitlines()))] if self.companion_image else ())]
+        if (size := sum(file.size for file in files)) > MAX_CONFIG_MAP_BYTES:
+            raise ConfigError(
+                f"its Corefile, SOA records and records with tokens take {size:,} bytes, and a ConfigMap holds "
+                f"{MAX_CONFIG_MAP_BYTES:,}; split its zones over several CoreDns"
+            )
+        return files
+
+    def annotations(self, files: Sequence[Lines]) -> dict[str, str]:
+        scraping = {"prometheus.io/scrape": "true", "prometheus.io/port": str(config.METRICS_PORT)}
+        return deployment.late_values(files) | (scraping if self.metrics else {})
+
+    def render(self, files: Sequence[Lines], more: Mounts, versions: Mapping[str, str], *, drain: bool) -> list[Object]:
+        """`files` starts with the Corefile, which has the fingerprints of the zones."""
+        config_map, volume = deployment.mounted_files(
+            self.name, self.labels, self.all_files(files), files[0].fingerprint
+        )
+        spec = {
+            **deployment.pod(self._server(more.mounts)),
+            "dnsPolicy": "Default",  # so that /etc/resolv.conf is the node's, and never leads back here
+            "volumes": [volume, *more.volumes],
+        }
+        spec["containers"] += self.companions(volume["name"])
+        objects = [config_map]
+        if self.reads_cluster:
+            spec |= {"serviceAccountName": self.name, "automountServiceAccountToken": True}
+            objects += self._permissions()
+        objects.append(
+            deployment.deployment(
+                self.name,
+                self.labels,
+                merged(spec, self.pod_spec),
+                replicas=self.replicas,
+                annotations={**self.annotations(files), **versions},
+                strategy=deployment.rolling(self.rolling_update.max_surge, self.rolling_update.max_unavailable),
+            )
+        )
+        if self.max_unavailable is not None:
+            objects.append(deployment.disruption_budget(self.name, self.labels, self.max_unavailable))
+        return [*objects, self.drain_hook()] if drain else objects
+
+    def drain_hook(self) -> Object:
+        return deployment.drain_hook(self.name, {**self.container(), "args": ["-version"]}, self.pod_spec)
+
+    def container(self) -> Object:
+        # The official binary carries NET_BIND_SERVICE as a file capability, and cannot be started without it.
+        capabilities = {"drop": ["ALL"], "add": ["NET_BIND_SERVICE"]}
+        # Helm patches ports by number, and would lose one of the two protocols; so other ports, another container.
+        name = "coredns" if self.port == config.DNS_PORT else f"coredns-{self.port}"
+        return deployment.container(
+            name, self.image, self.resources, capabilities=capabilities, readOnlyRootFilesystem=True
+        )
+
+    def companions(self, config_volume: str) -> list[Object]:
+        if self.companion_image is None:
+            return []
+        resources = Resources(cpu="10m", memory="16Mi")
+        files = [f"{COREDNS_FOLDER}/{name}" for name in (COMPANION, "Corefile")]
+        probe = {"tcpSocket": {"port": config.COMPANION_PORT}}
+        return [
+            {
+                **deployment.container("companion", self.companion_image, resources, readOnlyRootFilesystem=True),
+                "command": ["python3", "-I", *files, str(config.COMPANION_PORT)],
+                "volumeMounts": [{"name": config_volume, "mountPath": COREDNS_FOLDER, "readOnly": True}],
+                **deployment.probes(probe, probe),
+            }
+        ]
+
+    def _server(self, mounts: Sequence[Object]) -> Object:
+        return {
+            **self.container(),
+            "args": ["-conf", f"{COREDNS_FOLDER}/Corefile"],
+            **({"env": self.env} if self.env else {}),
+            "ports": [
+                {"name": UDP_PORT_NAME, "containerPort": self.port, "protocol": "UDP"},
+                {"name": TCP_PORT_NAME, "containerPort": self.port, "protocol": "TCP"},
+                {"name": "metrics", "containerPort": config.METRICS_PORT, "protocol": "TCP"},
+            ],
+            "volumeMounts": [{"name": "config", "mountPath": COREDNS_FOLDER, "readOnly": True}, *mounts],
+            **deployment.probes(
+                ready={"httpGet": {"path": "/ready", "port": config.READY_PORT}},
+                alive={"httpGet": {"path": "/health", "port": config.HEALTH_PORT}},
+            ),
+        }
+
+    def _permissions(self) -> list[Object]:
+        """What the kubernetes plugin watches."""
+        role = {"name": f"gatehouse:coredns:{self.namespace}:{self.name}", "labels": self.labels}
+        watched = {"": ["endpoints", "namespaces", "pods", "services"], "discovery.k8s.io": ["endpointslices"]}
+        rules = [
+            {"apiGroups": [group], "resources": kinds, "verbs": ["list", "watch"]} for group, kinds in watched.items()
+        ]
+        return [
+            {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": self.name, "labels": self.labels}},
+            {"apiVersion": f"{_RBAC}/v1", "kind": "ClusterRole", "metadata": role, "rules": rules},
+            {
+                "apiVersion": f"{_RBAC}/v1",
+                "kind": "ClusterRoleBinding",
+                "metadata": role,
+                "roleRef": {"apiGroup": _RBAC, "kind": "ClusterRole", "name": role["name"]},
+                "subjects": [{"kind": "ServiceAccount", "name": self.name, "namespace": self.namespace}],
+            },
+        ]

@@ -1,0 +1,110 @@
+"""Turns a CoreDns's zones into what its pods mount, at synth."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from constructs_lib.checks.errors import ConfigError, Problems
+from constructs_lib.checks.tokens import is_token
+from constructs_lib.contract import FILLER
+from constructs_lib.dns.corefile import rules
+from constructs_lib.dns.corefile.rules import zone_name
+from constructs_lib.dns.corefile.syntax import Block, Parser, split_words
+from constructs_lib.dns.server import config, shards, token_records
+from constructs_lib.dns.server.answers import Answers
+from constructs_lib.dns.server.config import ZoneText
+from constructs_lib.dns.server.resources import DATE_SERIAL, ServerResources
+from constructs_lib.dns.zones.derived import delegation
+from constructs_lib.dns.zones.published import PublishedRecords
+from constructs_lib.dns.zones.record import served_name
+from constructs_lib.dns.zones.zone import Zone
+from constructs_lib.kube.escaping import Lines
+
+
+class ServedZones:
+    def __init__(
+        self, published: PublishedRecords, answers: Answers, resources: ServerResources, warn: Callable[[str], None]
+    ) -> None:
+        self._answers, self._resources, self._warn = answers, resources, warn
+        self._serials: list[str] = []
+        zones = sorted(published.served_zones(warn), key=lambda zone: zone.apex)
+        texts = [ZoneText.of(zone, token_records.record_value) for zone in zones]
+        with Problems() as problems:
+            for text in texts:
+                problems.add(*self._signing_problems(text))
+        self.fingerprints = {zone_name(text.origin): text.file.fingerprint for text in texts}
+        self.files, data = shards.split([self._file(zone, text) for zone, text in zip(zones, texts, strict=True)])
+        self.shards = [resources.shard(id, each) for id, each in data.items()]
+        self.key_secrets = {config.key_name(key): resources.key_secret(key) for key in answers.keys}
+        parents = {
+            zone.origin: self._for_parent(zone) for zone in zones if answers.zone_folder or answers.keys_of(zone.origin)
+        }
+        if parents:
+            resources.delegation_output(parents)
+        self.declared = [self._declared(text, parents.get(text.origin, ())) for text in texts]
+        """For `gatehouse verify`."""
+
+    @property
+    def changing(self) -> list[str]:
+        """The tokens that get another value with any record."""
+        return [*self._serials, *self.shards]
+
+    def _signing_problems(self, text: ZoneText) -> Iterator[str]:
+        if self._answers.keys_of(text.origin):
+            for record in text.records:
+                if self._answers.signs_ahead and record.type == "CNAME" and record.name.startswith("*."):
+                    yield (
+                        f"{record.place}: with secondaries, CoreDNS gives a wildcard CNAME no proof, and resolvers "
+                        "would refuse it; use A and AAAA records"
+                    )
+                if record.type in ("CDNSKEY", "CDS", "DNSKEY", "NSEC", "RRSIG"):
+                    yield f"{record.place}: its keys make the {record.type} records of this zone; remove those written"
+                    return
+
+    def _file(self, zone: Zone, text: ZoneText) -> Lines:
+        if not self._answers.secondaries:
+            return text.file
+        if not self._answers.keys_of(text.origin):
+            self._serials.append(self._resources.serial(text))
+            return text.with_serial(self._serials[-1])
+        if text.serial >= DATE_SERIAL:
+            self._warn(
+                f"{text.origin} is signed, so its serial is the Unix time, which is below the {text.serial} that its "
+                "secondaries may hold; have each transfer it anew once, and then write the serial as 1"
+            )
+        # CoreDNS proves a missing name wrongly under one that has no record of its own, so each gets one.
+        fillers = (f"{served_name(name)} {zone.ttl} IN {FILLER}" for name in zone.empty_names())
+        return Lines(text.file.name, (*text.file.lines, *fillers))
+
+    def _for_parent(self, zone: Zone) -> list[str]:
+        lines = [f"{name} IN {kind.name} {value}" for name, kind, value in delegation(zone)]
+        return lines + [key.ds for key in self._answers.keys_of(zone.origin)]
+
+    def _declared(self, text: ZoneText, for_parent: Sequence[str]) -> dict[str, Any]:
+        unknown = "SOA" if self._answers.secondaries else None
+        return {
+            "origin": text.origin,
+            "fingerprint": text.file.fingerprint,
+            "file": text.file.name,
+            "records": [
+                [r.name, r.ttl, r.type, None if r.type == unknown or is_token(r.value) else r.value]
+                for r in text.records
+            ],
+            "parent": [
+                f"{line.rpartition(' ')[0]} (known at apply)" if is_token(line) else line for line in for_parent
+            ],
+        }
+
+
+def lost_answers(adopted: Mapping[str, Mapping[str, Any]], blocks: Sequence[Block]) -> Iterator[str]:
+    """What a Corefile among the `adopted` objects answers for, and `blocks` do not."""
+    for identity, item in adopted.items():
+        if item["kind"] == "ConfigMap" and (text := (item.get("data") or {}).get("Corefile")):
+            try:
+                before = Parser(list(split_words(text, identity)), {}).blocks
+            except ConfigError:
+                continue
+            if lost := sorted(rules.answered(before) - rules.answered(blocks)):
+                yield (
+                    f"{identity} answers for {', '.join(lost)}, and the code does not; declare that with zones=, "
+                    "forward=, cluster_dns=, hosts= or plugins=. If it is adopted already, remove adopt=True"
+                )

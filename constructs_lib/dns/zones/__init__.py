@@ -1,0 +1,1 @@
+"""Zones and their records, as values that need no Node."""

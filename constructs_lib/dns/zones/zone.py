@@ -1,0 +1,275 @@
+"""A DNS zone, from a file or from code."""
+
+import copy
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence, Set
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import dns.name
+import dns.rdata
+import dns.rdatatype
+from dns.name import Name
+from dns.rdatatype import RdataType
+
+from constructs_lib.checks.arguments import check_number
+from constructs_lib.checks.errors import ConfigError, Problems, caller, shown
+from constructs_lib.checks.tokens import is_token
+from constructs_lib.dns.zones import lint
+from constructs_lib.dns.zones.record import (
+    MAX_DATA_BYTES,
+    MAX_TTL,
+    TEXT_TYPES,
+    Record,
+    parse_data,
+    parse_name,
+    parse_type,
+    targets,
+    text_data,
+)
+from constructs_lib.dns.zones.zone_file import MAX_LISTED_PROBLEMS, ZoneFile, split_line
+
+DEFAULT_TTL = 300
+
+_RECORD_HEADER_BYTES = 12  # with a compressed name
+
+TOKEN_TYPES = (RdataType.A, RdataType.AAAA, RdataType.CNAME)
+_ONLY_ONE = (RdataType.SOA, RdataType.CNAME, RdataType.DNAME)
+_BESIDE_CNAME = (RdataType.CNAME, RdataType.RRSIG, RdataType.NSEC)  # RFC 4035, section 2.5
+
+Data = dns.rdata.Rdata | str  # a string is a CDKTF token
+
+
+@dataclass(slots=True)
+class _RecordSet:
+    places: dict[Data, str] = field(default_factory=dict)
+    ttls: set[int] = field(default_factory=set)
+
+    @property
+    def place(self) -> str:
+        return next(iter(self.places.values()))
+
+
+class Zone:
+    """The records under `origin`. Their order, letter case and repeats make no difference.
+
+    `nameservers` gives a zone from code its NS records and an SOA. `ttl` is for records that state none.
+    """
+
+    def __init__(self, origin: str, *, nameservers: Sequence[str] = (), ttl: int = DEFAULT_TTL) -> None:
+        self._place = f"zone {origin}"
+        self._nodes: dict[Name, dict[tuple[RdataType, RdataType], _RecordSet]] = {}
+        self._doubtful: list[tuple[Name, str]] = []
+        self._warnings: list[str] = []
+        with Problems(self._place) as problems:
+            _check_ttl(problems, ttl)
+            if problems.listed("nameservers", nameservers):
+                nameservers = sorted(nameservers) if isinstance(nameservers, Set) else list(nameservers)
+            self.apex = _parse_origin(origin)
+        self.ttl = ttl
+        for nameserver in nameservers:
+            self.add("@", "NS", nameserver)
+        if nameservers:
+            self.add("@", "SOA", f"{nameservers[0]} hostmaster 1 7200 3600 1209600 {ttl}")
+
+    @classmethod
+    def from_file(cls, path: str | os.PathLike[str], *, origin: str) -> "Zone":
+        """Reads a file in the format of RFC 1035, and raises every mistake in it at once."""
+        zone = cls(origin)
+        file = ZoneFile(Path(path).expanduser(), zone.apex)
+        zone._place, zone.ttl = str(path), DEFAULT_TTL if file.ttl is None else file.ttl
+        problems, zone._warnings = file.problems, file.warnings
+        for entry in file.entries:
+            try:
+                zone._add_words(entry.owner, parse_type(entry.type), entry.words, entry.origin, entry.ttl, entry.place)
+            except ConfigError as error:
+                problems.append(f"{entry.place}: {error}")
+                if len(problems) > MAX_LISTED_PROBLEMS:
+                    break
+        problems.sort(key=lambda problem: [part.zfill(9) for part in problem.split(":", 2)[:2]])
+        if len(problems) > MAX_LISTED_PROBLEMS:
+            raise ConfigError(
+                *problems[:MAX_LISTED_PROBLEMS], f"{path}: there are more; is this the file for {origin}?"
+            )
+        # A line that was refused is not also reported as missing.
+        attempted = {entry.type.upper() for entry in file.entries if entry.owner == zone.apex}
+        problems.extend(zone._missing(RdataType.make(kind) for kind in ("SOA", "NS") if kind not in attempted))
+        if problems:
+            raise ConfigError(*problems)
+        return zone
+
+    @property
+    def origin(self) -> str:
+        """In lower case, with no final dot."""
+        return self.apex.to_text(omit_final_dot=True)
+
+    def add(self, name: str, type: str, value: str, ttl: int | None = None) -> None:
+        """Adds one record. As in a zone file, `@` is the origin, and a name with no final dot lies under it.
+
+        A TXT value is the text itself, of any length, with no quotes around it. The value of an A, AAAA or CNAME
+        record may be a CDKTF token. Without `ttl`, the record has that of its name and type, or else the zone's.
+        """
+        place = caller()
+        with Problems(f"{place}: zone {self.origin}") as problems:
+            if ttl is not None:
+                _check_ttl(problems, ttl)
+            if not all(isinstance(text, str) for text in (name, type, value)):
+                raise ConfigError(f"got {shown((name, type, value))}; pass three strings, with one call per record")
+            if is_token(name) or not re.fullmatch(r"(\\.|[^\s\\])+", name):
+                raise ConfigError(f"{shown(name)} is not a name known at synth; write it out, or '@' for the origin")
+            owner, kind = parse_name(name, self.apex), parse_type(type)
+            if problems.found:
+                return
+            if is_token(value):
+                if kind not in TOKEN_TYPES:
+                    raise ConfigError(f"a {kind.name} value must be known at synth; only A, AAAA and CNAME take tokens")
+                self._insert(owner, kind, value, ttl, place)
+            elif kind in TEXT_TYPES:
+                self._insert(owner, kind, text_data(kind, [value.encode(errors="surrogateescape")]), ttl, place)
+                if re.fullmatch(r'".*"', value):
+                    self._warnings.append(f"{place}: the quotes around {shown(value)} are served too; leave them out")
+            elif ";" in (words := list(split_line(value))) or "\n" in value.strip():
+                raise ConfigError(
+                    f"{shown(value)} has a ';' or a second line; pass one record's data, or quote the text"
+                )
+            else:
+                self._add_words(owner, kind, words, self.apex, ttl, place)
+
+    @property
+    def records(self) -> tuple[Record, ...]:
+        """One item per record, the SOA first and the rest in DNS order."""
+        return tuple(record for record, _, _ in self.final().parsed_records())
+
+    def final(self) -> "Zone":
+        """With the records that it takes from other zones, as those are now."""
+        return self
+
+    def parsed_records(self) -> Iterator[tuple[Record, Name, Data]]:
+        """`records`, each with its name and data as dnspython holds them."""
+        for owner in sorted(self._nodes):
+            node, name = self._nodes[owner], owner.to_text()
+            for key in sorted(node, key=lambda key: (key[0] != RdataType.SOA, key)):
+                kind, ttl = dns.rdatatype.to_text(key[0]), min(node[key].ttls, default=self.ttl)
+                # Tokens stay in the order of their calls, as their text is only a counter.
+                for data in sorted(node[key].places, key=lambda data: "" if isinstance(data, str) else str(data)):
+                    yield Record(name, kind, str(data), ttl, node[key].places[data]), owner, data
+
+    def has(self, name: Name, kind: RdataType | None = None) -> bool:
+        node = self._nodes.get(name, {})
+        return bool(node) if kind is None else (kind, RdataType.NONE) in node
+
+    def data_at(self, name: Name, kind: RdataType) -> dict[Data, str]:
+        """The data of `name`'s records of one type, each with the place that declared it."""
+        return dict(self._nodes.get(name, {}).get((kind, RdataType.NONE), _RecordSet()).places)
+
+    def extended(self, records: Iterable[tuple[Name, RdataType, Data, str]]) -> "Zone":
+        """A copy with more records, each given with its place. They must be of types that their names lack."""
+        zone = copy.copy(self)
+        zone._nodes, zone._warnings = {name: dict(node) for name, node in self._nodes.items()}, []
+        for name, kind, data, place in records:
+            zone._insert(name, kind, data, None, place)
+        return zone
+
+    def check(self) -> list[str]:
+        """Raises ConfigError if the zone cannot be served as it stands, and returns its warnings."""
+        if problems := [*self._missing(iter((RdataType.SOA, RdataType.NS))), *self._oversized()]:
+            raise ConfigError(*problems)
+        warnings = list(self._warnings)
+        warnings.extend(text for name, text in self._doubtful if not self.has(name) or _repeats(name, self.apex))
+        glue = {
+            name
+            for owner in self._nodes
+            for data in self.data_at(owner, RdataType.NS)
+            if not isinstance(data, str)
+            for name in targets(data).values()
+        }
+        for owner, node in self._nodes.items():
+            cut = self.cut_above(owner)
+            for (kind, _), records in node.items():
+                what = f"{records.place}: {owner} {dns.rdatatype.to_text(kind)}"
+                if len(records.ttls) > 1:
+                    warnings.append(f"{what} has several TTLs and gets the lowest, {min(records.ttls)}; use one")
+                is_glue = owner in glue and kind in (RdataType.A, RdataType.AAAA)
+                at_cut = owner == cut and kind in (RdataType.NS, RdataType.DS, RdataType.NSEC, RdataType.RRSIG)
+                if cut is not None and not is_glue and not at_cut:
+                    warnings.append(f"{what} is never served, as {cut} is handed elsewhere; move or remove it")
+        return warnings
+
+    def empty_names(self) -> list[Name]:
+        """Those that it answers for, and that have no record, but names under them."""
+        above = {name.split(depth)[1] for name in self._nodes for depth in range(len(self.apex) + 1, len(name))}
+        return sorted(name for name in above if not self.has(name) and not self.cut_above(name))
+
+    def cut_above(self, name: Name) -> Name | None:
+        """The highest delegation at or above `name`, or DNAME above it."""
+        for depth in range(len(self.apex), len(name) + 1):
+            above = name.split(depth)[1]
+            if (above != self.apex and self.has(above, RdataType.NS)) or (
+                above != name and self.has(above, RdataType.DNAME)
+            ):
+                return above
+        return None
+
+    def _missing(self, kinds: Iterator[RdataType]) -> list[str]:
+        example = {RdataType.SOA: "ns1 hostmaster 1 7200 3600 1209600 300", RdataType.NS: "ns1"}
+        return [
+            f"{self._place}: {self.origin} has no {kind.name} record; add one such as `@ {kind.name} {example[kind]}`"
+            for kind in kinds
+            if not self.has(self.apex, kind)
+        ]
+
+    def _oversized(self) -> Iterator[str]:
+        for owner, node in self._nodes.items():
+            for (kind, _), records in node.items():
+                known = (data for data in records.places if len(records.places) > 1 and not isinstance(data, str))
+                if (size := sum(len(data.to_wire() or b"") + _RECORD_HEADER_BYTES for data in known)) > MAX_DATA_BYTES:
+                    yield (
+                        f"{records.place}: the {dns.rdatatype.to_text(kind)} records of {owner} have {size:,} bytes, "
+                        f"and an answer holds {MAX_DATA_BYTES:,}; move some to another name"
+                    )
+
+    def _add_words(
+        self, owner: Name, kind: RdataType, words: Sequence[str], origin: Name, ttl: int | None, place: str
+    ) -> None:
+        data = parse_data(kind, words, origin)
+        self._insert(owner, kind, data, ttl, place)
+        self._doubtful.extend((name, f"{place}: {slip}") for name, slip in lint.doubtful_targets(data, words, origin))
+        self._warnings.extend(f"{place}: {slip}" for slip in lint.in_text(data, words))
+
+    def _insert(self, owner: Name, kind: RdataType, data: Data, ttl: int | None, place: str) -> None:
+        if not owner.is_subdomain(self.apex):
+            raise ConfigError(f"{owner} is outside the zone {self.origin}; drop its final dot, or move it to its zone")
+        if kind == RdataType.SOA and owner != self.apex:
+            raise ConfigError(f"the SOA is at {owner}, but the origin is {self.origin}; correct one of them")
+        if kind == RdataType.CNAME and owner == self.apex:
+            raise ConfigError(f"a CNAME cannot be at {owner}, beside the zone's SOA and NS; use A and AAAA records")
+        node, key = self._nodes.get(owner, {}), (kind, RdataType.NONE if isinstance(data, str) else data.covers())
+        for (other, _), records in node.items():
+            what = f"{owner} already has {dns.rdatatype.to_text(other)} at {records.place}"
+            if RdataType.CNAME in (kind, other) and not (kind in _BESIDE_CNAME and other in _BESIDE_CNAME):
+                raise ConfigError(f"{what}, and a CNAME must be alone at its name; remove one")
+            if kind == other and kind in _ONLY_ONE and data not in records.places:
+                raise ConfigError(f"{what}, and can have only one; remove one")
+        records = self._nodes.setdefault(owner, node).setdefault(key, _RecordSet())
+        records.places.setdefault(data, place)
+        if ttl is not None:
+            records.ttls.add(ttl)
+        if owner != self.apex and _repeats(owner, self.apex):
+            self._warnings.append(f"{place}: the name is {owner}, with the origin twice; end it with a dot")
+
+
+def _parse_origin(origin: str) -> Name:
+    apex = parse_name(origin, dns.name.root) if isinstance(origin, str) and origin and not is_token(origin) else None
+    # It becomes a word of the Corefile. A slash is for the classless reverse zones of RFC 2317.
+    if apex is None or not re.fullmatch(r"([-_/a-z0-9]+\.)+|\.", apex.to_text()):
+        raise ConfigError("the origin must be a domain known at synth, such as 'example.com'")
+    return apex
+
+
+def _check_ttl(problems: Problems, ttl: object) -> None:
+    check_number(problems, "ttl", "a token" if is_token(ttl) else ttl, 0, MAX_TTL)
+
+
+def _repeats(name: Name, apex: Name) -> bool:
+    return len(apex) > 1 and name.labels[-2 * len(apex) + 1 :] == apex.labels[:-1] + apex.labels

@@ -1,0 +1,58 @@
+"""What the controller needs from an engine."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar
+
+from constructs_lib.checks.errors import Problems, nearest, shown
+from constructs_lib.ingress.route import Route
+from constructs_lib.ingress.settings import Settings
+from constructs_lib.ingress.stream import Stream
+from constructs_lib.kube.chart import Chart
+from constructs_lib.pods.deployment import Object
+
+
+class Engine(ABC):
+    name: ClassVar[str]
+    default_image: ClassVar[str]
+    kept_ports: ClassVar[Mapping[str, frozenset[int]]]
+    """The ports that it listens on itself, by protocol."""
+
+    def __init__(self, settings: Settings, chart: Chart | None) -> None:
+        self.settings = settings
+        self.chart = chart
+
+    @property
+    @abstractmethod
+    def release_name(self) -> str:
+        """Differs between engines, so that a change of engine replaces the release: its IngressClass is immutable."""
+
+    @property
+    @abstractmethod
+    def selector(self) -> dict[str, str]:
+        """The labels of its pods."""
+
+    @abstractmethod
+    def check(self, problems: Problems, warnings: list[str]) -> None:
+        """Refuses the settings that it cannot honour."""
+
+    @abstractmethod
+    def annotations(self, route: Route, *, redirect: bool) -> dict[str, str]:
+        """For the route's Ingress."""
+
+    @abstractmethod
+    def render(self, streams: Sequence[Stream], *, drain: bool) -> list[Object] | dict[str, Any]:
+        """Objects for the bundled chart, or the values of `chart`."""
+
+    def claims(self) -> dict[str, str]:
+        """What no other controller of the cluster may have, with the fix if one does."""
+        return {}
+
+    def backend_key(self, route: Route) -> str | None:
+        """The engine's own name for a route's Service, if two Services can get the same one."""
+        return None
+
+    def check_keys(self, problems: Problems, known: Iterable[str]) -> None:
+        for key in self.settings.values.keys() - set(known):
+            fix = f"did you mean {meant}?" if (meant := nearest(str(key), known)) else f"it takes {', '.join(known)}"
+            problems.add(f"values has {shown(key)}, which the engine {self.name} would ignore; {fix}")

@@ -1,0 +1,173 @@
+"""Traefik, as plain objects. It needs no CRDs."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+
+from constructs_lib import contract
+from constructs_lib.checks.errors import Problems, shown
+from constructs_lib.checks.tokens import is_token
+from constructs_lib.ingress.engines import traefik_config as config
+from constructs_lib.ingress.engines.engine import Engine
+from constructs_lib.ingress.route import MAX_PATH_LENGTH, Route
+from constructs_lib.ingress.settings import HTTP_PORT, HTTPS_PORT
+from constructs_lib.ingress.stream import Stream, container_name
+from constructs_lib.kube.merging import merged
+from constructs_lib.pods import deployment
+from constructs_lib.pods.deployment import Object
+
+CONTROLLER_VALUE = "traefik.io/ingress-controller"  # it reads no class that has another
+_RBAC = "rbac.authorization.k8s.io"
+_NETWORKING = "networking.k8s.io"
+_LOADED_PATH = "/loaded"
+_READ = ["get", "list", "watch"]
+_RULES = [
+    {"apiGroups": [""], "resources": ["nodes", "secrets", "services"], "verbs": _READ},
+    {"apiGroups": ["discovery.k8s.io"], "resources": ["endpointslices"], "verbs": _READ},
+    {"apiGroups": [_NETWORKING], "resources": ["ingressclasses", "ingresses"], "verbs": _READ},
+    {"apiGroups": [_NETWORKING], "resources": ["ingresses/status"], "verbs": ["update"]},
+]
+
+
+class Traefik(Engine):
+    name = "traefik"
+    default_image = "docker.io/library/traefik:v3.7.9"
+    kept_ports = {"TCP": frozenset({HTTP_PORT, HTTPS_PORT, config.PROBE_PORT}), "UDP": frozenset()}  # noqa: RUF012
+
+    @property
+    def release_name(self) -> str:
+        return f"{self.settings.name}-traefik"
+
+    @property
+    def selector(self) -> dict[str, str]:
+        return contract.selector(contract.TRAEFIK, self.settings.name)
+
+    def check(self, problems: Problems, warnings: list[str]) -> None:
+        settings = self.settings
+        if settings.controller_value not in (None, CONTROLLER_VALUE):
+            problems.add(
+                f"controller_value is {shown(settings.controller_value)}, but Traefik reads only {CONTROLLER_VALUE}; "
+                "leave it out, as class_name keeps controllers apart"
+            )
+        if self.chart is not None:
+            problems.add("chart is for the engine ingress-nginx, and Traefik uses none; leave it out")
+        self.check_keys(problems, ("static", "dynamic", "pod_spec"))
+        deployment.check_pod_spec(problems, settings.values.get("pod_spec", {}))
+        for key in ("static", "dynamic"):
+            if not isinstance(section := settings.values.get(key, {}), Mapping):
+                problems.add(f"values[{key!r}] is {shown(section)}; pass a dict of Traefik's {key} configuration")
+            elif key == "static" and is_token(json.dumps(section, default=str, skipkeys=True)):
+                problems.add("values['static'] has a CDKTF token, which that file cannot quote; write the value itself")
+        if settings.max_body_size:
+            warnings.append(
+                "Traefik enforces max_body_size by buffering whole requests and responses, so server-sent events and "
+                "gRPC streams stall; WebSockets work"
+            )
+
+    def annotations(self, route: Route, *, redirect: bool) -> dict[str, str]:
+        annotations = dict(contract.TRAEFIK_REDIRECT) if redirect else {}
+        if route.host.startswith("*"):
+            # The longest rule wins by default, so a wildcard with a path would take requests from an exact host.
+            annotations[f"{contract.TRAEFIK_ROUTER}.priority"] = str(len(route.path) - MAX_PATH_LENGTH - 1)
+        return annotations
+
+    def backend_key(self, route: Route) -> str:
+        backend = route.backend
+        return re.sub("-+", "-", f"{backend.namespace}-{backend.name}-{backend.port.name or backend.port.port}")
+
+    def render(self, streams: Sequence[Stream], *, drain: bool) -> list[Object]:
+        settings, files = self.settings, config.files(self.settings, streams)
+        config_map, volume = deployment.mounted_files(settings.name, self.selector, files)
+        pod_spec = settings.values.get("pod_spec", {})
+        spec = merged({**self._pod(streams), "volumes": [volume, {"name": "tmp", "emptyDir": {}}]}, pod_spec)
+        pods = deployment.deployment(
+            settings.name,
+            self.selector,
+            spec,
+            replicas=settings.replicas,
+            annotations=deployment.late_values(files),
+            strategy=settings.strategy(),
+        )
+        objects = [config_map, pods, deployment.disruption_budget(settings.name, self.selector, 1)]
+        objects += [*self._access(), self._class(), *self._probe_route()]
+        if drain:
+            version_only = {**deployment.container("traefik", settings.image, settings.resources), "args": ["version"]}
+            objects.append(deployment.drain_hook(settings.name, version_only, pod_spec))
+        return objects
+
+    def _pod(self, streams: Sequence[Stream]) -> Object:
+        settings = self.settings
+        ports = [("http", HTTP_PORT, "TCP"), ("https", HTTPS_PORT, "TCP")]
+        ports += [(stream.name, stream.port, stream.protocol) for stream in streams]
+        ping = {"httpGet": {"path": "/ping", "port": config.PROBE_PORT}}
+        name = container_name(contract.TRAEFIK, streams)
+        main: Object = {
+            **deployment.container(name, settings.image, settings.resources, readOnlyRootFilesystem=True),
+            "args": [f"--configFile={config.FOLDER}/{config.STATIC_FILE}"],
+            "ports": [
+                {"name": name, "containerPort": port, "protocol": protocol}
+                | ({"hostPort": port} if settings.host_ports else {})
+                for name, port, protocol in ports
+            ],
+            "volumeMounts": [
+                {"name": "config", "mountPath": config.FOLDER, "readOnly": True},
+                {"name": "tmp", "mountPath": "/tmp"},
+            ],
+            **deployment.probes(ping, ping),
+        }
+        main["startupProbe"]["httpGet"] = {"path": _LOADED_PATH, "port": config.PROBE_PORT}
+        pod = {
+            **deployment.pod(main),
+            "serviceAccountName": settings.name,
+            "automountServiceAccountToken": True,
+            "dnsPolicy": settings.dns_policy,
+            "topologySpreadConstraints": settings.spread_constraints(self.selector),
+        }
+        if settings.host_network:
+            # A pod may not lower the node's limit on ports, and the image gives the capability to no user but root.
+            pod["hostNetwork"] = True
+            pod["securityContext"] |= {"runAsNonRoot": False, "runAsUser": 0}
+            main["securityContext"]["capabilities"]["add"] = ["NET_BIND_SERVICE"]
+        else:
+            pod["securityContext"]["sysctls"] = [{"name": "net.ipv4.ip_unprivileged_port_start", "value": "0"}]
+        return pod
+
+    def _object(self, api_version: str, kind: str, name: str, **fields: object) -> Object:
+        return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "labels": self.selector}, **fields}
+
+    def _access(self) -> list[Object]:
+        name, namespace = self.settings.name, self.settings.namespace
+        role = f"gatehouse:{namespace}:{name}"
+        binding = {
+            "roleRef": {"apiGroup": _RBAC, "kind": "ClusterRole", "name": role},
+            "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": namespace}],
+        }
+        return [
+            self._object("v1", "ServiceAccount", name),
+            self._object(f"{_RBAC}/v1", "ClusterRole", role, rules=_RULES),
+            self._object(f"{_RBAC}/v1", "ClusterRoleBinding", role, **binding),
+        ]
+
+    def _class(self) -> Object:
+        spec = {"controller": CONTROLLER_VALUE}
+        item = self._object(f"{_NETWORKING}/v1", "IngressClass", self.settings.class_name, spec=spec)
+        if self.settings.default_class:
+            item["metadata"]["annotations"] = {"ingressclass.kubernetes.io/is-default-class": "true"}
+        return item
+
+    def _probe_route(self) -> list[Object]:
+        """Traefik answers /ping before it has read any Ingress, and would give clients a 404.
+
+        So a new pod must first answer a path that only this Ingress provides, by redirecting to /ping.
+        """
+        name = f"{self.settings.name}-probe"
+        backend = {"service": {"name": name, "port": {"number": HTTP_PORT}}}
+        rule = {"http": {"paths": [{"path": _LOADED_PATH, "pathType": "Exact", "backend": backend}]}}
+        spec = {"ingressClassName": self.settings.class_name, "rules": [rule]}
+        ingress = self._object(f"{_NETWORKING}/v1", "Ingress", name, spec=spec)
+        ingress["metadata"]["annotations"] = {
+            f"{contract.TRAEFIK_ROUTER}.entrypoints": contract.TRAEFIK_PROBE,
+            f"{contract.TRAEFIK_ROUTER}.middlewares": f"{config.PING_MIDDLEWARE}@file",
+        }
+        service = self._object("v1", "Service", name, spec={"clusterIP": "None", "ports": [{"port": HTTP_PORT}]})
+        return [merged(each, {"metadata": {"labels": contract.Helper.PROBE.labels}}) for each in (ingress, service)]

@@ -1,0 +1,1 @@
+"""Kubernetes values that need no Node: images, quantities, references and charts."""

@@ -1,0 +1,74 @@
+"""Reads a cluster with the helm and kubectl commands. Only `gatehouse repair` changes one through it."""
+
+import json
+import shutil
+import subprocess
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from constructs_lib.checks.errors import ConfigError
+
+Object = dict[str, Any]
+
+TIMEOUT_SECONDS = 330  # beyond Helm's own wait
+
+
+@dataclass(frozen=True)
+class ClusterReader:
+    kubeconfig: Path
+    context: str
+
+    @property
+    def helm_flags(self) -> list[str]:
+        return [f"--kubeconfig={self.kubeconfig}", f"--kube-context={self.context}"]
+
+    def helm(self, *arguments: str, given: str = "", absent: str | None = None) -> str:
+        return self._run("helm", *self.helm_flags, *arguments, given=given, absent=absent)
+
+    def change(self, *arguments: str) -> None:
+        self._run("helm", *self.helm_flags, *arguments, verb="change")
+
+    def get(self, *arguments: str, given: str = "") -> str:
+        cluster = [f"--kubeconfig={self.kubeconfig}", f"--context={self.context}"]
+        return self._run("kubectl", *cluster, "--request-timeout=20s", "get", *arguments, given=given)
+
+    def release(self, namespace: str, name: str) -> Object | None:
+        """As Helm last deployed it, or None if it has not."""
+        status = self.helm("status", "-n", namespace, name, "-o", "json", absent="release: not found")
+        return json.loads(status) if status else None
+
+    def objects(self, namespace: str, wanted: Iterable[Mapping[str, Any]]) -> list[Object]:
+        """Those of `wanted` that exist, with who set each field."""
+        heads = [
+            {
+                "apiVersion": item["apiVersion"],
+                "kind": item["kind"],
+                "metadata": {
+                    "name": item["metadata"]["name"],
+                    "namespace": item["metadata"].get("namespace") or namespace,
+                },
+            }
+            for item in wanted
+        ]
+        flags = ("--filename=-", "--output=json", "--ignore-not-found", "--show-managed-fields")
+        found = json.loads((heads and self.get(*flags, given="\n".join(map(json.dumps, heads)))) or "{}")
+        return list(found["items"]) if "items" in found else [found] if found else []
+
+    def _run(
+        self, program: str, *arguments: str, given: str = "", absent: str | None = None, verb: str = "read"
+    ) -> str:
+        """Gives nothing if it fails with the words `absent`."""
+        if shutil.which(program) is None:
+            raise ConfigError(f"{program} is not on PATH; install it, or run `. .tools/activate`")
+        try:
+            result = subprocess.run(
+                [program, *arguments], capture_output=True, encoding="utf-8", input=given, timeout=TIMEOUT_SECONDS
+            )
+        except subprocess.TimeoutExpired:
+            raise ConfigError(f"cannot {verb} the cluster {self.context!r}: no answer in {TIMEOUT_SECONDS} s") from None
+        if result.returncode and not (absent and absent in result.stderr):
+            reason = (result.stderr.strip().splitlines() or [f"{program} failed"])[-1]
+            raise ConfigError(f"cannot {verb} the cluster {self.context!r}: {reason}")
+        return result.stdout

@@ -1,0 +1,1 @@
+"""Constructs for single resources: volumes, Secrets, Helm releases, CRDs and generated ConfigMaps."""

@@ -1,0 +1,154 @@
+"""A Secret whose values are in no file that Terraform writes."""
+
+import json
+import os
+import re
+from collections.abc import Mapping, Sequence
+
+from constructs import Construct
+
+from constructs_lib.checks.arguments import MAX_INT32, MAX_SUBDOMAIN_LENGTH, check_data_key, check_number, short_hash
+from constructs_lib.checks.errors import ConfigError, shown
+from constructs_lib.checks.tokens import is_token, terraform_text
+from constructs_lib.contract import SECRET_VARIABLE
+from constructs_lib.kube.refs import SecretRef
+from constructs_lib.synth.cdk import TerraformResource, TerraformVariable
+from constructs_lib.synth.component import Arguments, Component, Dependency
+from constructs_lib.synth.site import Site, path_for_terraform
+
+TLS_KEYS = frozenset({"tls.crt", "tls.key"})
+
+
+class Secret(Component):
+    """Each key's value is read at deploy from the environment variable that `variable(key)` names.
+
+    Terraform keeps no copy, so it cannot see a value change: raise `revision` to send the values again.
+    With `base64=True` the variables hold base64, for bytes and for text that must not be normalised.
+    With `files` instead of `keys`, each key's value is the content of a file, which is also read only at deploy.
+    """
+
+    def __init__(
+        self,
+        scope: Construct,
+        id: str,
+        *,
+        namespace: str,
+        keys: Sequence[str] = (),
+        files: Mapping[str, str | os.PathLike[str]] | None = None,
+        name: str | None = None,
+        revision: int = 1,
+        type: str = "Opaque",
+        base64: bool = False,
+        depends_on: Sequence[Dependency] = (),
+    ) -> None:
+        with Arguments(
+            scope, id, name=name, namespace=namespace, depends_on=depends_on, name_limit=MAX_SUBDOMAIN_LENGTH, dots=True
+        ) as arguments:
+            if files is None:
+                _check_keys(arguments, keys)
+            else:
+                _check_files(arguments, files, alone=not keys and not base64)
+            if type == "kubernetes.io/tls" and not arguments.found and not {*(files or keys)} >= TLS_KEYS:
+                arguments.add(f"the type {type} needs the keys {' and '.join(sorted(TLS_KEYS))}; add them")
+            arguments.typed("base64", base64, bool)
+            check_number(arguments, "revision", revision, 1)
+            if is_token(revision):
+                arguments.add("revision is a CDKTF token; write a number, so that a rotation shows in the code")
+        super().__init__(arguments)
+        self.keys = tuple(sorted(files or keys))
+        # A new key must be sent too, even if nobody raised the revision.
+        self.version = int(short_hash(repr((revision, self.keys, base64))), 16) % MAX_INT32 + 1
+        """Changes whenever the values are sent."""
+        self._claim(secret_identity(namespace, self.name))
+        attribute = "binary_data_wo" if base64 or files else "data_wo"
+        settings: dict[str, object] = {
+            "metadata": {"name": self.name, "namespace": namespace},
+            "type": terraform_text(type),
+            attribute: {key: self._read(files[key]) if files else self._add_variable(key, base64) for key in self.keys},
+            f"{attribute}_revision": self.version,
+        }
+        self._add_resource("kubernetes_secret_v1", "secret", settings)
+
+    def variable(self, key: str) -> str:
+        """The environment variable for `key`: `TF_VAR_secret_<namespace>_<name>_<key>`, with `_` for `-` and `.`."""
+        return f"TF_VAR_{SECRET_VARIABLE}" + _as_word(f"{self.namespace}_{self.name}_{self.ref(key).key}")
+
+    def ref(self, key: str) -> SecretRef:
+        if key not in self.keys:
+            raise ConfigError(f"{self.node.path}: has no key {shown(key)}; use one of {', '.join(self.keys)}")
+        return SecretRef(self.name, key, namespace=self.namespace)
+
+    def _read(self, file: str | os.PathLike[str]) -> str:
+        path = path_for_terraform(self._site.stack, file)
+        return f"${{filebase64(pathexpand({terraform_text(json.dumps(path, ensure_ascii=False))}))}}"
+
+    def _add_variable(self, key: str, base64: bool) -> str:
+        self._claim(f"the variable {self.variable(key)}", "rename one of the Secrets, or its key")
+        name = self.variable(key).removeprefix("TF_VAR_")
+        # With no default, Terraform would prompt for a missing value, and an unattended deploy would hang.
+        variable = TerraformVariable(self, name, type="string", default="", sensitive=True)
+        variable.override_logical_id(name)
+        variable.add_override("ephemeral", True)
+        where = f"{self.variable(key)}, the key {key} of Secret {self.namespace}/{self.name}"
+        variable.add_validation(condition=f'${{var.{name} != ""}}', error_message=f"Set {where}.")
+        if base64:
+            variable.add_validation(
+                condition=f'${{can(regex("^[A-Za-z0-9+/\\\\r\\\\n]*[=\\\\r\\\\n]*$", var.{name}))}}',
+                error_message=f"Encode as base64 the value of {where}.",
+            )
+        return f"${{var.{name}}}"
+
+
+def declared_secret(site: Site, namespace: str, name: str) -> Secret | None:
+    """The app's own Secret of that name in `site`'s cluster, from whichever stack."""
+    found = site.coordinator.owner(site.cluster.identity, secret_identity(namespace, name))
+    return found if isinstance(found, Secret) else None
+
+
+def order_after_secrets(site: Site, resource: TerraformResource, namespace: str, refs: Sequence[SecretRef]) -> str:
+    """Has `resource` wait for those of `refs` that the app declares. Returns a text that changes with their values."""
+    versions = []
+    for name in sorted({ref.name for ref in refs}):
+        owner = site.coordinator.owner(site.cluster.identity, secret_identity(namespace, name))
+        if isinstance(owner, Component):
+            site.coordinator.order(resource, after=owner.resource)
+        if isinstance(owner, Secret):
+            for ref in refs:
+                if ref.name == name and not is_token(ref.key):
+                    owner.ref(ref.key)  # refuses a key that it lacks
+            versions.append(f"{name}={owner.version}")
+    return " ".join(versions)
+
+
+def secret_identity(namespace: str, name: str) -> str:
+    return f"Secret {namespace}/{name}"
+
+
+def _as_word(text: str) -> str:
+    return re.sub(r"[-.]", "_", text)
+
+
+def _check_files(arguments: Arguments, files: object, *, alone: bool) -> None:
+    if not alone:
+        arguments.add("files= cannot be mixed with keys= or base64=; use two Secrets")
+    if not isinstance(files, Mapping) or not files:
+        arguments.add("files must map keys to paths, such as files={'tls.key': 'private/app.key'}")
+        return
+    for key, path in files.items():
+        check_data_key(arguments, key)
+        # Not quoted back: it may be the file's content.
+        if not isinstance(path, str | os.PathLike) or is_token(path) or not re.fullmatch(r".+", os.fspath(path)):
+            arguments.add(f"files[{shown(key)}] is not a path known at synth; name the file that holds the value")
+
+
+def _check_keys(arguments: Arguments, keys: Sequence[str]) -> None:
+    if not isinstance(keys, list | tuple) or not keys:
+        # Not quoted back: a dict here would hold the values.
+        arguments.add("keys must be a list of key names, such as keys=['password']; values come from TF_VAR_ variables")
+        return
+    seen: dict[str, str] = {}
+    for key in keys:
+        check_data_key(arguments, key)
+        if (word := _as_word(str(key))) in seen:
+            arguments.add(f"keys {shown(seen[word])} and {shown(key)} would share one variable; drop or rename one")
+        seen[word] = key

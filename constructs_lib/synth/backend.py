@@ -1,0 +1,64 @@
+"""Terraform state that a team shares."""
+
+import os
+import re
+from dataclasses import dataclass
+
+from constructs import Construct
+
+from constructs_lib.checks.arguments import check_name, release_name
+from constructs_lib.checks.errors import ConfigError, Problems
+from constructs_lib.checks.tokens import is_token
+from constructs_lib.synth.cdk import TerraformBackend, TerraformRemoteState, TerraformStack
+from constructs_lib.synth.site import Site, path_for_terraform
+
+
+@dataclass(frozen=True)
+class KubernetesState:
+    """Keeps a stack's state in a Secret of its own cluster, and locks it with a Lease. `namespace` must exist.
+
+    `project` tells this app's stacks from those of other apps in the cluster. Changing it starts on an empty state.
+    """
+
+    project: str
+    namespace: str = "kube-system"
+
+    def __post_init__(self) -> None:
+        with Problems("KubernetesState") as problems:
+            check_name(problems, "project", self.project)
+            check_name(problems, "namespace", self.namespace)
+
+    def __call__(self, stack: TerraformStack) -> TerraformBackend:
+        """Gives it to a stack that has a Cluster."""
+        if (site := Site.find(stack)) is None:
+            raise ConfigError(
+                f"{stack.node.path}: has no cluster to keep its state in; call cluster.attach(stack) first"
+            )
+        if is_token(os.fspath(site.cluster.kubeconfig) + site.cluster.context):
+            raise ConfigError(f"{stack.node.path}: a backend takes no token; write the kubeconfig and context as text")
+        backend = _Backend(stack, "backend", "kubernetes")
+        # A dot, so that no two projects and stacks give one name. Terraform keeps a final number for its own use.
+        name = f"{self.project}.{stack.node.id}"
+        plain = len(name) <= 50 and re.fullmatch(r"[-a-z0-9]+\.[a-z]([-a-z0-9]*[a-z0-9])?", name)
+        settings = {
+            "secret_suffix": f"{name if plain else release_name('x', name)}.state",
+            "namespace": self.namespace,
+            "config_path": path_for_terraform(stack, site.cluster.kubeconfig),
+            "config_context": site.cluster.context,
+        }
+        for key, value in settings.items():
+            backend.add_override(key, value)
+        return backend
+
+
+class _Backend(TerraformBackend):
+    def get_remote_state_data_source(self, scope: Construct, name: str, from_stack: str) -> TerraformRemoteState:
+        """For a plain CDKTF reference from another stack."""
+        settings = self.to_terraform()["terraform"]["backend"]["kubernetes"]
+        state = _RemoteState(scope, name, "kubernetes")
+        state.add_override("config", settings)
+        return state
+
+
+class _RemoteState(TerraformRemoteState):
+    """CDKTF's own is abstract."""

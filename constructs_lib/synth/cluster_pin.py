@@ -1,0 +1,46 @@
+"""Ties a stack's state to the cluster that it was first applied to."""
+
+import json
+
+from constructs import Construct
+
+from constructs_lib.checks.tokens import is_token, terraform_text
+from constructs_lib.contract import PIN
+from constructs_lib.kube.cluster import Cluster
+from constructs_lib.synth.cdk import TerraformLocal, TerraformResource
+from constructs_lib.synth.terraform import add_data_source, add_resource
+
+
+def add_pin(scope: Construct, stack_id: str, cluster: Cluster) -> TerraformResource:
+    """Returns the resource to apply first.
+
+    In another cluster, Terraform would take the releases of the same names for its own, and change or destroy them.
+    """
+    uid = '""'
+    if cluster.known_by == "uid" or (cluster.known_by is None and cluster.create_namespaces):
+        # Waiting for a resource that is new in the first plan puts off the read, so that plan needs no cluster.
+        add_resource(scope, "terraform_data", f"{PIN}_first", {})
+        read = {"metadata": {"name": "kube-system"}, "depends_on": [f"terraform_data.{PIN}_first"]}
+        add_data_source(scope, "kubernetes_namespace_v1", PIN, read)
+        uid = f"data.kubernetes_namespace_v1.{PIN}.metadata[0].uid"
+    name = "" if is_token(cluster.context) else terraform_text(cluster.context)  # a token may not be fit to store
+    TerraformLocal(scope, f"{PIN}_context", name).override_logical_id(f"{PIN}_context")
+    context, pinned = f"local.{PIN}_context", f"terraform_data.{PIN}.output"
+    if cluster.known_by == "uid":
+        fits = f"({pinned}.uid == {uid})"
+    else:
+        fits = f'({uid} != "" && {pinned}.uid != "" ? {pinned}.uid == {uid} : {pinned}.context == {context})'
+    message = (
+        f"The state of {stack_id} is of another cluster. Give each cluster a stack id of its own. Only if that cluster "
+        f"was rebuilt or renamed, or known_by was set, run: "
+        f"terraform -chdir=cdktf.out/stacks/{stack_id} state rm terraform_data.{PIN}"
+    )
+    condition = {"condition": f"${{{fits.replace(pinned, 'self.output')}}}", "error_message": terraform_text(message)}
+    settings = {
+        "input": {"context": f"${{{context}}}", "uid": f"${{{uid}}}"},
+        "lifecycle": {"ignore_changes": ["input"], "postcondition": [condition]},
+    }
+    # A destroy only warns of a condition, but does stop at an expression that fails.
+    stop = f"${{{fits} ? true : tobool({terraform_text(json.dumps(message))})}}"
+    TerraformLocal(scope, PIN, stop).override_logical_id(PIN)
+    return add_resource(scope, "terraform_data", PIN, settings)

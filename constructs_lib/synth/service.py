@@ -1,0 +1,178 @@
+"""Components that have a Service. It goes through the Kubernetes provider, as Helm's patch loses a port number's
+second protocol."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
+
+import jsii
+
+from constructs_lib.checks.arguments import MAX_PORT, check_name, check_number, is_ip_address
+from constructs_lib.checks.errors import Problems, shown
+from constructs_lib.checks.tokens import is_token, terraform_text
+from constructs_lib.contract import Role
+from constructs_lib.kube.cluster import Cluster
+from constructs_lib.kube.refs import ServicePort, ServiceRef
+from constructs_lib.synth.cdk import (
+    IResolvable,
+    IResolveContext,
+    TerraformDataSource,
+    TerraformResource,
+    TerraformStack,
+    Token,
+)
+from constructs_lib.synth.component import Arguments
+from constructs_lib.synth.release import ReleasedComponent
+from constructs_lib.synth.site import Site
+from constructs_lib.synth.terraform import add_data_source, add_resource, address, logical_id
+
+ServiceType = Literal["ClusterIP", "NodePort", "LoadBalancer"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServiceSettings:
+    ports: Sequence[ServicePort]
+    """Each goes to the container port of the same name, which stays valid while pods of two versions run."""
+    type: ServiceType = "ClusterIP"
+    cluster_ip: str | None = None
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    name: str | None = None
+    """Without it, that of its component."""
+    keeps_client_address: bool = False
+
+    def check(self, arguments: Arguments) -> None:
+        if self.name is not None:
+            check_name(arguments, "service_name", self.name)
+            if re.match(r"\d", str(self.name)):
+                arguments.add(f"service_name {shown(self.name)} starts with a digit; start it with a letter")
+        elif re.match(r"\d", str(arguments.name)):
+            arguments.add(f"name {shown(arguments.name)} starts with a digit, which a Service's may not; pass name=")
+        arguments.choice("service_type", self.type, get_args(ServiceType))
+        if self.cluster_ip is not None and not is_token(self.cluster_ip) and not is_ip_address(self.cluster_ip):
+            arguments.add(f"cluster_ip is {shown(self.cluster_ip)}; give an address in the cluster's Service range")
+        arguments.texts("service_annotations", self.annotations)
+
+    def check_node_port(self, problems: Problems, cluster: Cluster, argument: str, node_port: int | None) -> None:
+        if node_port is None:
+            return
+        low, high = cluster.node_port_range
+        if self.type == "ClusterIP":
+            problems.add(f"{argument} has no effect on a ClusterIP Service; use service_type='NodePort'")
+        elif type(node_port) is not int or not 1 <= node_port <= MAX_PORT:
+            check_number(problems, argument, node_port, 1, MAX_PORT)
+        elif not low <= node_port <= high:
+            problems.add(
+                f"{argument} {node_port} is outside the cluster's range, {low} to {high}; pick one inside it, or "
+                "widen kube-apiserver's --service-node-port-range and say so in Cluster(node_port_range=)"
+            )
+
+    def to_kubernetes(self, name: str, node_port: int | None) -> dict[str, Any]:
+        """Without its selector."""
+        ports = [{**vars(port), "nodePort": node_port} for port in self.ports]
+        policy = {"externalTrafficPolicy": "Local"} if self.keeps_client_address else {}
+        return {
+            "apiVersion": "v1",
+            "kind": "Service",
+            "metadata": {"name": name, "annotations": self.annotations},
+            "spec": {"type": self.type, "clusterIP": self.cluster_ip, "ports": ports, **policy},
+        }
+
+
+def service_identity(namespace: str, name: str) -> str:
+    return f"Service {namespace}/{name}"
+
+
+def port_block(port: ServicePort, node_port: int | None) -> dict[str, object]:
+    numbers = {"port": port.port, "target_port": port.name, "node_port": node_port}
+    return {"name": port.name, "protocol": port.protocol, **numbers}
+
+
+class ServedComponent(ReleasedComponent):
+    def _add_service(
+        self, settings: ServiceSettings, selector: Mapping[str, str], node_port: int | None = None
+    ) -> ServiceRef:
+        name = settings.name or self.name
+        self._claim_service(name, settings, node_port)
+        annotations = {terraform_text(key): terraform_text(value) for key, value in settings.annotations.items()}
+        ports = [port_block(port, node_port) for port in settings.ports]
+        body: dict[str, object] = {
+            "metadata": {
+                "name": name,
+                "namespace": self.namespace,
+                "labels": selector,
+                "annotations": annotations or None,
+            },
+            "spec": {
+                "type": settings.type,
+                "cluster_ip": settings.cluster_ip,
+                "external_traffic_policy": "Local" if settings.keeps_client_address else None,
+                "selector": selector,
+                "port": ports,
+            },
+            "wait_for_load_balancer": self.cluster.wait,
+        }
+        resource = self._add_resource("kubernetes_service_v1", "service", body)
+        return ServiceRef(name, self.namespace, settings.ports, resource=resource)
+
+    def _claim_service(self, name: str, settings: ServiceSettings, node_port: int | None) -> None:
+        self._claim(service_identity(self.namespace, name))
+        for what, value in (("node port", node_port), ("cluster IP", settings.cluster_ip)):
+            if value is not None and not is_token(value):
+                self._claim(f"{what} {value}", "give one of them another")
+
+    def _service_address(self, service: ServiceRef, fixed: str | None) -> str:
+        """A token for the Service's cluster IP that works in any stack of the same cluster."""
+        assert service.resource is not None
+        return Token.as_string(_Address(self._site, service, service.resource, fixed))
+
+
+@jsii.implements(IResolvable)
+class _Address:
+    """Resolves for the stack that uses it. A plain reference would read this stack's state, which may not exist yet."""
+
+    def __init__(self, home: Site, service: ServiceRef, resource: TerraformResource, fixed: str | None) -> None:
+        self._home, self._service, self._resource, self._fixed = home, service, resource, fixed
+
+    @property
+    def creation_stack(self) -> list[str]:
+        return []
+
+    def to_string(self) -> str:
+        return Token.as_string(self)
+
+    def resolve(self, context: IResolveContext) -> Any:
+        stack = TerraformStack.of(context.scope)
+        if stack is self._home.stack:
+            by_helm = self._resource.terraform_resource_type == "helm_release"
+            return (self._lookup(self._home) if by_helm else self._resource).get_string_attribute("spec[0].cluster_ip")
+        coordinator, site = self._home.coordinator, Site.find(stack)
+        uses = f"uses the address of Service {self._service.namespace}/{self._service.name}"
+        if site is None:
+            coordinator.report(stack, f"{uses}, but has no cluster; call cluster.attach(stack)")
+            return ""
+        if site.cluster.identity != self._home.cluster.identity:
+            coordinator.report(stack, f"{uses}, which is in another cluster; give an address that reaches it from here")
+            return ""
+        coordinator.order_stacks(stack, after=self._resource)
+        return self._fixed or self._lookup(site).get_string_attribute("spec[0].cluster_ip")
+
+    def _lookup(self, site: Site) -> TerraformDataSource:
+        metadata = {"name": self._service.name, "namespace": self._service.namespace}
+        name = logical_id(Role.ADDRESS, self._service.namespace, self._service.name)
+        if isinstance(found := site.node.try_find_child(f"data.kubernetes_service_v1.{name}"), TerraformDataSource):
+            return found
+        # Waiting for a resource that is new in the first plan puts off the read until that plan is applied.
+        first_use = add_resource(site, "terraform_data", name, {})
+        site.coordinator.order(first_use, after=self._resource)
+        exists = {
+            "condition": '${try(self.spec[0].cluster_ip, "") != ""}',
+            "error_message": terraform_text(
+                f"Service {metadata['namespace']}/{metadata['name']} does not exist. "
+                f"Deploy the stack {self._home.stack.node.id} first."
+            ),
+        }
+        # With a condition, it would also be put off by every change to what that resource waits for.
+        lifecycle = None if site is self._home else {"postcondition": [exists]}
+        settings = {"metadata": metadata, "depends_on": [address(first_use)], "lifecycle": lifecycle}
+        return add_data_source(site, "kubernetes_service_v1", name, settings)

@@ -1,0 +1,205 @@
+"""A stack joined to a cluster, and what the constructs in it share: providers, namespaces and files."""
+
+import json
+import os
+import tempfile
+from collections import Counter
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from constructs import Construct, IConstruct
+
+from constructs_lib.checks.arguments import release_name
+from constructs_lib.checks.errors import ConfigError
+from constructs_lib.checks.tokens import is_token, terraform_text
+from constructs_lib.contract import FILE_NAME, FORMAT, GUARD_NAME, OBJECTS_ASSET, Helper, Role
+from constructs_lib.kube.cluster import Cluster
+from constructs_lib.kube.refs import block, resource_kind, resource_settings
+from constructs_lib.synth.cdk import (
+    Annotations,
+    App,
+    TerraformAsset,
+    TerraformProvider,
+    TerraformResource,
+    TerraformStack,
+    TerraformVariable,
+)
+from constructs_lib.synth.cluster_pin import add_pin
+from constructs_lib.synth.coordinator import Coordinator
+from constructs_lib.synth.terraform import Provider, add_resource, logical_id
+
+_ID = "gatehouse"
+OBJECTS_CHART = Path(__file__).parent / "objects_chart"
+OBJECTS_CHART_VERSION = "1.0.0"
+MAX_RELEASE_HISTORY = 10  # the helm command's default; the provider's is unlimited
+
+
+class Site(Construct):
+    def __init__(self, stack: TerraformStack, cluster: Cluster) -> None:
+        super().__init__(stack, _ID)
+        self.stack = stack
+        self.cluster = cluster
+        self.coordinator = Coordinator.of(stack)
+        self.declared: dict[str, list[dict[str, Any]]] = {}
+        """What `gatehouse verify` should find, by kind of check."""
+        self._namespace_releases: dict[str, TerraformResource] = {}
+        self._guards: dict[str, TerraformResource] = {}
+        self.coordinator.watch(self)
+        if not cluster.wait:
+            Annotations.of(self).add_warning(
+                "the cluster has wait=False, so a green deploy does not mean that a pod ran"
+            )
+        for name, settings in self._provider_settings().items():
+            Provider(self, name, settings, aliased=True)
+        self._pin = add_pin(self, stack.node.id, cluster)  # in an empty stack too, which destroys all that it had
+        self.coordinator.at_synth(stack, self._fit_in)
+        self.coordinator.at_synth(stack, self._write_declared, last=True)
+
+    @classmethod
+    def attach(cls, stack: TerraformStack, cluster: Cluster) -> None:
+        if not isinstance(stack, TerraformStack):
+            raise ConfigError(f"Cluster.attach got a {type(stack).__name__}; pass a TerraformStack")
+        Coordinator.of(stack).refuse_if_resolved(stack.node.path)
+        found = stack.node.try_find_child(_ID)
+        if found is None:
+            cls(stack, cluster)
+        elif not isinstance(found, cls):
+            raise ConfigError(f"{found.node.path}: Gatehouse needs this construct id; give yours another")
+        elif found.cluster != cluster:
+            raise ConfigError(
+                f"{stack.node.path}: is already attached to a Cluster (context {found.cluster.context!r}); "
+                "use one stack for each cluster"
+            )
+
+    @classmethod
+    def find(cls, scope: IConstruct) -> "Site | None":
+        stacks = [node for node in scope.node.scopes if isinstance(node, TerraformStack)]
+        found = stacks[-1].node.try_find_child(_ID) if stacks else None
+        return found if isinstance(found, cls) else None
+
+    def namespace_ready(self, namespace: str) -> TerraformResource:
+        """The resource to wait for before putting anything into `namespace`.
+
+        It is an empty Secret. The Helm provider takes a cluster that it cannot read for an empty one, and would plan
+        to install everything again; reading this Secret fails that plan instead.
+        """
+        if namespace not in self._guards:
+            metadata = {
+                "generate_name": GUARD_NAME,  # so that stacks, apps and lost states never fight over a name
+                "namespace": namespace,
+                "labels": {"app.kubernetes.io/managed-by": "gatehouse", **Helper.GUARD.labels},
+            }
+            guard = add_resource(
+                self, "kubernetes_secret_v1", logical_id(Role.GUARD, namespace), {"metadata": metadata}
+            )
+            self._guards[namespace] = guard
+            if self.cluster.create_namespaces:
+                self._namespace_releases[namespace] = self._add_namespace(namespace)
+                self.coordinator.order(guard, after=self._namespace_releases[namespace])
+            self.coordinator.order(self._namespace_releases.get(namespace, guard), after=self._pin)
+        return self._guards[namespace]
+
+    def _add_namespace(self, namespace: str) -> TerraformResource:
+        """An empty release: Helm makes the namespace if it is missing, and never deletes it."""
+        settings = {
+            **self.objects_chart(),
+            "name": release_name("gatehouse", self.stack.node.id),
+            "namespace": namespace,
+            "create_namespace": True,
+            "upgrade_install": True,  # it holds nothing, so taking over one that a lost state left is harmless
+            "wait": False,
+            "max_history": MAX_RELEASE_HISTORY,
+        }
+        return add_resource(self, "helm_release", logical_id("namespace", namespace), settings)
+
+    def objects_chart(self) -> dict[str, object]:
+        """The settings that point a release at the bundled chart."""
+        # Without a version, planning a release that has upgrade_install asks the cluster for one.
+        return {"chart": self.asset(OBJECTS_ASSET, OBJECTS_CHART), "version": OBJECTS_CHART_VERSION}
+
+    def asset(self, name: str, source: Path) -> str:
+        """Copies `source` into the stack, at a path that depends only on `name` and the content."""
+        found = self.node.try_find_child(name)
+        asset = found if isinstance(found, TerraformAsset) else TerraformAsset(self, name, path=str(source))
+        return f"./{asset.path}"
+
+    def text_asset(self, name: str, file_name: str, text: str) -> str:
+        """The same for a file that exists only as `text`."""
+        source = Path(tempfile.mkdtemp(dir=self._scratch.name), file_name)
+        source.write_text(text, encoding="utf-8")
+        return self.asset(name, source)
+
+    @cached_property
+    def _scratch(self) -> "tempfile.TemporaryDirectory[str]":
+        """Lasts as long as the stack, as CDKTF copies from it only when it writes that."""
+        return tempfile.TemporaryDirectory(prefix="gatehouse-")
+
+    @cached_property
+    def sensitive_variables(self) -> set[str]:
+        return {v.friendly_unique_id for v in self._members if isinstance(v, TerraformVariable) and v.sensitive}
+
+    @cached_property
+    def _members(self) -> list[IConstruct]:
+        """The stack's constructs. Only for use at synth, when they all exist."""
+        members: list[IConstruct] = []
+        pending = list(self.stack.node.children)
+        while pending:
+            if not isinstance(member := pending.pop(), TerraformStack):
+                members.append(member)
+                pending.extend(member.node.children)
+        return members
+
+    @cached_property
+    def _kubeconfig(self) -> str:
+        return path_for_terraform(self.stack, self.cluster.kubeconfig)
+
+    def _provider_settings(self) -> dict[str, dict[str, object]]:
+        settings: dict[str, object] = {
+            "config_path": terraform_text(self._kubeconfig),
+            "config_context": terraform_text(self.cluster.context),
+        }
+        return {"helm": {"kubernetes": settings}, "kubernetes": settings}
+
+    def _fit_in(self) -> None:
+        """Settles what depends on the user's own providers and resources in the stack."""
+        providers = [m for m in self._members if isinstance(m, TerraformProvider) and not isinstance(m, Provider)]
+        defaults = {provider.terraform_resource_type for provider in providers if provider.alias is None}
+        for name, settings in self._provider_settings().items():
+            if name not in defaults:
+                Provider(self, name, settings, aliased=False)
+
+        resources = [member for member in self._members if isinstance(member, TerraformResource)]
+        addresses = Counter(f"{r.terraform_resource_type}.{r.friendly_unique_id}" for r in resources)
+        for resource in resources:
+            address = f"{resource.terraform_resource_type}.{resource.friendly_unique_id}"
+            if addresses[address] > 1 and resource.node.id != address:
+                self.coordinator.report(resource, f"has the address {address}, like another resource; change its id")
+            if resource_kind(resource) == "kubernetes_namespace":
+                name = block(resource_settings(resource, ["kubernetes_namespace"], ""), "metadata").get("name", "")
+                if first := self._namespace_releases.get(name) or self._guards.get(name):
+                    self.coordinator.order(first, after=resource)
+
+    def _write_declared(self) -> None:
+        if self.coordinator.problems:
+            return
+        known = not is_token(self._kubeconfig + self.cluster.context)
+        cluster = {"kubeconfig": self._kubeconfig, "context": self.cluster.context} if known else None
+        folder = _stack_folder(self.stack)
+        folder.mkdir(parents=True, exist_ok=True)
+        document = {"format": FORMAT, "cluster": cluster, **self.declared}
+        (folder / FILE_NAME).write_text(json.dumps(document, indent=1, sort_keys=True) + "\n", encoding="utf-8")
+
+
+def path_for_terraform(stack: TerraformStack, file: str | os.PathLike[str]) -> str:
+    """`file` as seen from the stack's folder, where Terraform runs. Within the project, the same in any checkout."""
+    if is_token(text := os.fspath(file)) or text.startswith("~"):
+        return text
+    path = Path(text)
+    if path.is_absolute() and not path.is_relative_to(Path.cwd()):
+        return str(path)
+    return os.path.relpath(Path.cwd() / path, _stack_folder(stack))
+
+
+def _stack_folder(stack: TerraformStack) -> Path:
+    return Path(App.of(stack).outdir).resolve() / "stacks" / stack.node.id

@@ -1,0 +1,78 @@
+"""The Terraform elements that Gatehouse writes.
+
+They are built on cdktf's own classes. Importing the generated provider bindings would load every resource that the
+providers have, which takes several times as long as the rest of a synth.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from constructs import Construct
+
+from constructs_lib.contract import PROVIDER_ALIAS
+from constructs_lib.synth.cdk import (
+    DefaultTokenResolver,
+    StringConcat,
+    TerraformDataSource,
+    TerraformElement,
+    TerraformProvider,
+    TerraformResource,
+    TerraformStack,
+    Tokenization,
+)
+
+# The versions that the pinned bindings ask for, so that a user's own resources can share a stack with ours.
+PROVIDER_VERSIONS = {"helm": "3.1.1", "kubernetes": "2.38.0"}
+
+
+class Provider(TerraformProvider):
+    """A provider block. Our resources name the aliased one, so they never follow a provider of the user's."""
+
+    def __init__(self, scope: Construct, name: str, settings: Mapping[str, object], *, aliased: bool) -> None:
+        super().__init__(
+            scope,
+            f"{name}-{PROVIDER_ALIAS if aliased else 'default'}",
+            terraform_resource_type=name,
+            terraform_provider_source=f"hashicorp/{name}",
+            terraform_generator_metadata={"provider_name": name, "provider_version": PROVIDER_VERSIONS[name]},
+        )
+        _set(self, {**settings, "alias": PROVIDER_ALIAS if aliased else None})
+
+
+def logical_id(*names: str) -> str:
+    """The name part of an address. Only the last name may hold dots and none holds `_`, so no two collide."""
+    return "_".join(names).replace(".", "_")
+
+
+def add_resource(scope: Construct, kind: str, name: str, settings: Mapping[str, object]) -> TerraformResource:
+    """Adds a resource at the address `kind.name`, wherever `scope` is. Settings that are None are left out."""
+    resource = TerraformResource(scope, f"{kind}.{name}", terraform_resource_type=kind)
+    _place(resource, kind, name, settings)
+    return resource
+
+
+def add_data_source(scope: Construct, kind: str, name: str, settings: Mapping[str, object]) -> TerraformDataSource:
+    source = TerraformDataSource(scope, f"data.{kind}.{name}", terraform_resource_type=kind)
+    _place(source, kind, name, settings)
+    return source
+
+
+def expression(stack: TerraformStack, value: object) -> Any:
+    """The Terraform text that the tokens in `value` become."""
+    return Tokenization.resolve(value, scope=stack, resolver=DefaultTokenResolver(StringConcat()))
+
+
+def address(element: TerraformElement) -> str:
+    return str(expression(element.cdktf_stack, element.fqn)).removeprefix("${").removesuffix("}")
+
+
+def _place(element: TerraformElement, kind: str, name: str, settings: Mapping[str, object]) -> None:
+    element.override_logical_id(name)
+    provider = kind.partition("_")[0]
+    _set(element, {**settings, "provider": f"{provider}.{PROVIDER_ALIAS}" if provider in PROVIDER_VERSIONS else None})
+
+
+def _set(element: TerraformElement, settings: Mapping[str, object]) -> None:
+    for key, value in settings.items():
+        if value is not None:
+            element.add_override(key, value)
