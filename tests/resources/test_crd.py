@@ -9,7 +9,7 @@ from constructs_lib.checks import yaml_file
 from constructs_lib.resources.crd_definition import Definition, namespaced_definition
 from constructs_lib.resources.crd_schema import mistakes
 from tests.contract.catalog import WIDGETS
-from tests.core.test_exact import examples
+from tests.kube.test_escaping import examples
 from tests.support.project import addresses, refused, released
 
 TEXT = WIDGETS.read_text()
