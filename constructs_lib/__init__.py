@@ -29,13 +29,11 @@ if TYPE_CHECKING:
     from constructs_lib.ingress.controller import IngressController as IngressController
     from constructs_lib.ingress.route import Issuer as Issuer
     from constructs_lib.kube.chart import Chart as Chart
-    from constructs_lib.kube.cluster import Cluster as Cluster
     from constructs_lib.kube.git import GitSource as GitSource
     from constructs_lib.kube.image import Image as Image
     from constructs_lib.kube.quantity import Resources as Resources
     from constructs_lib.kube.refs import SecretRef as SecretRef
     from constructs_lib.kube.refs import ServicePort as ServicePort
-    from constructs_lib.kube.refs import ServiceRef as ServiceRef
     from constructs_lib.pods.dns_config import PodDnsConfig as PodDnsConfig
     from constructs_lib.pods.rolling import RollingUpdate as RollingUpdate
     from constructs_lib.pods.workload import Workload as Workload
@@ -43,16 +41,21 @@ if TYPE_CHECKING:
     from constructs_lib.resources.config_map_resource import SourceRef as SourceRef
     from constructs_lib.resources.crd import CustomResource as CustomResource
     from constructs_lib.resources.crd import CustomResourceDefinition as CustomResourceDefinition
+    from constructs_lib.resources.helm_release import HelmRelease as HelmRelease
     from constructs_lib.resources.secret import Secret as Secret
     from constructs_lib.resources.volume import Volume as Volume
     from constructs_lib.synth.backend import KubernetesState as KubernetesState
-    from constructs_lib.synth.release import HelmRelease as HelmRelease
+    from constructs_lib.synth.cluster import Cluster as Cluster
+    from constructs_lib.synth.component import Component as Component
+    from constructs_lib.synth.service_ref import ServiceRef as ServiceRef
     from constructs_lib.synth.stack import ClusterStack as ClusterStack
+    from constructs_lib.synth.testing import synthesize as synthesize
 
 _MODULES = {
     "Chart": "kube.chart",
-    "Cluster": "kube.cluster",
+    "Cluster": "synth.cluster",
     "ClusterStack": "synth.stack",
+    "Component": "synth.component",
     "ConfigError": "checks.errors",
     "ConfigMapGenerator": "resources.config_map",
     "ConfigWarning": "checks.errors",
@@ -68,7 +71,7 @@ _MODULES = {
     "HeadscaleController": "headscale.controller",
     "HeadscalePolicy": "headscale.policy",
     "HeadscaleUser": "headscale.user",
-    "HelmRelease": "synth.release",
+    "HelmRelease": "resources.helm_release",
     "Image": "kube.image",
     "IngressController": "ingress.controller",
     "Issuer": "ingress.route",
@@ -86,15 +89,17 @@ _MODULES = {
     "Secret": "resources.secret",
     "SecretRef": "kube.refs",
     "ServicePort": "kube.refs",
-    "ServiceRef": "kube.refs",
+    "ServiceRef": "synth.service_ref",
     "SourceRef": "resources.config_map_resource",
     "Volume": "resources.volume",
     "Workload": "pods.workload",
     "Zone": "dns.zones.zone",
+    "synthesize": "synth.testing",
 }
-__all__ = list(_MODULES)
 
-if not TYPE_CHECKING:  # a type checker would otherwise accept any misspelt name
+# A type checker takes the names from the imports above. If it saw this part, it would accept any misspelt name.
+if not TYPE_CHECKING:
+    __all__ = list(_MODULES)
 
     def __getattr__(name: str) -> object:
         if name not in _MODULES:

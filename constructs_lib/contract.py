@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, NotRequired, TypedDict
 # Environment variables that the command sets when it runs the app.
 READ_ONLY = "GATEHOUSE_READ_ONLY"  # synth must not write into the project
 OFFLINE = "GATEHOUSE_OFFLINE"  # synth must not read a cluster
+RUN_CHECKS = "GATEHOUSE_RUN_CHECKS"  # names a JSON file of CheckRuns, which synth runs and fills in
 
 # Terraform.
 PROVIDER_ALIAS = "gatehouse"  # every Helm and Kubernetes resource of ours uses the provider with this alias
@@ -194,20 +195,26 @@ DeclaredIngress = TypedDict(
 
 
 class DeclaredCheck(TypedDict):
-    """A function of the user's, from `Component.add_check`."""
+    """A check from `Component.add_check`, and the Service that it needs."""
 
     component: str
-    """As namespace/name."""
+    """The construct's path."""
     title: str
-    folder: str | None
-    """Where `module` is imported from, relative to the project. None if it is outside the project."""
-    module: str
-    function: str
     namespace: str
     service: str
     port: int
     protocol: str
-    settings: dict[str, Any]
+
+
+class CheckRun(TypedDict):
+    """Asks the app to run a DeclaredCheck against an address."""
+
+    component: str
+    title: str
+    host: str
+    port: int
+    failure: str | None
+    """The app replaces this with what went wrong, or with None."""
 
 
 class Declared(TypedDict):

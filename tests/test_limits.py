@@ -24,7 +24,7 @@ READERS = {
     "key": "lib.DnssecKey.from_file('file')",
     # The constructs that call these need Node, which reserves more addresses than the cap.
     "yaml": "from constructs_lib.checks.yaml_file import read_objects; read_objects(Path('file'))",
-    "env": "from constructs_lib.core import config_map_data as c, errors\n"
+    "env": "from constructs_lib.resources import config_map_data as c; from constructs_lib.checks import errors\n"
     "with errors.Problems() as p: c.Content(p).add_envs(['file'])",
     "lock": "from constructs_lib.ingress import lockfile; lockfile.read(Path('file'))",
     "plan": "from gatehouse.cli import main; sys.argv[1:] = ['review', '--plan', 'file']; main()",

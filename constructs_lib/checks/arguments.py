@@ -12,6 +12,7 @@ MAX_LABEL_LENGTH = 63  # DNS1123LabelMaxLength
 MAX_SUBDOMAIN_LENGTH = 253  # DNS1123SubdomainMaxLength
 MAX_RELEASE_NAME_LENGTH = 53  # ValidateReleaseName in Helm
 MAX_CONFIG_MAP_BYTES = 2**20  # MaxSecretSize
+MAX_DEPTH = 64  # of nested values; far above any chart, and stops a value that contains itself
 MAX_PORT = 65535
 MAX_INT32 = 2**31 - 1
 
@@ -45,7 +46,7 @@ def check_data_key(problems: Problems, value: object) -> None:
 def check_metadata(
     problems: Problems, labels: Mapping[str, str] | None, annotations: Mapping[str, str] | None
 ) -> dict[str, dict[str, str]]:
-    """Returns those of the two that are not empty, as fields of an object's metadata."""
+    """Checks labels and annotations. Returns the ones that are not empty, as fields of an object's metadata."""
     fields = {"labels": problems.texts("labels", labels), "annotations": problems.texts("annotations", annotations)}
     rule = "up to 63 letters, digits, '-', '_' and '.', with a letter or digit at each end"
     for field, texts in fields.items():
@@ -86,7 +87,7 @@ def short_hash(text: str) -> str:
 
 
 def release_name(prefix: str, text: str) -> str:
-    """`prefix-text`, or a stable stand-in where Helm would refuse that. Released names must never change."""
+    """Returns `prefix-text`, or a stable substitute if Helm would refuse that. The result must never change."""
     name = f"{prefix}-{text}"
     if len(name) <= MAX_RELEASE_NAME_LENGTH and re.fullmatch(LABEL, name):
         return name

@@ -11,14 +11,14 @@ _MAY_HOLD_SECRETS = re.compile(r"(^|/)\.(git|tools|terraform)/|\+\d+\+\d+\.priva
 
 
 def user_path(argument: str, value: object) -> Path:
-    """With `~` expanded. What is no path is not quoted back, as it may be the file's content."""
+    """Returns the path with `~` expanded. A wrong value is not quoted, because it may be the file's content."""
     if not isinstance(value, str | os.PathLike) or is_token(value) or re.search(r"[\n\0]", str(os.fspath(value))):
         raise ConfigError(f"{argument} is not a path that is known at synth; name one file")
     return Path(os.path.expanduser(value))  # noqa: PTH111 - Path's own raises for an unknown user
 
 
 def read_bytes(path: Path, limit: int, fix: str = "split it") -> bytes:
-    """`limit` is a whole number of MiB, in bytes."""
+    """Reads a file of at most `limit` bytes. The limit must be a whole number of MiB."""
     try:
         with path.open("rb") as file:
             content = file.read(limit + 1)
@@ -30,7 +30,7 @@ def read_bytes(path: Path, limit: int, fix: str = "split it") -> bytes:
 
 
 def read_text(path: Path, limit: int) -> str:
-    """Without a byte order mark, and with its line ends as they are."""
+    """Reads a UTF-8 file. A byte order mark is dropped, and line ends are kept as they are."""
     content = read_bytes(path, limit)
     try:
         text = content.decode("utf-8-sig")
@@ -44,7 +44,7 @@ def read_text(path: Path, limit: int) -> str:
 
 
 def check_inside_project(what: str, path: Path, first: Path) -> None:
-    """For a file that `first` pulls in. Its text ends up in plans, so it must not be any file of the machine."""
+    """Checks a file that `first` includes. Its text ends up in plans, so it must belong to the project."""
     real = Path(os.path.realpath(path))
     root = next((root for root in (first.resolve().parent, Path.cwd()) if real.is_relative_to(root)), None)
     if root is None:

@@ -13,7 +13,7 @@ _NUMBER_LIST_BITS = b"\xfb\xff"
 
 
 def split_tokens(text: str) -> list[str]:
-    """Literal text at the even places, and tokens at the odd ones."""
+    """Splits text around its tokens. The even items are literal text, and the odd items are tokens."""
     return _IN_TEXT.split(text)
 
 

@@ -10,16 +10,16 @@ from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.events import AliasEvent, CollectionEndEvent, CollectionStartEvent, Event, ScalarEvent
 
+from constructs_lib.checks.arguments import MAX_DEPTH
 from constructs_lib.checks.errors import ConfigError
 from constructs_lib.checks.files import read_bytes
-from constructs_lib.kube.escaping import MAX_DEPTH
 
 MAX_BYTES = 2**23
 MAX_VALUES = 1_000_000  # keys too, and with every alias written out
 
 
 class _Constructor(SafeConstructor):
-    """JSON has no dates, and `=` is text."""
+    """Reads dates and `=` as text, because JSON has no such types."""
 
 
 for _tag in ("timestamp", "value"):
@@ -27,12 +27,12 @@ for _tag in ("timestamp", "value"):
 
 
 def read_documents(path: Path) -> list[Any]:
-    """Without the empty ones."""
+    """Returns the file's documents, skipping empty ones."""
     return parse_documents(read_bytes(path, MAX_BYTES), str(path))
 
 
 def read_objects(path: Path) -> list[Any]:
-    """The same, with the items of a `List` in its place."""
+    """Returns the file's Kubernetes objects. A `List` is replaced by its items."""
     lists = (
         (document, document.get("items") if isinstance(document, dict) else None) for document in read_documents(path)
     )
@@ -61,7 +61,7 @@ def parse_documents(content: bytes, path: str) -> list[Any]:
 
 
 def _check_size(content: bytes, path: str) -> None:
-    """Before anything is built from it, as a merge of aliases takes as long as writing them out."""
+    """Checks the limits before the document is built, because building it expands every alias."""
     try:
         _count(YAML(typ="safe").parse(content), path)  # libyaml, which is quick, but knows only YAML 1.1
     except YAMLError:

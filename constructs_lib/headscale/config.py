@@ -17,7 +17,7 @@ from constructs_lib.synth.cdk import Fn
 
 Nameserver: TypeAlias = str | CoreDns
 Keys: TypeAlias = dict[str, Any]
-"""By dotted key. None leaves one out."""
+"""Settings by their dotted key. A value of None leaves the setting out."""
 
 FOLDER = "/etc/headscale"
 SOCKET_FOLDER = "/var/run/headscale"
@@ -26,14 +26,15 @@ OIDC_FOLDER = "/etc/headscale-oidc"
 CONFIG_FILE, POLICY_FILE = "config.json", "policy.json"
 
 
-def split_host(host: object) -> tuple[str, str]:
-    """The name, and ":port" or nothing."""
+def split_host(problems: Problems, host: object) -> tuple[str, str]:
+    """Returns the host's name, and its port with the colon if it has one."""
     port = re.search(r":([0-9]{1,5})\Z", host) if isinstance(host, str) else None
     with suppress(ConfigError):
         name = parse_host(str(host)[: port.start()] if port and 0 < int(port[1]) <= MAX_PORT else host)
         if not name.startswith("*"):
             return name, port[0] if port else ""
-    raise ConfigError(f"host is {shown(host)}; write one DNS name such as 'vpn.example.com', with no scheme")
+    problems.add(f"host is {shown(host)}; write one DNS name such as 'vpn.example.com', with no scheme")
+    return "host.invalid", ""
 
 
 def server_keys(problems: Problems, url: str, prefixes: Sequence[str], *, has_policy: bool) -> Keys:
@@ -57,7 +58,10 @@ def server_keys(problems: Problems, url: str, prefixes: Sequence[str], *, has_po
 def dns_keys(
     problems: Problems,
     *,
+    base_domain: str | None,
+    magic_dns: bool,
     nameservers: Sequence[Nameserver],
+    override_local_dns: bool | None,
     split_dns: Mapping[str, Nameserver | Sequence[Nameserver]] | None,
     search_domains: Sequence[str],
     extra_records: Mapping[str, str | Sequence[str]] | None,
@@ -73,6 +77,9 @@ def dns_keys(
     ]
     split = {domain: addresses(servers) for domain, servers in problems.keyed("split_dns", split_dns).items()}
     return {
+        "dns.base_domain": base_domain.lower().removesuffix(".") if isinstance(base_domain, str) else base_domain,
+        "dns.magic_dns": magic_dns,
+        "dns.override_local_dns": bool(nameservers) if override_local_dns is None else override_local_dns,
         "dns.nameservers.global": addresses(problems.members("nameservers", nameservers)) or None,
         "dns.nameservers.split": split or None,
         "dns.search_domains": problems.members("search_domains", search_domains) or None,
@@ -92,7 +99,9 @@ def derp_keys(derp: Derp) -> Keys:
     return {**listed, "derp.server.enabled": derp.embedded, **(embedded if derp.embedded else {})}
 
 
-def oidc_keys(oidc: Oidc) -> Keys:
+def oidc_keys(oidc: Oidc | None) -> Keys:
+    if oidc is None:
+        return {}
     return {
         "oidc.issuer": oidc.issuer,
         "oidc.client_id": oidc.client_id,

@@ -6,8 +6,7 @@ from typing import Any
 
 from constructs import Construct
 
-from constructs_lib.checks.arguments import check_name, check_number
-from constructs_lib.checks.errors import ConfigError
+from constructs_lib.checks.arguments import check_name
 from constructs_lib.headscale.controller_objects import ControllerPod
 from constructs_lib.headscale.policy import HeadscalePolicy
 from constructs_lib.headscale.reconciler.names import API_KEY_SECRET
@@ -17,15 +16,18 @@ from constructs_lib.kube.quantity import Resources
 from constructs_lib.kube.refs import SecretRef
 from constructs_lib.pods import deployment
 from constructs_lib.resources.crd import CustomResourceDefinition
-from constructs_lib.resources.secret import order_after_secrets, secret_identity
-from constructs_lib.synth.component import Arguments, Component, Dependency
-from constructs_lib.synth.release import DEFAULT_TIMEOUT_SECONDS, ReleasedComponent
+from constructs_lib.resources.secret import order_after_secrets
+from constructs_lib.synth.arguments import Arguments
+from constructs_lib.synth.claims import OBJECT, Unique
+from constructs_lib.synth.component import Component
+from constructs_lib.synth.release import DEFAULT_TIMEOUT_SECONDS, Release
 
 DEFAULT_IMAGE = deployment.PYTHON_IMAGE
+_NAMESPACE = Unique[str]("a HeadscaleController for the namespace {}", "give each namespaces of its own")
 
 
 class ManagedServer(Component):
-    """What a controller needs of a `Headscale`."""
+    """The part of a `Headscale` that its controller and its users read."""
 
     controller: "HeadscaleController | None" = None
     policy: HeadscalePolicy | None
@@ -34,12 +36,27 @@ class ManagedServer(Component):
     _container: str
 
 
-class HeadscaleController(ReleasedComponent):
-    """Acts in `namespaces`, or else in its own. Whoever can create a HeadscaleUser there can join as any user.
+class HeadscaleController(Component):
+    """Keeps headscale's users and keys in line with the HeadscaleUser resources in some namespaces.
 
-    `server` is a `Headscale`, on which it makes its first API key itself, or the address of another server with
-    `api_key` for a first key. `image` is any that has Python 3.11 or newer as `python3`.
-    With `install_crds` off, the CRD must be there already; one that was installed stays.
+    `Headscale.add_user` adds one when it is needed. Declare your own to serve more namespaces or another server.
+
+    Args:
+        scope: The stack or construct that it belongs to.
+        id: Its id in `scope`.
+        namespace: Its Kubernetes namespace.
+        server: A `Headscale`, on which it makes its own first API key, or the address of a server that runs elsewhere.
+        name: The name of its release and its pod. Default: `id`.
+        namespaces: The namespaces whose HeadscaleUsers it serves. Anyone who can create one there can join the tailnet
+            as any user. Default: its own namespace.
+        api_key: A first API key, which a server that runs elsewhere requires. Default: none.
+        install_crds: Whether it installs the HeadscaleUser CRD. If not, the CRD must exist. An installed CRD is never
+            removed. Default: True.
+        image: Any image that has Python 3.11 or newer as `python3`. Default: "docker.io/library/python:3.13-slim".
+        resources: The pod's requests and limits. Default: 10m of CPU and 48Mi of memory, with no limits.
+        pod_spec: PodSpec fields that are merged over ours, such as `nodeSelector`. Default: none.
+        timeout: Seconds to wait until it is ready. After that the deploy fails and is rolled back. Default: 300.
+        depends_on: Constructs or Terraform resources to apply first. Default: none.
     """
 
     def __init__(
@@ -57,13 +74,10 @@ class HeadscaleController(ReleasedComponent):
         resources: Resources = Resources(cpu="10m", memory="48Mi"),
         pod_spec: Mapping[str, Any] | None = None,
         timeout: int = DEFAULT_TIMEOUT_SECONDS,
-        depends_on: Sequence[Dependency] = (),
+        depends_on: Sequence[Construct] = (),
     ) -> None:
         limit = deployment.MAX_STATEFUL_SET_NAME_LENGTH
-        with Arguments(scope, id, name=name, namespace=namespace, depends_on=depends_on, name_limit=limit) as arguments:
-            arguments.typed("install_crds", install_crds, bool)
-            arguments.typed("resources", resources, Resources)
-            check_number(arguments, "timeout", timeout, 1)
+        with Arguments(HeadscaleController, locals(), name_limit=limit) as arguments:
             allowed = [namespace] if namespaces is None else _checked_namespaces(arguments, namespaces)
             pod_spec = deployment.checked_pod_spec(arguments, pod_spec)
             if pod_spec.keys() & {"serviceAccountName", "automountServiceAccountToken"}:
@@ -75,16 +89,16 @@ class HeadscaleController(ReleasedComponent):
                 namespaces=allowed,
                 server=address,
                 first_key=first_key,
-                image=arguments.site.cluster.image(image),
+                image=arguments.image(image),
                 resources=resources,
                 pod_spec=pod_spec,
             )
-        super().__init__(arguments)
+        self._start(arguments)
         self.namespaces = tuple(allowed)
         self.server = server
         for each in sorted({namespace, *allowed}):
-            self._claim(f"a HeadscaleController for the namespace {each}", "give each namespaces of its own")
-        self._claim(secret_identity(namespace, API_KEY_SECRET), "the controller keeps its API key there")
+            self._claim(_NAMESPACE(each))
+        self._claim(OBJECT("Secret", namespace, API_KEY_SECRET, fix="the controller keeps its API key there"))
         self._depends_on += [self._site.namespace_ready(each) for each in allowed]
         if isinstance(server, ManagedServer):
             server.controller = self
@@ -94,12 +108,12 @@ class HeadscaleController(ReleasedComponent):
                 (self.cluster.identity, DEFINITION["metadata"]["name"]),
                 lambda: CustomResourceDefinition(self, "crd", definitions=[DEFINITION]).releases,
             )
-        self._add_rolling_release(timeout)
-        self._site.coordinator.at_synth(self, self._render)
+        self._release = Release.rolling(self, timeout)
+        self._at_synth(self._render)
 
     def _render(self) -> None:
         secrets = [self._pod.first_key] if isinstance(self._pod.first_key, SecretRef) else []
-        self._set_objects(self._pod.render(order_after_secrets(self._site, self._release, self.namespace, secrets)))
+        self._release.set_objects(self._pod.render(order_after_secrets(self._release, secrets)))
 
 
 def _checked_namespaces(arguments: Arguments, namespaces: Sequence[str]) -> list[str]:
@@ -112,11 +126,11 @@ def _checked_namespaces(arguments: Arguments, namespaces: Sequence[str]) -> list
 
 
 def _access(arguments: Arguments, server: object, api_key: object) -> tuple[str, str | SecretRef]:
-    """The server's address, and where the first API key comes from. Neither argument is quoted back."""
+    """Returns the server's address and the source of the first API key. Neither argument is quoted in a message."""
     if isinstance(server, ManagedServer):
         if api_key is not None:
             arguments.add("api_key is for a server that Gatehouse does not run; remove it")
-        if server.cluster.identity != arguments.site.cluster.identity:
+        if server.cluster.identity != arguments.cluster.identity:
             arguments.add(f"{server.node.path} is in another cluster; pass its address and an api_key=")
         if server.controller is not None:
             arguments.add(
@@ -125,7 +139,9 @@ def _access(arguments: Arguments, server: object, api_key: object) -> tuple[str,
             )
         return server._api, server._container
     if not isinstance(server, str) or not re.fullmatch(r"https?://([-\w.]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?/?", server):
-        raise ConfigError("server must be a Headscale, or an address such as 'https://vpn.example.com'")
-    if not isinstance(api_key, SecretRef) or api_key.namespace not in (None, arguments.namespace):
-        raise ConfigError("api_key must be a SecretRef in the controller's namespace, to a key of that server")
-    return server.removesuffix("/"), api_key
+        arguments.add("server must be a Headscale, or an address such as 'https://vpn.example.com'")
+    elif not isinstance(api_key, SecretRef) or api_key.namespace not in (None, arguments.namespace):
+        arguments.add("api_key must be a SecretRef in the controller's namespace that holds an API key of that server")
+    else:
+        return server.removesuffix("/"), api_key
+    return "", ""

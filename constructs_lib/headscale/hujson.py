@@ -6,10 +6,9 @@ import unicodedata
 from pathlib import Path
 from typing import Any
 
-from constructs_lib.checks.arguments import MAX_CONFIG_MAP_BYTES
+from constructs_lib.checks.arguments import MAX_CONFIG_MAP_BYTES, MAX_DEPTH
 from constructs_lib.checks.errors import ConfigError, shown
 from constructs_lib.checks.files import read_text
-from constructs_lib.kube.escaping import MAX_DEPTH
 
 _STRING = r'"(?:[^"\\\n]|\\.)*+"?'
 _STRING_OR_COMMENT = re.compile(rf"{_STRING}|//.*|/\*(?s:.*?)(?:\*/|\Z)")

@@ -18,9 +18,22 @@ _Rules = Sequence[Mapping[str, Any]] | None
 
 
 class HeadscalePolicy:
-    """The arguments are the fields of a policy file, and a rule is a dict as that file has it.
+    """Who may reach what in a tailnet. The arguments are the fields of headscale's policy file, and rules are dicts.
 
     With neither `acls` nor `grants`, headscale allows everything. With `acls=[]` it allows nothing.
+
+    Args:
+        groups: The users in each group. Default: none.
+        hosts: Names for addresses and networks. Default: none.
+        tag_owners: Who may give each tag to a machine. Default: none.
+        acls: Access rules. Default: none.
+        grants: Access rules in the newer form. Default: none.
+        ssh: Rules for Tailscale SSH. Default: none.
+        auto_approvers: Whose routes and exit nodes are approved automatically. Default: none.
+        node_attrs: Attributes for machines. Default: none.
+        tests: Access that headscale checks when it loads the policy. Default: none.
+        ssh_tests: The same checks for SSH. Default: none.
+        randomize_client_port: Whether clients use a random port for WireGuard. Default: headscale's default.
     """
 
     def __init__(
@@ -55,13 +68,17 @@ class HeadscalePolicy:
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str]) -> "HeadscalePolicy":
-        """Reads HuJSON or JSON."""
+        """Reads a policy file, and reports every mistake in it with its line.
+
+        Args:
+            path: A HuJSON or JSON file.
+        """
         file, policy = user_path("HeadscalePolicy.from_file: path", path), cls()
         policy._json = _checked(hujson.read(file), os.fspath(path))
         return policy
 
     def to_dict(self) -> dict[str, Any]:
-        """What the server gets: no comments, and every field in its usual spelling."""
+        """Returns the policy as the server gets it: without comments, and with every field in its usual spelling."""
         document: dict[str, Any] = json.loads(self._json)
         return document
 

@@ -1,4 +1,4 @@
-"""A user's key."""
+"""A key with which a user's machines join."""
 
 import re
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from constructs_lib.checks.arguments import MAX_SUBDOMAIN_LENGTH, check_name
-from constructs_lib.checks.errors import Problems, shown
+from constructs_lib.checks.errors import shown, value_problems
 from constructs_lib.headscale.reconciler.names import DEFAULT_LIFETIME
 
 MIN_LIFETIME = timedelta(minutes=5)  # its last third must outlast the controller's round
@@ -16,10 +16,14 @@ TAG = "tag:[a-z][-_.a-z0-9]*"
 
 @dataclass(frozen=True, kw_only=True)
 class PreAuthKey:
-    """Lets a machine join with no login. The Secret `secret_name` always has a key that works, under `authkey`.
+    """A key that lets a machine join without a login. Its Secret always has one that works, under `authkey`.
 
-    A key that is not `reusable` is replaced once it is used. Machines that join with an `ephemeral` one are removed
-    when they go offline, and with `tags` they belong to the tags instead of the user.
+    Args:
+        secret_name: The Secret that gets the key.
+        reusable: Whether several machines can join with one key. Otherwise a used key is replaced. Default: False.
+        ephemeral: Whether machines that joined with it are removed when they go offline. Default: False.
+        tags: Tags such as "tag:ci". Machines that join then belong to the tags instead of the user. Default: none.
+        expires_after: The key's lifetime. It is replaced after two thirds of that. Default: 90 days.
     """
 
     secret_name: str
@@ -29,10 +33,8 @@ class PreAuthKey:
     expires_after: timedelta = DEFAULT_LIFETIME
 
     def __post_init__(self) -> None:
-        with Problems("PreAuthKey") as problems:
+        with value_problems(self) as problems:
             check_name(problems, "secret_name", self.secret_name, limit=MAX_SUBDOMAIN_LENGTH, dots=True)
-            for flag in ("reusable", "ephemeral"):
-                problems.typed(flag, getattr(self, flag), bool)
             tags = problems.members("tags", self.tags)
             for tag in tags:
                 if not re.fullmatch(TAG, str(tag)):

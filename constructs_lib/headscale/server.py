@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from constructs import Construct
 
-from constructs_lib.checks.arguments import LABEL, check_number, release_name
-from constructs_lib.checks.errors import ConfigError, Problems, shown
+from constructs_lib.checks.arguments import LABEL, release_name
+from constructs_lib.checks.errors import ConfigError, Problems, checks_types
 from constructs_lib.checks.tokens import is_token
 from constructs_lib.contract import HEADSCALE
 from constructs_lib.headscale import config as configuration
@@ -22,29 +23,57 @@ from constructs_lib.headscale.settings import Derp, Oidc, Postgres
 from constructs_lib.headscale.user import HeadscaleUser
 from constructs_lib.ingress.controller import IngressController
 from constructs_lib.ingress.publishing import Tls
+from constructs_lib.kube.escaping import Lines
 from constructs_lib.kube.image import Image, as_image
 from constructs_lib.kube.merging import merged
 from constructs_lib.kube.quantity import Resources
 from constructs_lib.pods import deployment
 from constructs_lib.resources.secret import order_after_secrets
 from constructs_lib.resources.volume import Volume
-from constructs_lib.synth.component import Arguments, Dependency
-from constructs_lib.synth.release import DEFAULT_TIMEOUT_SECONDS
-from constructs_lib.synth.service import ServedComponent, ServiceSettings
+from constructs_lib.synth.arguments import Arguments
+from constructs_lib.synth.claims import Unique
+from constructs_lib.synth.release import DEFAULT_TIMEOUT_SECONDS, Release
+from constructs_lib.synth.service import ServiceSettings, add_service
 
 DEFAULT_IMAGE = "docker.io/headscale/headscale:0.29.8"
 DEFAULT_CLAIM = "headscale-data"
 _CONTROLLER_SUFFIX = "-controller"
+_MAX_NAME_LENGTH = deployment.MAX_STATEFUL_SET_NAME_LENGTH - len(_CONTROLLER_SUFFIX)
+_WRITER = Unique[str, str]("a server on the claim {}/{}", "give each a volume= of its own")
 
 
-class Headscale(ServedComponent, ManagedServer):
-    """Clients log in to `host`, which may have a port. `ingress` publishes it, with `tls` as in `publish`.
+class Headscale(ManagedServer):
+    """A headscale control server. It has one pod, so every change restarts it.
 
-    Machines are named under `base_domain`. They ask `nameservers` instead of their own resolvers, unless
-    `override_local_dns` is False, and ask those of `split_dns` for its domains. `extra_records` has addresses by name.
-    The server's key and its SQLite database are on `volume`, or else on a retained claim named "headscale-data".
-    `config` is the escape hatch: keys of headscale's own file, which go over ours. `pod_spec` places the pod.
-    There is one pod, so every change restarts the server.
+    Args:
+        scope: The stack or construct that it belongs to.
+        id: Its id in `scope`.
+        namespace: Its Kubernetes namespace.
+        host: The name that clients log in to, with an optional port.
+        base_domain: The domain under which machines are named. It is required while `magic_dns` is on. Default: none.
+        name: The name of its objects. Default: `id`.
+        ingress: The controller that publishes `host`. Default: none, so publish `.service` yourself.
+        tls: The certificate, as for `publish`. Default: none.
+        prefixes: The IPv4 and IPv6 ranges of the machines' addresses. Default: Tailscale's two ranges.
+        magic_dns: Whether machines can be reached by name. Default: True.
+        nameservers: The resolvers for machines, as addresses or `CoreDns` constructs. Default: none.
+        override_local_dns: Whether machines use `nameservers` instead of their own resolvers. Default: they do if any
+            are given.
+        split_dns: The resolvers for particular domains. Default: none.
+        search_domains: Search domains for machines. Default: none.
+        extra_records: The address, or addresses, of more names inside the tailnet. Default: none.
+        derp: The relays. Default: Tailscale's public relays.
+        oidc: An OpenID Connect provider for logins. Default: none.
+        database: A PostgreSQL database. Default: SQLite, on the volume.
+        volume: The volume for the server's private key and its SQLite database. Default: a retained 1Gi claim named
+            "headscale-data".
+        policy: Who may reach what. Default: none, which allows everything.
+        image: An image of headscale 0.29. Default: "docker.io/headscale/headscale:0.29.8".
+        resources: The pod's requests and limits. Default: 50m of CPU and 128Mi of memory, with no limits.
+        config: Keys of headscale's own configuration file, which are merged over ours. Default: none.
+        pod_spec: PodSpec fields that are merged over ours, such as `nodeSelector`. Default: none.
+        timeout: Seconds to wait until it is ready. After that the deploy fails and is rolled back. Default: 300.
+        depends_on: Constructs or Terraform resources to apply first. Default: none.
     """
 
     def __init__(
@@ -75,94 +104,59 @@ class Headscale(ServedComponent, ManagedServer):
         config: Mapping[str, Any] | None = None,
         pod_spec: Mapping[str, Any] | None = None,
         timeout: int = DEFAULT_TIMEOUT_SECONDS,
-        depends_on: Sequence[Dependency] = (),
+        depends_on: Sequence[Construct] = (),
     ) -> None:
-        limit = deployment.MAX_STATEFUL_SET_NAME_LENGTH - len(_CONTROLLER_SUFFIX)
-        with Arguments(scope, id, name=name, namespace=namespace, depends_on=depends_on, name_limit=limit) as arguments:
-            with Problems() as types:  # what the other checks take apart
-                types.typed("derp", derp, Derp)
-                types.typed("resources", resources, Resources)
-                types.typed("ingress", ingress, IngressController, optional=True)
-                types.typed("volume", volume, Volume, optional=True)
-                types.typed("policy", policy, HeadscalePolicy, optional=True)
-                for argument, value, kind in (("oidc", oidc, Oidc), ("database", database, Postgres)):
-                    if not isinstance(value, kind | None):  # not quoted back, as it may hold a secret
-                        types.add(f"{argument} is a {type(value).__name__}; pass {kind.__name__}(...)")
-            arguments.typed("magic_dns", magic_dns, bool)
-            arguments.typed("override_local_dns", override_local_dns, bool, optional=True)
-            check_number(arguments, "timeout", timeout, 1)
-            service = ServiceSettings(ports=service_ports(derp))
-            service.check(arguments)
-            host_name, port = "host.invalid", ""
-            with arguments.catching():
-                host_name, port = configuration.split_host(host)
+        with Arguments(Headscale, locals(), name_limit=_MAX_NAME_LENGTH) as arguments:
+            service = ServiceSettings(ports=service_ports(derp)).checked(arguments)
+            host_name, port = configuration.split_host(arguments, host)
             if tls is not None and ingress is None:
                 arguments.add("tls ends at the ingress; pass ingress= too")
-
             url = f"{'http' if ingress and tls is None else 'https'}://{host_name}{port}"
-            overrides = checked_overrides(arguments, arguments.keyed("config", config))
-            keys = {
-                **configuration.server_keys(arguments, url, prefixes, has_policy=policy is not None),
-                "dns.base_domain": base_domain.lower().removesuffix(".")
-                if isinstance(base_domain, str)
-                else base_domain,
-                "dns.magic_dns": magic_dns,
-                "dns.override_local_dns": bool(nameservers) if override_local_dns is None else override_local_dns,
-                **configuration.dns_keys(
-                    arguments,
-                    nameservers=nameservers,
-                    split_dns=split_dns,
-                    search_domains=search_domains,
-                    extra_records=extra_records,
-                ),
-                **configuration.derp_keys(derp),
-                **configuration.database_keys(database),
-                **(configuration.oidc_keys(oidc) if oidc else {}),
-            }
-            keys = merged(keys, overrides)
-            keys = {key: value for key, value in keys.items() if value is not None}
-            Rules(arguments, keys, overrides).check()
-            self._secrets = [*([oidc.client_secret] if oidc else []), *([database.password] if database else [])]
-            _check_neighbours(arguments, volume, [secret.namespace for secret in self._secrets])
-            pod_spec = deployment.checked_pod_spec(arguments, pod_spec)
-            running = arguments.site.cluster.image(image)
-            _check_version(arguments, as_image(image))
-            rules = None if policy is None else policy.to_dict()
-            files = [] if arguments.found else [configuration.config_file(keys)]
+            keys = configuration.server_keys(arguments, url, prefixes, has_policy=policy is not None)
+            keys |= configuration.dns_keys(
+                arguments,
+                base_domain=base_domain,
+                magic_dns=magic_dns,
+                nameservers=nameservers,
+                override_local_dns=override_local_dns,
+                split_dns=split_dns,
+                search_domains=search_domains,
+                extra_records=extra_records,
+            )
+            keys |= (
+                configuration.derp_keys(derp) | configuration.database_keys(database) | configuration.oidc_keys(oidc)
+            )
+            keys = _with_overrides(arguments, keys, config)
             self._pod = ServerPod(
                 name=arguments.name,
-                image=running,
+                image=_checked_image(arguments, image),
                 resources=resources,
-                files=files if rules is None else [*files, configuration.json_file(configuration.POLICY_FILE, rules)],
+                pod_spec=deployment.checked_pod_spec(arguments, pod_spec),
                 derp=derp,
                 oidc_secret=oidc.client_secret if oidc else None,
                 database_password=database.password if database else None,
-                pod_spec=pod_spec,
+                files=[] if arguments.found else _files(keys, policy),
             )
-        arguments.warnings.extend(_warnings(keys, rules, stun_proxied=bool(ingress and not derp.host_port)))
-        super().__init__(arguments)
+            _check_neighbours(arguments, volume, [secret.namespace for secret in self._pod.secrets])
+        arguments.warnings.extend(_warnings(keys, policy, stun_proxied=bool(ingress and not derp.host_port)))
+        self._start(arguments)
         self.url: str = keys["server_url"]
-        """For `tailscale up --login-server`."""
+        """The address for `tailscale up --login-server`."""
         self.policy = policy
         self._timeout, self._has_oidc = timeout, oidc is not None
-        # With its final dot, no search domain can answer for it and be sent the API key.
+        # The final dot keeps a search domain from answering for this name, and being sent the API key.
         self._api = f"http://{self.name}.{namespace}.svc.{self.cluster.domain}.:{HTTP.port}"
         self._container = f"{namespace}/{self.name}-0/{CONTAINER}"
-
-        self.volume = volume or self._site.coordinator.shared(
-            (self.cluster.identity, namespace, DEFAULT_CLAIM),
-            lambda: Volume(self, "data", name=DEFAULT_CLAIM, namespace=namespace, size="1Gi"),
-        )
-        self._claim(f"a server on the claim {namespace}/{self.volume.name}", "give each a volume= of its own")
-        self._depends_on.append(self.volume)
-        self._add_rolling_release(timeout)
-        self.service = self._add_service(service, self._pod.labels)
+        self.volume = self._take_volume(volume)
+        self._release = Release.rolling(self, timeout)
+        self.service = add_service(self, service, self._pod.labels)
         if ingress is not None:
             ingress.publish(self.service, host=host_name, tls=tls)
             if derp.embedded and not derp.host_port:
                 ingress.expose(self.service, port=derp.stun_port, service_port=STUN_PORT_NAME)
-        self._site.coordinator.at_synth(self, self._render)
+        self._at_synth(self._render)
 
+    @checks_types
     def add_user(
         self,
         user_name: str,
@@ -172,12 +166,17 @@ class Headscale(ServedComponent, ManagedServer):
         name: str | None = None,
         retain: bool = True,
     ) -> HeadscaleUser:
-        """A `HeadscaleUser` in the server's stack, and by default in its namespace.
+        """Adds a `HeadscaleUser` to the server's stack, and a controller if the server does not have one yet.
 
-        Unless the server has been given a `HeadscaleController`, this adds one that acts in that namespace alone.
+        Args:
+            user_name: The user's name in headscale.
+            pre_auth_key: A key to keep in a Secret for this user. Default: none.
+            namespace: The namespace of the resource and the key. Another one needs a `HeadscaleController` of your own.
+                Default: the server's.
+            name: The name of the Kubernetes resource. Default: made from `user_name`.
+            retain: Whether the user and their machines stay when this is removed. To delete them, deploy once with it
+                off, and then remove it. Default: True.
         """
-        if not isinstance(user_name, str):
-            raise ConfigError(f"{self.node.path}: add_user got {shown(user_name)}; give the user's name")
         if self.controller is None:
             HeadscaleController(
                 self,
@@ -206,9 +205,31 @@ class Headscale(ServedComponent, ManagedServer):
             timeout=self._timeout,
         )
 
+    def _take_volume(self, given: Volume | None) -> Volume:
+        volume = given or self._site.coordinator.shared(
+            (self.cluster.identity, self.namespace, DEFAULT_CLAIM),
+            lambda: Volume(self, "data", name=DEFAULT_CLAIM, namespace=self.namespace, size="1Gi"),
+        )
+        self._claim(_WRITER(self.namespace, volume.name))
+        self._depends_on.append(volume)
+        return volume
+
     def _render(self) -> None:
-        versions = order_after_secrets(self._site, self._release, self.namespace, self._secrets)
-        self._set_objects(self._pod.render(self.volume.name, versions))
+        versions = order_after_secrets(self._release, self._pod.secrets)
+        self._release.set_objects(self._pod.render(self.volume.name, versions))
+
+
+def _with_overrides(problems: Problems, ours: Keys, config: Mapping[str, Any] | None) -> Keys:
+    """Merges the `config` argument over our settings, and checks the result as headscale would."""
+    overrides = checked_overrides(problems, problems.keyed("config", config))
+    keys = {key: value for key, value in merged(ours, overrides).items() if value is not None}
+    Rules(problems, keys, overrides).check()
+    return keys
+
+
+def _files(keys: Keys, policy: HeadscalePolicy | None) -> list[Lines]:
+    rules = [] if policy is None else [configuration.json_file(configuration.POLICY_FILE, policy.to_dict())]
+    return [configuration.config_file(keys), *rules]
 
 
 def _check_neighbours(arguments: Arguments, volume: Volume | None, secret_namespaces: Sequence[str | None]) -> None:
@@ -217,16 +238,22 @@ def _check_neighbours(arguments: Arguments, volume: Volume | None, secret_namesp
             arguments.add(f"a Secret of oidc or database is in the namespace {namespace}; declare it in this one")
     if volume is None:
         return
-    if (volume.cluster.identity, volume.namespace) != (arguments.site.cluster.identity, arguments.namespace):
-        arguments.add(f"{volume.node.path} is in another namespace or cluster; a pod mounts only claims beside it")
+    if (volume.cluster.identity, volume.namespace) != (arguments.cluster.identity, arguments.namespace):
+        arguments.add(f"{volume.node.path} is in another namespace or cluster; declare it in this one")
     if not volume.access_mode.startswith("ReadWriteOnce"):
         arguments.add(
             f"{volume.node.path} is {volume.access_mode}, but the server is its one writer; use ReadWriteOnce"
         )
 
 
+def _checked_image(arguments: Arguments, image: str | Image) -> Image:
+    with suppress(ConfigError):  # a reference that cannot be read is reported below
+        _check_version(arguments, as_image(image))
+    return arguments.image(image)
+
+
 def _check_version(problems: Problems, image: Image) -> None:
-    """Its database refuses a skipped minor version and an older one, and each version has other keys."""
+    """Allows only 0.29, because each version has other keys, and the database cannot skip one or go back."""
     version = re.match(r"v?(\d+)(?:\.(\d+))?(?:[-.]|\Z)", image.tag or "")
     floats = image.name == HEADSCALE and not (
         image.digest or is_token(image.tag) or re.match(r"v?0\.29\.\d", image.tag or "")
@@ -235,7 +262,8 @@ def _check_version(problems: Problems, image: Image) -> None:
         problems.add(f"image is {image}, but this configuration is for headscale 0.29; use a tag such as 0.29.8")
 
 
-def _warnings(keys: Keys, policy: Mapping[str, Any] | None, *, stun_proxied: bool) -> list[str]:
+def _warnings(keys: Keys, given: HeadscalePolicy | None, *, stun_proxied: bool) -> list[str]:
+    policy = None if given is None else given.to_dict()
     allowed = any(keys.get(f"oidc.allowed_{kind}") for kind in ("domains", "users", "groups"))
     targets = (target for rule in (policy or {}).get("nodeAttrs", ()) if rule.get("attr") for target in rule["target"])
     findings = {

@@ -46,6 +46,10 @@ class ServerPod:
             )
 
     @property
+    def secrets(self) -> list[SecretRef]:
+        return [secret for secret in (self.oidc_secret, self.database_password) if secret]
+
+    @property
     def labels(self) -> dict[str, str]:
         return contract.selector(contract.HEADSCALE, self.name)
 
@@ -72,7 +76,7 @@ class ServerPod:
             "volumes": list(volumes.values()),
             "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [alone]}},
         }
-        annotations = {**deployment.late_values(self.files), Restart.SECRETS: secret_versions}
+        annotations = {**deployment.token_annotations(self.files), Restart.SECRETS: secret_versions}
         pod = deployment.single_pod(self.name, self.labels, merged(spec, self.pod_spec), annotations)
         return [config_map, merged(pod, {"spec": {"template": {"metadata": {"labels": writer}}}})]
 

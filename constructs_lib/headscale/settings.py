@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal
 
 from constructs_lib.checks.arguments import MAX_PORT, check_number
-from constructs_lib.checks.errors import Problems, shown
+from constructs_lib.checks.errors import Problems, shown, value_problems
 from constructs_lib.checks.tokens import is_token
 from constructs_lib.kube.refs import SecretRef
 
@@ -21,7 +21,8 @@ def _freeze(value: object, problems: Problems, *fields: str) -> None:
     for field in fields:
         members = problems.members(field, getattr(value, field))
         for member in members:
-            problems.typed(f"an item of {field}", member, str)
+            if not isinstance(member, str):
+                problems.add(f"{field} has {shown(member)}; pass a list of strings")
         object.__setattr__(value, field, members)
 
 
@@ -37,9 +38,13 @@ def _check_secret(problems: Problems, argument: str, value: object) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Derp:
-    """The relays for machines that cannot reach each other: those listed at `urls`, and the `embedded` one.
+    """The relays that carry traffic between machines that cannot reach each other directly.
 
-    The embedded one answers STUN on the UDP port `stun_port` of the ingress, or with `host_port`, of its own node.
+    Args:
+        embedded: Whether the headscale server is a relay too. Default: False.
+        urls: Addresses of lists of other relays. Default: Tailscale's public list.
+        stun_port: The UDP port on which the embedded relay answers STUN. Default: 3478.
+        host_port: Whether that port is opened on the server's own node, instead of on the ingress. Default: False.
     """
 
     embedded: bool = False
@@ -48,9 +53,7 @@ class Derp:
     host_port: bool = False
 
     def __post_init__(self) -> None:
-        with Problems("Derp") as problems:
-            for flag in ("embedded", "host_port"):
-                problems.typed(flag, getattr(self, flag), bool)
+        with value_problems(self) as problems:
             _freeze(self, problems, "urls")
             for index, url in enumerate(self.urls):
                 _check_url(problems, f"urls[{index}]", url)
@@ -64,7 +67,18 @@ class Derp:
 
 @dataclass(frozen=True, kw_only=True)
 class Oidc:
-    """Logins through an OpenID Connect provider. With none of the `allowed_` lists, all of its accounts may join."""
+    """Logins through an OpenID Connect provider. If no `allowed_` list is given, all of its accounts may join.
+
+    Args:
+        issuer: The provider's issuer address.
+        client_id: The id that the provider gave headscale.
+        client_secret: The key of a Secret, in the server's namespace, that has the client secret.
+        scope: The scopes to ask for. Default: "openid", "profile" and "email".
+        allowed_domains: The email domains that may join. Default: any.
+        allowed_users: The email addresses that may join. Default: any.
+        allowed_groups: The groups whose members may join. Default: any.
+        pkce: Whether logins use PKCE. Default: True.
+    """
 
     issuer: str
     client_id: str
@@ -76,7 +90,7 @@ class Oidc:
     pkce: bool = True
 
     def __post_init__(self) -> None:
-        with Problems("Oidc") as problems:
+        with value_problems(self) as problems:
             _check_url(problems, "issuer", self.issuer)
             if not isinstance(self.client_id, str) or not self.client_id:
                 problems.add(f"client_id is {shown(self.client_id)}; give the provider's id for headscale, as a string")
@@ -84,12 +98,20 @@ class Oidc:
             _freeze(self, problems, "scope", "allowed_domains", "allowed_users", "allowed_groups")
             if "/.well-known/" in str(self.issuer):
                 problems.add("issuer is the address of its discovery document; end it before '/.well-known'")
-            problems.typed("pkce", self.pkce, bool)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Postgres:
-    """A database that exists already, to use instead of SQLite."""
+    """An existing PostgreSQL database, for headscale to use instead of SQLite.
+
+    Args:
+        host: The database server's host, without a port.
+        password: The key of a Secret, in the server's namespace, that has the password.
+        port: The database server's port. Default: 5432.
+        name: The database's name. Default: "headscale".
+        user: The database user. Default: "headscale".
+        ssl_mode: PostgreSQL's `sslmode`. Default: "require".
+    """
 
     host: str
     password: SecretRef
@@ -99,7 +121,7 @@ class Postgres:
     ssl_mode: SslMode = "require"
 
     def __post_init__(self) -> None:
-        with Problems("Postgres") as problems:
+        with value_problems(self) as problems:
             for field in ("host", "name", "user"):
                 # headscale joins them into a connection string, unquoted. Not quoted back: a URL may hold a password.
                 value = getattr(self, field)
@@ -109,4 +131,3 @@ class Postgres:
                 problems.add("host has a port; pass that as port=")
             _check_secret(problems, "password", self.password)
             check_number(problems, "port", self.port, 1, MAX_PORT)
-            problems.choice("ssl_mode", self.ssl_mode, get_args(SslMode))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from constructs_lib.checks.arguments import check_port_range, short_hash
 from constructs_lib.checks.errors import ConfigError, Problems, shown
+from constructs_lib.checks.files import user_path
 from constructs_lib.contract import READ_ONLY
 from constructs_lib.ingress import lockfile
 
@@ -15,11 +16,14 @@ DEFAULT_RANGE = (49152, 65534)  # IANA's dynamic ports, but for the last
 
 @dataclass(frozen=True)
 class PortAllocator:
-    """Gives a port to each `expose` call that names none, and records it in the file at `path`.
+    """Picks a port for each `expose` call that names none, and records it in a lock file so that it never changes.
 
-    `port_range` is 49152 to 65534 by default. For a NodePort controller on a cluster that does not allow those, it is
-    the top of the cluster's node ports. With `frozen`, a file that does not match the code is an error and is not
-    rewritten; by default that is so where the variable CI is set.
+    Args:
+        path: The lock file, which you commit. Default: "ports.lock".
+        port_range: The first and last port to pick from. Default: 49152 to 65534, or the top of the cluster's node
+            ports for a NodePort controller whose cluster does not allow those.
+        frozen: If true, a lock file that does not match the code is an error, and is not rewritten. Default: true where
+            the environment variable CI is set.
     """
 
     path: str | os.PathLike[str] = "ports.lock"
@@ -36,16 +40,18 @@ class PortAllocator:
 
     @property
     def file(self) -> Path:
-        return Path(self.path).expanduser()
+        """The lock file, with `~` expanded."""
+        return user_path("PortAllocator: path", self.path)
 
     @property
     def may_write(self) -> bool:
+        """Whether synth may rewrite the lock file."""
         in_ci = os.environ.get("CI", "").lower() not in ("", "0", "false")
         return not os.environ.get(READ_ONLY) and not (in_ci if self.frozen is None else self.frozen)
 
 
 def ports_for(key: str, port_range: tuple[int, int]) -> Iterator[int]:
-    """The whole range, starting at a place that `key` alone decides: two branches seldom pick the same port."""
+    """Yields the whole range. It starts at a hash of `key`, so two branches seldom pick the same port."""
     low, high = port_range
     first = low + int(short_hash(key), 16) % (high - low + 1)
     yield from range(first, high + 1)
@@ -64,7 +70,9 @@ class Ledger:
         self._wanted: set[str] = set()
 
     def want(self, key: str, current: Set[str]) -> None:
-        """`current` are the keys of all the ports that `key`'s Service has. A renumbered one keeps its line."""
+        """Notes that `key` needs a port. `current` has the keys of all its Service's ports, so a renumbered port is
+        found.
+        """
         self._wanted.add(key)
         if key not in self._locked:
             service = key.rpartition(":")[0]
@@ -73,7 +81,7 @@ class Ledger:
                 self._locked[key] = self._locked.pop(gone[0])
 
     def port(self, key: str, port_range: tuple[int, int], is_free: Callable[[int], bool], *, final: bool) -> int:
-        """`final` says that no more keys will be wanted, so the ports of the others can be given again."""
+        """Returns the port of `key`. If `final`, no more keys will come, so the ports of unused lines are free."""
         low, high = port_range
         port = self._given.get(key) or self._locked.get(key)
         if port is None:

@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from constructs_lib.checks.errors import ConfigError, shown
+from constructs_lib.checks.errors import ConfigError
 from constructs_lib.checks.tokens import is_token
-from constructs_lib.kube.refs import ServicePort, ServiceRef
-
-if TYPE_CHECKING:
-    from constructs_lib.synth.site import Site
+from constructs_lib.kube.refs import ServicePort
+from constructs_lib.synth.service_ref import ServiceRef, chosen_ports
+from constructs_lib.synth.site import Site
 
 
 @dataclass(frozen=True)
@@ -18,7 +16,7 @@ class Backend:
     name: str
     port: ServicePort
     address: str | None = None
-    """Its cluster IP, where the controller may wait for that."""
+    """Its cluster IP, if the controller's stack can be deployed after the Service."""
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
@@ -28,7 +26,7 @@ def described(service: object) -> str:
     return f"{service.namespace}/{service.name}" if isinstance(service, ServiceRef) else "..."
 
 
-def site_of(service: object, controller: "Site") -> "Site":
+def site_of(service: object, controller: Site) -> Site:
     """The stack that deploys `service`, or the controller's for one that exists already."""
     if not isinstance(service, ServiceRef):
         raise ConfigError(
@@ -38,13 +36,13 @@ def site_of(service: object, controller: "Site") -> "Site":
         raise ConfigError("the Service's name or namespace is known only to Terraform; write them as text")
     if service.resource is None:
         return controller
-    site, stack = controller.find(service.resource), service.resource.cdktf_stack.node.path
+    site, stack = Site.find(service.resource), service.resource.cdktf_stack.node.path
     if site is None:
         raise ConfigError(f"the Service is in the stack {stack}, which has no cluster; call cluster.attach(stack)")
     if site.coordinator is not controller.coordinator or site.cluster.identity != controller.cluster.identity:
         raise ConfigError(
             f"the Service is in another cluster or app (stack {stack}, context {site.cluster.context!r}); "
-            "use a controller beside it"
+            "use a controller in that cluster"
         )
     return site
 
@@ -52,13 +50,5 @@ def site_of(service: object, controller: "Site") -> "Site":
 def backends(
     service: ServiceRef, service_port: int | str | None, protocols: Sequence[str], address: str | None = None
 ) -> list[Backend]:
-    """One port of `service`, by number or name, once for each of `protocols` that it has."""
-    usable = [port for port in service.ports if port.protocol in protocols]
-    chosen = [port for port in usable if service_port is None or service_port in (port.port, port.name)]
-    listed = ", ".join(f"{p.port}/{p.protocol}" + (f" ({p.name})" if p.name else "") for p in service.ports)
-    if not chosen:
-        wanted = " or ".join(protocols) + " port" + ("" if service_port is None else f" {shown(service_port)}")
-        raise ConfigError(f"Service {described(service)} has no {wanted}; it has {listed}")
-    if len({port.port for port in chosen}) > 1:
-        raise ConfigError(f"Service {described(service)} has several ports; pass service_port= one of {listed}")
+    chosen = chosen_ports(service, service_port, protocols)
     return [Backend(service.namespace, service.name, port, address) for port in chosen]

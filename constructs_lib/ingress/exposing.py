@@ -1,9 +1,7 @@
-"""A controller's TCP and UDP ports: who has which, and which are still to be picked."""
+"""Tracks a controller's TCP and UDP ports, and picks the ones that the code does not name."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-
-from constructs import Construct
 
 from constructs_lib.checks.arguments import MAX_PORT, check_number, short_hash
 from constructs_lib.checks.errors import Call, ConfigError, Problems
@@ -12,18 +10,20 @@ from constructs_lib.ingress.allocator import DEFAULT_RANGE, Ledger, PortAllocato
 from constructs_lib.ingress.backend import Backend
 from constructs_lib.ingress.engines.engine import Engine
 from constructs_lib.ingress.stream import Stream
-from constructs_lib.kube.cluster import DEFAULT_NODE_PORT_RANGE
-from constructs_lib.kube.refs import ServiceRef
-from constructs_lib.synth.cdk import Annotations
+from constructs_lib.kube.cluster_settings import DEFAULT_NODE_PORT_RANGE
+from constructs_lib.synth.claims import NODE_PORT, Claim, Unique
+from constructs_lib.synth.component import Component
 from constructs_lib.synth.service import ServiceSettings
-from constructs_lib.synth.site import Site
+from constructs_lib.synth.service_ref import ServiceRef
 
 # SSH, etcd, the API server, the kubelet, kube-proxy and the other controllers. A node port would hide them.
 _NODES_OWN_PORTS = frozenset({22, 2379, 2380, 6443, 10249, 10250, 10256, 10257, 10259})
+_CONTROLLER_PORT = Unique[int, str, str]("port {}/{} of {}", "give one of them another port=")
+ADDRESS_PORT = Unique[int, str, str]("port {}/{} at {}", "give one of them another port=")
 
 
 class OpenPort:
-    """What `expose` returns. Reading a port that is still to be picked picks it at once, and not at synth."""
+    """What `expose` returns. Reading a port that the allocator has not picked yet makes it pick now, not at synth."""
 
     def __init__(self, stream: Callable[[], Stream]) -> None:
         self._stream = stream
@@ -49,8 +49,9 @@ class _Request:
 
 class Ports:
     def __init__(
-        self, owner: Construct, site: Site, engine: Engine, service: ServiceSettings, allocator: PortAllocator | None
+        self, owner: Component, engine: Engine, service: ServiceSettings, allocator: PortAllocator | None
     ) -> None:
+        site = owner._site
         self._owner, self._site, self._engine, self._service, self._allocator = owner, site, engine, service, allocator
         self._name = f"{engine.settings.namespace}/{engine.settings.name}"
         self._cluster = site.cluster.identity
@@ -63,15 +64,20 @@ class Ports:
 
     def _open_ledger(self, allocator: PortAllocator) -> Ledger:
         ledger, coordinator = Ledger(allocator), self._site.coordinator
-        # After a refusal, some services may have no port yet, and saving would drop their lines.
-        coordinator.at_synth(self._owner, lambda: None if coordinator.problems else ledger.save(), last=True)
+
+        def save() -> None:
+            # After a refusal, some services may have no port yet, and saving would drop their lines.
+            if coordinator.for_deploy and not coordinator.problems:
+                ledger.save()
+
+        coordinator.at_synth(self._owner, save, last=True)
         return ledger
 
     def hold_node_port(self, call: Call, node_port: int, port: int) -> None:
         """The two protocols of one edge port may share a node port. Nothing else may."""
         if not is_token(node_port) and self._edge_ports.get(node_port) != port:
             self._edge_ports.setdefault(node_port, port)
-            self._claim(call, f"node port {node_port}", "give one of them another node_port=")
+            self._owner._claim(NODE_PORT(node_port, fix="give one of them another node_port="), call)
 
     def add(
         self, call: Call, service: ServiceRef, backends: Sequence[Backend], port: int | None, node_port: int | None
@@ -134,19 +140,21 @@ class Ports:
                     f"{self._engine.name} keeps port {port}/{backend.port.protocol} for itself; "
                     f"use none of {', '.join(map(str, sorted(kept)))}"
                 )
-        for what in self._claims(request, port):
-            self._claim(request.call, what, "give one of them another port=")
+        for claim in self._claims(request, port):
+            self._owner._claim(claim, request.call)
         if node_port := self._node_port(request, port):
             self.hold_node_port(request.call, node_port, port)
         if request.node_port is None and self._could_be_node_port(port) and node_port != port:
-            Annotations.of(self._owner).add_warning(
+            self._owner._warn(
                 f"{request.call}: nodes use port {port} themselves, so its node port is {node_port}; "
-                f"pass node_port={port} to take theirs"
+                f"pass node_port={port} to use it anyway"
             )
         request.streams = [Stream(port=port, node_port=node_port, backend=backend) for backend in request.backends]
 
     def _node_port(self, request: _Request, port: int) -> int | None:
-        """Never left to Kubernetes: the provider keeps those by position, so a new port would move its neighbours'."""
+        """Always picks the node port. The provider matches node ports by position, so a new port would shift the
+        others.
+        """
         if self._service.type == "ClusterIP" or request.node_port is not None:
             return request.node_port
         if self._could_be_node_port(port) and port not in _NODES_OWN_PORTS:
@@ -158,16 +166,16 @@ class Ports:
         low, high = self._site.cluster.node_port_range
         return self._service.type == "NodePort" and low <= port <= high
 
-    def _claims(self, request: _Request, port: int) -> list[str]:
-        places = [f"of {self._name}", *(f"at {address}" for address in self._engine.settings.known_addresses)]
-        return [f"port {port}/{backend.port.protocol} {place}" for backend in request.backends for place in places]
+    def _claims(self, request: _Request, port: int) -> list[Claim]:
+        claims = []
+        for protocol in (backend.port.protocol for backend in request.backends):
+            claims.append(_CONTROLLER_PORT(port, protocol, self._name))
+            claims += [ADDRESS_PORT(port, protocol, address) for address in self._engine.settings.known_addresses]
+        return claims
 
     def _is_free(self, request: _Request, port: int) -> bool:
         claims = self._claims(request, port)
         if request.node_port is None and (node_port := self._node_port(request, port)):
-            claims.append(f"node port {node_port}")
+            claims.append(NODE_PORT(node_port))
         kept = any(port in ports for ports in (_NODES_OWN_PORTS, *self._engine.kept_ports.values()))
-        return not kept and not any(self._site.coordinator.owner(self._cluster, what) for what in claims)
-
-    def _claim(self, call: Call, what: str, fix: str) -> None:
-        self._site.coordinator.claim(self._owner, self._cluster, what, fix, call)
+        return not kept and not any(self._site.coordinator.owner(self._cluster, claim) for claim in claims)

@@ -1,19 +1,16 @@
-"""One host and path, and the Ingress that routes it."""
+"""One host and path, and where it leads."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import Literal, get_args
+from typing import Literal
 
 import dns.name
 
 from constructs_lib.checks.arguments import LABEL, MAX_SUBDOMAIN_LENGTH, check_name, is_ip_address, short_hash
-from constructs_lib.checks.errors import Call, ConfigError, Problems, shown
+from constructs_lib.checks.errors import Call, ConfigError, shown, value_problems
 from constructs_lib.checks.tokens import is_token
-from constructs_lib.contract import ROUTE_LABELS
 from constructs_lib.dns.zones.record import parse_name
 from constructs_lib.ingress.backend import Backend
-from constructs_lib.pods.deployment import Object
 
 IssuerKind = Literal["ClusterIssuer", "Issuer"]
 
@@ -22,9 +19,12 @@ MAX_PATH_LENGTH = 1024
 
 @dataclass(frozen=True)
 class Issuer:
-    """A cert-manager issuer. One of the kind "Issuer" is in the namespace of the published Service.
+    """A cert-manager issuer that exists in the cluster, for the `tls` argument of `publish`.
 
-    It puts each certificate into the Secret `secret_name`, or else into one that is named after the host.
+    Args:
+        name: The issuer's name.
+        kind: "ClusterIssuer", or "Issuer" for one in the namespace of the published Service. Default: "ClusterIssuer".
+        secret_name: The Secret that gets the certificate. Default: a name made from the host.
     """
 
     name: str
@@ -33,25 +33,26 @@ class Issuer:
     secret_name: str | None = None
 
     def __post_init__(self) -> None:
-        with Problems("Issuer") as problems:
+        with value_problems(self) as problems:
             if not is_token(self.name):
                 check_name(problems, "name", self.name, limit=MAX_SUBDOMAIN_LENGTH, dots=True)
             if self.secret_name is not None:
                 check_name(problems, "secret_name", self.secret_name, limit=MAX_SUBDOMAIN_LENGTH, dots=True)
-            problems.choice("kind", self.kind, get_args(IssuerKind))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Route:
     call: Call
     name: str
-    """Of its Ingress."""
+    """The name of its Ingress."""
     host: str
     path: str
     backend: Backend
     tls: str | Issuer | None
     """A string is the name of a Secret."""
     redirect: bool
+    requests_certificate: bool = False
+    """True for the one route of a host that asks its Issuer for the certificate."""
 
     @property
     def secret_name(self) -> str | None:
@@ -63,33 +64,15 @@ class Route:
         name = f"{domain}-tls" if domain == self.host else f"{domain}-wildcard-tls"
         return name if len(name) <= MAX_SUBDOMAIN_LENGTH else f"{short_hash(self.host)}-tls"
 
-    def ingress(self, class_name: str, annotations: Mapping[str, str]) -> Object:
-        # By name where it can, so that the route stays valid while the port's number changes.
-        port = {"name": self.backend.port.name} if self.backend.port.name else {"number": self.backend.port.port}
-        backend = {"service": {"name": self.backend.name, "port": port}}
-        rule = {"host": self.host, "http": {"paths": [{"path": self.path, "pathType": "Prefix", "backend": backend}]}}
-        tls = {"tls": [{"hosts": [self.host], "secretName": self.secret_name}]} if self.tls else {}
-        metadata = {"name": self.name, "labels": ROUTE_LABELS, **({"annotations": annotations} if annotations else {})}
-        return {
-            "apiVersion": "networking.k8s.io/v1",
-            "kind": "Ingress",
-            "metadata": metadata,
-            "spec": {"ingressClassName": class_name, "rules": [rule], **tls},
-        }
-
-
-def issuer_annotation(issuer: Issuer) -> dict[str, str]:
-    return {f"cert-manager.io/{'issuer' if issuer.kind == 'Issuer' else 'cluster-issuer'}": issuer.name}
-
 
 def ingress_name(host: str, path: str, owner: str) -> str:
-    """Readable, and never the same in two releases, as Helm lets only one own an object."""
+    """Returns a readable name that no two releases share, because only one Helm release can own an object."""
     readable = re.sub(r"[^a-z0-9]+", "-", f"{host.replace('*', 'any')}{path}".lower())[:48].strip("-")
     return f"{readable}-{short_hash(f'{owner} {host}{path}')}"
 
 
 def parse_host(host: object) -> str:
-    """In lower case and in ASCII, with no final dot."""
+    """Returns the host in lower-case ASCII, with no final dot."""
     if is_token(host):
         raise ConfigError("host is a CDKTF token, but its record is made at synth; write the name itself")
     if isinstance(host, str) and host:
@@ -102,7 +85,7 @@ def parse_host(host: object) -> str:
 
 
 def parse_path(path: object) -> str:
-    """With no final slash, which makes no difference to a prefix."""
+    """Returns the path without a final slash, which makes no difference to a prefix."""
     # The characters of ingress-nginx's validPathType, so that a change of engine loses no route.
     valid = isinstance(path, str) and re.fullmatch(r"(?=/)(/(?!\.\.?(/|\Z))[-.\w]+)*/?", path, re.ASCII)
     if not isinstance(path, str) or not valid or len(path) > MAX_PATH_LENGTH:

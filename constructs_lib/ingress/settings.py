@@ -1,13 +1,13 @@
-"""What a controller is asked to be, whichever engine runs it."""
+"""The settings of a controller that are the same for every engine."""
 
 import ipaddress
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 from constructs_lib.checks.arguments import MAX_SUBDOMAIN_LENGTH, check_name, check_number, is_ip_address
-from constructs_lib.checks.errors import ConfigError, Problems, shown
+from constructs_lib.checks.errors import Problems, shown
 from constructs_lib.checks.tokens import is_token
 from constructs_lib.kube.image import Image
 from constructs_lib.kube.quantity import Resources
@@ -17,6 +17,7 @@ from constructs_lib.pods.rolling import RollingUpdate
 
 Spread = Literal["preferred", "required", "none"]
 
+MAX_NAME_LENGTH = 45  # a release name has 53 characters, and an engine may add a suffix
 HTTP_PORT = 80
 HTTPS_PORT = 443
 _SIZE_UNITS = ("", "K", "M", "G")
@@ -30,11 +31,11 @@ class BodySize:
     unit: str
 
     @classmethod
-    def parse(cls, size: object) -> "BodySize":
+    def checked(cls, problems: Problems, size: int | str | None) -> "BodySize | None":
         match = re.fullmatch(r"([1-9][0-9]{0,11})(?:([KMG])I?)?", str(size).upper())
-        if match is None:
-            raise ConfigError(f"max_body_size is {shown(size)}; write bytes or a size such as '200M', or None for any")
-        return cls(int(match[1]), match[2] or "")
+        if match is None and size is not None:
+            problems.add(f"max_body_size is {shown(size)}; write bytes or a size such as '200M', or None for any")
+        return cls(int(match[1]), match[2] or "") if match else None
 
     @property
     def bytes(self) -> int:
@@ -71,11 +72,6 @@ class Settings:
                 problems.add(f"addresses has {shown(address)}; list the IP addresses at which clients reach it")
         check_name(problems, "class_name", self.class_name, limit=MAX_SUBDOMAIN_LENGTH, dots=True)
         check_number(problems, "replicas", self.replicas, 1)
-        problems.choice("spread", self.spread, get_args(Spread))
-        for name in ("default_class", "host_network", "host_ports"):
-            problems.typed(name, getattr(self, name), bool)
-        problems.typed("rolling_update", self.rolling_update, RollingUpdate, optional=True)
-        problems.typed("resources", self.resources, Resources)
         seen = set()
         for header, text in self.response_headers.items():
             if not isinstance(header, str) or not re.fullmatch(r"[-\w]+", header, re.ASCII) or header.lower() in seen:

@@ -1,4 +1,4 @@
-"""The order of stacks. Each pair is only preferred: anything of the edge can be applied before what it names."""
+"""The preferred order of stacks, most important first. None is required: the edge can be applied in any order."""
 
 INGRESS_AFTER_DNS = 0
 APP_AFTER_DNS = 1

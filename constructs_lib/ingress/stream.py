@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from constructs_lib.checks.arguments import short_hash
-from constructs_lib.contract import stream_name
+from constructs_lib.checks.tokens import is_token
+from constructs_lib.contract import DeclaredPort, stream_name
 from constructs_lib.ingress.backend import Backend
 from constructs_lib.ingress.settings import HTTP_PORT, HTTPS_PORT
 from constructs_lib.kube.refs import ServicePort
@@ -28,6 +29,17 @@ class Stream:
     @property
     def target(self) -> str:
         return f"{self.backend}:{self.backend.port.port}"
+
+    @property
+    def declared(self) -> DeclaredPort:
+        return {
+            "name": self.name,
+            "port": self.port,
+            "protocol": self.protocol,
+            "node_port": self.node_port,
+            "service": str(self.backend),
+            "service_port": None if is_token(self.target) else self.backend.port.port,
+        }
 
     @property
     def service_port(self) -> ServicePort:

@@ -1,4 +1,4 @@
-"""What an object that already runs would lose by becoming what the code declares."""
+"""Finds what a running object would lose if it were changed to match the code."""
 
 import json
 import re
@@ -18,7 +18,7 @@ _IMMUTABLE = {
     "Service": ["clusterIP"],
     "PersistentVolumeClaim": ["accessModes", "storageClassName"],
 }
-# Without them, a Service is reached elsewhere, or by others.
+# Removing one of these changes where a Service is reached, or who may reach it.
 _WAYS_IN = ("externalIPs", "loadBalancerClass", "loadBalancerIP", "loadBalancerSourceRanges")
 _BOOKKEEPING = re.compile(r"(meta\.)?helm\.sh/|kubectl\.kubernetes\.io/")
 
@@ -29,7 +29,7 @@ def is_late(value: object) -> bool:
 
 
 def losses(live: Object, new: Object, released: Object | None) -> Iterator[str]:
-    """`released` is what an update takes for its last version: it removes what only that has."""
+    """Describes each loss. `released` is the object as it was last applied: an update removes fields only from that."""
     kind, old, spec = live["kind"], live.get("spec") or {}, new.get("spec") or {}
     for field in _IMMUTABLE.get(kind, ()):
         if spec.get(field) not in (None, "", old.get(field)) and not is_late(spec[field]):
@@ -72,7 +72,7 @@ def _service(old: Object, new: Object) -> Iterator[str]:
 
 
 def added_protocols(live: Object, new: Object) -> Iterator[str]:
-    """For a Service that Helm patches, which it does by port number."""
+    """Finds the ports that Helm would break, because it patches a Service's ports by number alone."""
     had, has = (
         {(port.get("port"), port.get("protocol", "TCP")) for port in side["spec"].get("ports", ())}
         for side in (live, new)

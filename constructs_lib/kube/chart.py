@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from constructs_lib.checks.errors import ConfigError, Problems, shown
+from constructs_lib.checks.errors import ConfigError, Problems, checks_types, shown, value_problems
 from constructs_lib.checks.files import user_path
 from constructs_lib.checks.tokens import is_token
 from constructs_lib.kube.git import GitSource
@@ -15,17 +15,34 @@ _EXACT_VERSION = re.compile(r"v?\d+\.\d+\.\d+(?:[-+][-+.0-9A-Za-z]+)?")
 
 @dataclass(frozen=True, kw_only=True)
 class Chart:
-    """A chart at one exact version. Make one with `repository`, `oci`, `git` or `folder`."""
+    """A Helm chart at one exact version. Make one with `repository`, `oci`, `git` or `folder`.
+
+    Args:
+        name: The chart's name.
+        url: The repository or OCI registry that has it. Default: none, for a chart on disk.
+        version: Its exact version. Default: none, for a chart on disk.
+        path: The folder of a chart on disk. Default: none.
+    """
 
     name: str
     url: str | None = None
     version: str | None = None
     path: Path | None = None
 
+    def __post_init__(self) -> None:
+        with value_problems(self):
+            pass
+
     @classmethod
     def repository(cls, url: str, name: str, version: str) -> "Chart":
-        """A chart in a classic repository, such as `Chart.repository("https://charts.example.com", "app", "1.2.3")`."""
-        with Problems(f"chart {shown(name)}") as problems:
+        """A chart in a classic Helm repository.
+
+        Args:
+            url: The repository's address, such as "https://charts.example.com". It must not hold credentials.
+            name: The chart's name, without its repository.
+            version: An exact version, such as "1.2.3".
+        """
+        with Problems(f"chart {shown(name)}").check_types(cls.repository, locals()) as problems:
             _check_source(problems, url, ("https://", "http://"), version)
             if not is_token(name) and not (isinstance(name, str) and re.fullmatch(r"\w[-\w.]*", name, re.ASCII)):
                 problems.add("that is not a chart's name; give the name alone, without its repository")
@@ -33,17 +50,29 @@ class Chart:
 
     @classmethod
     def oci(cls, reference: str, version: str) -> "Chart":
-        """A chart in an OCI registry, such as `Chart.oci("oci://registry.example.com/charts/app", "1.2.3")`."""
+        """A chart in an OCI registry.
+
+        Args:
+            reference: The chart's address, such as "oci://registry.example.com/charts/app".
+            version: An exact version, such as "1.2.3".
+        """
         url, _, name = str(reference).rpartition("/")
-        with Problems(f"chart {shown(name.rpartition('@')[2])}") as problems:
+        with Problems(f"chart {shown(name.rpartition('@')[2])}").check_types(cls.oci, locals()) as problems:
             _check_source(problems, url, ("oci://",), version)
             if not name or ":" in name:
                 problems.add("the reference must end with the chart's name; give the version as the second argument")
         return cls(name=name, url=url, version=version)
 
     @classmethod
+    @checks_types
     def git(cls, address: str | os.PathLike[str], ref: str, path: str = ".") -> "Chart":
-        """The chart in the folder `path` of a git repository, which is fetched at synth as a `GitSource` is."""
+        """A chart in a git repository. It is fetched at synth, in the same way as a `GitSource`.
+
+        Args:
+            address: Any address that `git fetch` accepts.
+            ref: A full commit id, a tag or a branch.
+            path: The chart's folder in the repository. Default: ".".
+        """
         root = GitSource(address, ref).checkout().resolve()
         folder = Path(os.path.realpath(root / user_path("Chart.git: path", path)))
         if not folder.is_relative_to(root) or not (folder / "Chart.yaml").is_file():
@@ -57,9 +86,14 @@ class Chart:
         return cls(name=folder.name, path=folder)
 
     @classmethod
+    @checks_types
     def folder(cls, path: str | os.PathLike[str]) -> "Chart":
-        """A chart on disk. It is copied into the stack at synth, so that an edit to it shows in the plan."""
-        folder = Path(path).expanduser().resolve()
+        """A chart on disk. It is copied into the stack at synth, so an edit to it shows in the plan.
+
+        Args:
+            path: The folder that has its Chart.yaml.
+        """
+        folder = user_path("Chart.folder: path", path).resolve()
         if not (folder / "Chart.yaml").is_file():
             raise ConfigError(f"chart {shown(str(path))}: there is no Chart.yaml in {folder}; name the chart's folder")
         return cls(name=folder.name, path=folder)

@@ -35,12 +35,12 @@ class ClusterReader:
         return self._run("kubectl", *cluster, "--request-timeout=20s", "get", *arguments, given=given)
 
     def release(self, namespace: str, name: str) -> Object | None:
-        """As Helm last deployed it, or None if it has not."""
+        """Returns the release as Helm last deployed it, or None if there is no such release."""
         status = self.helm("status", "-n", namespace, name, "-o", "json", absent="release: not found")
         return json.loads(status) if status else None
 
     def objects(self, namespace: str, wanted: Iterable[Mapping[str, Any]]) -> list[Object]:
-        """Those of `wanted` that exist, with who set each field."""
+        """Returns the `wanted` objects that exist, with their managed fields."""
         heads = [
             {
                 "apiVersion": item["apiVersion"],
@@ -59,7 +59,7 @@ class ClusterReader:
     def _run(
         self, program: str, *arguments: str, given: str = "", absent: str | None = None, verb: str = "read"
     ) -> str:
-        """Gives nothing if it fails with the words `absent`."""
+        """Runs a program. A failure whose message contains `absent` is not an error, and returns no text."""
         if shutil.which(program) is None:
             raise ConfigError(f"{program} is not on PATH; install it, or run `. .tools/activate`")
         try:

@@ -12,13 +12,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from constructs_lib.checks.arguments import short_hash
+from constructs_lib.checks.arguments import MAX_DEPTH, short_hash
 from constructs_lib.checks.errors import ConfigError, shown
 from constructs_lib.checks.tokens import is_token, split_tokens
 
 MAX_EXACT_INTEGER = 2**53  # Helm holds numbers as float64
 MAX_KEY_CHARACTERS = 1000  # YAML allows 1024 between the start of a key and its colon
-MAX_DEPTH = 64  # far above any chart; stops a value that contains itself
 
 # In order: what YAML or Terraform's NFC would alter, Terraform's templates, CDKTF's list and map tokens, and the text
 # that Helm deletes from every manifest.
@@ -47,7 +46,7 @@ class Lines:
 
 @dataclass(frozen=True)
 class Late:
-    """A token, and whether it stands for a whole JSON value or for part of a string."""
+    """A token. `whole` is true if it stands for a whole JSON value, and false if it is part of a string."""
 
     token: object
     whole: bool
@@ -134,7 +133,7 @@ class Encoder:
 
 
 def quoted(text: str) -> str:
-    """Text that an Encoder has already marked, as a JSON string."""
+    """Turns text that an Encoder has already marked into a JSON string."""
     return '"' + re.sub(r"[^«»]+", lambda part: _escaped(part[0]), text) + '"'
 
 

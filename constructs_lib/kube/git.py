@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from constructs_lib.checks.arguments import short_hash
-from constructs_lib.checks.errors import ConfigError, ConfigWarning, Problems, shown
+from constructs_lib.checks.errors import ConfigError, ConfigWarning, shown, value_problems
 from constructs_lib.checks.tokens import is_token
 
 TIMEOUT_SECONDS = 300
@@ -19,16 +19,18 @@ _EXACT_BYTES = "* -text -filter -ident -working-tree-encoding\n"  # whatever thi
 
 @dataclass(frozen=True)
 class GitSource:
-    """A repository at `ref`. A full commit id is fetched once; a branch or a tag is fetched at every synth.
+    """The files of a git repository, read at synth.
 
-    `address` is whatever `git fetch` takes, and git's own credentials apply.
+    Args:
+        address: Any address that `git fetch` accepts. Credentials come from git's own configuration.
+        ref: A full commit id, which is fetched once, or a branch or tag, which is fetched at every synth.
     """
 
     address: str | os.PathLike[str]
     ref: str
 
     def __post_init__(self) -> None:
-        with Problems("GitSource") as problems:
+        with value_problems(self) as problems:
             # The address is never quoted back, as it may hold a password.
             if not isinstance(self.address, str | os.PathLike) or not self.address or is_token(self.address):
                 problems.add("address must be a URL or a path that is known at synth")
@@ -38,7 +40,7 @@ class GitSource:
                 problems.add(f"ref is {shown(self.ref)}; give a full commit id, a tag or a branch")
 
     def checkout(self) -> Path:
-        """A folder with its files, in the user's cache."""
+        """Fetches the files into the user's cache, and returns their folder."""
         home = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser().absolute()
         cache = home / "gatehouse/git" / short_hash(os.fspath(self.address))  # so that a wrong address fails here too
         if _COMMIT.fullmatch(self.ref) and (cache / self.ref).is_dir():

@@ -2,9 +2,9 @@
 
 import re
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal
 
-from constructs_lib.checks.errors import ConfigError, Problems, shown
+from constructs_lib.checks.errors import ConfigError, shown, value_problems
 from constructs_lib.checks.tokens import is_token
 
 PullPolicy = Literal["Always", "IfNotPresent", "Never"]
@@ -24,7 +24,16 @@ _RULES = {
 
 @dataclass(frozen=True, kw_only=True)
 class Image:
-    """`registry/repository/name:tag@digest`. Without a pull policy, Kubernetes chooses one from the tag."""
+    """A container image: `registry/repository/name:tag@digest`. Wherever one is taken, a string works too.
+
+    Args:
+        name: The last part of the image's path.
+        repository: The path before the name. Default: none, which on Docker Hub means "library".
+        registry: The registry's host, with an optional port. Default: "docker.io".
+        tag: The tag. Default: none.
+        digest: The digest, with its "sha256:" prefix. Default: none.
+        pull_policy: "Always", "IfNotPresent" or "Never". Default: Kubernetes chooses from the tag.
+    """
 
     name: str
     repository: str = ""
@@ -36,19 +45,22 @@ class Image:
     def __post_init__(self) -> None:
         if self.registry == DEFAULT_REGISTRY and not self.repository:
             object.__setattr__(self, "repository", "library")
-        with Problems(f"image {shown(str(self))}") as problems:
+        with value_problems(self, f"image {shown(str(self))}") as problems:
             for part, (pattern, expected) in _RULES.items():
                 value = getattr(self, part)
                 if value is None or is_token(value):
                     continue
                 if not isinstance(value, str) or not re.fullmatch(pattern, value, re.ASCII):
                     problems.add(f"its {part} is {shown(value)}; use {expected}")
-            if self.pull_policy is not None:
-                problems.choice("pull_policy", self.pull_policy, get_args(PullPolicy))
 
     @classmethod
     def parse(cls, reference: str, *, pull_policy: PullPolicy | None = None) -> "Image":
-        """Reads a reference as a container runtime does: `nginx` is `docker.io/library/nginx`."""
+        """Reads a reference as a container runtime does, so `nginx` is `docker.io/library/nginx`.
+
+        Args:
+            reference: Text such as "registry.example.com/team/app:1.2".
+            pull_policy: "Always", "IfNotPresent" or "Never". Default: Kubernetes chooses from the tag.
+        """
         if not isinstance(reference, str) or "://" in reference:
             raise ConfigError(f"image {shown(reference)} is not a reference; write it like 'host/team/app:1.2'")
         rest, at, digest = reference.partition("@")

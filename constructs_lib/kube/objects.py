@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from constructs_lib.checks.errors import Problems
 from constructs_lib.checks.tokens import is_token
@@ -18,7 +18,7 @@ _HAS_OWN_CONSTRUCT = {
 def checked_objects(
     problems: Problems, objects: Sequence[Mapping[str, Any]], namespace: str, warnings: list[str]
 ) -> list[Mapping[str, Any]]:
-    """The objects that can be released. A CustomResourceDefinition is marked to outlive the release."""
+    """Returns the objects that can be released. A CustomResourceDefinition is marked to outlive the release."""
     if isinstance(objects, Mapping) or not problems.listed("objects", objects):
         problems.add("objects must be a list of dicts, one for each object")
         return []
@@ -59,5 +59,16 @@ def _repeats_a_port(service: Mapping[str, Any]) -> bool:
     return False
 
 
-def object_identity(item: Mapping[str, Any], namespace: str) -> str:
-    return f"{item['kind']} {item['metadata'].get('namespace') or namespace}/{item['metadata']['name']}"
+class ObjectId(NamedTuple):
+    """Names one Kubernetes object."""
+
+    kind: str
+    namespace: str
+    name: str
+
+    @classmethod
+    def of(cls, item: Mapping[str, Any], default_namespace: str) -> "ObjectId":
+        return cls(item["kind"], item["metadata"].get("namespace") or default_namespace, item["metadata"]["name"])
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.namespace}/{self.name}"

@@ -4,12 +4,12 @@ import re
 from dataclasses import dataclass
 from fractions import Fraction
 
-from constructs_lib.checks.errors import Problems, shown
+from constructs_lib.checks.errors import Problems, shown, value_problems
 from constructs_lib.checks.tokens import is_token
 
 _UNITS = {
     "": Fraction(1),
-    "m": Fraction(1, 1000),
+    **{unit: Fraction(1, 1000**power) for power, unit in enumerate("mun", 1)},
     **{unit: Fraction(1000**power) for power, unit in enumerate("kMGTPE", 1)},
     **{f"{unit}i": Fraction(1024**power) for power, unit in enumerate("KMGTPE", 1)},
 }
@@ -17,8 +17,12 @@ MIN_BYTES = 2**20  # below this, the unit was forgotten, or `m` (a thousandth) w
 
 
 def amount(text: object) -> Fraction | None:
-    match = re.fullmatch(r"([0-9]+\.?[0-9]*|\.[0-9]+)([a-zA-Z]*)", text) if isinstance(text, str) else None
-    return Fraction(match[1]) * _UNITS[match[2]] if match and match[2] in _UNITS else None
+    """The value of a quantity such as `128Mi` or `129e6`, or None if `text` is not a quantity."""
+    pattern = r"\+?([0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})(?:[eE]([-+]?[0-9]{1,2})|([a-zA-Z]*))"
+    match = re.fullmatch(pattern, text) if isinstance(text, str) else None
+    if match is None or (match[3] or "") not in _UNITS:
+        return None
+    return Fraction(match[1]) * Fraction(10) ** int(match[2] or 0) * _UNITS[match[3] or ""]
 
 
 def check_bytes(problems: Problems, argument: str, value: object) -> None:
@@ -33,7 +37,14 @@ def _check_cpu(problems: Problems, argument: str, value: object) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Resources:
-    """What a container requests. It has no limits unless they are given."""
+    """The CPU and memory that a container requests, and its limits.
+
+    Args:
+        cpu: The requested cores. Default: "50m".
+        memory: The requested memory. Default: "64Mi".
+        cpu_limit: The most cores that it may use. Default: no limit.
+        memory_limit: The most memory that it may use. Default: no limit.
+    """
 
     cpu: str = "50m"
     memory: str = "64Mi"
@@ -41,15 +52,18 @@ class Resources:
     memory_limit: str | None = None
 
     def __post_init__(self) -> None:
-        with Problems("Resources") as problems:
+        with value_problems(self) as problems:
             for name, check in (("cpu", _check_cpu), ("memory", check_bytes)):
                 request, limit = getattr(self, name), getattr(self, f"{name}_limit")
                 check(problems, name, request)
                 if limit is not None:
                     check(problems, f"{name}_limit", limit)
                 if (most := amount(limit)) and (least := amount(request)) and least > most:
-                    problems.add(f"{name} is {request}, above {name}_limit {limit}; lower the one or raise the other")
+                    problems.add(
+                        f"{name} is {request}, above {name}_limit {limit}; lower the request, or raise the limit"
+                    )
 
     def to_kubernetes(self) -> dict[str, dict[str, str]]:
+        """Returns the `resources` field of a container."""
         limits = {name: limit for name, limit in (("cpu", self.cpu_limit), ("memory", self.memory_limit)) if limit}
         return {"requests": {"cpu": self.cpu, "memory": self.memory}, **({"limits": limits} if limits else {})}

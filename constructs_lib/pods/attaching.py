@@ -1,18 +1,15 @@
-"""Puts a PodDnsConfig on pods that Gatehouse does not declare: provider resources, and charts."""
+"""Sets DNS fields on a pod that the user declared with the Kubernetes provider."""
 
 import re
-import warnings
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from constructs_lib.checks.arguments import LABEL, is_ip_address
-from constructs_lib.checks.errors import ConfigWarning, Problems, shown
+from constructs_lib.checks.errors import ConfigError, Problems, shown
 from constructs_lib.checks.tokens import is_token, terraform_text
-from constructs_lib.kube.refs import block, resource_kind, resource_settings
-
-if TYPE_CHECKING:
-    from constructs_lib.pods.dns_config import PodDnsConfig
-    from constructs_lib.synth.cdk import TerraformResource
+from constructs_lib.synth.cdk import Annotations, TerraformResource
+from constructs_lib.synth.provider_resources import block, resource_kind, resource_settings
+from constructs_lib.synth.site import Site
 
 _IN_TEMPLATE = ("spec", "template", "spec")
 _POD_SPEC_PATHS = {
@@ -26,11 +23,14 @@ _POD_SPEC_PATHS = {
 }
 
 
-def to_resource(config: "PodDnsConfig", resource: "TerraformResource") -> None:
-    # Not at the top: a PodDnsConfig is a value, and using one must not start Node.
-    from constructs_lib.synth.cdk import Annotations
-    from constructs_lib.synth.site import Site
-
+def set_dns(
+    resource: TerraformResource, policy: str, blocks: list[dict[str, Any]], check: Callable[..., list[str]]
+) -> None:
+    """`blocks` is the provider's `dns_config`, and `check` is the `check` method of the PodDnsConfig."""
+    if not isinstance(resource, TerraformResource):
+        raise ConfigError(
+            f"PodDnsConfig.attach got a {type(resource).__name__}; pass a resource of the Kubernetes provider"
+        )
     with Problems(resource.node.path) as problems:
         expected = "a Deployment, StatefulSet, DaemonSet, Job, CronJob or Pod"
         settings = resource_settings(resource, list(_POD_SPEC_PATHS), expected)
@@ -38,11 +38,11 @@ def to_resource(config: "PodDnsConfig", resource: "TerraformResource") -> None:
         pod = block(settings, *path)
         if not pod:
             problems.add(f"has no {'.'.join(path)}; give it its pod spec before attaching a PodDnsConfig")
-        if pod.get("dns_config") or pod.get("dns_policy", config.policy) != config.policy:
+        if pod.get("dns_config") or pod.get("dns_policy", policy) != policy:
             problems.add("already has a dns_config or another dns_policy; set them in one place")
-        _check_for_provider(problems, config)
+        _check_for_provider(problems, blocks[0] if blocks else {})
         site, namespace = Site.find(resource), block(settings, "metadata").get("namespace", "default")
-        advice = config.check(
+        advice = check(
             namespace="default" if is_token(namespace) else namespace,
             cluster_domain=site.cluster.domain if site else "cluster.local",
             host_network=pod.get("host_network") is True,
@@ -50,7 +50,7 @@ def to_resource(config: "PodDnsConfig", resource: "TerraformResource") -> None:
     for warning in advice:
         Annotations.of(resource).add_warning(warning)
 
-    patch: object = {"dns_policy": config.policy, "dns_config": _escaped(config.to_terraform())}
+    patch: object = {"dns_policy": policy, "dns_config": _escaped(blocks)}
     for depth in range(len(path), 0, -1):
         # An override is merged into a block only if it has the same shape: an object, or a list of one.
         is_list = isinstance(block(settings, *path[: depth - 1])[path[depth - 1]], list)
@@ -58,7 +58,7 @@ def to_resource(config: "PodDnsConfig", resource: "TerraformResource") -> None:
     _override(resource, "", patch)
 
 
-def _override(resource: "TerraformResource", prefix: str, patch: object) -> None:
+def _override(resource: TerraformResource, prefix: str, patch: object) -> None:
     """Sets the leaves one by one, which leaves the user's own overrides beside them in place."""
     if isinstance(patch, dict):
         for key, value in patch.items():
@@ -67,16 +67,16 @@ def _override(resource: "TerraformResource", prefix: str, patch: object) -> None
         resource.add_override(prefix.removesuffix("."), patch)
 
 
-def _check_for_provider(problems: Problems, config: "PodDnsConfig") -> None:
+def _check_for_provider(problems: Problems, config: Mapping[str, Any]) -> None:
     """The provider validates more strictly than the API server."""
-    for search in config.searches:
+    for search in config.get("searches", ()):
         if not is_token(search) and not is_token([search]) and not re.fullmatch(rf"{LABEL}(\.{LABEL})*", search):
             problems.add(
                 f"the Kubernetes provider refuses the search {shown(search)}; "
                 "write it with no final dot or underscore, or use a Workload"
             )
-    for server in config.nameservers:
-        if isinstance(server, str) and not (is_token(server) or is_token([server]) or is_ip_address(server)):
+    for server in config.get("nameservers", ()):
+        if not (is_token(server) or is_token([server]) or is_ip_address(server)):
             problems.add(f"the Kubernetes provider refuses the nameserver {server}; drop its leading zeros")
 
 
@@ -86,21 +86,3 @@ def _escaped(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _escaped(item) for key, item in value.items()}
     return terraform_text(value)
-
-
-def to_values(config: "PodDnsConfig", values: Mapping[str, Any], at: str) -> dict[str, Any]:
-    with Problems(f"values.{at}" if at else "values") as problems:
-        merged = pod = problems.keyed("values", values)
-        for key in filter(None, at.split(".")):
-            if not isinstance(inner := pod.get(key) or {}, Mapping):
-                problems.add(f"{key} is {shown(inner)}, not a dict; point at= to where the chart keeps pod settings")
-                inner = {}
-            pod[key] = dict(inner)
-            pod = pod[key]
-        if pod.get("dnsConfig") or (pod.get("dnsPolicy") or config.policy) != config.policy:
-            problems.add("already has a dnsConfig or another dnsPolicy; set them in one place")
-        advice = config.check(host_network=pod.get("hostNetwork") is True)
-    for warning in advice:
-        warnings.warn(warning, ConfigWarning, stacklevel=3)
-    pod.update(config.to_kubernetes())
-    return merged

@@ -27,19 +27,33 @@ POD_SPEC_FIELDS = frozenset(
     "setHostnameAsFQDN shareProcessNamespace subdomain terminationGracePeriodSeconds tolerations "
     "topologySpreadConstraints".split()
 )
-# Those that a component's helper pods need too.
+# The other fields of PodSpec, each with the way to set it.
+_SET_ELSEWHERE = {
+    "containers": "Gatehouse writes it from image= and the other arguments; for more containers, use a HelmRelease",
+    "dnsConfig": "use a Workload's dns_config=",
+    "dnsPolicy": "use a Workload's dns_config=PodDnsConfig(policy=...)",
+    "volumes": "Gatehouse writes it; use the volumes= argument of a Workload or a CoreDns",
+    "serviceAccount": "it is the old name of serviceAccountName; use that",
+    **dict.fromkeys(
+        ("activeDeadlineSeconds", "restartPolicy"), "Kubernetes does not allow it for pods that keep running; remove it"
+    ),
+    **dict.fromkeys(("ephemeralContainers", "overhead", "priority"), "Kubernetes fills it in; remove it"),
+    "hostnameOverride": "Gatehouse does not support this PodSpec field; use hostname",
+    "resources": "use the resources= argument",
+}
+# The fields that a component's helper pods need too.
 PLACEMENT = "imagePullSecrets nodeSelector priorityClassName runtimeClassName securityContext tolerations".split()
 
 
 def check_pod_spec(problems: Problems, pod_spec: Mapping[str, Any]) -> None:
-    """Helm would drop a misspelt field without a word."""
+    """Refuses unknown fields, because Helm would silently drop a misspelt one."""
     if not isinstance(pod_spec, Mapping):
         problems.add(f"pod_spec is {shown(pod_spec)}; pass a dict of PodSpec fields")
         return
     for key in pod_spec:
         if key not in POD_SPEC_FIELDS:
             meant = nearest(str(key), POD_SPEC_FIELDS)
-            fix = f"did you mean {meant}?" if meant else "it is not a PodSpec field, or it has an argument of its own"
+            fix = _SET_ELSEWHERE.get(key) or (f"did you mean {meant}?" if meant else "it is not a PodSpec field")
             problems.add(f"pod_spec cannot set {shown(key)}; {fix}")
 
 
@@ -117,7 +131,7 @@ def mounted_files(
     return config_map, {"name": "config", "configMap": {"name": name, "items": items}}
 
 
-def late_values(files: Sequence[Lines]) -> dict[str, str]:
+def token_annotations(files: Sequence[Lines]) -> dict[str, str]:
     """The annotation that restarts the pods when a token in their files gets another value."""
     tokens = [token for file in files for token in split_tokens("\n".join(file.lines))[1::2]]
     return {Restart.TOKENS: " ".join(tokens)} if tokens else {}
@@ -155,7 +169,7 @@ def deployment(
 
 
 def single_pod(name: str, selector: Mapping[str, str], spec: Object, annotations: Mapping[str, str]) -> Object:
-    """A StatefulSet of the one pod `name-0`. Unlike a Deployment, it never starts a pod while the last one stops."""
+    """A StatefulSet with the one pod `name-0`. Unlike a Deployment, it stops the old pod before it starts a new one."""
     return {
         "apiVersion": "apps/v1",
         "kind": "StatefulSet",
@@ -203,7 +217,7 @@ def drain_hook(name: str, exits_at_once: Object, pod_spec: Mapping[str, Any]) ->
 def hook_pod(
     name: str, helper: Helper, main: Object, pod_spec: Mapping[str, Any], *, events: str, deleted: str
 ) -> Object:
-    """A pod that Helm runs to its end on `events`, wherever the pods of `pod_spec` may run."""
+    """A pod that Helm runs to completion on `events`. It is placed like the pods of `pod_spec`."""
     return {
         "apiVersion": "v1",
         "kind": "Pod",

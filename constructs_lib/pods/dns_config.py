@@ -1,13 +1,21 @@
 """A pod's DNS policy and settings, and their forms in a pod spec and in the Kubernetes provider."""
 
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, Protocol, get_args, runtime_checkable
+from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
 
-from constructs_lib.checks.errors import ConfigError, Problems, nearest, shown
+from constructs_lib.checks.errors import (
+    ConfigError,
+    ConfigWarning,
+    Problems,
+    checks_types,
+    nearest,
+    shown,
+)
 from constructs_lib.checks.tokens import is_token
-from constructs_lib.pods import attaching, resolver
+from constructs_lib.pods import resolver
 from constructs_lib.pods.resolver import MAX_NAMESERVERS, Option, ResolvConf
 
 if TYPE_CHECKING:
@@ -31,10 +39,17 @@ class DnsServer(Protocol):
 
 @dataclass(frozen=True, init=False)
 class PodDnsConfig:
-    """Nameservers, searches and options are added to those that `policy` starts from.
+    """A pod's DNS policy, and the nameservers, searches and options that are added to what the policy provides.
 
-    The constructor refuses what the API server refuses, and options that would do nothing. What depends on the pod,
-    such as a nameserver that the kubelet would cut, is refused where the config is attached, or by `check`.
+    The constructor refuses what the API server would refuse, and options that would do nothing. Limits that depend on
+    the pod are checked where the config is used, or by `check`.
+
+    Args:
+        policy: "ClusterFirst", "ClusterFirstWithHostNet", "Default" or "None". Default: "ClusterFirst".
+        nameservers: IP addresses, or `CoreDns` constructs. Default: none.
+        searches: Search domains. Default: none.
+        options: Resolver options, such as `{"ndots": 2, "rotate": None}`. None is for an option with no value. Default:
+            none.
     """
 
     policy: Policy
@@ -51,17 +66,14 @@ class PodDnsConfig:
         searches: Sequence[str] = (),
         options: Mapping[str, OptionValue] | Iterable[tuple[str, OptionValue]] = (),
     ) -> None:
-        """An option with no value, such as `rotate`, is written `{"rotate": None}`."""
-        warnings: list[str] = []
-        with Problems("PodDnsConfig") as problems:
+        advice: list[str] = []
+        with Problems("PodDnsConfig").check_types(PodDnsConfig, locals()) as problems:
             if policy is None:
                 problems.add("policy is None; write the string 'None', or leave it out for ClusterFirst")
-            else:
-                problems.choice("policy", policy, get_args(Policy))
             servers = problems.members("nameservers", nameservers)
             for server in servers:
                 if not isinstance(server, DnsServer) and not is_token(nameservers):
-                    resolver.check_nameserver(problems, warnings, server)
+                    resolver.check_nameserver(problems, advice, server)
             if len(servers) > MAX_NAMESERVERS:
                 problems.add(f"nameservers has {len(servers)} entries; keep at most {MAX_NAMESERVERS}")
             if policy == "None" and not nameservers:
@@ -71,14 +83,19 @@ class PodDnsConfig:
                 resolver.check_searches(problems, domains)
             pairs = _option_pairs(problems, options)
             for name, value in pairs:
-                resolver.check_option(problems, warnings, name, value)
+                resolver.check_option(problems, advice, name, value)
         repeated = [name for name, count in Counter(name for name, _ in pairs).items() if count > 1]
-        warnings.extend(f"option {name} is given twice and only the last counts; drop the others" for name in repeated)
-        vars(self).update(policy=policy, nameservers=servers, searches=domains, options=pairs, warnings=tuple(warnings))
+        advice.extend(f"option {name} is given twice and only the last counts; drop the others" for name in repeated)
+        vars(self).update(policy=policy, nameservers=servers, searches=domains, options=pairs, warnings=tuple(advice))
 
     @classmethod
+    @checks_types
     def from_kubernetes(cls, pod_spec: Mapping[str, Any]) -> "PodDnsConfig":
-        """Reads `dnsPolicy` and `dnsConfig`, either of which may be missing or null."""
+        """Reads the DNS settings of a pod spec.
+
+        Args:
+            pod_spec: A dict with `dnsPolicy` and `dnsConfig`, either of which may be missing or None.
+        """
         with Problems("from_kubernetes") as problems:
             for key in problems.keyed("pod_spec", pod_spec).keys() - {"dnsPolicy", "dnsConfig"}:
                 if key in ("spec", "template", "nameservers", "searches", "options") or str(key).lower().startswith(
@@ -90,8 +107,14 @@ class PodDnsConfig:
         return cls._read(pod_spec.get("dnsPolicy") or "ClusterFirst", pod_spec.get("dnsConfig"), "dnsConfig", "options")
 
     @classmethod
+    @checks_types
     def from_terraform(cls, blocks: object, *, policy: Policy = "ClusterFirst") -> "PodDnsConfig":
-        """Reads the provider's `dns_config`: at most one block, which may be null. The policy is not in it."""
+        """Reads the `dns_config` of a resource of the Kubernetes provider.
+
+        Args:
+            blocks: One block, a list of at most one, or None.
+            policy: The pod's `dns_policy`, which is not part of the block. Default: "ClusterFirst".
+        """
         if isinstance(blocks, list | tuple):
             if len(blocks) > 1:
                 raise ConfigError(f"dns_config has {len(blocks)} blocks; a pod has at most one")
@@ -116,12 +139,12 @@ class PodDnsConfig:
         )
 
     def to_kubernetes(self) -> dict[str, Any]:
-        """The fields of a pod spec: `dnsPolicy`, and `dnsConfig` unless it is empty."""
+        """Returns the fields of a pod spec: `dnsPolicy`, and `dnsConfig` unless it is empty."""
         body = self._write("options")
         return {"dnsPolicy": self.policy, **({"dnsConfig": body} if body else {})}
 
     def to_terraform(self) -> list[dict[str, Any]]:
-        """The provider's `dns_config`: one block, or none if it is empty."""
+        """Returns the provider's `dns_config`: a list of one block, or of none if there are no settings."""
         body = self._write("option")
         return [body] if body else []
 
@@ -135,6 +158,7 @@ class PodDnsConfig:
         }
         return {key: value for key, value in body.items() if value}
 
+    @checks_types
     def resolv_conf(
         self,
         *,
@@ -144,9 +168,17 @@ class PodDnsConfig:
         node_resolv_conf: str = "",
         host_network: bool = False,
     ) -> str:
-        """The pod's /etc/resolv.conf. `node_resolv_conf` is the text of the node's; the rest are kubeadm's defaults.
+        """Returns the /etc/resolv.conf that the kubelet would write for a pod with these settings.
 
-        Options are sorted, as the kubelet's order varies. A CoreDns with no `cluster_ip` shows as `<namespace/name>`.
+        The options are sorted, because the kubelet's order varies. A CoreDns with no `cluster_ip` is shown as
+        `<namespace/name>`.
+
+        Args:
+            namespace: The pod's namespace. Default: "default".
+            cluster_domain: The cluster's DNS domain. Default: "cluster.local".
+            host_network: Whether the pod is on its node's network. Default: False.
+            cluster_dns: The address, or addresses, of the cluster's DNS. Default: "10.96.0.10".
+            node_resolv_conf: The text of the node's own file. Default: "".
         """
         base = ResolvConf.parse(node_resolv_conf)
         if self.policy == "None":
@@ -159,10 +191,17 @@ class PodDnsConfig:
             )
         return str(base.merged(self._shown_nameservers(), self.searches, self.options).cut())
 
+    @checks_types
     def check(
         self, *, namespace: str = "default", cluster_domain: str = "cluster.local", host_network: bool = False
     ) -> list[str]:
-        """Raises ConfigError for settings that such a pod would silently lose, and returns the warnings."""
+        """Raises `ConfigError` for settings that such a pod would silently lose, and returns any warnings.
+
+        Args:
+            namespace: The pod's namespace. Default: "default".
+            cluster_domain: The cluster's DNS domain. Default: "cluster.local".
+            host_network: Whether the pod is on its node's network. Default: False.
+        """
         with Problems() as problems:
             if host_network and self.policy == "ClusterFirst":
                 problems.add(
@@ -187,12 +226,40 @@ class PodDnsConfig:
         return [*self.warnings, *self._server_warnings(host_network)]
 
     def attach(self, resource: "TerraformResource") -> None:
-        """Sets this on the Kubernetes provider's Deployment, StatefulSet, DaemonSet, Job, CronJob or Pod."""
-        attaching.to_resource(self, resource)
+        """Sets this on a pod that you declared with the Kubernetes provider.
 
+        Args:
+            resource: A Deployment, StatefulSet, DaemonSet, Job, CronJob or Pod.
+        """
+        from constructs_lib.pods.attaching import set_dns  # imported here, so that a PodDnsConfig does not start Node
+
+        set_dns(resource, self.policy, self.to_terraform(), self.check)
+
+    @checks_types
     def merged_into(self, values: Mapping[str, Any], *, at: str = "") -> dict[str, Any]:
-        """A copy of chart `values` with `dnsPolicy` and `dnsConfig` under the dotted path `at`, or else at the top."""
-        return attaching.to_values(self, values, at)
+        """Returns a copy of a chart's values with `dnsPolicy` and `dnsConfig` added.
+
+        Args:
+            values: The chart's values.
+            at: The dotted path at which the chart reads pod settings. Default: "", which is the top.
+        """
+        with Problems(f"values.{at}" if at else "values") as problems:
+            merged = pod = problems.keyed("values", values)
+            for key in filter(None, at.split(".")):
+                if not isinstance(inner := pod.get(key) or {}, Mapping):
+                    problems.add(
+                        f"{key} is {shown(inner)}, not a dict; point at= to where the chart keeps pod settings"
+                    )
+                    inner = {}
+                pod[key] = dict(inner)
+                pod = pod[key]
+            if pod.get("dnsConfig") or (pod.get("dnsPolicy") or self.policy) != self.policy:
+                problems.add("already has a dnsConfig or another dnsPolicy; set them in one place")
+            advice = self.check(host_network=pod.get("hostNetwork") is True)
+        for warning in advice:
+            warnings.warn(warning, ConfigWarning, stacklevel=3)
+        pod.update(self.to_kubernetes())
+        return merged
 
     def _uses_cluster_dns(self, host_network: bool) -> bool:
         return self.policy == "ClusterFirstWithHostNet" or (self.policy == "ClusterFirst" and not host_network)

@@ -1,18 +1,71 @@
-"""What a container is given: its words, its environment and its volumes."""
+"""The command, environment and volumes of a container."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
 
 from constructs_lib.checks.errors import shown
 from constructs_lib.checks.tokens import is_token
+from constructs_lib.contract import Restart
 from constructs_lib.kube.refs import SecretRef
 from constructs_lib.pods.deployment import Object
 from constructs_lib.resources.config_map import ConfigMapGenerator
+from constructs_lib.resources.secret import order_after_secrets
 from constructs_lib.resources.volume import Volume
-from constructs_lib.synth.component import Arguments
+from constructs_lib.synth.arguments import Arguments
+from constructs_lib.synth.release import Release
 
 
-def process_fields(
+@dataclass(frozen=True)
+class Process:
+    """The checked command, environment and volumes of a component's main container."""
+
+    fields: Object
+    """The container's `command`, `args`, `env` and `envFrom`, where they are not empty."""
+    env: Mapping[str, str | SecretRef]
+    volumes: Mapping[str, Volume | ConfigMapGenerator]
+    env_from: Sequence[ConfigMapGenerator]
+
+    @classmethod
+    def checked(
+        cls,
+        arguments: Arguments,
+        env: Mapping[str, str | SecretRef] | None,
+        volumes: Mapping[str, Volume | ConfigMapGenerator] | None,
+        env_from: Sequence[ConfigMapGenerator] = (),
+        command: Sequence[str] = (),
+        args: Sequence[str] = (),
+    ) -> Self:
+        """It also makes the component wait for the volumes and generators."""
+        env, volumes = arguments.keyed("env", env), arguments.keyed("volumes", volumes)
+        fields = _container_fields(arguments, command, args, env)
+        generators = _checked_env_from(arguments, arguments.members("env_from", env_from))
+        if generators:
+            fields["envFrom"] = [{"configMapRef": {"name": generator.name}} for generator in generators]
+        _check_volumes(arguments, volumes)
+        arguments.depends_on.extend([*volumes.values(), *generators])
+        return cls(fields, env, volumes, generators)
+
+    @property
+    def single_node_volumes(self) -> list[Volume]:
+        """The claims that only one node can mount at a time."""
+        claims = (volume for volume in self.volumes.values() if isinstance(volume, Volume))
+        return [claim for claim in claims if claim.access_mode.startswith("ReadWriteOnce")]
+
+    def restart_annotations(self, release: Release) -> dict[str, str]:
+        """Pod annotations that change with its Secrets and ConfigMaps, because a process reads those only once."""
+        secrets = (value for value in self.env.values() if isinstance(value, SecretRef))
+        used = (*self.volumes.values(), *self.env_from)
+        # A generator with a hash suffix restarts the pods through its name.
+        generators = (each for each in used if isinstance(each, ConfigMapGenerator) and not each.hash_suffix)
+        return {
+            Restart.SECRETS: order_after_secrets(release, secrets),
+            Restart.CONFIG: " ".join(sorted({f"{each.name}={each.fingerprint}" for each in generators})),
+        }
+
+
+def _container_fields(
     arguments: Arguments, command: Sequence[str], args: Sequence[str], env: Mapping[str, str | SecretRef]
 ) -> Object:
     def literal(place: str, text: object) -> str:
@@ -54,12 +107,12 @@ def mounts_and_volumes(volumes: Mapping[str, Volume | ConfigMapGenerator]) -> tu
 def _check_generator(arguments: Arguments, generator: ConfigMapGenerator) -> None:
     if (generator._site, generator.namespace) != (arguments.site, arguments.namespace):
         arguments.add(
-            f"{generator.node.path} is in another namespace or stack; declare it beside this one, "
+            f"{generator.node.path} is in another namespace or stack; declare it in the same stack and namespace, "
             "so that an old ConfigMap stays until the pods have rolled"
         )
 
 
-def check_env_from(arguments: Arguments, env_from: Sequence[ConfigMapGenerator]) -> None:
+def _checked_env_from(arguments: Arguments, env_from: Sequence[ConfigMapGenerator]) -> list[ConfigMapGenerator]:
     for generator in env_from:
         if not isinstance(generator, ConfigMapGenerator):
             arguments.add(f"env_from has a {type(generator).__name__}; list ConfigMapGenerators")
@@ -70,29 +123,14 @@ def check_env_from(arguments: Arguments, env_from: Sequence[ConfigMapGenerator])
                 f"{generator.node.path} cannot give {', '.join(generator.binary_keys)} as a variable; "
                 "make it UTF-8 in the form NFC with no byte order mark, or mount it with volumes="
             )
+    return [generator for generator in env_from if isinstance(generator, ConfigMapGenerator)]
 
 
-def check_volumes(arguments: Arguments, volumes: Mapping[str, Volume | ConfigMapGenerator], replicas: int) -> bool:
-    """Returns whether one of them admits only one pod at a time."""
-    exclusive = False
+def _check_volumes(arguments: Arguments, volumes: Mapping[str, Volume | ConfigMapGenerator]) -> None:
     for path, volume in volumes.items():
         if not isinstance(volume, Volume | ConfigMapGenerator) or not (is_token(path) or str(path).startswith("/")):
             arguments.add(f"volumes[{shown(path)}] is not a mount; write volumes={{'/data': Volume(...)}}")
         elif isinstance(volume, ConfigMapGenerator):
             _check_generator(arguments, volume)
-        elif (volume.cluster.identity, volume.namespace) != (arguments.site.cluster.identity, arguments.namespace):
-            arguments.add(f"{volume.node.path} is in another namespace or cluster; a pod mounts only claims beside it")
-        elif volume.access_mode.startswith("ReadWriteOnce"):
-            exclusive = True
-            if isinstance(replicas, int) and replicas > 1:
-                arguments.add(
-                    f"replicas is {replicas}, but {volume.node.path} is {volume.access_mode}; "
-                    "use one replica, or a ReadWriteMany volume"
-                )
-    return exclusive
-
-
-def config_versions(used: Iterable[object]) -> str:
-    """Changes with the content of each generator among them whose name does not."""
-    generators = (each for each in used if isinstance(each, ConfigMapGenerator) and not each.hash_suffix)
-    return " ".join(sorted({f"{each.name}={each.fingerprint}" for each in generators}))
+        elif (volume.cluster.identity, volume.namespace) != (arguments.cluster.identity, arguments.namespace):
+            arguments.add(f"{volume.node.path} is in another namespace or cluster; declare it in this one")

@@ -1,4 +1,4 @@
-"""What the API server, the kubelet and the resolver in a pod make of DNS settings."""
+"""How the API server, the kubelet and a pod's resolver treat DNS settings."""
 
 import ipaddress
 import re
@@ -105,7 +105,7 @@ class ResolvConf:
         )
 
     def cut(self) -> "ResolvConf":
-        """What is left after the kubelet's limits, which it reports only in an event."""
+        """Applies the kubelet's limits. The kubelet reports what it cuts only in an event."""
         searches = [s for s in self.searches[:MAX_SEARCH_DOMAINS] if len(s) <= MAX_SUBDOMAIN_LENGTH]
         while len(" ".join(searches)) > MAX_SEARCH_CHARACTERS:
             searches.pop()

@@ -19,18 +19,34 @@ from constructs_lib.resources import config_map_resource
 from constructs_lib.resources.config_map_data import Content, File, as_text, file_pairs, literal_pairs, suffix
 from constructs_lib.resources.config_map_resource import SourceRef
 from constructs_lib.resources.crd import CustomResource, CustomResourceDefinition
-from constructs_lib.synth.component import Arguments, Component, Dependency
+from constructs_lib.synth.arguments import Arguments, place_of
+from constructs_lib.synth.claims import OBJECT
+from constructs_lib.synth.component import Component
 from constructs_lib.synth.values import MAX_INLINE_CHARACTERS
 
 _SUFFIX_LENGTH = len("-7kcm455446")
 
 
 class ConfigMapGenerator(Component):
-    """`.name` ends in a hash of the content, so whatever names it rolls when that changes.
+    """A ConfigMap made from files and literals, whose `.name` ends in a hash of its content, as kustomize's does.
 
-    `files` has paths or "key=path", `literals` has "key=value", and both may be dicts. `envs` has files of KEY=value
-    lines. Paths start at the working directory, or else at `source`, which they then cannot leave.
-    An old ConfigMap is deleted after everything in the stack that depends on the generator has been updated.
+    New content gets a new name, so the pods that use it roll. The old ConfigMap is deleted after everything in the
+    stack that depends on the generator has been updated.
+
+    Args:
+        scope: The stack or construct that it belongs to.
+        id: Its id in `scope`.
+        namespace: Its Kubernetes namespace.
+        name: The ConfigMap's name before the hash. Default: `id`.
+        files: Paths, "key=path" strings, or a dict of paths by key. Default: none.
+        literals: "key=value" strings, or a dict of values by key. Default: none.
+        envs: Paths of files with KEY=value lines. Default: none.
+        source: A folder or a `GitSource` in which the paths start, and which they cannot leave. Default: the working
+            directory.
+        labels: The ConfigMap's labels. Default: none.
+        annotations: The ConfigMap's annotations. Default: none.
+        hash_suffix: Whether the name ends in the hash. Default: True.
+        depends_on: Constructs or Terraform resources to apply first. Default: none.
     """
 
     def __init__(
@@ -47,19 +63,17 @@ class ConfigMapGenerator(Component):
         labels: Mapping[str, str] | None = None,
         annotations: Mapping[str, str] | None = None,
         hash_suffix: bool = True,
-        depends_on: Sequence[Dependency] = (),
+        depends_on: Sequence[Construct] = (),
     ) -> None:
         limit = MAX_SUBDOMAIN_LENGTH - (_SUFFIX_LENGTH if hash_suffix else 0)
-        with Arguments(
-            scope, id, name=name, namespace=namespace, depends_on=depends_on, name_limit=limit, dots=True
-        ) as arguments:
-            arguments.typed("hash_suffix", hash_suffix, bool)
+        with Arguments(ConfigMapGenerator, locals(), name_limit=limit, dots=True) as arguments:
             metadata = check_metadata(arguments, labels, annotations)
-            content = Content(arguments, _folder(source))
-            content.add_envs(envs)
-            content.add_literals(literals)
-            content.add_files(files)
-        super().__init__(arguments)
+            with arguments.catching():
+                content = Content(arguments, _folder(source))
+                content.add_envs(envs)
+                content.add_literals(literals)
+                content.add_files(files)
+        self._start(arguments)
         self.fingerprint = suffix(content.data)
         """The hash of its content, whether or not the name has it."""
         self.hash_suffix = hash_suffix
@@ -67,11 +81,11 @@ class ConfigMapGenerator(Component):
         binary = {key: base64.b64encode(value).decode() for key, value in content.data.items() if key not in texts}
         self.keys = tuple(sorted(content.data))
         self.binary_keys = tuple(sorted(binary))
-        """Those in `binaryData`, which a pod can mount, but cannot have as variables."""
+        """The keys in `binaryData`. A pod can mount them, but cannot have them as variables."""
 
         generated = f"{self.name}-{self.fingerprint}" if hash_suffix else self.name
         for claimed in {self.name, generated}:
-            self._claim(f"ConfigMap {namespace}/{claimed}")
+            self._claim(OBJECT("ConfigMap", namespace, claimed))
         escaped = {field: {k: terraform_text(v) for k, v in texts.items()} for field, texts in metadata.items()}
         settings: dict[str, object] = {
             "metadata": {"name": generated, "namespace": namespace, **escaped},
@@ -96,19 +110,25 @@ class ConfigMapGenerator(Component):
         name: str | None = None,
         namespace: str | None = None,
         hash_suffix: bool = False,
-        depends_on: Sequence[Dependency] = (),
+        depends_on: Sequence[Construct] = (),
     ) -> "ConfigMapGenerator":
-        """Does at synth what the controller of a `kurtis.dev.br` resource would, with `source` for its `sourceRef`.
+        """Makes at synth the ConfigMap that the controller of a `kurtis.dev.br` resource would make in the cluster.
 
-        `name` and `namespace` pick one of several in a file. `namespace` is the resource's own by default.
+        Args:
+            scope: The stack or construct that it belongs to.
+            id: Its id in `scope`.
+            resource: A YAML file that has the resource, or the resource as a dict.
+            source: The folder or `GitSource` that takes the place of the resource's `sourceRef`.
+            name: Picks one resource from a file that has several. Default: the only one.
+            namespace: The ConfigMap's namespace. It also picks between resources of one name. Default: the resource's.
+            hash_suffix: Whether the name ends in a hash of the content. Default: False.
+            depends_on: Constructs or Terraform resources to apply first. Default: none.
         """
-        with Problems(f"{scope.node.path}/{id}"):
+        with Problems(place_of(scope, id)).check_types(cls.from_resource, locals()):
             found = config_map_resource.read_resource(resource, name, namespace)
             namespace = namespace or found["metadata"].get("namespace")
             if namespace is None:
                 raise ConfigError("the resource has no metadata.namespace; pass namespace=")
-            if source is None:
-                raise ConfigError("source is None; pass a folder or a GitSource")
         spec = found["spec"]
         return cls(
             scope,
@@ -136,11 +156,23 @@ class ConfigMapGenerator(Component):
         literals: Sequence[str] | Mapping[str, str] = (),
         labels: Mapping[str, str] | None = None,
         annotations: Mapping[str, str] | None = None,
-        depends_on: Sequence[Dependency] = (),
+        depends_on: Sequence[Construct] = (),
     ) -> CustomResource:
-        """A `kurtis.dev.br` resource, for a cluster that has its CRD and controller. `files` are in `source_ref`."""
-        with Problems(f"{scope.node.path}/{id}") as problems:
-            problems.typed("source_ref", source_ref, SourceRef)
+        """Deploys a `kurtis.dev.br` resource, for a cluster that already has its CRD and its controller.
+
+        Args:
+            scope: The stack or construct that it belongs to.
+            id: Its id in `scope`.
+            namespace: Its Kubernetes namespace.
+            source_ref: The Flux source that has the files.
+            name: The resource's name. Default: `id`.
+            files: Paths in the source, "key=path" strings, or a dict of paths by key. Default: none.
+            literals: "key=value" strings, or a dict of values by key. Default: none.
+            labels: The ConfigMap's labels. Default: none.
+            annotations: The ConfigMap's annotations. Default: none.
+            depends_on: Constructs or Terraform resources to apply first. Default: none.
+        """
+        with Problems(place_of(scope, id)).check_types(ConfigMapGenerator.emit, locals()) as problems:
             texts, paths = list(literal_pairs(problems, literals)), list(file_pairs(problems, files))
             for key, times in Counter(key for _, key, _ in (*texts, *paths)).items():
                 check_data_key(problems, key)
@@ -184,6 +216,6 @@ def _folder(source: object) -> Path | None:
 
 
 def _exact_text(value: bytes) -> str | None:
-    """None also for text that would not arrive as it is: Terraform normalises to NFC, and the provider drops a BOM."""
+    """Returns None for bytes, and for text that would change: Terraform normalises it, and the provider drops a BOM."""
     text = as_text(value)
     return text if text is not None and unicodedata.is_normalized("NFC", text) and text[:1] != "\ufeff" else None

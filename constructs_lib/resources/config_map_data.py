@@ -90,7 +90,7 @@ def _listed(problems: Problems, argument: str, value: Sequence[_T]) -> tuple[_T,
 
 
 def literal_pairs(problems: Problems, literals: Sequence[str] | Mapping[str, str]) -> Iterator[tuple[str, str, str]]:
-    """Place, key and value. In the form `key=value`, the value loses one pair of quotes."""
+    """Yields the place, key and value of each literal. In the form `key=value`, one pair of quotes is removed."""
     if isinstance(literals, Mapping):
         for key, value in literals.items():
             if isinstance(value, str):
@@ -108,7 +108,7 @@ def literal_pairs(problems: Problems, literals: Sequence[str] | Mapping[str, str
 
 
 def file_pairs(problems: Problems, files: Sequence[File] | Mapping[str, File]) -> Iterator[tuple[str, str, File]]:
-    """Place, key and path."""
+    """Yields the place, key and path of each file."""
     if isinstance(files, Mapping):
         yield from ((f"files[{shown(key)}]", key, file) for key, file in files.items())
         return

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, get_args
 
 from constructs_lib.checks.arguments import MAX_SUBDOMAIN_LENGTH, check_name
-from constructs_lib.checks.errors import ConfigError, Problems
+from constructs_lib.checks.errors import ConfigError, Problems, value_problems
 from constructs_lib.checks.files import user_path
 from constructs_lib.checks.yaml_file import read_objects
 from constructs_lib.resources.crd_definition import namespaced_definition
@@ -38,7 +38,14 @@ DEFINITION = namespaced_definition(GROUP, VERSION, KIND, spec=_SPEC, status={"ty
 
 @dataclass(frozen=True)
 class SourceRef:
-    """A Flux source. Without `namespace`, it is beside the resource that names it."""
+    """A Flux source, for `ConfigMapGenerator.emit`.
+
+    Args:
+        kind: "GitRepository" or "Bucket".
+        name: The source's name.
+        namespace: The source's namespace. Default: the namespace of the resource that names it.
+        api_version: The source's API version. Default: none.
+    """
 
     kind: SourceKind
     name: str
@@ -47,19 +54,19 @@ class SourceRef:
     api_version: str | None = None
 
     def __post_init__(self) -> None:
-        with Problems("SourceRef") as problems:
-            problems.choice("kind", self.kind, get_args(SourceKind))
+        with value_problems(self) as problems:
             check_name(problems, "name", self.name, limit=MAX_SUBDOMAIN_LENGTH, dots=True)
             if self.namespace is not None:
                 check_name(problems, "namespace", self.namespace)
 
     def to_kubernetes(self) -> dict[str, str]:
+        """Returns the resource's `sourceRef` field."""
         fields = {"apiVersion": self.api_version, "kind": self.kind, "name": self.name, "namespace": self.namespace}
         return {key: value for key, value in fields.items() if value is not None}
 
 
 def read_resource(resource: object, name: str | None, namespace: str | None) -> Mapping[str, Any]:
-    """The one ConfigMapGenerator of a file, or the one of that name and namespace, with its `spec` checked."""
+    """Checks and returns the file's only ConfigMapGenerator, or the one with that name and namespace."""
     place = "the resource" if isinstance(resource, Mapping) else str(resource)
     found = []
     for document in [resource] if isinstance(resource, Mapping) else read_objects(user_path("resource", resource)):

@@ -12,27 +12,25 @@ from constructs_lib.checks.files import user_path
 from constructs_lib.checks.yaml_file import read_objects
 from constructs_lib.resources.crd_definition import Definition
 from constructs_lib.resources.crd_schema import mistakes
+from constructs_lib.synth.arguments import Arguments, place_of
 from constructs_lib.synth.cdk import Annotations
-from constructs_lib.synth.component import Arguments, Component, Dependency
-from constructs_lib.synth.release import DEFAULT_TIMEOUT_SECONDS, ReleasedComponent
+from constructs_lib.synth.claims import CLUSTER_WIDE_OBJECT, OBJECT, Unique
+from constructs_lib.synth.component import Component, Part
+from constructs_lib.synth.release import DEFAULT_TIMEOUT_SECONDS, Release
 from constructs_lib.synth.values import Values
 
-
-class _DefinitionRelease(ReleasedComponent):
-    """One CRD in a release that is named after it, which therefore finds it again under any construct id."""
-
-    def __init__(self, arguments: Arguments, definition: Definition, values: Values) -> None:
-        super().__init__(arguments)
-        self._claim(f"the CustomResourceDefinition {self.name}", "pass install=False to one of them")
-        settings = {**self._site.objects_chart(), "atomic": True}  # which also waits until the API serves the kind
-        self._add_release(release_name("crd", self.name), "crd", settings)
-        self._set_objects([definition.manifest], values)
+_DEFINITION = Unique[str]("the CustomResourceDefinition {}", "pass install=False to one of them")
 
 
 class CustomResourceDefinition(Construct):
-    """One or more CRDs. They stay in the cluster when they are removed or destroyed, and so do their resources.
+    """One or more CRDs. They and their resources stay in the cluster when the construct is removed or destroyed.
 
-    With `install=False` they are only for checking resources against. `namespace` is where Helm keeps its records.
+    Args:
+        scope: The stack or construct that it belongs to.
+        id: Its id in `scope`.
+        definitions: The CRDs, as dicts.
+        install: Whether to install them. If False, they only serve to check resources at synth. Default: True.
+        namespace: Where Helm keeps its records of them. Default: "default".
     """
 
     def __init__(
@@ -46,8 +44,7 @@ class CustomResourceDefinition(Construct):
     ) -> None:
         self._definitions: list[Definition] = []
         releases = []
-        with Problems(f"{scope.node.path}/{id}") as problems:
-            problems.typed("install", install, bool)
+        with Problems(place_of(scope, id)).check_types(CustomResourceDefinition, locals()) as problems:
             if scope.node.try_find_child(id) is not None:
                 problems.add(f"another construct here has the id {id!r}; change the id")
             if isinstance(definitions, Mapping) or not problems.listed("definitions", definitions) or not definitions:
@@ -63,8 +60,13 @@ class CustomResourceDefinition(Construct):
         super().__init__(scope, id)
         self._releases: dict[str, Component] = {}
         for definition, values in releases:
-            arguments = Arguments.for_part(self, definition.name, name=definition.name, namespace=namespace)
-            self._releases[definition.name] = _DefinitionRelease(arguments, definition, values)
+            # Each release is named after its CRD, so it finds the CRD again under any construct id.
+            part = self._releases[definition.name] = Part(
+                self, definition.name, name=definition.name, namespace=namespace
+            )
+            part._claim(_DEFINITION(definition.name))
+            # An atomic release also waits until the API server serves the new kind.
+            Release(part, release_name("crd", definition.name), "crd", {"atomic": True}).set_values(values)
 
     @classmethod
     def from_file(
@@ -76,9 +78,17 @@ class CustomResourceDefinition(Construct):
         install: bool = True,
         namespace: str = "default",
     ) -> "CustomResourceDefinition":
-        """Reads YAML or JSON, with any number of documents. Objects of other kinds are left out, with a warning."""
+        """Reads the CRDs in a YAML or JSON file. Objects of other kinds are left out, with a warning.
+
+        Args:
+            scope: The stack or construct that it belongs to.
+            id: Its id in `scope`.
+            path: The file, which may have any number of documents.
+            install: Whether to install them. If False, they only serve to check resources at synth. Default: True.
+            namespace: Where Helm keeps its records of them. Default: "default".
+        """
         definitions, others = [], set()
-        for item in read_objects(user_path(f"{scope.node.path}/{id}: path", path)):
+        for item in read_objects(user_path(f"{place_of(scope, id)}: path", path)):
             kind = item.get("kind") if isinstance(item, dict) else None
             if kind == "CustomResourceDefinition":
                 definitions.append(item)
@@ -97,7 +107,7 @@ class CustomResourceDefinition(Construct):
 
     @property
     def releases(self) -> list[Component]:
-        """For the `depends_on` of what needs the kinds to exist."""
+        """The components that install the CRDs, one for each."""
         return list(self._releases.values())
 
     def _find(self, kind: str | None) -> tuple[Definition, Component | None]:
@@ -111,11 +121,22 @@ class CustomResourceDefinition(Construct):
         raise ConfigError(f"kind is {shown(kind)}; {fix}")
 
 
-class CustomResource(ReleasedComponent):
-    """One object of a kind that `definition` has. `kind` is needed if it has several.
+class CustomResource(Component):
+    """One custom resource. Synth checks it against the schema in its CRD.
 
-    `version` is the stored one by default. `fields` is for what lies beside `spec`. An object of a cluster-wide kind
-    has no namespace, and `namespace` is then only where Helm keeps its record.
+    Args:
+        scope: The stack or construct that it belongs to.
+        id: Its id in `scope`.
+        namespace: Its Kubernetes namespace. For a cluster-wide kind, this is only where Helm keeps its record.
+        definition: The CRD of its kind.
+        name: The resource's name. Default: `id`.
+        kind: Its kind, which is required if `definition` has several. Default: the only kind.
+        version: The API version to write. Default: the version that the CRD stores.
+        spec: Its `spec`. Default: none.
+        fields: Top-level fields other than `spec` and the metadata. Default: none.
+        labels: Its labels. Default: none.
+        annotations: Its annotations. Default: none.
+        depends_on: Constructs or Terraform resources to apply first. Default: none.
     """
 
     def __init__(
@@ -132,15 +153,13 @@ class CustomResource(ReleasedComponent):
         fields: Mapping[str, Any] | None = None,
         labels: Mapping[str, str] | None = None,
         annotations: Mapping[str, str] | None = None,
-        depends_on: Sequence[Dependency] = (),
+        depends_on: Sequence[Construct] = (),
     ) -> None:
-        with Arguments(
-            scope, id, name=name, namespace=namespace, depends_on=depends_on, name_limit=MAX_SUBDOMAIN_LENGTH, dots=True
-        ) as arguments:
+        with Arguments(CustomResource, locals(), name_limit=MAX_SUBDOMAIN_LENGTH, dots=True) as arguments:
             if not isinstance(definition, CustomResourceDefinition):
                 raise ConfigError(f"definition is {shown(definition)}; pass a CustomResourceDefinition")
             crd, release = definition._find(kind)
-            if release is not None and release.cluster.identity != arguments.site.cluster.identity:
+            if release is not None and release.cluster.identity != arguments.cluster.identity:
                 arguments.add(f"{definition.node.path} is installed in another cluster; declare one for this cluster")
             served = crd.version(version)
             if served.get("deprecated"):
@@ -152,13 +171,15 @@ class CustomResource(ReleasedComponent):
                 values = Values.for_objects([item])  # first, as it refuses what is not JSON or contains itself
                 arguments.add(*mistakes(served["schema"]["openAPIV3Schema"], body))
         arguments.depends_on.extend([release] if release else [])
-        super().__init__(arguments)
+        self._start(arguments)
         self.kind, self.api_version = crd.kind, f"{crd.group}/{served['name']}"
-        self._claim(f"{crd.name} {f'{namespace}/' if crd.namespaced else ''}{self.name}")
+        self._claim(
+            OBJECT(crd.name, namespace, self.name) if crd.namespaced else CLUSTER_WIDE_OBJECT(crd.name, self.name)
+        )
         role = f"resource-{crd.kind.lower()}-{short_hash(crd.group)[:6]}"
-        settings = {**self._site.objects_chart(), "atomic": True, "timeout": DEFAULT_TIMEOUT_SECONDS}
-        self._add_release(release_name(crd.kind.lower(), f"{self.name}.{crd.group}"), role, settings)
-        self._set_objects((), values)
+        settings = {"atomic": True, "timeout": DEFAULT_TIMEOUT_SECONDS}
+        own = Release(self, release_name(crd.kind.lower(), f"{self.name}.{crd.group}"), role, settings)
+        values.apply_to(own.resource, self._site)  # the claim above names the group, as two groups may share a kind
 
 
 def _body(
@@ -166,7 +187,9 @@ def _body(
 ) -> dict[str, Any]:
     body = problems.keyed("fields", fields)
     for key in sorted(body.keys() & {"apiVersion", "kind", "metadata", "spec"}):
-        problems.add(f"fields has {key}, which has arguments of its own; use those")
+        problems.add(
+            f"fields has {key}, which cannot be set there; use definition=, name=, labels=, annotations= or spec="
+        )
     if "status" in body and "status" in (version.get("subresources") or {}):
         problems.add("fields has status, which only a controller can write; remove it")
     return body if spec is None else {**body, "spec": spec}

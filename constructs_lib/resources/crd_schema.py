@@ -22,13 +22,13 @@ def mistakes(schema: Schema, fields: Mapping[str, Any]) -> list[str]:
     """`fields` is the object without its apiVersion, kind and metadata. Tokens pass for any value."""
     found: list[str] = []
     root = {**schema, "required": [key for key in schema.get("required", ()) if key not in _OF_EVERY_OBJECT]}
-    settled = _settled(root, fields, "", found)
-    found.extend(_explained(error) for error in _Validator(root).iter_errors(settled) if not _passes(error))
+    pruned = _pruned(root, fields, "", found)
+    found.extend(_explained(error) for error in _Validator(root).iter_errors(pruned) if not _passes(error))
     return sorted(found)
 
 
-def _settled(schema: Schema, value: Any, path: str, found: list[str]) -> Any:
-    """`value` with defaults, and with no null or unknown field. Notes what JSON Schema has no word for."""
+def _pruned(schema: Schema, value: Any, path: str, found: list[str]) -> Any:
+    """Applies defaults, drops null and unknown fields, and records the mistakes that JSON Schema misses."""
     if is_token(value):
         return value
     if isinstance(value, float) and value.is_integer():
@@ -37,7 +37,7 @@ def _settled(schema: Schema, value: Any, path: str, found: list[str]) -> Any:
         found.append(f"{path} is {shown(value)}; use a whole number or a string")
     if isinstance(value, list | tuple):
         items = [
-            _settled(schema.get("items", {_KEEPS_UNKNOWN: True}), v, f"{path}[{i}]", found) for i, v in enumerate(value)
+            _pruned(schema.get("items", {_KEEPS_UNKNOWN: True}), v, f"{path}[{i}]", found) for i, v in enumerate(value)
         ]
         found.extend(_repeats(schema, items, path))
         return items
@@ -51,7 +51,7 @@ def _settled(schema: Schema, value: Any, path: str, found: list[str]) -> Any:
             result[key] = member
         elif isinstance(inner, Mapping):
             if member is not None or inner.get("nullable"):
-                result[key] = _settled(inner, member, place, found)
+                result[key] = _pruned(inner, member, place, found)
         elif inner or schema.get(_KEEPS_UNKNOWN):
             result[key] = member
         else:
@@ -59,7 +59,7 @@ def _settled(schema: Schema, value: Any, path: str, found: list[str]) -> Any:
             found.append(f"{place} is not a field, and the API server would drop it; {fix}")
     for key, inner in known.items():
         if key not in result and "default" in inner:
-            result[key] = _settled(inner, inner["default"], f"{path}.{key}", [])
+            result[key] = _pruned(inner, inner["default"], f"{path}.{key}", [])
     return result
 
 
@@ -77,7 +77,7 @@ def _repeats(schema: Schema, items: Sequence[Any], path: str) -> Iterator[str]:
 
 
 def _pattern(validator: Any, pattern: str, value: object, schema: Schema) -> Iterator[ValidationError]:
-    """In Go's dialect. Python's reads `$` and `(?i)` otherwise."""
+    """Matches with Go's regular expressions. Python reads `$` and `(?i)` differently."""
     options = re2.Options()
     options.log_errors = False
     try:
@@ -93,7 +93,7 @@ def _required(validator: Any, keys: Sequence[str], value: object, schema: Schema
 
 
 def _multiple(validator: Any, factor: float, value: object, schema: Schema) -> Iterator[ValidationError]:
-    """Within what floats lose, so that 0.3 is three times 0.1."""
+    """Allows for rounding, so that 0.3 counts as a multiple of 0.1."""
     if isinstance(value, int | float) and factor and not math.isclose(ratio := value / factor, round(ratio)):
         yield ValidationError("")
 

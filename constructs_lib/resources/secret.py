@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from constructs import Construct
 
@@ -12,19 +12,34 @@ from constructs_lib.checks.errors import ConfigError, shown
 from constructs_lib.checks.tokens import is_token, terraform_text
 from constructs_lib.contract import SECRET_VARIABLE
 from constructs_lib.kube.refs import SecretRef
-from constructs_lib.synth.cdk import TerraformResource, TerraformVariable
-from constructs_lib.synth.component import Arguments, Component, Dependency
+from constructs_lib.synth.arguments import Arguments
+from constructs_lib.synth.cdk import TerraformVariable
+from constructs_lib.synth.claims import OBJECT, Unique
+from constructs_lib.synth.component import Component
+from constructs_lib.synth.release import Release
 from constructs_lib.synth.site import Site, path_for_terraform
 
 TLS_KEYS = frozenset({"tls.crt", "tls.key"})
+_VARIABLE = Unique[str]("the variable {}", "rename one of the Secrets, or its key")
 
 
 class Secret(Component):
-    """Each key's value is read at deploy from the environment variable that `variable(key)` names.
+    """A Secret whose values are never written to a plan, a state or any other Terraform file.
 
-    Terraform keeps no copy, so it cannot see a value change: raise `revision` to send the values again.
-    With `base64=True` the variables hold base64, for bytes and for text that must not be normalised.
-    With `files` instead of `keys`, each key's value is the content of a file, which is also read only at deploy.
+    Each value is read at deploy, from the environment variable that `variable(key)` names or from a file.
+
+    Args:
+        scope: The stack or construct that it belongs to.
+        id: Its id in `scope`.
+        namespace: Its Kubernetes namespace.
+        keys: The keys whose values come from environment variables. Default: none, and `files` is then required.
+        files: The file that holds each key's value. It cannot be combined with `keys`. Default: none.
+        name: The Secret's name. Default: `id`.
+        revision: Raise it to send the values again. Terraform keeps no copy, so it cannot see one change. Default: 1.
+        type: The Secret's type, such as "kubernetes.io/tls". Default: "Opaque".
+        base64: Whether the variables hold base64. Use it for bytes, and for text that must not be normalised. Default:
+            False.
+        depends_on: Constructs or Terraform resources to apply first. Default: none.
     """
 
     def __init__(
@@ -39,27 +54,24 @@ class Secret(Component):
         revision: int = 1,
         type: str = "Opaque",
         base64: bool = False,
-        depends_on: Sequence[Dependency] = (),
+        depends_on: Sequence[Construct] = (),
     ) -> None:
-        with Arguments(
-            scope, id, name=name, namespace=namespace, depends_on=depends_on, name_limit=MAX_SUBDOMAIN_LENGTH, dots=True
-        ) as arguments:
+        with Arguments(Secret, locals(), name_limit=MAX_SUBDOMAIN_LENGTH, dots=True) as arguments:
             if files is None:
                 _check_keys(arguments, keys)
             else:
                 _check_files(arguments, files, alone=not keys and not base64)
             if type == "kubernetes.io/tls" and not arguments.found and not {*(files or keys)} >= TLS_KEYS:
                 arguments.add(f"the type {type} needs the keys {' and '.join(sorted(TLS_KEYS))}; add them")
-            arguments.typed("base64", base64, bool)
             check_number(arguments, "revision", revision, 1)
             if is_token(revision):
                 arguments.add("revision is a CDKTF token; write a number, so that a rotation shows in the code")
-        super().__init__(arguments)
+        self._start(arguments)
         self.keys = tuple(sorted(files or keys))
         # A new key must be sent too, even if nobody raised the revision.
         self.version = int(short_hash(repr((revision, self.keys, base64))), 16) % MAX_INT32 + 1
         """Changes whenever the values are sent."""
-        self._claim(secret_identity(namespace, self.name))
+        self._claim(OBJECT("Secret", namespace, self.name))
         attribute = "binary_data_wo" if base64 or files else "data_wo"
         settings: dict[str, object] = {
             "metadata": {"name": self.name, "namespace": namespace},
@@ -70,10 +82,20 @@ class Secret(Component):
         self._add_resource("kubernetes_secret_v1", "secret", settings)
 
     def variable(self, key: str) -> str:
-        """The environment variable for `key`: `TF_VAR_secret_<namespace>_<name>_<key>`, with `_` for `-` and `.`."""
+        """Returns the environment variable of a key: `TF_VAR_secret_<namespace>_<name>_<key>`, with `_` for `-` and
+        `.`.
+
+        Args:
+            key: One of the Secret's keys.
+        """
         return f"TF_VAR_{SECRET_VARIABLE}" + _as_word(f"{self.namespace}_{self.name}_{self.ref(key).key}")
 
     def ref(self, key: str) -> SecretRef:
+        """Returns a reference to one key, for an `env` or for any argument that takes a `SecretRef`.
+
+        Args:
+            key: One of the Secret's keys.
+        """
         if key not in self.keys:
             raise ConfigError(f"{self.node.path}: has no key {shown(key)}; use one of {', '.join(self.keys)}")
         return SecretRef(self.name, key, namespace=self.namespace)
@@ -83,7 +105,7 @@ class Secret(Component):
         return f"${{filebase64(pathexpand({terraform_text(json.dumps(path, ensure_ascii=False))}))}}"
 
     def _add_variable(self, key: str, base64: bool) -> str:
-        self._claim(f"the variable {self.variable(key)}", "rename one of the Secrets, or its key")
+        self._claim(_VARIABLE(self.variable(key)))
         name = self.variable(key).removeprefix("TF_VAR_")
         # With no default, Terraform would prompt for a missing value, and an unattended deploy would hang.
         variable = TerraformVariable(self, name, type="string", default="", sensitive=True)
@@ -100,28 +122,25 @@ class Secret(Component):
 
 
 def declared_secret(site: Site, namespace: str, name: str) -> Secret | None:
-    """The app's own Secret of that name in `site`'s cluster, from whichever stack."""
-    found = site.coordinator.owner(site.cluster.identity, secret_identity(namespace, name))
+    """Returns the Secret construct of that name, if any stack of the same cluster declares one."""
+    found = site.coordinator.owner(site.cluster.identity, OBJECT("Secret", namespace, name))
     return found if isinstance(found, Secret) else None
 
 
-def order_after_secrets(site: Site, resource: TerraformResource, namespace: str, refs: Sequence[SecretRef]) -> str:
-    """Has `resource` wait for those of `refs` that the app declares. Returns a text that changes with their values."""
+def order_after_secrets(release: Release, refs: Iterable[SecretRef]) -> str:
+    """Applies `release` after each Secret in `refs` that the app declares. The result changes with their values."""
+    site, namespace, refs = release.owner._site, release.owner.namespace, list(refs)
     versions = []
     for name in sorted({ref.name for ref in refs}):
-        owner = site.coordinator.owner(site.cluster.identity, secret_identity(namespace, name))
+        owner = site.coordinator.owner(site.cluster.identity, OBJECT("Secret", namespace, name))
         if isinstance(owner, Component):
-            site.coordinator.order(resource, after=owner.resource)
+            site.coordinator.order(release.resource, after=owner.resource)
         if isinstance(owner, Secret):
             for ref in refs:
                 if ref.name == name and not is_token(ref.key):
                     owner.ref(ref.key)  # refuses a key that it lacks
             versions.append(f"{name}={owner.version}")
     return " ".join(versions)
-
-
-def secret_identity(namespace: str, name: str) -> str:
-    return f"Secret {namespace}/{name}"
 
 
 def _as_word(text: str) -> str:

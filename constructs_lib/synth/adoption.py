@@ -14,17 +14,18 @@ from constructs_lib.kube.adoption_rules import added_protocols, losses
 from constructs_lib.kube.chart import Chart
 from constructs_lib.kube.cluster_reader import ClusterReader, Object
 from constructs_lib.kube.merging import merged
-from constructs_lib.kube.objects import object_identity
-from constructs_lib.kube.refs import resource_settings
+from constructs_lib.kube.objects import ObjectId
 from constructs_lib.synth.cdk import TerraformResource
+from constructs_lib.synth.claims import OBJECT, RELEASE, Claim
 from constructs_lib.synth.component import Component
+from constructs_lib.synth.provider_resources import resource_settings
 from constructs_lib.synth.site import Site
 
 _MATCH_IT = "make the code match it, or first change the object by hand"
 
 
 class Adoption:
-    """Of one component. `problems` has what cannot be taken over safely, once its parts have been offered."""
+    """Takes over the live objects of one component. Offer it each part, then call `finish` to raise what is unsafe."""
 
     def __init__(self, site: Site, namespace: str) -> None:
         kubeconfig, context = site.cluster.identity
@@ -33,14 +34,15 @@ class Adoption:
         self._site, self._namespace = site, namespace
         self._cluster = ClusterReader(Path(kubeconfig), context)
         self.problems = Problems()
-        self.found: dict[str, Object] = {}
-        """The objects that it takes, by kind, namespace and name."""
-        self.behind: dict[str, Object] = {}
-        """The ConfigMaps of the pods that a Service among them leads to now."""
+        self.found: dict[ObjectId, Object] = {}
+        """The live objects that it takes over."""
+        self.behind: dict[ObjectId, Object] = {}
+        """The ConfigMaps of the pods behind an adopted Service."""
 
     @staticmethod
-    def is_possible() -> bool:
-        return OFFLINE not in os.environ
+    def is_possible(site: Site) -> bool:
+        """False when synth must not read a cluster. Call it at synth."""
+        return site.coordinator.for_deploy and OFFLINE not in os.environ
 
     def of_chart(self, release: TerraformResource, name: str, chart: Chart, values: str) -> None:
         if (released := self._import(release, name)) is None:
@@ -55,8 +57,11 @@ class Adoption:
     def of_objects(
         self, release: TerraformResource, name: str, objects: Sequence[Mapping[str, Any]], *, foreign: bool
     ) -> list[Mapping[str, Any]]:
-        """Returns them, with those that the release did not make marked to outlive it: a first install that fails is
-        uninstalled. Without `foreign`, there may be none of those."""
+        """Takes over a release of plain objects. Objects outside that release are refused unless `foreign` is set.
+
+        It returns the objects, with the foreign ones marked to be kept, because Helm uninstalls a first install that
+        fails.
+        """
         released = self._import(release, name) or {}
         release.add_override("take_ownership", True)
         self._compare(release, name, released, self._by_identity(objects))
@@ -65,12 +70,10 @@ class Adoption:
             if not foreign:
                 self.problems.add(f"{key} exists, and the pods that run now may read it; pass another name=")
         marked = {"metadata": {"annotations": KEEP}}
-        return [
-            merged(each, marked) if object_identity(each, self._namespace) in strangers else each for each in objects
-        ]
+        return [merged(each, marked) if ObjectId.of(each, self._namespace) in strangers else each for each in objects]
 
     def of_service(self, resource: TerraformResource, service: Object) -> None:
-        """One that goes through the Kubernetes provider."""
+        """Takes over a Service that the Kubernetes provider will manage."""
         for key, live in self._live([service]).items():
             self.found[key] = live
             resource.import_from(f"{self._namespace}/{live['metadata']['name']}")
@@ -82,7 +85,7 @@ class Adoption:
             resource.add_override("spec.port", [{"node_port": numbers.get(each["name"]), **each} for each in ports])
             self.behind = self._config_maps_behind(live)
 
-    def _config_maps_behind(self, service: Object) -> dict[str, Object]:
+    def _config_maps_behind(self, service: Object) -> dict[ObjectId, Object]:
         labels = ",".join(f"{key}={value}" for key, value in service["spec"].get("selector", {}).items())
         pods = self._cluster.get("pods", "-n", self._namespace, "-l", labels, "-o", "json") if labels else "{}"
         volumes = (volume for pod in json.loads(pods).get("items", ()) for volume in pod["spec"].get("volumes", ()))
@@ -90,7 +93,7 @@ class Adoption:
         return self._live({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}} for name in names)
 
     def of_claim(self, claim: Object) -> None:
-        """Its release takes any claim of its name, so there is nothing to import."""
+        """Checks a claim. A Volume's release takes over any claim of its name, so nothing needs importing."""
         for key, live in self._live([claim]).items():
             self.found[key] = live
             self._check_owner(key, live)
@@ -100,11 +103,11 @@ class Adoption:
         with self.problems:
             if not self.found and not self.problems.found:
                 self.problems.add(
-                    f"nothing of its name is in the namespace {self._namespace} to adopt; "
+                    f"the namespace {self._namespace} has nothing with this name to adopt; "
                     "correct the name, or remove adopt=True"
                 )
 
-    def _import(self, release: TerraformResource, name: str) -> dict[str, Object] | None:
+    def _import(self, release: TerraformResource, name: str) -> dict[ObjectId, Object] | None:
         if (status := self._cluster.release(self._namespace, name)) is None:
             return None
         if (state := status["info"]["status"]) not in ("deployed", "failed"):
@@ -113,14 +116,14 @@ class Adoption:
         return self._manifest(status)
 
     def _compare(
-        self, release: TerraformResource, name: str, released: Mapping[str, Object], new: Mapping[str, Object]
+        self, release: TerraformResource, name: str, released: Mapping[ObjectId, Object], new: Mapping[ObjectId, Object]
     ) -> None:
         for key, live in self._live([*released.values(), *(new[key] for key in new.keys() - released.keys())]).items():
             if key in new:
                 self.found[key] = live
                 if key not in released:
                     self._check_owner(key, live)
-                if live["kind"] == "PersistentVolumeClaim" and (volume := self._declarer(key)):
+                if live["kind"] == "PersistentVolumeClaim" and (volume := self._declarer(OBJECT(*key))):
                     self.problems.add(
                         f"its chart still makes {key}, and would delete it under {volume.node.path}; "
                         "set the chart's value for an existing claim"
@@ -128,7 +131,7 @@ class Adoption:
                 found = [*losses(live, new[key], released.get(key))]
                 found += added_protocols(live, new[key]) if live["kind"] == "Service" else ()
                 self.problems.add(*(f"{key}: {loss}; {_MATCH_IT}" for loss in found))
-            elif (volume := self._declarer(key)) and live["kind"] == "PersistentVolumeClaim":
+            elif (volume := self._declarer(OBJECT(*key))) and live["kind"] == "PersistentVolumeClaim":
                 self._site.coordinator.order(release, after=volume.resource)  # which marks the claim to be kept
             elif not _is_kept(live):
                 self.problems.add(
@@ -137,33 +140,35 @@ class Adoption:
                     "If the release is adopted already, remove adopt=True"
                 )
 
-    def _check_owner(self, key: str, live: Object) -> None:
-        """An uninstall deletes what a release's manifest has, whoever owns it by then."""
+    def _check_owner(self, key: ObjectId, live: Object) -> None:
+        """Refuses an object that is in another release's manifest, because uninstalling that would delete it."""
         annotations = live["metadata"].get("annotations", {})
         namespace, name = (annotations.get(f"meta.helm.sh/release-{part}") for part in ("namespace", "name"))
         status = self._cluster.release(namespace, name) if namespace and name else None
         held = self._manifest(status).get(key) if status else None
-        leaves = live["kind"] == "PersistentVolumeClaim" and self._declarer(f"the Helm release {namespace}/{name}")
+        leaves = live["kind"] == "PersistentVolumeClaim" and self._declarer(RELEASE(namespace, name))
         if held and not _is_kept(held) and not leaves:
             self.problems.add(
                 f"{key} belongs to the Helm release {namespace}/{name}, which would delete it when it is uninstalled; "
                 f"adopt that release with its chart, or upgrade it to mark the object {next(iter(KEEP))}: keep"
             )
 
-    def _declarer(self, what: str) -> Component | None:
-        owner = self._site.coordinator.owner(self._site.cluster.identity, what)
+    def _declarer(self, claim: Claim) -> Component | None:
+        owner = self._site.coordinator.owner(self._site.cluster.identity, claim)
         return owner if isinstance(owner, Component) else None
 
-    def _live(self, wanted: Iterable[Mapping[str, Any]]) -> dict[str, Object]:
+    def _live(self, wanted: Iterable[Mapping[str, Any]]) -> dict[ObjectId, Object]:
         return self._by_identity(self._cluster.objects(self._namespace, wanted))
 
-    def _manifest(self, status: Object) -> dict[str, Object]:
+    def _manifest(self, status: Object) -> dict[ObjectId, Object]:
         documents = parse_documents(status.get("manifest", "").encode(), f"the release {status['name']}")
         return self._by_identity(documents, status["namespace"])
 
-    def _by_identity(self, objects: Iterable[Mapping[str, Any]], namespace: str | None = None) -> dict[str, Object]:
+    def _by_identity(
+        self, objects: Iterable[Mapping[str, Any]], namespace: str | None = None
+    ) -> dict[ObjectId, Object]:
         lasting = (item for item in objects if "helm.sh/hook" not in (item["metadata"].get("annotations") or {}))
-        return {object_identity(item, namespace or self._namespace): dict(item) for item in lasting}
+        return {ObjectId.of(item, namespace or self._namespace): dict(item) for item in lasting}
 
 
 def _is_kept(item: Object) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from constructs import Construct
 
 from constructs_lib.checks.arguments import check_name, release_name
-from constructs_lib.checks.errors import ConfigError, Problems
+from constructs_lib.checks.errors import ConfigError, value_problems
 from constructs_lib.checks.tokens import is_token
 from constructs_lib.synth.cdk import TerraformBackend, TerraformRemoteState, TerraformStack
 from constructs_lib.synth.site import Site, path_for_terraform
@@ -15,21 +15,24 @@ from constructs_lib.synth.site import Site, path_for_terraform
 
 @dataclass(frozen=True)
 class KubernetesState:
-    """Keeps a stack's state in a Secret of its own cluster, and locks it with a Lease. `namespace` must exist.
+    """Keeps a stack's Terraform state in a Secret of its own cluster, and locks it with a Lease.
 
-    `project` tells this app's stacks from those of other apps in the cluster. Changing it starts on an empty state.
+    Args:
+        project: Separates this app's stacks from those of other apps in the cluster. Changing it starts from an empty
+            state.
+        namespace: The namespace of the Secret and the Lease, which must exist. Default: "kube-system".
     """
 
     project: str
     namespace: str = "kube-system"
 
     def __post_init__(self) -> None:
-        with Problems("KubernetesState") as problems:
+        with value_problems(self) as problems:
             check_name(problems, "project", self.project)
             check_name(problems, "namespace", self.namespace)
 
     def __call__(self, stack: TerraformStack) -> TerraformBackend:
-        """Gives it to a stack that has a Cluster."""
+        """Adds this backend to a stack that has a Cluster."""
         if (site := Site.find(stack)) is None:
             raise ConfigError(
                 f"{stack.node.path}: has no cluster to keep its state in; call cluster.attach(stack) first"
@@ -53,7 +56,7 @@ class KubernetesState:
 
 class _Backend(TerraformBackend):
     def get_remote_state_data_source(self, scope: Construct, name: str, from_stack: str) -> TerraformRemoteState:
-        """For a plain CDKTF reference from another stack."""
+        """Lets another stack refer to this one in the usual CDKTF way."""
         settings = self.to_terraform()["terraform"]["backend"]["kubernetes"]
         state = _RemoteState(scope, name, "kubernetes")
         state.add_override("config", settings)
@@ -61,4 +64,4 @@ class _Backend(TerraformBackend):
 
 
 class _RemoteState(TerraformRemoteState):
-    """CDKTF's own is abstract."""
+    """A concrete subclass, because CDKTF's class is abstract."""

@@ -8,6 +8,10 @@ import inspect
 import sys
 from importlib.util import find_spec
 
+from constructs import IConstruct
+
+from constructs_lib.checks.errors import ConfigError
+
 
 def _app_uses_cdktn() -> bool:
     if "cdktf" in sys.modules or "cdktn" in sys.modules:
@@ -27,3 +31,15 @@ if not USES_CDKTN:
     from cdktf import *  # noqa: F403
 else:
     from cdktn import *  # type: ignore  # noqa: F403
+
+
+def check_package(construct: IConstruct) -> None:
+    """Refuses a construct that is built on the package that we did not choose."""
+    if OTHER_PACKAGE in sys.modules and any(
+        base.__module__.partition(".")[0] == OTHER_PACKAGE for base in type(construct).__mro__
+    ):
+        raise ConfigError(
+            f"{construct.node.path or 'the app'}: this {type(construct).__name__} is built on {OTHER_PACKAGE}, but "
+            f"Gatehouse is using {PACKAGE}, and an app cannot mix the two; import only one of them, and only the "
+            "provider packages that are built on it"
+        )

@@ -6,15 +6,16 @@ from constructs import Construct
 
 from constructs_lib.checks.tokens import is_token, terraform_text
 from constructs_lib.contract import PIN
-from constructs_lib.kube.cluster import Cluster
+from constructs_lib.kube.cluster_settings import ClusterSettings
 from constructs_lib.synth.cdk import TerraformLocal, TerraformResource
 from constructs_lib.synth.terraform import add_data_source, add_resource
 
 
-def add_pin(scope: Construct, stack_id: str, cluster: Cluster) -> TerraformResource:
-    """Returns the resource to apply first.
+def add_pin(scope: Construct, stack_id: str, cluster: ClusterSettings) -> TerraformResource:
+    """Adds the resources that check the cluster, and returns the one that must be applied first.
 
-    In another cluster, Terraform would take the releases of the same names for its own, and change or destroy them.
+    Without this check, a state that is used with another cluster would change or destroy the releases there that have
+    the same names.
     """
     uid = '""'
     if cluster.known_by == "uid" or (cluster.known_by is None and cluster.create_namespaces):
@@ -31,8 +32,8 @@ def add_pin(scope: Construct, stack_id: str, cluster: Cluster) -> TerraformResou
     else:
         fits = f'({uid} != "" && {pinned}.uid != "" ? {pinned}.uid == {uid} : {pinned}.context == {context})'
     message = (
-        f"The state of {stack_id} is of another cluster. Give each cluster a stack id of its own. Only if that cluster "
-        f"was rebuilt or renamed, or known_by was set, run: "
+        f"Stack {stack_id}'s Terraform state belongs to a different cluster. Give each cluster a stack id of its own. "
+        f"Only if the cluster was rebuilt or renamed, or you changed known_by, run: "
         f"terraform -chdir=cdktf.out/stacks/{stack_id} state rm terraform_data.{PIN}"
     )
     condition = {"condition": f"${{{fits.replace(pinned, 'self.output')}}}", "error_message": terraform_text(message)}

@@ -1,72 +1,82 @@
-"""What every Gatehouse construct has: a name in a namespace, a place in a cluster, and an order."""
+"""The base of every construct that has a name in a namespace of a cluster."""
 
-from collections.abc import Sequence
-from typing import Self, TypeAlias
+from collections.abc import Callable, Iterator, Sequence
 
 from constructs import Construct
 
-from constructs_lib.checks.arguments import MAX_RELEASE_NAME_LENGTH, MAX_SUBDOMAIN_LENGTH, check_name
-from constructs_lib.checks.errors import ConfigError, Problems, shown
+from constructs_lib.checks.arguments import MAX_SUBDOMAIN_LENGTH
+from constructs_lib.checks.errors import Call
+from constructs_lib.synth import user_checks
+from constructs_lib.synth.arguments import Arguments
 from constructs_lib.synth.cdk import Annotations, TerraformElement, TerraformResource
-from constructs_lib.synth.site import Site
+from constructs_lib.synth.claims import Claim
+from constructs_lib.synth.coordinator import Applied
+from constructs_lib.synth.service_ref import ServiceRef
 from constructs_lib.synth.terraform import add_resource, logical_id
 
-Dependency: TypeAlias = "Component | TerraformElement"
 
+class Component(Construct):
+    """The base class for a construct of your own, and of most of the built-in ones.
 
-class Arguments(Problems):
-    """The check of one construct's arguments. It runs before the construct exists, so a refusal leaves nothing."""
+    It has a checked `name` and `namespace`, and the `cluster` of its stack. Add other constructs to it, and call
+    `add_check` to have `gatehouse verify` test it.
+
+    Args:
+        scope: The stack or construct that it belongs to.
+        id: Its id in `scope`.
+        namespace: Its Kubernetes namespace.
+        name: Its Kubernetes name. Default: `id`.
+        depends_on: Constructs or Terraform resources to apply before everything in it. Default: none.
+    """
+
+    resource: TerraformResource
+    """The last of its resources to be applied. A Terraform resource can wait for it: `depends_on=[x.resource]`."""
 
     def __init__(
         self,
         scope: Construct,
         id: str,
         *,
-        name: str | None,
         namespace: str,
-        depends_on: Sequence[Dependency],
-        name_limit: int = MAX_RELEASE_NAME_LENGTH,
-        dots: bool = False,
+        name: str | None = None,
+        depends_on: Sequence[Construct] = (),
     ) -> None:
-        place = f"{scope.node.path}/{id}".lstrip("/")
-        super().__init__(place)
-        site = Site.find(scope)
-        if site is None:
-            raise ConfigError(f"{place}: its stack has no cluster; use a ClusterStack, or call cluster.attach(stack)")
-        site.coordinator.refuse_if_resolved(place)
-        self.scope, self.id, self.site = scope, id, site
-        self.name = id if name is None else name
-        self.namespace = namespace
-        self.warnings: list[str] = []
-        if scope.node.try_find_child(id) is not None:
-            self.add(f"another construct here has the id {id!r}; change the id, and keep the name with name=")
-        check_name(self, "name", self.name, limit=name_limit, dots=dots)
-        check_name(self, "namespace", namespace)
-        self.depends_on: list[Dependency] = list(self.members("depends_on", depends_on))
-        for dependency in self.depends_on:
-            if not isinstance(dependency, Component | TerraformElement):
-                self.add(
-                    f"depends_on has {shown(dependency)}; list constructs, Terraform resources, or a CRD's .releases"
-                )
+        with Arguments(Component, locals()) as arguments:
+            pass
+        self._start(arguments)
+        self._at_synth(lambda: self._order(list(_applied_in(self)), self._depends_on))
 
-    @classmethod
-    def for_part(cls, scope: Construct, id: str, *, name: str, namespace: str) -> Self:
-        """Those of a component that another construct adds, and that has nothing more to check."""
-        with cls(
-            scope, id, name=name, namespace=namespace, depends_on=(), name_limit=MAX_SUBDOMAIN_LENGTH, dots=True
-        ) as arguments:
-            return arguments
+    def add_check(
+        self,
+        title: str,
+        check: Callable[[str, int], str | None],
+        *,
+        service: ServiceRef,
+        service_port: int | str | None = None,
+    ) -> None:
+        """Adds a check that `gatehouse verify` runs against the live cluster. Mistakes in the call are listed at synth.
 
+        Args:
+            title: What the check shows, as it should read in the report.
+            check: A function that takes the host and the port at which the Service can be reached. It returns None if
+                all is well, and otherwise a sentence that says what is wrong. An exception also fails the check.
+            service: The Service to check.
+            service_port: The number or name of one of its ports. Default: its only port.
+        """
+        call = Call("add_check")
+        self._site.coordinator.refuse_if_resolved(str(call))
+        with self._site.coordinator.checking(self, call) as problems:
+            if not problems.check_types(Component.add_check, locals()).found:
+                user_checks.add(self, self._site, call, title, check, service, service_port)
 
-class Component(Construct):
-    resource: TerraformResource
-    """The last of its resources to be applied. A resource of your own can wait for it: `depends_on=[x.resource]`."""
+    # The members below are for the library's own constructs, and for the objects that those are composed of.
 
-    def __init__(self, arguments: Arguments) -> None:
+    def _start(self, arguments: Arguments) -> None:
+        """Adds the construct to the tree. A built-in construct calls this instead of `Component.__init__`."""
         super().__init__(arguments.scope, arguments.id)
         self.name = arguments.name
         self.namespace = arguments.namespace
-        self.cluster = arguments.site.cluster
+        self.cluster = arguments.cluster
         self._site = arguments.site
         self._depends_on = arguments.depends_on
         for warning in arguments.warnings:
@@ -75,18 +85,44 @@ class Component(Construct):
     def _add_resource(self, kind: str, role: str, settings: dict[str, object]) -> TerraformResource:
         """Adds a resource that is applied after the component's earlier ones, and makes it `resource`."""
         resource = add_resource(self, kind, logical_id(role, self.namespace, self.name), settings)
-        waits_for: list[Dependency]
         if hasattr(self, "resource"):
-            waits_for = [self.resource]
+            self._order([resource], [self.resource])
         else:
-            waits_for = [self._site.namespace_ready(self.namespace), *self._depends_on]
-        for other in waits_for:
-            self._site.coordinator.order(resource, after=other.resource if isinstance(other, Component) else other)
+            self._order([resource], [self._site.namespace_ready(self.namespace), *self._depends_on])
         self.resource = resource
         return resource
 
-    def _claim(self, what: str, fix: str = "give one of them another name=") -> None:
-        self._site.coordinator.claim(self, self.cluster.identity, what, fix)
+    def _order(self, elements: Sequence[Applied], dependencies: Sequence[Construct]) -> None:
+        """Has `elements` applied after `dependencies`. A plain construct stands for all that it holds at synth."""
+        groups = []
+        for dependency in dependencies:
+            last = getattr(dependency, "resource", None) if isinstance(dependency, Component) else dependency
+            if not isinstance(last, TerraformElement):
+                groups.append(dependency)
+                continue
+            for element in elements:
+                self._site.coordinator.order(element, after=last)
+        if groups:
+            self._at_synth(lambda: self._order(elements, [each for group in groups for each in _applied_in(group)]))
+
+    def _claim(self, claim: Claim, call: Call | None = None) -> None:
+        self._site.coordinator.claim(self, self.cluster.identity, claim, call)
+
+    def _at_synth(self, step: Callable[[], None]) -> None:
+        self._site.coordinator.at_synth(self, step)
 
     def _warn(self, message: str) -> None:
         Annotations.of(self).add_warning(message)
+
+
+class Part(Component):
+    """An internal child of another construct. Only its name and namespace are checked."""
+
+    def __init__(self, scope: Construct, id: str, *, name: str, namespace: str) -> None:
+        with Arguments(Part, locals(), name_limit=MAX_SUBDOMAIN_LENGTH, dots=True) as arguments:
+            pass
+        self._start(arguments)
+
+
+def _applied_in(construct: Construct) -> Iterator[Applied]:
+    return (each for each in construct.node.find_all() if isinstance(each, Applied))

@@ -7,13 +7,26 @@ from typing import Any, TypeVar
 import jsii
 from constructs import Construct, IConstruct, IValidation
 
-from constructs_lib.checks.errors import Call, ConfigError, Problems, print_refusals_plainly
-from constructs_lib.synth.cdk import Annotations, Aspects, IAspect, TerraformElement, TerraformResource, TerraformStack
+from constructs_lib.checks.errors import VALIDATION_FAILED, Call, ConfigError, Problems
+from constructs_lib.synth.cdk import (
+    Annotations,
+    Aspects,
+    IAspect,
+    TerraformDataSource,
+    TerraformElement,
+    TerraformModule,
+    TerraformResource,
+    TerraformStack,
+    check_package,
+)
+from constructs_lib.synth.claims import STACK_ID, Claim
 from constructs_lib.synth.terraform import address
 
 _ID = "gatehouse.coordinator"
 _Claimant = tuple[Construct, Call | None]
 _T = TypeVar("_T")
+Applied = TerraformResource | TerraformDataSource | TerraformModule
+"""The elements that Terraform puts in order."""
 
 
 class Coordinator(Construct):
@@ -23,13 +36,15 @@ class Coordinator(Construct):
         super().__init__(app, _ID)
         self._steps: list[tuple[Construct, Callable[[], None]]] = []
         self._last_steps: list[tuple[Construct, Callable[[], None]]] = []
-        self._owners: dict[Hashable, _Claimant] = {}
+        self._owners: dict[tuple[Hashable, Claim], _Claimant] = {}
         self._clashes: set[tuple[_Claimant, _Claimant]] = set()
         self._shared: dict[Hashable, Any] = {}
         self._preferences: dict[tuple[TerraformStack, TerraformStack], int] = {}
         self._triggers: list[_Trigger] = []
         self.problems: list[str] = []
         self.resolved = False
+        self.for_deploy = True
+        """False in a unit test's synth, which must not write files or read a cluster."""
 
     @classmethod
     def of(cls, scope: Construct) -> "Coordinator":
@@ -53,38 +68,39 @@ class Coordinator(Construct):
 
     @contextmanager
     def checking(self, owner: Construct, call: Call) -> Iterator[Problems]:
-        """Keeps the mistakes of a method's call for synth, to be listed with all the others. Raising one ends it."""
-        problems = Problems(str(call))
-        with problems.catching():
-            yield problems
-        for problem in problems.found:
-            self.report(owner, problem)
+        """Collects the mistakes of a method's call, to be listed at synth. A ConfigError ends the block early."""
+        try:
+            with Problems(str(call)) as problems:
+                yield problems
+        except ConfigError as error:
+            for problem in error.problems:
+                self.report(owner, problem)
 
-    def claim(self, owner: Construct, within: Hashable, what: str, fix: str, call: Call | None = None) -> None:
-        """Records that `owner` has `what`, of which there can be only one `within` a cluster or an app."""
+    def claim(self, owner: Construct, within: Hashable, claim: Claim, call: Call | None = None) -> None:
+        """Records that `owner` declares something of which there can be only one `within` a cluster or an app."""
         this = (owner, call)
-        first = self._owners.setdefault((within, what), this)
+        first = self._owners.setdefault((within, claim), this)
         if first != this and (first, this) not in self._clashes:
             self._clashes.add((first, this))
             other = ", ".join(filter(None, (first[0].node.path, str(first[1] or ""))))
-            self.report(owner, f"{f'{call}: ' if call else ''}{what} is also declared by {other}; {fix}")
+            self.report(owner, f"{f'{call}: ' if call else ''}{claim.phrase} is also declared by {other}; {claim.fix}")
 
-    def owner(self, within: Hashable, what: str) -> Construct | None:
-        return self._owners.get((within, what), (None,))[0]
+    def owner(self, within: Hashable, claim: Claim) -> Construct | None:
+        return self._owners.get((within, claim), (None,))[0]
 
     def shared(self, key: Hashable, make: Callable[[], _T]) -> _T:
-        """The app's one object for `key`."""
+        """Returns the app's one object for `key`, and makes it on first use."""
         if key not in self._shared:
             self._shared[key] = make()
         found: _T = self._shared[key]
         return found
 
     def prefer_order(self, stack: TerraformStack, *, after: TerraformStack, rank: int) -> None:
-        """An order that is dropped where it would close a cycle: with a needed one, or with one of lower `rank`."""
+        """Deploys `stack` after another, unless that would close a cycle with a needed order or one of lower `rank`."""
         if stack is not after:
             self._preferences[stack, after] = min(rank, self._preferences.get((stack, after), rank))
 
-    def order(self, resource: TerraformResource, *, after: TerraformElement) -> None:
+    def order(self, resource: Applied, *, after: TerraformElement) -> None:
         """Has `resource` applied after another element, in whichever stack that is."""
         if after.cdktf_stack is resource.cdktf_stack:
             resource.depends_on = sorted({*(resource.depends_on or ()), address(after)})
@@ -106,9 +122,15 @@ class Coordinator(Construct):
         if self.resolved:
             return
         self.resolved = True
-        stacks = [node for node in self.node.root.node.find_all() if isinstance(node, TerraformStack)]
+        nodes = self.node.root.node.find_all()
+        stacks = [node for node in nodes if isinstance(node, TerraformStack)]
         for stack in stacks:
-            self.claim(stack, None, f"the stack id {stack.node.id!r}", "they would share one folder, so rename one")
+            self.claim(stack, None, STACK_ID(stack.node.id))
+        try:
+            for node in nodes:
+                check_package(node)
+        except ConfigError as error:
+            self.problems.extend(error.problems)
         self._run(self._steps)
         # CDKTF finds references between stacks while it prepares them, and may have done that before those steps.
         for stack in stacks:
@@ -135,7 +157,7 @@ class Coordinator(Construct):
 
 
 def _construct_path(element: TerraformElement) -> str:
-    """The path of the construct that the user wrote, for one of our resources; else the element's own."""
+    """Returns the path of the construct that owns one of our resources, or else the element's own path."""
     return element.node.path.removesuffix(f"/{address(element)}")
 
 
@@ -163,8 +185,8 @@ class _Hooks:
         self._coordinator.resolve_app()
 
     def validate(self) -> list[str]:
-        """Every stack's problems, as CDKTF stops at the first stack that has any."""
+        """Raises the problems of every stack. If it returned them, CDKTF would advise skipping validation."""
         self._coordinator.resolve_app()
         if self._coordinator.problems:
-            print_refusals_plainly()
-        return self._coordinator.problems
+            raise ConfigError("\n  ".join([VALIDATION_FAILED, *self._coordinator.problems]))
+        return []

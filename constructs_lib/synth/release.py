@@ -1,116 +1,72 @@
-"""Helm releases: of any chart, or of plain objects through the bundled one."""
+"""The Helm release through which a component reaches the cluster."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
-from constructs import Construct
-
-from constructs_lib.checks.arguments import check_number
-from constructs_lib.checks.errors import Problems
 from constructs_lib.checks.tokens import terraform_text
-from constructs_lib.kube.chart import Chart, check_chart
-from constructs_lib.kube.objects import checked_objects, object_identity
+from constructs_lib.kube.chart import Chart
+from constructs_lib.kube.objects import ObjectId
 from constructs_lib.synth.adoption import Adoption
-from constructs_lib.synth.cdk import TerraformResource
-from constructs_lib.synth.component import Arguments, Component, Dependency
+from constructs_lib.synth.claims import OBJECT, RELEASE
+from constructs_lib.synth.component import Component
 from constructs_lib.synth.site import MAX_RELEASE_HISTORY
 from constructs_lib.synth.values import Values
 
 DEFAULT_TIMEOUT_SECONDS = 300  # Helm's own
 
 
-class ReleasedComponent(Component):
-    """A component that reaches the cluster as a Helm release."""
+class Release:
+    """A `helm_release` that belongs to `owner`. Without `chart` it uses the bundled chart, which takes any objects."""
 
-    _release: TerraformResource
-    _chart: Chart | None = None
-
-    def _add_release(self, name: str, role: str, settings: Mapping[str, object]) -> None:
-        self._claim(f"the Helm release {self.namespace}/{name}")
+    def __init__(
+        self, owner: Component, name: str, role: str, settings: Mapping[str, object], chart: Chart | None = None
+    ) -> None:
+        self.owner, self._name, self._chart = owner, name, chart
+        owner._claim(RELEASE(owner.namespace, name))
         common = {
             "name": name,
-            "namespace": self.namespace,
+            "namespace": owner.namespace,
             "max_history": MAX_RELEASE_HISTORY,
             "reset_values": True,  # Helm would otherwise keep the old values when the new ones are empty
             "set_wo_revision": 1,  # stops the provider from printing all the old values in every update's plan
         }
-        self._release = self._add_resource("helm_release", role, {**common, **settings})
+        self.resource = owner._add_resource("helm_release", role, {**common, **self._source(), **settings})
 
-    def _add_rolling_release(
-        self, timeout: int, chart: Chart | None = None, name: str | None = None, role: str = "release"
-    ) -> None:
-        """A release that is waited for, and rolled back if it fails. Without `chart`, of the bundled chart."""
-        self._chart, wait = chart, self.cluster.wait
+    @classmethod
+    def rolling(
+        cls, owner: Component, timeout: int, chart: Chart | None = None, name: str | None = None, role: str = "release"
+    ) -> Self:
+        """A release that a deploy waits for, and that is rolled back if it fails."""
+        wait = owner.cluster.wait
         safety = {"wait": wait, "wait_for_jobs": wait, "atomic": wait, "cleanup_on_fail": wait, "timeout": timeout}
-        source = self._chart_settings(chart) if chart else self._site.objects_chart()
-        self._add_release(name or self.name, role, {**source, **safety})
+        return cls(owner, name or owner.name, role, safety, chart)
 
-    def _chart_settings(self, chart: Chart) -> dict[str, object]:
+    def _source(self) -> dict[str, object]:
+        owner, chart = self.owner, self._chart
+        if chart is None:
+            return owner._site.objects_chart()
         if chart.path is not None:
-            return {"chart": self._site.asset(f"chart-{self.namespace}_{self.name}", chart.path)}
+            return {"chart": owner._site.asset(f"chart-{owner.namespace}_{owner.name}", chart.path)}
         return {"chart": chart.name, "repository": terraform_text(chart.url or ""), "version": chart.version}
 
-    def _set_objects(self, objects: Sequence[Mapping[str, Any]], values: Values | None = None) -> None:
-        for item in objects:
-            self._claim(object_identity(item, self.namespace))
-        (values or Values.for_objects(objects)).apply_to(self._release, self._site)
+    def set_objects(self, objects: Sequence[Mapping[str, Any]]) -> None:
+        self.set_values(Values.for_objects(objects))
 
-    def _adopt_release(
-        self, objects: Sequence[Mapping[str, Any]], values: Values, *, foreign: bool = False
-    ) -> Adoption:
-        """`_set_objects` for a release that may exist. Call it at synth, when the rest of the app is known."""
-        adoption = Adoption(self._site, self.namespace)
+    def set_values(self, values: Values) -> None:
+        for item in values.objects:
+            self.owner._claim(OBJECT(*ObjectId.of(item, self.owner.namespace)))
+        values.apply_to(self.resource, self.owner._site)
+
+    def adopt(self, values: Values, *, foreign: bool = False) -> Adoption:
+        """Sets the values of a release that may exist already. Call it at synth, when the rest of the app is known.
+
+        With `foreign`, it may also take over objects that are not part of that release.
+        """
+        adoption = Adoption(self.owner._site, self.owner.namespace)
         if self._chart:
-            adoption.of_chart(self._release, self.name, self._chart, values.text)
-            self._set_objects((), values)
+            adoption.of_chart(self.resource, self._name, self._chart, values.text)
         else:
-            marked = adoption.of_objects(self._release, self.name, objects, foreign=foreign)
-            self._set_objects(marked, None if foreign else values)
+            marked = adoption.of_objects(self.resource, self._name, values.objects, foreign=foreign)
+            values = Values.for_objects(marked) if foreign else values
+        self.set_values(values)
         return adoption
-
-
-class HelmRelease(ReleasedComponent):
-    """A `chart` with `values`, or a list of Kubernetes `objects`.
-
-    Text arrives exactly as written: `${x}` is not evaluated. Use CDKTF tokens for what Terraform should fill in.
-    A release that is not ready within `timeout` seconds fails and is rolled back.
-    With `adopt`, it takes over the release or the objects of its name, if synth finds that this loses nothing.
-    """
-
-    def __init__(
-        self,
-        scope: Construct,
-        id: str,
-        *,
-        namespace: str,
-        name: str | None = None,
-        chart: Chart | None = None,
-        values: Mapping[str, Any] | None = None,
-        objects: Sequence[Mapping[str, Any]] | None = None,
-        adopt: bool = False,
-        timeout: int = DEFAULT_TIMEOUT_SECONDS,
-        depends_on: Sequence[Dependency] = (),
-    ) -> None:
-        with Arguments(scope, id, name=name, namespace=namespace, depends_on=depends_on, dots=True) as arguments:
-            check_number(arguments, "timeout", timeout, 1)
-            arguments.typed("adopt", adopt, bool)
-            _check_content(arguments, chart, values, objects)
-            if objects is not None:
-                objects = checked_objects(arguments, objects, namespace, arguments.warnings)
-            encoded = Values.for_chart(values or {}) if objects is None else Values.for_objects(objects)
-        super().__init__(arguments)
-        self._add_rolling_release(timeout, chart)
-        if adopt and Adoption.is_possible():
-            self._site.coordinator.at_synth(
-                self, lambda: self._adopt_release(objects or (), encoded, foreign=True).finish()
-            )
-        else:
-            self._set_objects(objects or (), encoded)
-
-
-def _check_content(problems: Problems, chart: object, values: Mapping[str, Any] | None, objects: object) -> None:
-    if (chart is None) == (objects is None) or (objects is not None and values is not None):
-        problems.add("pass either chart= with optional values=, or objects=")
-    elif chart is not None:
-        check_chart(problems, chart)
-    problems.keyed("values", values)

@@ -1,10 +1,12 @@
-"""Components that have a Service. It goes through the Kubernetes provider, as Helm's patch loses a port number's
-second protocol."""
+"""A component's Service.
+
+The Kubernetes provider manages it, because Helm loses a port that has the same number on two protocols.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Self
 
 import jsii
 
@@ -12,8 +14,9 @@ from constructs_lib.checks.arguments import MAX_PORT, check_name, check_number, 
 from constructs_lib.checks.errors import Problems, shown
 from constructs_lib.checks.tokens import is_token, terraform_text
 from constructs_lib.contract import Role
-from constructs_lib.kube.cluster import Cluster
-from constructs_lib.kube.refs import ServicePort, ServiceRef
+from constructs_lib.kube.cluster_settings import ClusterSettings
+from constructs_lib.kube.refs import ServicePort
+from constructs_lib.synth.arguments import Arguments
 from constructs_lib.synth.cdk import (
     IResolvable,
     IResolveContext,
@@ -22,8 +25,9 @@ from constructs_lib.synth.cdk import (
     TerraformStack,
     Token,
 )
-from constructs_lib.synth.component import Arguments
-from constructs_lib.synth.release import ReleasedComponent
+from constructs_lib.synth.claims import CLUSTER_IP, NODE_PORT, OBJECT
+from constructs_lib.synth.component import Component
+from constructs_lib.synth.service_ref import ServiceRef
 from constructs_lib.synth.site import Site
 from constructs_lib.synth.terraform import add_data_source, add_resource, address, logical_id
 
@@ -33,27 +37,31 @@ ServiceType = Literal["ClusterIP", "NodePort", "LoadBalancer"]
 @dataclass(frozen=True, kw_only=True)
 class ServiceSettings:
     ports: Sequence[ServicePort]
-    """Each goes to the container port of the same name, which stays valid while pods of two versions run."""
+    """Each targets the container port of the same name, which stays valid while pods of two versions run."""
     type: ServiceType = "ClusterIP"
     cluster_ip: str | None = None
     annotations: Mapping[str, str] = field(default_factory=dict)
     name: str | None = None
-    """Without it, that of its component."""
+    """None stands for the component's name."""
+    node_port: int | None = None
     keeps_client_address: bool = False
 
-    def check(self, arguments: Arguments) -> None:
+    def checked(self, arguments: Arguments) -> Self:
         if self.name is not None:
             check_name(arguments, "service_name", self.name)
             if re.match(r"\d", str(self.name)):
                 arguments.add(f"service_name {shown(self.name)} starts with a digit; start it with a letter")
         elif re.match(r"\d", str(arguments.name)):
             arguments.add(f"name {shown(arguments.name)} starts with a digit, which a Service's may not; pass name=")
-        arguments.choice("service_type", self.type, get_args(ServiceType))
         if self.cluster_ip is not None and not is_token(self.cluster_ip) and not is_ip_address(self.cluster_ip):
             arguments.add(f"cluster_ip is {shown(self.cluster_ip)}; give an address in the cluster's Service range")
         arguments.texts("service_annotations", self.annotations)
+        self.check_node_port(arguments, arguments.cluster, "node_port", self.node_port)
+        return self
 
-    def check_node_port(self, problems: Problems, cluster: Cluster, argument: str, node_port: int | None) -> None:
+    def check_node_port(
+        self, problems: Problems, cluster: ClusterSettings, argument: str, node_port: int | None
+    ) -> None:
         if node_port is None:
             return
         low, high = cluster.node_port_range
@@ -67,9 +75,9 @@ class ServiceSettings:
                 "widen kube-apiserver's --service-node-port-range and say so in Cluster(node_port_range=)"
             )
 
-    def to_kubernetes(self, name: str, node_port: int | None) -> dict[str, Any]:
-        """Without its selector."""
-        ports = [{**vars(port), "nodePort": node_port} for port in self.ports]
+    def to_kubernetes(self, name: str) -> dict[str, Any]:
+        """Returns the Service as an object, without its selector."""
+        ports = [{**vars(port), "nodePort": self.node_port} for port in self.ports]
         policy = {"externalTrafficPolicy": "Local"} if self.keeps_client_address else {}
         return {
             "apiVersion": "v1",
@@ -79,57 +87,52 @@ class ServiceSettings:
         }
 
 
-def service_identity(namespace: str, name: str) -> str:
-    return f"Service {namespace}/{name}"
-
-
 def port_block(port: ServicePort, node_port: int | None) -> dict[str, object]:
     numbers = {"port": port.port, "target_port": port.name, "node_port": node_port}
     return {"name": port.name, "protocol": port.protocol, **numbers}
 
 
-class ServedComponent(ReleasedComponent):
-    def _add_service(
-        self, settings: ServiceSettings, selector: Mapping[str, str], node_port: int | None = None
-    ) -> ServiceRef:
-        name = settings.name or self.name
-        self._claim_service(name, settings, node_port)
-        annotations = {terraform_text(key): terraform_text(value) for key, value in settings.annotations.items()}
-        ports = [port_block(port, node_port) for port in settings.ports]
-        body: dict[str, object] = {
-            "metadata": {
-                "name": name,
-                "namespace": self.namespace,
-                "labels": selector,
-                "annotations": annotations or None,
-            },
-            "spec": {
-                "type": settings.type,
-                "cluster_ip": settings.cluster_ip,
-                "external_traffic_policy": "Local" if settings.keeps_client_address else None,
-                "selector": selector,
-                "port": ports,
-            },
-            "wait_for_load_balancer": self.cluster.wait,
-        }
-        resource = self._add_resource("kubernetes_service_v1", "service", body)
-        return ServiceRef(name, self.namespace, settings.ports, resource=resource)
+def add_service(owner: Component, settings: ServiceSettings, selector: Mapping[str, str]) -> ServiceRef:
+    name = settings.name or owner.name
+    claim_service(owner, name, settings)
+    annotations = {terraform_text(key): terraform_text(value) for key, value in settings.annotations.items()}
+    body: dict[str, object] = {
+        "metadata": {
+            "name": name,
+            "namespace": owner.namespace,
+            "labels": selector,
+            "annotations": annotations or None,
+        },
+        "spec": {
+            "type": settings.type,
+            "cluster_ip": settings.cluster_ip,
+            "external_traffic_policy": "Local" if settings.keeps_client_address else None,
+            "selector": selector,
+            "port": [port_block(port, settings.node_port) for port in settings.ports],
+        },
+        "wait_for_load_balancer": owner.cluster.wait,
+    }
+    resource = owner._add_resource("kubernetes_service_v1", "service", body)
+    return ServiceRef(name, owner.namespace, settings.ports, resource=resource)
 
-    def _claim_service(self, name: str, settings: ServiceSettings, node_port: int | None) -> None:
-        self._claim(service_identity(self.namespace, name))
-        for what, value in (("node port", node_port), ("cluster IP", settings.cluster_ip)):
-            if value is not None and not is_token(value):
-                self._claim(f"{what} {value}", "give one of them another")
 
-    def _service_address(self, service: ServiceRef, fixed: str | None) -> str:
-        """A token for the Service's cluster IP that works in any stack of the same cluster."""
-        assert service.resource is not None
-        return Token.as_string(_Address(self._site, service, service.resource, fixed))
+def claim_service(owner: Component, name: str, settings: ServiceSettings) -> None:
+    owner._claim(OBJECT("Service", owner.namespace, name))
+    if settings.node_port is not None and not is_token(settings.node_port):
+        owner._claim(NODE_PORT(settings.node_port))
+    if settings.cluster_ip is not None and not is_token(settings.cluster_ip):
+        owner._claim(CLUSTER_IP(settings.cluster_ip))
+
+
+def service_address(home: Site, service: ServiceRef, fixed: str | None) -> str:
+    """Returns a token for the Service's cluster IP that works in any stack of the same cluster."""
+    assert service.resource is not None
+    return Token.as_string(_Address(home, service, service.resource, fixed))
 
 
 @jsii.implements(IResolvable)
 class _Address:
-    """Resolves for the stack that uses it. A plain reference would read this stack's state, which may not exist yet."""
+    """Looks the address up from the stack that uses it. A plain reference would read a state that may not exist yet."""
 
     def __init__(self, home: Site, service: ServiceRef, resource: TerraformResource, fixed: str | None) -> None:
         self._home, self._service, self._resource, self._fixed = home, service, resource, fixed

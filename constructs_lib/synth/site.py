@@ -6,16 +6,14 @@ import tempfile
 from collections import Counter
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from constructs import Construct, IConstruct
 
 from constructs_lib.checks.arguments import release_name
 from constructs_lib.checks.errors import ConfigError
 from constructs_lib.checks.tokens import is_token, terraform_text
-from constructs_lib.contract import FILE_NAME, FORMAT, GUARD_NAME, OBJECTS_ASSET, Helper, Role
-from constructs_lib.kube.cluster import Cluster
-from constructs_lib.kube.refs import block, resource_kind, resource_settings
+from constructs_lib.contract import FILE_NAME, FORMAT, GUARD_NAME, OBJECTS_ASSET, Declared, Helper, Role
+from constructs_lib.kube.cluster_settings import ClusterSettings
 from constructs_lib.synth.cdk import (
     Annotations,
     App,
@@ -24,9 +22,11 @@ from constructs_lib.synth.cdk import (
     TerraformResource,
     TerraformStack,
     TerraformVariable,
+    check_package,
 )
 from constructs_lib.synth.cluster_pin import add_pin
 from constructs_lib.synth.coordinator import Coordinator
+from constructs_lib.synth.provider_resources import block, resource_kind, resource_settings
 from constructs_lib.synth.terraform import Provider, add_resource, logical_id
 
 _ID = "gatehouse"
@@ -36,13 +36,15 @@ MAX_RELEASE_HISTORY = 10  # the helm command's default; the provider's is unlimi
 
 
 class Site(Construct):
-    def __init__(self, stack: TerraformStack, cluster: Cluster) -> None:
+    """Holds what the Gatehouse constructs of one stack share. There is one in each stack that has a cluster."""
+
+    def __init__(self, stack: TerraformStack, cluster: ClusterSettings) -> None:
         super().__init__(stack, _ID)
         self.stack = stack
         self.cluster = cluster
         self.coordinator = Coordinator.of(stack)
-        self.declared: dict[str, list[dict[str, Any]]] = {}
-        """What `gatehouse verify` should find, by kind of check."""
+        self.declared: Declared = {"format": FORMAT, "cluster": None}
+        """What `gatehouse verify` should find. Constructs add to it at synth."""
         self._namespace_releases: dict[str, TerraformResource] = {}
         self._guards: dict[str, TerraformResource] = {}
         self.coordinator.watch(self)
@@ -53,11 +55,13 @@ class Site(Construct):
         for name, settings in self._provider_settings().items():
             Provider(self, name, settings, aliased=True)
         self._pin = add_pin(self, stack.node.id, cluster)  # in an empty stack too, which destroys all that it had
-        self.coordinator.at_synth(stack, self._fit_in)
+        self.coordinator.at_synth(stack, self._join_users_resources)
         self.coordinator.at_synth(stack, self._write_declared, last=True)
 
     @classmethod
-    def attach(cls, stack: TerraformStack, cluster: Cluster) -> None:
+    def attach(cls, stack: TerraformStack, cluster: ClusterSettings) -> None:
+        if isinstance(stack, Construct):
+            check_package(stack)
         if not isinstance(stack, TerraformStack):
             raise ConfigError(f"Cluster.attach got a {type(stack).__name__}; pass a TerraformStack")
         Coordinator.of(stack).refuse_if_resolved(stack.node.path)
@@ -125,14 +129,14 @@ class Site(Construct):
         return f"./{asset.path}"
 
     def text_asset(self, name: str, file_name: str, text: str) -> str:
-        """The same for a file that exists only as `text`."""
+        """Adds `text` to the stack as a file, and returns its path."""
         source = Path(tempfile.mkdtemp(dir=self._scratch.name), file_name)
         source.write_text(text, encoding="utf-8")
         return self.asset(name, source)
 
     @cached_property
     def _scratch(self) -> "tempfile.TemporaryDirectory[str]":
-        """Lasts as long as the stack, as CDKTF copies from it only when it writes that."""
+        """A folder that lives as long as the stack, because CDKTF copies from it only at the end of synth."""
         return tempfile.TemporaryDirectory(prefix="gatehouse-")
 
     @cached_property
@@ -161,8 +165,8 @@ class Site(Construct):
         }
         return {"helm": {"kubernetes": settings}, "kubernetes": settings}
 
-    def _fit_in(self) -> None:
-        """Settles what depends on the user's own providers and resources in the stack."""
+    def _join_users_resources(self) -> None:
+        """Adds default providers if the user has none, and orders our resources after the user's namespaces."""
         providers = [m for m in self._members if isinstance(m, TerraformProvider) and not isinstance(m, Provider)]
         defaults = {provider.terraform_resource_type for provider in providers if provider.alias is None}
         for name, settings in self._provider_settings().items():
@@ -181,18 +185,17 @@ class Site(Construct):
                     self.coordinator.order(first, after=resource)
 
     def _write_declared(self) -> None:
-        if self.coordinator.problems:
+        if self.coordinator.problems or not self.coordinator.for_deploy:
             return
-        known = not is_token(self._kubeconfig + self.cluster.context)
-        cluster = {"kubeconfig": self._kubeconfig, "context": self.cluster.context} if known else None
+        if not is_token(self._kubeconfig + self.cluster.context):
+            self.declared["cluster"] = {"kubeconfig": self._kubeconfig, "context": self.cluster.context}
         folder = _stack_folder(self.stack)
         folder.mkdir(parents=True, exist_ok=True)
-        document = {"format": FORMAT, "cluster": cluster, **self.declared}
-        (folder / FILE_NAME).write_text(json.dumps(document, indent=1, sort_keys=True) + "\n", encoding="utf-8")
+        (folder / FILE_NAME).write_text(json.dumps(self.declared, indent=1, sort_keys=True) + "\n", encoding="utf-8")
 
 
 def path_for_terraform(stack: TerraformStack, file: str | os.PathLike[str]) -> str:
-    """`file` as seen from the stack's folder, where Terraform runs. Within the project, the same in any checkout."""
+    """Returns `file` relative to the stack's folder, where Terraform runs, so it is the same in every checkout."""
     if is_token(text := os.fspath(file)) or text.startswith("~"):
         return text
     path = Path(text)

@@ -40,7 +40,7 @@ class Provider(TerraformProvider):
 
 
 def logical_id(*names: str) -> str:
-    """The name part of an address. Only the last name may hold dots and none holds `_`, so no two collide."""
+    """Joins names into the name part of an address. No name has a `_` and only the last has dots, so none collide."""
     return "_".join(names).replace(".", "_")
 
 

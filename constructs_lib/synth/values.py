@@ -18,20 +18,28 @@ MAX_INLINE_CHARACTERS = 2**16  # Terraform's parser slows sharply on longer stri
 
 
 class Values:
-    """Encodes at once, so that mistakes are raised by the call that made them. `apply_to` needs the release."""
+    """The values of one release. They are encoded at once, so a mistake is raised by the call that made it."""
 
     def __init__(
-        self, encoder: Encoder, text: str, *, for_objects_chart: bool, apart: Sequence[str] = (), outlined: bool = False
+        self,
+        encoder: Encoder,
+        text: str,
+        *,
+        objects: Sequence[Mapping[str, Any]] | None = None,
+        apart: Sequence[str] = (),
+        outlined: bool = False,
     ) -> None:
+        self.objects = objects or ()
+        """The objects that the bundled chart makes from these values. Empty for any other chart."""
         self._outlined = outlined
         self._apart = set(apart)
         self._late = encoder.late
         self.text = text
         """JSON, with a marker for each token."""
-        self._for_objects_chart = for_objects_chart
+        self._for_objects_chart = objects is not None
         # The bundled chart's release stores the text twice, as values and as the manifest. The spare twentieth is
         # for the chart, and for Helm's compressor being a little worse than this one.
-        stored = len(gzip.compress(text.encode())) * (2 if for_objects_chart else 1) * 4 // 3 * 21 // 20
+        stored = len(gzip.compress(text.encode())) * (2 if self._for_objects_chart else 1) * 4 // 3 * 21 // 20
         if stored > MAX_RELEASE_BYTES:
             raise ConfigError(
                 f"its Helm release would take about {stored:,} bytes, and the limit is {MAX_RELEASE_BYTES:,}; "
@@ -40,13 +48,19 @@ class Values:
 
     @classmethod
     def for_chart(cls, values: Mapping[str, object], *, outlined: bool = False) -> "Values":
-        """One unknown token hides all of them from a plan. `outlined` adds a copy with markers for the tokens."""
+        """Encodes the values of any chart.
+
+        If one token is unknown in a plan, Terraform hides all the values. `outlined` adds a copy that has markers in
+        place of the tokens, which the review can still read.
+        """
         encoder = Encoder(chart_values=True)
-        return cls(encoder, encoder.encode(values, "values"), for_objects_chart=False, outlined=outlined)
+        return cls(encoder, encoder.encode(values, "values"), outlined=outlined)
 
     @classmethod
     def for_objects(cls, objects: Sequence[Mapping[str, Any]], apart: Sequence[str] = ()) -> "Values":
-        """The tokens in `apart` are often unknown in a plan, and must not hide the values of the others."""
+        """Encodes objects for the bundled chart. The tokens in `apart` are often unknown in a plan, so they are kept
+        apart from the other tokens.
+        """
         encoder = Encoder()
         members = []
         with Problems() as problems:
@@ -56,7 +70,7 @@ class Values:
                     members.append(f"{quoted(key)}:{quoted(encoder.encode(item, key))}")
         files = (f"{quoted(name)}:[{','.join(map(quoted, lines))}]" for name, lines in encoder.files.items())
         text = '{"files":{' + ",".join(files) + '},"objects":{' + ",".join(members) + "}}"
-        return cls(encoder, text, for_objects_chart=True, apart=apart)
+        return cls(encoder, text, objects=objects, apart=apart)
 
     def apply_to(self, release: TerraformResource, site: Site) -> None:
         late = {marker: self._late_json(release, number, marker) for number, marker in enumerate(self._late)}

@@ -61,7 +61,7 @@ class State:
                 fits = pinned["context"] in ("", context)
             if not fits:
                 raise CommandError(
-                    f"the state is of another cluster, then called {pinned['context']!r}; see `cdktf diff`"
+                    f"the state belongs to a different cluster, which was called {pinned['context']!r}; see `cdktf diff`"
                 )
 
     def take(self, resource: Declared, id: str) -> None:

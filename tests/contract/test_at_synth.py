@@ -20,7 +20,10 @@ every_construct = pytest.mark.parametrize("entry", CATALOG.values(), ids=CATALOG
 
 def test_every_public_construct_is_in_the_catalog():
     exported = (getattr(constructs_lib, name) for name in constructs_lib.__all__)
-    assert {cls for cls in exported if issubclass(cls, Component)} == {entry.construct for entry in CATALOG.values()}
+    assert {cls for cls in exported if isinstance(cls, type) and issubclass(cls, Component)} == {
+        Component,
+        *(entry.construct for entry in CATALOG.values()),
+    }
 
 
 def _without_paths(stack):

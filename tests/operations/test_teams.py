@@ -57,9 +57,9 @@ def test_two_clusters_in_one_app_and_neither_state_is_applied_to_the_other(live,
         synth(west, east)
         for command in (["plan"], ["apply", "-auto-approve"], ["destroy", "-auto-approve"]):
             output = project.terraform(*command, stack="west", expect=1).output
-            assert "The state of west is of another cluster" in " ".join(output.split())
+            assert "Stack west's Terraform state belongs to a different cluster" in " ".join(output.split())
         synth(west, east, empty=True)
-        assert "is of another cluster" in " ".join(project.apply("west", expect=1).output.split())
+        assert "belongs to a different cluster" in " ".join(project.apply("west", expect=1).output.split())
         assert live.get(namespace, "configmap", "same")["data"] == {"of": "east"}
         synth(east, west)
         for stack in ("east", "west"):

@@ -22,6 +22,9 @@ def _parameters(name, function):
 
 
 def _members(name, kind):
+    if inspect.isfunction(kind):
+        yield from _parameters(name, kind)
+        return
     ours = [base for base in kind.__mro__ if base.__module__.startswith("constructs_lib")]
     for member in sorted({key for base in ours for key in vars(base) if re.match("__init__|[a-zA-Z]", key)}):
         value = getattr(kind, member)

@@ -45,7 +45,7 @@ def test_a_release_and_its_claim_are_taken_over_only_if_nothing_is_lost(live, pr
             "storageClassName",
             "belongs to the Helm release",
         ),
-        ({"volume": {"name": "dtaa"}}, "nothing of its name"),
+        ({"volume": {"name": "dtaa"}}, "nothing with this name"),
     ):
         with refused(*messages):
             synth(**arguments)

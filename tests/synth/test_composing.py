@@ -4,9 +4,22 @@ import sys
 from dataclasses import replace
 
 import pytest
-from cdktf import HttpBackend, TerraformStack
+from cdktf import App, HttpBackend, TerraformResource, TerraformStack
+from constructs import Construct
 
-from constructs_lib import Cluster, ClusterStack, HelmRelease, ServicePort, ServiceRef
+from constructs_lib import (
+    Cluster,
+    ClusterStack,
+    Component,
+    ConfigError,
+    HelmRelease,
+    IngressController,
+    PortAllocator,
+    ServicePort,
+    ServiceRef,
+    Volume,
+    synthesize,
+)
 from constructs_lib.synth.terraform import PROVIDER_VERSIONS
 from tests.support.project import addresses, config_map, refused, run
 
@@ -131,8 +144,78 @@ def test_a_refusal_prints_no_traceback(project, line, message):
     assert message in output
     assert "Traceback" not in output
     assert ".js:" not in output
+    assert "skipValidation" not in output
 
 
 def test_a_fault_in_the_users_own_code_keeps_its_traceback(project):
     project.write_app(APP.format("try: HelmRelease(stack, 'x', namespace='A')\nexcept ValueError: pass\n1 / 0"))
     assert "Traceback" in run(sys.executable, "main.py", cwd=project.folder, expect=1).output
+
+
+def test_making_an_error_leaves_the_excepthook_alone(tmp_path):
+    program = "import sys, constructs_lib; constructs_lib.ConfigError('a'); assert sys.excepthook is sys.__excepthook__"
+    run(sys.executable, "-c", program, cwd=tmp_path)
+
+
+def _twins(stack):
+    return [Volume(stack, id, name="same", namespace="apps", size="1Gi") for id in "ab"]
+
+
+def test_a_synth_error_ends_with_our_advice(project):
+    with pytest.raises(RuntimeError, match="Validation failed") as refusal:
+        project.synth_stack(_twins)
+    assert str(refusal.value).endswith("give one of them another name=")
+
+
+def test_synthesize_raises_the_mistakes_of_synth_as_a_config_error(project):
+    stack = ClusterStack(App(outdir=str(project.folder)), "edge", cluster=project.offline)
+    _twins(stack)
+    with pytest.raises(ConfigError) as refusal:
+        synthesize(stack)
+    assert refusal.value.problems == (
+        "edge/b: the Helm release apps/volume-same is also declared by edge/a; give one of them another name=",
+    )
+
+
+def test_synthesize_gives_the_resources_of_a_real_synth_and_writes_no_lock_file(project, monkeypatch):
+    def build(stack):
+        public = IngressController(stack, "public", namespace="edge", port_allocator=PortAllocator(frozen=False))
+        public.expose(ServiceRef("ssh", "git", [22]))
+        return stack
+
+    monkeypatch.chdir(project.folder)
+    stack = build(ClusterStack(App(outdir="cdktf.out"), "edge", cluster=project.offline))
+    Volume(stack, "data", name="data", namespace="apps", size="1Gi", adopt=True)  # the cluster cannot be read
+    found = synthesize(stack)
+    assert sorted(path.name for path in project.folder.rglob("*") if path.is_file()) == ["kubeconfig"]
+    real = project.synth_stack(build)["resource"]["helm_release"]["release_edge_public"]
+    assert found["resource"]["helm_release"]["release_edge_public"]["values"] == real["values"]
+
+
+@pytest.mark.parametrize("kind", [Construct, lambda scope, id: Component(scope, id, namespace="apps")])
+def test_depending_on_a_users_construct_waits_for_all_that_it_holds_at_synth(project, kind):
+    def build(app):
+        edge, later = (ClusterStack(app, id, cluster=project.offline) for id in ("edge", "later"))
+        group = kind(edge, "group")
+        Volume(group, "first", name="first", namespace="apps", size="1Gi")
+        for stack in (edge, later):
+            HelmRelease(stack, f"in-{stack.node.id}", namespace="apps", objects=[], depends_on=[group])
+        TerraformResource(group, "added-later", terraform_resource_type="terraform_data").override_logical_id("own")
+
+    release = project.synth(build)["edge"]["resource"]["helm_release"]["release_apps_in-edge"]
+    assert {"helm_release.volume_apps_first", "terraform_data.own"} <= {*release["depends_on"]}
+    assert project.manifest["later"]["dependencies"] == ["edge"]
+
+
+def test_everything_in_a_users_component_waits_for_its_dependencies(project):
+    def build(stack):
+        data = Volume(stack, "data", name="data", namespace="apps", size="1Gi")
+        HelmRelease(Component(stack, "own", namespace="apps", depends_on=[data]), "inner", namespace="apps", objects=[])
+
+    release = project.synth_stack(build)["resource"]["helm_release"]["release_apps_inner"]
+    assert "helm_release.volume_apps_data" in release["depends_on"]
+
+
+def test_a_construct_cannot_depend_on_what_contains_it(project):
+    with refused("edge/x: depends_on has edge, which contains it"):
+        project.synth_stack(lambda stack: HelmRelease(stack, "x", namespace="apps", objects=[], depends_on=[stack]))

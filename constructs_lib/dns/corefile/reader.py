@@ -1,11 +1,11 @@
-"""A Corefile that someone wrote."""
+"""Reads a user's Corefile, with the files that it imports."""
 
 import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from constructs_lib.checks.errors import ConfigError
+from constructs_lib.checks.errors import ConfigError, checks_types
 from constructs_lib.checks.files import check_inside_project, read_text, user_path
 from constructs_lib.dns.corefile import rules
 from constructs_lib.dns.corefile.syntax import MAX_WORDS, VARIABLE, Parser, Word, imported, snippet_name, split_words
@@ -17,14 +17,23 @@ MAX_LISTED_PROBLEMS = 100
 
 
 class Corefile:
-    """Make one with `from_file`."""
+    """Server blocks that you wrote, for the `corefile` argument of a `CoreDns`. Make one with `from_file`.
+
+    Args:
+        text: The whole text, with its imported files written out.
+        words: The words of that text.
+    """
 
     def __init__(self, text: str, words: Sequence[Word]) -> None:
         self._text, self._words = text, words
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str]) -> "Corefile":
-        """Reads it with the files that it imports by a relative path, and raises what would make any CoreDNS exit."""
+        """Reads a Corefile and the files that it imports by a relative path. It refuses what would make CoreDNS exit.
+
+        Args:
+            path: The Corefile.
+        """
         file = user_path("Corefile.from_file: path", path)
         corefile = cls(*_Reader(file).read(file, ()))
         parsed = corefile.parse({})
@@ -35,7 +44,7 @@ class Corefile:
         return corefile
 
     def render(self) -> str:
-        """The text as it was written, with comments, snippets and variables, and each imported file in its place."""
+        """Returns the text as it was written, with each imported file in place of its `import` line."""
         return self._text
 
     @property
@@ -43,7 +52,13 @@ class Corefile:
         """The name of each `{$VARIABLE}`, with a place that uses it."""
         return {found[1] or found[2]: word.place for word in self._words for found in VARIABLE.finditer(word.text)}
 
+    @checks_types
     def parse(self, env: Mapping[str, str]) -> Parser:
+        """Splits it into server blocks.
+
+        Args:
+            env: The values of its variables. A variable that is missing here stays as it is written.
+        """
         return Parser(self._words, env)
 
 
@@ -110,7 +125,7 @@ class _Reader:
 
 
 def _check_typing(word: Word) -> None:
-    """Refuses slips that CoreDNS would take for a zone or an argument."""
+    """Refuses typing mistakes that CoreDNS would take for a zone or an argument."""
     if word.starts_line and word.text.startswith(("//", ";")):
         raise ConfigError(f"{word.place}: a comment in a Corefile starts with '#'")
     if word.starts_line and word.text.startswith(("<<<<<<<", "=======", ">>>>>>>")):

@@ -77,7 +77,7 @@ class Listener(NamedTuple):
 
 
 def zone_name(text: str) -> str:
-    """In lower case, with its final dot."""
+    """Returns the name in lower case, with a final dot."""
     return text.lower().removesuffix(".") + "."
 
 
@@ -86,7 +86,7 @@ def is_under(name: str, zone: str) -> bool:
 
 
 def listeners(block: Block) -> list[Listener]:
-    """Without the keys that are wrong, or have a variable in them."""
+    """Returns what a block listens for. Keys that are invalid or have a variable are skipped."""
     return list(filter(None, map(_listener, block.keys)))
 
 
@@ -111,7 +111,7 @@ def upstream_address(text: str, default_port: int = 53) -> tuple[str, int] | Non
 
 
 def fatal(blocks: Sequence[Block], own_address: str | None = None) -> Iterator[str]:
-    """What every build of CoreDNS exits on. `own_address` is that of its Service."""
+    """Yields the mistakes that make every build of CoreDNS exit. `own_address` is the address of its Service."""
     served: dict[Listener, dict[str, str]] = {}  # by the address that it binds
     for block in blocks:
         for key in block.keys:
@@ -170,7 +170,7 @@ def _forward(block: Block, forward: Directive, own_address: str | None) -> Itera
 
 
 def unknown(blocks: Sequence[Block]) -> Iterator[str]:
-    """What the official image exits on, and a build with other plugins may take."""
+    """Yields the plugins and options that the official image does not have. Another build may have them."""
     for directive in (directive for block in blocks for directive in block.directives):
         lines = [(directive, "plugin", PLUGINS)]
         with suppress(KeyError):
@@ -201,7 +201,7 @@ def needed_files(blocks: Sequence[Block]) -> Iterator[tuple[str, str]]:
 
 
 def answered(blocks: Sequence[Block]) -> set[str]:
-    """What they answer for, in words that can be compared with another Corefile's."""
+    """Returns what the blocks answer for, in a form that can be compared with another Corefile's."""
     found = set()
     for block in blocks:
         own = [listener.zone for listener in listeners(block)]

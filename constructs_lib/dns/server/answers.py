@@ -25,7 +25,7 @@ _ANSWERING = ("file", "forward", "hosts", "kubernetes")
 
 @dataclass(frozen=True, kw_only=True)
 class Answers:
-    """Every name in it is checked, and has its final dot."""
+    """What a CoreDns answers. Every name in it has been checked, and ends in a dot."""
 
     origins: Sequence[str]
     upstreams: Mapping[str, Sequence[str]]
@@ -57,7 +57,7 @@ class Answers:
         return [key for key in self.keys if zone_name(key.origin) == zone_name(origin)]
 
     def servers(self, fingerprints: Mapping[str, str]) -> Servers:
-        """`fingerprints` are of the zones' texts, by origin."""
+        """Returns the server blocks. `fingerprints` has the fingerprint of each zone's text, by origin."""
         servers = {origin: self._zone(origin, fingerprints.get(origin, "0")) for origin in self.origins}
         if self.cluster_domain:
             options = ["pods insecure", "fallthrough in-addr.arpa ip6.arpa", "ttl 30"]  # as kubeadm has them

@@ -3,25 +3,20 @@
 import ipaddress
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from constructs_lib.checks.arguments import is_ip_address
 from constructs_lib.checks.errors import ConfigError, Problems, shown
 from constructs_lib.checks.tokens import is_token
-from constructs_lib.contract import COREDNS_FOLDER, KEY_FOLDER, SHARD_FOLDER
-from constructs_lib.dns.corefile import rules
-from constructs_lib.dns.corefile.reader import Corefile
-from constructs_lib.dns.corefile.rules import MAX_UPSTREAMS, NODE_RESOLVERS, is_under, upstream_address, zone_name
-from constructs_lib.dns.corefile.syntax import Block, Parser, Word, split_words
-from constructs_lib.dns.server import config, token_records
-from constructs_lib.dns.server.answers import EVERY_BLOCK, Answers
+from constructs_lib.dns.corefile.rules import MAX_UPSTREAMS, NODE_RESOLVERS, upstream_address, zone_name
+from constructs_lib.dns.corefile.syntax import Parser, Word, split_words
+from constructs_lib.dns.server import token_records
+from constructs_lib.dns.server.answers import EVERY_BLOCK
 from constructs_lib.dns.server.config import Plugin
 from constructs_lib.dns.zones.dnssec import ORIGIN, DnssecKey
 from constructs_lib.dns.zones.zone import Zone
 from constructs_lib.pods.dns_config import DnsServer
-from constructs_lib.resources.config_map import ConfigMapGenerator
-from constructs_lib.synth.component import Arguments
 
 Upstream = str | DnsServer
 
@@ -36,7 +31,7 @@ def origins(problems: Problems, zones: Sequence[Zone]) -> list[str]:
 
 
 def _names(problems: Problems, argument: str, value: Mapping[str, Any] | None, wildcard: str = "") -> dict[str, Any]:
-    """The members whose keys are DNS names, or match `wildcard`."""
+    """Returns the items whose keys are DNS names or match `wildcard`, and refuses the others."""
     found = {}
     for key, member in problems.keyed(argument, value).items():
         if not _is_name(key, wildcard):
@@ -55,7 +50,7 @@ def _is_name(text: object, wildcard: str = "") -> bool:
 def upstreams(
     problems: Problems, forward: Sequence[Upstream], stubs: Mapping[str, Sequence[Upstream]] | None, own: Sequence[str]
 ) -> dict[str, list[str]]:
-    """By domain. `own` are the origins of the zones."""
+    """Returns the upstreams of each domain. `own` are the origins of the server's zones."""
     found = {".": _upstreams(problems, "forward", forward)} if forward else {}
     if forward and "." in own:
         problems.add("the root zone answers every name, so nothing would be forwarded; drop one of them")
@@ -86,7 +81,7 @@ def _upstreams(problems: Problems, argument: str, listed: Sequence[Upstream]) ->
             )
     if len(found) > MAX_UPSTREAMS:
         problems.add(f"{argument} has {len(found)} upstreams; CoreDNS takes at most {MAX_UPSTREAMS}")
-    return found[:MAX_UPSTREAMS] or [NODE_RESOLVERS]  # which keeps a refused one from being reported again as missing
+    return found[:MAX_UPSTREAMS] or [NODE_RESOLVERS]  # a stand-in, so that no second error says it is missing
 
 
 def hosts(problems: Problems, value: Mapping[str, str | Sequence[str]] | None) -> dict[str, list[str]]:
@@ -166,76 +161,3 @@ def networks(problems: Problems, listed: Sequence[str]) -> list[str]:
         except ValueError:
             problems.add(f"transfer_clients has {shown(text)}; give an address, or a network such as '192.0.2.0/24'")
     return sorted(found)
-
-
-def check_together(arguments: Arguments, answers: Answers, service_type: str) -> None:
-    for zone in [*answers.origins, *answers.upstreams.keys() - {"."}]:
-        if answers.cluster_domain and is_under(zone_name(answers.cluster_domain), zone):
-            arguments.add(f"{zone} would take the queries for {answers.cluster_domain} from cluster_dns; drop one")
-    if answers.transfer_clients and not answers.secondaries:
-        arguments.add("transfer_clients needs secondaries=, which are the addresses to notify; add them")
-    if answers.secondaries and not answers.origins and not answers.zone_folder:
-        arguments.add("has secondaries, but no zone to transfer; give it zones=")
-    if answers.cluster_domain and "." not in answers.upstreams:
-        arguments.warnings.append(f"its pods' other names get no answer; add forward=[{NODE_RESOLVERS!r}]")
-    if "." in answers.upstreams and service_type == "LoadBalancer":
-        arguments.warnings.append(
-            "forwards for anyone who reaches its load balancer; unless that is private, it is an open resolver"
-        )
-
-
-def server_blocks(
-    problems: Problems,
-    answers: Answers,
-    port: int,
-    corefile: Corefile | None,
-    env: Mapping[str, object],
-    mounted: Mapping[str, object],
-) -> list[Block]:
-    """Those of the whole Corefile. Refuses one that needs a variable or a file that the pod lacks."""
-    words: list[Word] = []
-    for zone, listed in answers.servers({}).items():
-        pieces = [(f"{zone}:{port} {{", "its arguments"), *(("\n".join(p.lines), p.place) for p in listed), ("}", "")]
-        words += [Word(w.text, place, w.starts_line, w.span) for text, place in pieces for w in split_words(text, "")]
-    known = {name: value for name, value in env.items() if isinstance(value, str) and not is_token(value)}
-    ours = Corefile("", words)
-    parsed = [each.parse(known) for each in (ours, corefile) if each]
-    for name, place in (ours.variables | (corefile.variables if corefile else {})).items():
-        if name not in env:
-            problems.add(f"{place} reads the variable {name}; set it in env=")
-    blocks = [block for each in parsed for block in each.blocks]
-    needed = [each for each in rules.needed_files(blocks) if each[0] != "Corefile"]
-    needed += [(word.place, word.text) for each in parsed for word in each.imports if not re.search("[*?]", word.text)]
-    _check_files(problems, needed, mounted)
-    if corefile and not any("{" in key for block in parsed[1].blocks for key in block.keys):
-        _check_own_blocks(problems, answers, parsed[1].blocks, port)
-    return blocks
-
-
-def _check_files(problems: Problems, needed: Iterable[tuple[str, str]], mounted: Mapping[str, object]) -> None:
-    folders = {str(folder).rstrip("/"): source for folder, source in mounted.items()}
-    for taken in sorted(folders.keys() & {COREDNS_FOLDER, KEY_FOLDER, config.SIGNED_FOLDER, SHARD_FOLDER}):
-        problems.add(f"volumes has {taken}, where Gatehouse mounts its own files; use another folder, such as /etc/own")
-    for place, path in (each for each in needed if "{" not in each[1]):
-        folder = max((each for each in folders if path.startswith(f"{each}/")), key=len, default="")
-        files, name = folders.get(folder), path.removeprefix(f"{folder}/")
-        if not folder:
-            problems.add(
-                f"{place} reads {path}, which the pod does not have; give a zone file to zones=, "
-                "or mount a folder such as /etc/own with volumes=, and read it from there"
-            )
-        elif isinstance(files, ConfigMapGenerator) and not {name, f"{name}.key"} & {*files.keys}:
-            problems.add(f"{place} reads {path}, but {files.node.path} has only {', '.join(files.keys)}; correct it")
-
-
-def _check_own_blocks(problems: Problems, answers: Answers, blocks: Sequence[Block], port: int) -> None:
-    zones = set()
-    for block in blocks:
-        bound = [address for bind in block.of("bind") for address in bind.arguments]
-        if not bound or not all(address == "lo" or address.startswith(("127.", "::1")) for address in bound):
-            zones |= {each.zone for each in rules.listeners(block) if each.port == port}
-    if blocks and not zones:
-        problems.add(f"corefile has no server block on port {port} that its Service can reach; change the port or bind")
-    for name in (*answers.hosts, *answers.rewrites, *answers.rewrites.values()):
-        if zone := next((zone for zone in sorted(zones) if is_under(name, zone)), None):
-            problems.add(f"hosts or rewrites has {name}, which the block {zone} of corefile answers; put it there")

@@ -22,7 +22,7 @@ METRICS_PORT = 9153
 
 @dataclass(frozen=True)
 class Plugin:
-    """Its line in a Corefile, and the lines in its braces."""
+    """One plugin of a server block: its first line, and the lines in its braces."""
 
     line: str
     options: Sequence[str] = ()
@@ -57,7 +57,7 @@ class ZoneText:
 
     @classmethod
     def of(cls, zone: Zone, late_value: Callable[[Record], str]) -> "ZoneText":
-        """`late_value` gives the data of a record whose value is a token."""
+        """`late_value` returns the Terraform expression for a record whose value is a token."""
         parsed = list(zone.parsed_records())
         lines = (
             f"{served_name(owner)} {record.ttl} IN "
@@ -82,5 +82,5 @@ def file_name(origin: str) -> str:
 
 
 def key_name(key: DnssecKey) -> str:
-    """Of its two files in the pod, before their endings."""
+    """The name of the key's two files in the pod, without their endings."""
     return f"{key.tag}-{short_hash(f'{key.record} {key.revision}')}"

@@ -2,31 +2,68 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from constructs import Construct
 
 from constructs_lib.checks.arguments import MAX_SUBDOMAIN_LENGTH, check_data_key, check_name, release_name
-from constructs_lib.checks.errors import ConfigError, shown
+from constructs_lib.checks.errors import ConfigError, checks_types, shown
 from constructs_lib.dns.server.coredns import CoreDns
-from constructs_lib.dns.server.objects import Mounts
 from constructs_lib.kube.chart import Chart
 from constructs_lib.kube.image import Image
 from constructs_lib.kube.quantity import check_bytes
 from constructs_lib.pods.workload import Workload
+from constructs_lib.resources.helm_release import HelmRelease
 from constructs_lib.resources.volume import Volume
-from constructs_lib.synth.component import Arguments, Dependency
-from constructs_lib.synth.release import HelmRelease
+from constructs_lib.synth.arguments import Arguments
 
 _TAKEN = r"/(etc/coredns(-\w+)?|var/lib/coredns|coredns|dev|proc|sys)(/.*)?|/(etc|var(/lib|/run)?)"
 
 
-class DnsZoneManager(CoreDns):
-    """A retained ReadWriteMany claim, `claim_name`, and a CoreDns that has it at `mount_path`.
+@dataclass(frozen=True)
+class _ZoneVolume:
+    claim_name: str
+    size: str
+    mount_path: str
+    api_config_map: str | None
+    api: Mapping[str, str] | None
 
-    It serves each `ORIGIN.zone` on the volume, and the server blocks in `coredns.conf` at its top, a few seconds after
-    they are written. The ConfigMap `api_config_map` tells others where the volume is, and has `api` too; None leaves it
-    out. Every other argument is that of a CoreDns, so zones can come from code as well.
+    def checked_folder(self, arguments: Arguments) -> str:
+        check_name(arguments, "claim_name", self.claim_name, limit=MAX_SUBDOMAIN_LENGTH, dots=True)
+        check_bytes(arguments, "size", self.size)
+        if self.api_config_map is not None:
+            check_name(arguments, "api_config_map", self.api_config_map, limit=MAX_SUBDOMAIN_LENGTH, dots=True)
+        elif self.api:
+            arguments.add("api has no ConfigMap to go into; name one with api_config_map=")
+        for key in arguments.texts("api", self.api):
+            check_data_key(arguments, key)
+        # The path becomes a word of the Corefile.
+        if re.fullmatch(r"(/\w[-.\w]*)+", self.mount_path, re.ASCII) and not re.fullmatch(_TAKEN, self.mount_path):
+            return self.mount_path
+        arguments.add(f"mount_path is {shown(self.mount_path)}; give it a folder of its own, such as '/etc/zones'")
+        return "/etc/zones"
+
+
+class DnsZoneManager(CoreDns):
+    """A CoreDns that also serves the zones that other pods write to a shared volume.
+
+    It serves each `ORIGIN.zone` file on the volume, and the server blocks in `coredns.conf` at its top, a few seconds
+    after they are written. The volume is a ReadWriteMany claim that keeps its data like any `Volume`.
+
+    Args:
+        scope: The stack or construct that it belongs to.
+        id: Its id in `scope`.
+        namespace: Its Kubernetes namespace.
+        claim_name: The name of the claim.
+        size: The claim's size. Default: "1Gi".
+        mount_path: Where the server and its writers mount the claim. Default: "/etc/zones".
+        storage_class: The claim's storage class. Default: the Cluster's `storage_class`, or else the cluster's default.
+        adopt_volume: Takes over a claim that Helm or kubectl made. Default: False.
+        api_config_map: The name of a ConfigMap that tells other apps where the volume is. None leaves it out. Default:
+            "dns-zones".
+        api: More entries for that ConfigMap. Default: none.
+        server: Any other argument of `CoreDns`, so zones can also come from code.
     """
 
     def __init__(
@@ -44,8 +81,8 @@ class DnsZoneManager(CoreDns):
         api: Mapping[str, str] | None = None,
         **server: Any,
     ) -> None:
-        self.mount_path = self._zone_folder = str(mount_path).rstrip("/") or "/"
-        self._claim_name, self._size, self._api_name, self._api = claim_name, size, api_config_map, api
+        self.mount_path = str(mount_path).rstrip("/") or "/"
+        self._shared = _ZoneVolume(claim_name, size, self.mount_path, api_config_map, api)
         super().__init__(scope, id, namespace=namespace, **server)
         self.volume = Volume(
             self,
@@ -57,25 +94,32 @@ class DnsZoneManager(CoreDns):
             storage_class=storage_class,
             adopt=adopt_volume,
         )
-        self._site.coordinator.order(self._release, after=self.volume.resource)
+        self._site.coordinator.order(self._release.resource, after=self.volume.resource)
         if api_config_map is not None:
             server_name = f"{self.service.name}.{namespace}.svc.{self.cluster.domain}"
             data = {"claimName": claim_name, "mountPath": self.mount_path, "server": server_name, **(api or {})}
             config_map = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": api_config_map}, "data": data}
             HelmRelease(self, "api", name=release_name("api", self.name), namespace=namespace, objects=[config_map])
 
+    @checks_types
     def add_writer(
         self,
         id: str,
         *,
         image: str | Image | None = None,
         chart: Chart | None = None,
-        depends_on: Sequence[Dependency] = (),
+        depends_on: Sequence[Construct] = (),
         **arguments: Any,
     ) -> Workload | HelmRelease:
-        """A Workload of `image` that has the volume at `mount_path`, or a HelmRelease of `chart` that waits for it.
+        """Adds an app that writes zone files to the volume.
 
-        `arguments` are theirs. A chart learns of the volume from its `values`, in its own words.
+        Args:
+            id: Its id in this construct.
+            image: Makes it a `Workload` that mounts the volume at `mount_path`. Default: none, and `chart` is then
+                required.
+            chart: Makes it a `HelmRelease` that waits for the volume. Name the claim in its `values`. Default: none.
+            depends_on: Constructs or Terraform resources to apply first. Default: none.
+            arguments: Any other argument of `Workload` or `HelmRelease`.
         """
         if chart is not None and image is None:
             after = [self.volume, *depends_on]
@@ -86,22 +130,3 @@ class DnsZoneManager(CoreDns):
         return Workload(
             self, id, namespace=self.namespace, image=image, volumes=volumes, depends_on=depends_on, **arguments
         )
-
-    def _check_more(self, arguments: Arguments) -> None:
-        check_name(arguments, "claim_name", self._claim_name, limit=MAX_SUBDOMAIN_LENGTH, dots=True)
-        check_bytes(arguments, "size", self._size)
-        # It becomes a word of the Corefile.
-        if not re.fullmatch(r"(/\w[-.\w]*)+", self.mount_path, re.ASCII) or re.fullmatch(_TAKEN, self.mount_path):
-            arguments.add(f"mount_path is {shown(self.mount_path)}; give it a folder of its own, such as '/etc/zones'")
-            self._zone_folder = "/etc/zones"
-        if self._api_name is not None:
-            check_name(arguments, "api_config_map", self._api_name, limit=MAX_SUBDOMAIN_LENGTH, dots=True)
-        elif self._api:
-            arguments.add("api has no ConfigMap to go into; name one with api_config_map=")
-        for key in arguments.texts("api", self._api):
-            check_data_key(arguments, key)
-
-    def _mounts(self) -> Mounts:
-        mounts = super()._mounts()
-        mounts.add("zone-configs", self.mount_path, {"persistentVolumeClaim": {"claimName": self.volume.name}})
-        return mounts

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from constructs_lib import contract
-from constructs_lib.checks.arguments import MAX_CONFIG_MAP_BYTES
-from constructs_lib.checks.errors import ConfigError
+from constructs_lib.checks.arguments import MAX_CONFIG_MAP_BYTES, check_number
+from constructs_lib.checks.errors import ConfigError, Problems
 from constructs_lib.contract import COMPANION, COREDNS_FOLDER, KEY_FOLDER, SHARD_FOLDER, ZoneVolume
 from constructs_lib.dns.server import config
 from constructs_lib.kube.escaping import Lines
@@ -25,7 +25,7 @@ _RBAC = "rbac.authorization.k8s.io"
 
 @dataclass
 class Mounts:
-    """A pod's volumes beside that of its ConfigMap, and where CoreDNS has them."""
+    """The pod's volumes other than its ConfigMap, and where CoreDNS mounts them."""
 
     mounts: list[Object] = field(default_factory=list)
     volumes: list[Object] = field(default_factory=list)
@@ -40,7 +40,7 @@ class Mounts:
             self.add(ZoneVolume.SHARDS, SHARD_FOLDER, {"projected": {"sources": sources}})
 
     def add_keys(self, secrets: Mapping[str, str], *, signs_ahead: bool) -> None:
-        """`secrets` are by the name of a key's files."""
+        """`secrets` has the name of each key's Secret, by the base name of the key's files."""
         sources = [
             {
                 "secret": {
@@ -72,12 +72,19 @@ class Pods:
     env: Sequence[Object]
     pod_spec: Mapping[str, Any]
 
+    def check(self, problems: Problems, warnings: list[str]) -> None:
+        check_number(problems, "replicas", self.replicas, 1)
+        if self.max_unavailable is not None:
+            check_number(problems, "max_unavailable", self.max_unavailable, 0)
+        if not problems.found:
+            warnings.extend(self.rolling_update.warnings(self.replicas))
+
     @property
     def labels(self) -> dict[str, str]:
         return contract.selector("coredns", self.name)
 
     def all_files(self, files: Sequence[Lines]) -> list[Lines]:
-        """`files` with the companion's program, if they fit into a ConfigMap."""
+        """Adds the companion's program to `files`, and checks that they fit into a ConfigMap."""
         program = Path(__file__).with_name(COMPANION).read_text(encoding="utf-8")
         files = [*files, *([Lines(COMPANION, tuple(program.splitlines()))] if self.companion_image else ())]
         if (size := sum(file.size for file in files)) > MAX_CONFIG_MAP_BYTES:
@@ -89,7 +96,7 @@ class Pods:
 
     def annotations(self, files: Sequence[Lines]) -> dict[str, str]:
         scraping = {"prometheus.io/scrape": "true", "prometheus.io/port": str(config.METRICS_PORT)}
-        return deployment.late_values(files) | (scraping if self.metrics else {})
+        return deployment.token_annotations(files) | (scraping if self.metrics else {})
 
     def render(self, files: Sequence[Lines], more: Mounts, versions: Mapping[str, str], *, drain: bool) -> list[Object]:
         """`files` starts with the Corefile, which has the fingerprints of the zones."""
@@ -126,7 +133,8 @@ class Pods:
     def container(self) -> Object:
         # The official binary carries NET_BIND_SERVICE as a file capability, and cannot be started without it.
         capabilities = {"drop": ["ALL"], "add": ["NET_BIND_SERVICE"]}
-        # Helm patches ports by number, and would lose one of the two protocols; so other ports, another container.
+        # Helm patches ports by number, and would lose one of the two protocols.
+        # So a container with other ports gets another name, which makes Helm replace it whole.
         name = "coredns" if self.port == config.DNS_PORT else f"coredns-{self.port}"
         return deployment.container(
             name, self.image, self.resources, capabilities=capabilities, readOnlyRootFilesystem=True

@@ -12,12 +12,13 @@ from constructs_lib.dns.server import config
 from constructs_lib.dns.server.chart_keys import unknown_keys
 from constructs_lib.dns.server.config import Servers
 from constructs_lib.dns.server.objects import Mounts, Pods
-from constructs_lib.kube.chart import Chart
+from constructs_lib.kube.chart import Chart, check_chart
 from constructs_lib.kube.escaping import Encoder, Lines
 from constructs_lib.kube.merging import merged
 from constructs_lib.kube.refs import ServicePort
 from constructs_lib.pods import deployment
 from constructs_lib.pods.rolling import RollingUpdate
+from constructs_lib.synth.arguments import Arguments
 from constructs_lib.synth.service import ServiceSettings
 
 CHART = Chart.repository("https://coredns.github.io/helm", "coredns", "1.46.2")
@@ -40,11 +41,10 @@ _NOT_THROUGH_VALUES = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class OfficialChart:
     pods: Pods
     service: ServiceSettings
-    node_port: int | None
     values: Mapping[str, Any]
     adopts: bool
 
@@ -70,7 +70,7 @@ class OfficialChart:
         for path, argument in _NOT_THROUGH_VALUES.items():
             section, _, key = path.rpartition(".")
             if (self.values.get(section, {}) if section else self.values).get(key):
-                problems.add(f"values has {path}, which Gatehouse must know of; use {argument}")
+                problems.add(f"values has {path}, which Gatehouse must set itself; use {argument}")
         if self.values.get("deployment", {}).get("enabled") is False:
             problems.add("values has deployment.enabled False, so nothing would be served; remove it")
         for key in _ADDED_TO:
@@ -84,7 +84,7 @@ class OfficialChart:
 
     @property
     def full_name(self) -> str:
-        """Of its objects. The chart's own rule, so that a release that `helm install` made keeps them."""
+        """The name of the chart's objects. It follows the chart's own rule, so an adopted release keeps its objects."""
         release, name = self.pods.name, str(self.values.get("nameOverride") or _NAME)
         full = self.values.get("fullnameOverride") or (release if name in release else f"{release}-{name}")
         return str(full)[:63].removesuffix("-")
@@ -96,7 +96,7 @@ class OfficialChart:
         }
 
     def _identity(self) -> dict[str, Any]:
-        """A selector cannot change. So it is the chart's default one, even where this is not the cluster's DNS."""
+        """A selector cannot change, so this keeps the chart's default even if it is not the cluster's DNS."""
         labels = contract.selector(str(self.values.get("nameOverride") or _NAME), self.pods.name)
         values: dict[str, Any] = {"isClusterService": self.pods.reads_cluster}
         if self.values.get("isClusterService", True):
@@ -192,6 +192,27 @@ class OfficialChart:
         return {
             "zones": [{"zone": zone, "use_tcp": True}],
             "port": config.STANDARD_PORT,
-            **({"nodePort": self.node_port} if self.node_port else {}),
+            **({"nodePort": self.service.node_port} if self.service.node_port else {}),
             "plugins": [{key: text for key, text in plugin.items() if text} for plugin in listed],
         }
+
+
+def checked(
+    arguments: Arguments,
+    chart: Chart | None,
+    values: Mapping[str, Any] | None,
+    pods: Pods,
+    service: ServiceSettings,
+    blocks: Sequence[Block],
+    *,
+    adopt: bool,
+) -> OfficialChart | None:
+    """Returns None if the CoreDns has no chart."""
+    if chart is None:
+        if values is not None:
+            arguments.add("values are for a chart; pass chart=CoreDns.OFFICIAL_CHART, or use pod_spec=")
+        return None
+    check_chart(arguments, chart)
+    official = OfficialChart(pods, service, arguments.keyed("values", values), adopt)
+    official.check(arguments, arguments.warnings, blocks)
+    return official

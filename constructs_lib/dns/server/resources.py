@@ -10,7 +10,7 @@ from constructs_lib.dns.server import config
 from constructs_lib.dns.server.config import ZoneText
 from constructs_lib.dns.zones.dnssec import DnssecKey
 from constructs_lib.synth.cdk import TerraformLocal, TerraformOutput, TerraformResource, TerraformVariable, Token
-from constructs_lib.synth.component import Component
+from constructs_lib.synth.release import Release
 from constructs_lib.synth.site import path_for_terraform
 from constructs_lib.synth.terraform import add_resource, address, logical_id
 
@@ -19,10 +19,10 @@ _START_OF_2026 = 1_767_225_600
 
 
 class ServerResources:
-    """Each is applied before `release`."""
+    """Adds the resources that a CoreDns's release needs. Each one is applied before the release."""
 
-    def __init__(self, server: Component, release: TerraformResource) -> None:
-        self._server, self._site, self._release = server, server._site, release
+    def __init__(self, release: Release) -> None:
+        self._server, self._site, self._release = release.owner, release.owner._site, release.resource
 
     def _add(self, kind: str, role: str, settings: Mapping[str, object]) -> TerraformResource:
         resource = add_resource(self._server, kind, self._id(role), settings)
@@ -34,10 +34,10 @@ class ServerResources:
         return logical_id(role, self._server.namespace, self._server.name)
 
     def shard(self, id: str, data: Mapping[str, str]) -> str:
-        """Returns a token for its name.
+        """Adds a ConfigMap with parts of large zones, and returns a token for its name.
 
-        Other content gets another name, and the old ConfigMap stays until the pods have rolled. So a pod has all of
-        one version. The API server picks the name, which then cannot clash with one that a failed deploy left.
+        New content gets a new name, and the old ConfigMap stays until the pods have rolled, so a pod never sees a mix
+        of two versions. The API server picks the name, so it cannot clash with one that a failed deploy left.
         """
         text = json.dumps(data, sort_keys=True, indent=0)
         path = self._site.text_asset(self._id(f"zones-{id}"), "data.json", text)
@@ -51,7 +51,7 @@ class ServerResources:
         return self._add("kubernetes_config_map_v1", f"zones-{id}", settings).get_string_attribute("metadata[0].name")
 
     def serial(self, zone: ZoneText) -> str:
-        """A token for the Unix time at which the zone last changed. One that is written as a date rises from there."""
+        """Returns a token for the Unix time of the zone's last change, shifted if its serial is a date."""
         role = f"{Role.SERIAL}-{short_hash(zone.origin)}"
         tokens = split_tokens("\n".join(zone.file.lines))[1::2]
         settings = {
@@ -73,7 +73,7 @@ class ServerResources:
         return Token.as_string(local.expression)
 
     def key_secret(self, key: DnssecKey) -> str:
-        """Returns its name. The Secret is write-only, and stays until the pods that read it have rolled."""
+        """Adds a key's write-only Secret and returns its name. It stays until the pods that read it have rolled."""
         base, variable = config.key_name(key), self._variable(key)
         path = json.dumps(path_for_terraform(self._site.stack, key.private_file), ensure_ascii=False)
         private = f'({variable} != "" ? {variable} : try(file(pathexpand({terraform_text(path)})), ""))'

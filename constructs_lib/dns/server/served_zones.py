@@ -5,7 +5,7 @@ from typing import Any
 
 from constructs_lib.checks.errors import ConfigError, Problems
 from constructs_lib.checks.tokens import is_token
-from constructs_lib.contract import FILLER
+from constructs_lib.contract import FILLER, DeclaredRecord, DeclaredZone
 from constructs_lib.dns.corefile import rules
 from constructs_lib.dns.corefile.rules import zone_name
 from constructs_lib.dns.corefile.syntax import Block, Parser, split_words
@@ -18,6 +18,7 @@ from constructs_lib.dns.zones.published import PublishedRecords
 from constructs_lib.dns.zones.record import served_name
 from constructs_lib.dns.zones.zone import Zone
 from constructs_lib.kube.escaping import Lines
+from constructs_lib.kube.objects import ObjectId
 
 
 class ServedZones:
@@ -45,7 +46,7 @@ class ServedZones:
 
     @property
     def changing(self) -> list[str]:
-        """The tokens that get another value with any record."""
+        """The tokens whose values change whenever a record does."""
         return [*self._serials, *self.shards]
 
     def _signing_problems(self, text: ZoneText) -> Iterator[str]:
@@ -79,14 +80,14 @@ class ServedZones:
         lines = [f"{name} IN {kind.name} {value}" for name, kind, value in delegation(zone)]
         return lines + [key.ds for key in self._answers.keys_of(zone.origin)]
 
-    def _declared(self, text: ZoneText, for_parent: Sequence[str]) -> dict[str, Any]:
+    def _declared(self, text: ZoneText, for_parent: Sequence[str]) -> DeclaredZone:
         unknown = "SOA" if self._answers.secondaries else None
         return {
             "origin": text.origin,
             "fingerprint": text.file.fingerprint,
             "file": text.file.name,
             "records": [
-                [r.name, r.ttl, r.type, None if r.type == unknown or is_token(r.value) else r.value]
+                DeclaredRecord(r.name, r.ttl, r.type, None if r.type == unknown or is_token(r.value) else r.value)
                 for r in text.records
             ],
             "parent": [
@@ -95,12 +96,12 @@ class ServedZones:
         }
 
 
-def lost_answers(adopted: Mapping[str, Mapping[str, Any]], blocks: Sequence[Block]) -> Iterator[str]:
-    """What a Corefile among the `adopted` objects answers for, and `blocks` do not."""
+def lost_answers(adopted: Mapping[ObjectId, Mapping[str, Any]], blocks: Sequence[Block]) -> Iterator[str]:
+    """Describes the names that an adopted Corefile answers for, and that `blocks` would not."""
     for identity, item in adopted.items():
         if item["kind"] == "ConfigMap" and (text := (item.get("data") or {}).get("Corefile")):
             try:
-                before = Parser(list(split_words(text, identity)), {}).blocks
+                before = Parser(list(split_words(text, str(identity))), {}).blocks
             except ConfigError:
                 continue
             if lost := sorted(rules.answered(before) - rules.answered(blocks)):

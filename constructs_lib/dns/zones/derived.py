@@ -1,4 +1,4 @@
-"""Zones that follow others. They are worked out at synth, so they have the records that are added later too."""
+"""Zones that are made from other zones. They are worked out at synth, so they include records that are added later."""
 
 import copy
 import ipaddress
@@ -8,7 +8,7 @@ import dns.reversename
 from dns.name import Name
 from dns.rdatatype import RdataType
 
-from constructs_lib.checks.errors import ConfigError, Problems, shown
+from constructs_lib.checks.errors import ConfigError, Problems, checks_types, shown
 from constructs_lib.dns.zones.record import parse_data, targets
 from constructs_lib.dns.zones.zone import Zone
 
@@ -16,14 +16,18 @@ _ADDRESSES = (RdataType.A, RdataType.AAAA)
 
 
 class OverlayZone(Zone):
-    """`base` as another side sees it. A record that is added here hides those of the same name and type in `base`.
+    """Another view of a zone, for split-horizon DNS. A record added here hides those of the same name and type in it.
 
-    An address hides both the A and the AAAA records, so that a client does not take the other side's way.
+    An address record hides both the A and the AAAA records of its name, so no client gets the other view's address.
+
+    Args:
+        base: The zone whose other records show through.
     """
 
+    _is_derived = True
+
+    @checks_types
     def __init__(self, base: Zone) -> None:
-        with Problems("OverlayZone") as problems:
-            problems.typed("base", base, Zone)
         super().__init__(base.origin, ttl=base.ttl)
         self._base = base
 
@@ -40,17 +44,25 @@ class OverlayZone(Zone):
 
 
 class ReverseZone(Zone):
-    """A PTR record for each A or AAAA record of `zones` that lies in `network`, such as "192.0.2.0/24".
+    """A reverse zone with a PTR record for each address record of other zones that lies in a network.
 
-    An address with several names gets them all, unless `add` gives it a PTR record. Without `nameservers`, it has those
-    of the first zone. A network smaller than a /24 is named as in RFC 2317: `128/25.2.0.192.in-addr.arpa`.
+    An address with several names gets a PTR record for each, unless you `add` one yourself.
+
+    Args:
+        network: A network such as "192.0.2.0/24". One smaller than a /24 is named as in RFC 2317, such as
+            `128/25.2.0.192.in-addr.arpa`.
+        zones: The zones that have the A and AAAA records.
+        nameservers: Absolute names for its NS records. Default: those of the first zone.
     """
+
+    _is_derived = True
 
     def __init__(self, network: str, zones: Sequence[Zone], *, nameservers: Sequence[str] = ()) -> None:
         with Problems(f"ReverseZone {network}") as problems:
             self._zones = problems.members("zones", zones)
             for zone in self._zones or [None]:
-                problems.typed("each of zones", zone, Zone)
+                if not isinstance(zone, Zone):
+                    problems.add(f"zones has {shown(zone)}; list the Zone objects that have the address records")
             for name in problems.members("nameservers", nameservers):
                 if not str(name).endswith("."):
                     problems.add(
@@ -109,7 +121,7 @@ class ReverseZone(Zone):
 
 
 def delegation(zone: Zone) -> list[tuple[Name, RdataType, str]]:
-    """The NS records that its parent needs, and their glue. A value may be a token."""
+    """Returns the NS records that the zone's parent needs, and their glue. A value may be a token."""
     servers = zone.data_at(zone.apex, RdataType.NS)
     names = sorted(name for data in servers if not isinstance(data, str) for name in targets(data).values())
     records = [(zone.apex, RdataType.NS, name.to_text()) for name in names]

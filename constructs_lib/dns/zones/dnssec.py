@@ -14,7 +14,7 @@ import dns.rdata
 import dns.rrset
 from dns.rdtypes.ANY.DNSKEY import DNSKEY
 
-from constructs_lib.checks.errors import ConfigError, shown
+from constructs_lib.checks.errors import ConfigError, checks_types, shown
 from constructs_lib.checks.files import read_text, user_path
 from constructs_lib.contract import SECRET_VARIABLE
 
@@ -29,7 +29,16 @@ warnings.filterwarnings("ignore", module="dns.dnssecalgs.dsa")  # importing it w
 
 @dataclass(frozen=True)
 class DnssecKey:
-    """The public half of a key. Make a pair with `gatehouse dnssec-key ORIGIN`, and read it with `from_file`."""
+    """The public half of a key that signs a zone. Make a pair with `gatehouse dnssec-key`, and read it with
+    `from_file`.
+
+    Args:
+        origin: The zone that it signs.
+        data: Its DNSKEY record, as dnspython holds it.
+        private_file: The file that has the private half. Default: none.
+        checksum: The SHA-256 of the private file without its white space. Default: none, so it is not checked.
+        revision: Raise it to send the private half again. Default: 1.
+    """
 
     origin: str
     data: DNSKEY = field(repr=False)
@@ -38,10 +47,14 @@ class DnssecKey:
     revision: int = 1
 
     @classmethod
+    @checks_types
     def from_file(cls, path: str | os.PathLike[str], *, revision: int = 1) -> "DnssecKey":
-        """Reads a `.key` file. A deploy reads the private half from `variable`, or else from beside that file.
+        """Reads the public half. A deploy reads the private half from `variable`, or else from the file beside this
+        one.
 
-        Terraform cannot see the private half change: raise `revision` to send a corrected one.
+        Args:
+            path: The `.key` file.
+            revision: Raise it to send a corrected private half, because Terraform cannot see that change. Default: 1.
         """
         file = user_path("DnssecKey.from_file: path", path)
         text = read_text(file, MAX_BYTES).replace("\r", "\n")
@@ -66,22 +79,30 @@ class DnssecKey:
 
     @property
     def tag(self) -> int:
+        """The key's tag, as DS and RRSIG records name it."""
         return self.data.key_id()
 
     @property
     def record(self) -> str:
+        """Its DNSKEY record, as a line of a zone file."""
         return f"{self.origin.rstrip('.')}. IN DNSKEY {self.data.to_text(chunksize=0)}"
 
     @property
     def ds(self) -> str:
-        """The record that the parent zone needs."""
+        """The DS record that the parent zone needs."""
         import dns.dnssec  # only here, as it loads the cryptography package
 
         owner = f"{self.origin.rstrip('.')}."
         return f"{owner} IN DS {dns.dnssec.make_ds(owner, self.data, 'SHA256').to_text()}"
 
+    @checks_types
     def signed(self, records: dns.rrset.RRset, signatures: dns.rrset.RRset) -> bool:
-        """Whether one of `signatures` is its own, and valid now."""
+        """True if this key made one of the signatures, and that signature is valid now.
+
+        Args:
+            records: The signed record set, as dnspython holds it.
+            signatures: Its RRSIG records.
+        """
         import dns.dnssec
 
         owner = dns.name.from_text(self.origin)

@@ -1,4 +1,4 @@
-"""Zone text that is legal, but seldom means what its author meant."""
+"""Finds zone text that is legal, but is usually a mistake."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -26,7 +26,7 @@ def in_text(data: dns.rdata.Rdata, words: Sequence[str]) -> Iterator[str]:
 
 
 def doubtful_targets(data: dns.rdata.Rdata, words: Sequence[str], origin: Name) -> Iterator[tuple[Name, str]]:
-    """The names that got the origin added though they look whole, each with a warning for when it does not exist."""
+    """Yields the targets that look complete but had the origin appended, each with its warning."""
     for target in targets(data).values():
         written = target.relativize(origin).to_text()
         if written not in (word.lower() for word in words):

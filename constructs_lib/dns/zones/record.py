@@ -40,7 +40,15 @@ _EXAMPLES = {
 
 @dataclass(frozen=True)
 class Record:
-    """`name` is absolute and in lower case. `place` is the file and line that declared it."""
+    """One record of a zone, as `Zone.records` lists it.
+
+    Args:
+        name: Its absolute name, in lower case.
+        type: Its type, such as "A".
+        value: Its data, as in a zone file.
+        ttl: Its TTL in seconds.
+        place: The file and line that declared it. Default: "".
+    """
 
     name: str
     type: str

@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import dns.name
 import dns.rdata
@@ -14,7 +13,8 @@ from dns.name import Name
 from dns.rdatatype import RdataType
 
 from constructs_lib.checks.arguments import check_number
-from constructs_lib.checks.errors import ConfigError, Problems, caller, shown
+from constructs_lib.checks.errors import ConfigError, Problems, caller, checks_types, shown
+from constructs_lib.checks.files import user_path
 from constructs_lib.checks.tokens import is_token
 from constructs_lib.dns.zones import lint
 from constructs_lib.dns.zones.record import (
@@ -52,17 +52,22 @@ class _RecordSet:
 
 
 class Zone:
-    """The records under `origin`. Their order, letter case and repeats make no difference.
+    """A DNS zone. The order of its records, their letter case and repeated records make no difference.
 
-    `nameservers` gives a zone from code its NS records and an SOA. `ttl` is for records that state none.
+    Args:
+        origin: The zone's domain, such as "example.com".
+        nameservers: Names for its NS records. They also give it an SOA record. Default: none, so add those yourself.
+        ttl: The TTL, in seconds, of records that state none. Default: 300.
     """
+
+    _is_derived = False
 
     def __init__(self, origin: str, *, nameservers: Sequence[str] = (), ttl: int = DEFAULT_TTL) -> None:
         self._place = f"zone {origin}"
         self._nodes: dict[Name, dict[tuple[RdataType, RdataType], _RecordSet]] = {}
         self._doubtful: list[tuple[Name, str]] = []
         self._warnings: list[str] = []
-        with Problems(self._place) as problems:
+        with Problems(self._place).check_types(Zone, locals()) as problems:
             _check_ttl(problems, ttl)
             if problems.listed("nameservers", nameservers):
                 nameservers = sorted(nameservers) if isinstance(nameservers, Set) else list(nameservers)
@@ -74,10 +79,18 @@ class Zone:
             self.add("@", "SOA", f"{nameservers[0]} hostmaster 1 7200 3600 1209600 {ttl}")
 
     @classmethod
+    @checks_types
     def from_file(cls, path: str | os.PathLike[str], *, origin: str) -> "Zone":
-        """Reads a file in the format of RFC 1035, and raises every mistake in it at once."""
+        """Reads a zone file in the format of RFC 1035, and reports every mistake in it at once.
+
+        Args:
+            path: The zone file.
+            origin: The zone's domain.
+        """
+        if cls._is_derived:
+            raise ConfigError(f"{cls.__name__} is made from other zones, and not from a file; use Zone.from_file")
         zone = cls(origin)
-        file = ZoneFile(Path(path).expanduser(), zone.apex)
+        file = ZoneFile(user_path("Zone.from_file: path", path), zone.apex)
         zone._place, zone.ttl = str(path), DEFAULT_TTL if file.ttl is None else file.ttl
         problems, zone._warnings = file.problems, file.warnings
         for entry in file.entries:
@@ -101,14 +114,19 @@ class Zone:
 
     @property
     def origin(self) -> str:
-        """In lower case, with no final dot."""
+        """The zone's domain, in lower case and with no final dot."""
         return self.apex.to_text(omit_final_dot=True)
 
     def add(self, name: str, type: str, value: str, ttl: int | None = None) -> None:
-        """Adds one record. As in a zone file, `@` is the origin, and a name with no final dot lies under it.
+        """Adds one record.
 
-        A TXT value is the text itself, of any length, with no quotes around it. The value of an A, AAAA or CNAME
-        record may be a CDKTF token. Without `ttl`, the record has that of its name and type, or else the zone's.
+        Args:
+            name: The record's name. As in a zone file, `@` is the origin, and a name with no final dot is relative to
+                it.
+            type: The record's type, such as "A" or "MX".
+            value: Its data, as in a zone file. A TXT value is the text itself, of any length and without quotes. The
+                value of an A, AAAA or CNAME record may be a CDKTF token.
+            ttl: Its TTL in seconds. Default: the TTL of the other records of that name and type, or else the zone's.
         """
         place = caller()
         with Problems(f"{place}: zone {self.origin}") as problems:
@@ -138,15 +156,15 @@ class Zone:
 
     @property
     def records(self) -> tuple[Record, ...]:
-        """One item per record, the SOA first and the rest in DNS order."""
+        """Every record, with the SOA first and the rest in DNS order."""
         return tuple(record for record, _, _ in self.final().parsed_records())
 
     def final(self) -> "Zone":
-        """With the records that it takes from other zones, as those are now."""
+        """Returns the zone as it would be served now, including the records that it takes from other zones."""
         return self
 
     def parsed_records(self) -> Iterator[tuple[Record, Name, Data]]:
-        """`records`, each with its name and data as dnspython holds them."""
+        """Yields each record together with its name and data as dnspython objects."""
         for owner in sorted(self._nodes):
             node, name = self._nodes[owner], owner.to_text()
             for key in sorted(node, key=lambda key: (key[0] != RdataType.SOA, key)):
@@ -155,16 +173,34 @@ class Zone:
                 for data in sorted(node[key].places, key=lambda data: "" if isinstance(data, str) else str(data)):
                     yield Record(name, kind, str(data), ttl, node[key].places[data]), owner, data
 
+    @checks_types
     def has(self, name: Name, kind: RdataType | None = None) -> bool:
+        """True if the zone has a record at a name.
+
+        Args:
+            name: An absolute dnspython name.
+            kind: The record's type. Default: any type.
+        """
         node = self._nodes.get(name, {})
         return bool(node) if kind is None else (kind, RdataType.NONE) in node
 
+    @checks_types
     def data_at(self, name: Name, kind: RdataType) -> dict[Data, str]:
-        """The data of `name`'s records of one type, each with the place that declared it."""
+        """Returns the data of one name and type, each with the place that declared it.
+
+        Args:
+            name: An absolute dnspython name.
+            kind: The records' type.
+        """
         return dict(self._nodes.get(name, {}).get((kind, RdataType.NONE), _RecordSet()).places)
 
+    @checks_types
     def extended(self, records: Iterable[tuple[Name, RdataType, Data, str]]) -> "Zone":
-        """A copy with more records, each given with its place. They must be of types that their names lack."""
+        """Returns a copy of the zone with more records.
+
+        Args:
+            records: The name, type, data and place of each. The zone must not have that name and type yet.
+        """
         zone = copy.copy(self)
         zone._nodes, zone._warnings = {name: dict(node) for name, node in self._nodes.items()}, []
         for name, kind, data, place in records:
@@ -193,16 +229,23 @@ class Zone:
                 is_glue = owner in glue and kind in (RdataType.A, RdataType.AAAA)
                 at_cut = owner == cut and kind in (RdataType.NS, RdataType.DS, RdataType.NSEC, RdataType.RRSIG)
                 if cut is not None and not is_glue and not at_cut:
-                    warnings.append(f"{what} is never served, as {cut} is handed elsewhere; move or remove it")
+                    warnings.append(
+                        f"{what} is never served, as {cut} is delegated or redirected elsewhere; move or remove it"
+                    )
         return warnings
 
     def empty_names(self) -> list[Name]:
-        """Those that it answers for, and that have no record, but names under them."""
+        """Returns the names that have no record of their own, but have other names under them."""
         above = {name.split(depth)[1] for name in self._nodes for depth in range(len(self.apex) + 1, len(name))}
         return sorted(name for name in above if not self.has(name) and not self.cut_above(name))
 
+    @checks_types
     def cut_above(self, name: Name) -> Name | None:
-        """The highest delegation at or above `name`, or DNAME above it."""
+        """Returns the highest delegation at or above a name, or the highest DNAME above it. None if there is neither.
+
+        Args:
+            name: An absolute dnspython name.
+        """
         for depth in range(len(self.apex), len(name) + 1):
             above = name.split(depth)[1]
             if (above != self.apex and self.has(above, RdataType.NS)) or (
@@ -234,8 +277,10 @@ class Zone:
     ) -> None:
         data = parse_data(kind, words, origin)
         self._insert(owner, kind, data, ttl, place)
-        self._doubtful.extend((name, f"{place}: {slip}") for name, slip in lint.doubtful_targets(data, words, origin))
-        self._warnings.extend(f"{place}: {slip}" for slip in lint.in_text(data, words))
+        self._doubtful.extend(
+            (name, f"{place}: {warning}") for name, warning in lint.doubtful_targets(data, words, origin)
+        )
+        self._warnings.extend(f"{place}: {warning}" for warning in lint.in_text(data, words))
 
     def _insert(self, owner: Name, kind: RdataType, data: Data, ttl: int | None, place: str) -> None:
         if not owner.is_subdomain(self.apex):

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from constructs_lib.checks.errors import Problems, nearest, shown
 from constructs_lib.ingress.route import Route
@@ -10,9 +10,13 @@ from constructs_lib.ingress.settings import Settings
 from constructs_lib.ingress.stream import Stream
 from constructs_lib.kube.chart import Chart
 from constructs_lib.pods.deployment import Object
+from constructs_lib.synth.claims import Claim
+from constructs_lib.synth.values import Values
 
 
 class Engine(ABC):
+    """Turns a controller's settings, routes and ports into the objects of one ingress program."""
+
     name: ClassVar[str]
     default_image: ClassVar[str]
     kept_ports: ClassVar[Mapping[str, frozenset[int]]]
@@ -37,16 +41,16 @@ class Engine(ABC):
         """Refuses the settings that it cannot honour."""
 
     @abstractmethod
-    def annotations(self, route: Route, *, redirect: bool) -> dict[str, str]:
-        """For the route's Ingress."""
+    def route_objects(self, route: Route) -> list[Object]:
+        """The objects that serve one route, starting with its Ingress. They are released in its Service's namespace."""
 
     @abstractmethod
-    def render(self, streams: Sequence[Stream], *, drain: bool) -> list[Object] | dict[str, Any]:
-        """Objects for the bundled chart, or the values of `chart`."""
+    def render(self, streams: Sequence[Stream], *, drain: bool) -> Values:
+        """The values of the controller's own release."""
 
-    def claims(self) -> dict[str, str]:
-        """What no other controller of the cluster may have, with the fix if one does."""
-        return {}
+    def claims(self) -> list[Claim]:
+        """What no other controller in the cluster may have too."""
+        return []
 
     def backend_key(self, route: Route) -> str | None:
         """The engine's own name for a route's Service, if two Services can get the same one."""

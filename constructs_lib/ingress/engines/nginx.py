@@ -10,22 +10,32 @@ from constructs_lib.checks.errors import Problems, shown
 from constructs_lib.checks.tokens import is_token
 from constructs_lib.contract import NGINX_REDIRECT, Restart, nginx_selector
 from constructs_lib.ingress.engines.engine import Engine
+from constructs_lib.ingress.engines.ingress_object import ingress
 from constructs_lib.ingress.route import Route
 from constructs_lib.ingress.settings import HTTP_PORT, HTTPS_PORT, Settings
 from constructs_lib.ingress.stream import Stream, container_name
 from constructs_lib.kube.chart import Chart, check_chart
+from constructs_lib.kube.escaping import Encoder
 from constructs_lib.kube.merging import merged
 from constructs_lib.pods import deployment
+from constructs_lib.pods.deployment import Object
+from constructs_lib.synth.claims import CLUSTER_WIDE_OBJECT, Claim, Unique
+from constructs_lib.synth.values import Values
 
 CHART = Chart.repository("https://kubernetes.github.io/ingress-nginx", "ingress-nginx", "4.15.1")
 _ANNOTATION = "nginx.ingress.kubernetes.io"
+_CONTROLLER_VALUE = Unique[str]("the controller value {}", "each would serve the other's class, so change one")
 _KEPT = frozenset({HTTP_PORT, 442, HTTPS_PORT, 8181, 10245, 10246, 10247, 10254})  # getStreamServices skips these
 _CHART_KEYS = (
     "commonLabels controller defaultBackend dhParam fullnameOverride global imagePullSecrets rbac "
     "revisionHistoryLimit serviceAccount"
 ).split()
 # The Service is ours, and finds the pods and their ports by the names that the chart gives them.
-_NOT_THROUGH_VALUES = {"tcp": "expose()", "udp": "expose()", "controller.service": "service_type= and its neighbours"}
+_NOT_THROUGH_VALUES = {
+    "tcp": "expose()",
+    "udp": "expose()",
+    "controller.service": "service_type=, service_annotations=, cluster_ip= and the node port arguments",
+}
 
 
 class Nginx(Engine):
@@ -55,6 +65,8 @@ class Nginx(Engine):
         if value is not None and not re.fullmatch(rf"{LABEL}(\.{LABEL})*/[-./\w]+", str(value), re.ASCII):
             problems.add(f"controller_value is {shown(value)}; write a domain and a path, such as 'k8s.io/public'")
         values = self.settings.values
+        with problems.catching():
+            Encoder(chart_values=True).encode(values, "values")
         controller = values.get("controller", {})
         if not isinstance(controller, Mapping) or not isinstance(controller.get("config", {}), Mapping):
             problems.add("values['controller'] and its 'config' must be dicts")
@@ -66,21 +78,18 @@ class Nginx(Engine):
             if is_token(text):
                 problems.add(f"response_headers[{header!r}] is a CDKTF token, which nginx would expand; write the text")
 
-    def claims(self) -> dict[str, str]:
-        role = self.settings.values.get("fullnameOverride", self.settings.name)
-        return {
-            f"the controller value {self._controller_value}": "each would serve the other's class, so change one",
-            f"the ClusterRole {role}": "give one of them another name=",
-        }
+    def claims(self) -> list[Claim]:
+        role = str(self.settings.values.get("fullnameOverride", self.settings.name))
+        return [_CONTROLLER_VALUE(self._controller_value), CLUSTER_WIDE_OBJECT("ClusterRole", role)]
 
-    def annotations(self, route: Route, *, redirect: bool) -> dict[str, str]:
-        annotations = dict(NGINX_REDIRECT) if redirect else dict.fromkeys(NGINX_REDIRECT, "false")
+    def route_objects(self, route: Route) -> list[Object]:
+        annotations = dict(NGINX_REDIRECT) if route.redirect else dict.fromkeys(NGINX_REDIRECT, "false")
         port = route.backend.port
         if port.port == HTTPS_PORT or (port.name or "").startswith("https"):  # Traefik's rule
             annotations[f"{_ANNOTATION}/backend-protocol"] = "HTTPS"
-        return annotations
+        return [ingress(route, self.settings.class_name, annotations)]
 
-    def render(self, streams: Sequence[Stream], *, drain: bool) -> dict[str, Any]:
+    def render(self, streams: Sequence[Stream], *, drain: bool) -> Values:
         values: dict[str, Any] = {"fullnameOverride": self.settings.name, "controller": self._controller(streams)}
         for stream in streams:
             values.setdefault(stream.protocol.lower(), {})[str(stream.port)] = stream.target
@@ -89,7 +98,7 @@ class Nginx(Engine):
         values["controller"]["config"] = {
             key: _config_text(value) for key, value in config.items() if value is not None
         }
-        return values
+        return Values.for_chart(values)
 
     def _controller(self, streams: Sequence[Stream]) -> dict[str, Any]:
         settings, image = self.settings, self.settings.image

@@ -9,12 +9,15 @@ from constructs_lib.checks.errors import Problems, shown
 from constructs_lib.checks.tokens import is_token
 from constructs_lib.ingress.engines import traefik_config as config
 from constructs_lib.ingress.engines.engine import Engine
+from constructs_lib.ingress.engines.ingress_object import ingress
 from constructs_lib.ingress.route import MAX_PATH_LENGTH, Route
 from constructs_lib.ingress.settings import HTTP_PORT, HTTPS_PORT
 from constructs_lib.ingress.stream import Stream, container_name
+from constructs_lib.kube.escaping import Encoder
 from constructs_lib.kube.merging import merged
 from constructs_lib.pods import deployment
 from constructs_lib.pods.deployment import Object
+from constructs_lib.synth.values import Values
 
 CONTROLLER_VALUE = "traefik.io/ingress-controller"  # it reads no class that has another
 _RBAC = "rbac.authorization.k8s.io"
@@ -44,6 +47,8 @@ class Traefik(Engine):
 
     def check(self, problems: Problems, warnings: list[str]) -> None:
         settings = self.settings
+        with problems.catching():
+            Encoder().encode(settings.values, "values")
         if settings.controller_value not in (None, CONTROLLER_VALUE):
             problems.add(
                 f"controller_value is {shown(settings.controller_value)}, but Traefik reads only {CONTROLLER_VALUE}; "
@@ -64,18 +69,18 @@ class Traefik(Engine):
                 "gRPC streams stall; WebSockets work"
             )
 
-    def annotations(self, route: Route, *, redirect: bool) -> dict[str, str]:
-        annotations = dict(contract.TRAEFIK_REDIRECT) if redirect else {}
+    def route_objects(self, route: Route) -> list[Object]:
+        annotations = dict(contract.TRAEFIK_REDIRECT) if route.redirect else {}
         if route.host.startswith("*"):
             # The longest rule wins by default, so a wildcard with a path would take requests from an exact host.
             annotations[f"{contract.TRAEFIK_ROUTER}.priority"] = str(len(route.path) - MAX_PATH_LENGTH - 1)
-        return annotations
+        return [ingress(route, self.settings.class_name, annotations)]
 
     def backend_key(self, route: Route) -> str:
         backend = route.backend
         return re.sub("-+", "-", f"{backend.namespace}-{backend.name}-{backend.port.name or backend.port.port}")
 
-    def render(self, streams: Sequence[Stream], *, drain: bool) -> list[Object]:
+    def render(self, streams: Sequence[Stream], *, drain: bool) -> Values:
         settings, files = self.settings, config.files(self.settings, streams)
         config_map, volume = deployment.mounted_files(settings.name, self.selector, files)
         pod_spec = settings.values.get("pod_spec", {})
@@ -85,7 +90,7 @@ class Traefik(Engine):
             self.selector,
             spec,
             replicas=settings.replicas,
-            annotations=deployment.late_values(files),
+            annotations=deployment.token_annotations(files),
             strategy=settings.strategy(),
         )
         objects = [config_map, pods, deployment.disruption_budget(settings.name, self.selector, 1)]
@@ -93,7 +98,7 @@ class Traefik(Engine):
         if drain:
             version_only = {**deployment.container("traefik", settings.image, settings.resources), "args": ["version"]}
             objects.append(deployment.drain_hook(settings.name, version_only, pod_spec))
-        return objects
+        return Values.for_objects(objects)
 
     def _pod(self, streams: Sequence[Stream]) -> Object:
         settings = self.settings
@@ -164,10 +169,10 @@ class Traefik(Engine):
         backend = {"service": {"name": name, "port": {"number": HTTP_PORT}}}
         rule = {"http": {"paths": [{"path": _LOADED_PATH, "pathType": "Exact", "backend": backend}]}}
         spec = {"ingressClassName": self.settings.class_name, "rules": [rule]}
-        ingress = self._object(f"{_NETWORKING}/v1", "Ingress", name, spec=spec)
-        ingress["metadata"]["annotations"] = {
+        probe = self._object(f"{_NETWORKING}/v1", "Ingress", name, spec=spec)
+        probe["metadata"]["annotations"] = {
             f"{contract.TRAEFIK_ROUTER}.entrypoints": contract.TRAEFIK_PROBE,
             f"{contract.TRAEFIK_ROUTER}.middlewares": f"{config.PING_MIDDLEWARE}@file",
         }
         service = self._object("v1", "Service", name, spec={"clusterIP": "None", "ports": [{"port": HTTP_PORT}]})
-        return [merged(each, {"metadata": {"labels": contract.Helper.PROBE.labels}}) for each in (ingress, service)]
+        return [merged(each, {"metadata": {"labels": contract.Helper.PROBE.labels}}) for each in (probe, service)]

@@ -1,0 +1,157 @@
+"""Checks the arguments of a CoreDns together, as the Corefile that they add up to."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from constructs_lib.checks.arguments import check_number
+from constructs_lib.checks.errors import ConfigError, Problems
+from constructs_lib.checks.tokens import is_token
+from constructs_lib.contract import COREDNS_FOLDER, KEY_FOLDER, SHARD_FOLDER
+from constructs_lib.dns.corefile import rules
+from constructs_lib.dns.corefile.reader import Corefile
+from constructs_lib.dns.corefile.rules import NODE_RESOLVERS, is_under, zone_name
+from constructs_lib.dns.corefile.syntax import Block, Word, split_words
+from constructs_lib.dns.server import config
+from constructs_lib.dns.server.answers import Answers
+from constructs_lib.kube.chart import Chart
+from constructs_lib.kube.image import Image, as_image
+from constructs_lib.pods.process import Process
+from constructs_lib.resources.config_map import ConfigMapGenerator
+from constructs_lib.synth.arguments import Arguments
+from constructs_lib.synth.service import ServiceSettings
+
+_OFFICIAL_IMAGES = ("docker.io/coredns/coredns", "registry.k8s.io/coredns/coredns")
+
+
+@dataclass(frozen=True)
+class ServerConfig:
+    answers: Answers
+    corefile: Corefile | None
+    """The user's own server blocks."""
+    port: int
+    blocks: Sequence[Block]
+    """All the server blocks: ours and the user's."""
+
+    @property
+    def reads_cluster(self) -> bool:
+        return any(block.of("kubernetes") for block in self.blocks)
+
+    @property
+    def own_lines(self) -> list[str]:
+        return self.corefile.render().split("\n")[:-1] if self.corefile else []
+
+
+def _check_together(arguments: Arguments, answers: Answers, service_type: str) -> None:
+    for zone in [*answers.origins, *answers.upstreams.keys() - {"."}]:
+        if answers.cluster_domain and is_under(zone_name(answers.cluster_domain), zone):
+            arguments.add(f"{zone} would take the queries for {answers.cluster_domain} from cluster_dns; drop one")
+    if answers.transfer_clients and not answers.secondaries:
+        arguments.add("transfer_clients needs secondaries=, which are the addresses to notify; add them")
+    if answers.secondaries and not answers.origins and not answers.zone_folder:
+        arguments.add("has secondaries, but no zone to transfer; give it zones=")
+    if answers.cluster_domain and "." not in answers.upstreams:
+        arguments.warnings.append(
+            f"pods that use it cannot resolve names outside the cluster; add forward=[{NODE_RESOLVERS!r}]"
+        )
+    if "." in answers.upstreams and service_type == "LoadBalancer":
+        arguments.warnings.append(
+            "forwards for anyone who reaches its load balancer; unless that is private, it is an open resolver"
+        )
+
+
+def checked_config(
+    arguments: Arguments,
+    answers: Answers,
+    corefile: Corefile | None,
+    process: Process,
+    service: ServiceSettings,
+    chart: Chart | None,
+    image: str | Image,
+) -> ServerConfig:
+    """Checks the whole Corefile that the arguments add up to."""
+    check_number(arguments, "cache_seconds", answers.cache_seconds, 0)
+    _check_together(arguments, answers, service.type)
+    if process.single_node_volumes:
+        arguments.add("volumes has a claim for one node, but a rollout runs two pods; use ReadWriteMany")
+    corefile = corefile if isinstance(corefile, Corefile) else None
+    if not any(
+        (
+            answers.origins,
+            answers.upstreams,
+            answers.cluster_domain,
+            answers.hosts,
+            answers.plugins,
+            answers.zone_folder,
+            corefile,
+        )
+    ):
+        arguments.add("has nothing to answer; give it zones=, forward= or both")
+    port = config.STANDARD_PORT if chart or corefile or answers.zone_folder else config.DNS_PORT
+    mounted = {**process.volumes, **({answers.zone_folder: None} if answers.zone_folder else {})}
+    blocks: list[Block] = []
+    with arguments.catching():
+        blocks = _server_blocks(arguments, answers, port, corefile, process.env, mounted)
+    arguments.add(*dict.fromkeys(rules.fatal(blocks, service.cluster_ip)))
+    with suppress(ConfigError):  # a bad image is reported where it is used
+        if as_image(image).full_name in _OFFICIAL_IMAGES:
+            arguments.add(*dict.fromkeys(rules.unknown(blocks)))
+    return ServerConfig(answers, corefile, port, blocks)
+
+
+def _server_blocks(
+    problems: Problems,
+    answers: Answers,
+    port: int,
+    corefile: Corefile | None,
+    env: Mapping[str, object],
+    mounted: Mapping[str, object],
+) -> list[Block]:
+    """Parses the whole Corefile, and refuses a variable or a file that the pod does not have."""
+    words: list[Word] = []
+    for zone, listed in answers.servers({}).items():
+        pieces = [(f"{zone}:{port} {{", "its arguments"), *(("\n".join(p.lines), p.place) for p in listed), ("}", "")]
+        words += [Word(w.text, place, w.starts_line, w.span) for text, place in pieces for w in split_words(text, "")]
+    known = {name: value for name, value in env.items() if isinstance(value, str) and not is_token(value)}
+    ours = Corefile("", words)
+    parsed = [each.parse(known) for each in (ours, corefile) if each]
+    for name, place in (ours.variables | (corefile.variables if corefile else {})).items():
+        if name not in env:
+            problems.add(f"{place} reads the variable {name}; set it in env=")
+    blocks = [block for each in parsed for block in each.blocks]
+    needed = [each for each in rules.needed_files(blocks) if each[0] != "Corefile"]
+    needed += [(word.place, word.text) for each in parsed for word in each.imports if not re.search("[*?]", word.text)]
+    _check_files(problems, needed, mounted)
+    if corefile and not any("{" in key for block in parsed[1].blocks for key in block.keys):
+        _check_own_blocks(problems, answers, parsed[1].blocks, port)
+    return blocks
+
+
+def _check_files(problems: Problems, needed: Iterable[tuple[str, str]], mounted: Mapping[str, object]) -> None:
+    folders = {str(folder).rstrip("/"): source for folder, source in mounted.items()}
+    for taken in sorted(folders.keys() & {COREDNS_FOLDER, KEY_FOLDER, config.SIGNED_FOLDER, SHARD_FOLDER}):
+        problems.add(f"volumes has {taken}, where Gatehouse mounts its own files; use another folder, such as /etc/own")
+    for place, path in (each for each in needed if "{" not in each[1]):
+        folder = max((each for each in folders if path.startswith(f"{each}/")), key=len, default="")
+        files, name = folders.get(folder), path.removeprefix(f"{folder}/")
+        if not folder:
+            problems.add(
+                f"{place} reads {path}, which the pod does not have; give a zone file to zones=, "
+                "or mount a folder such as /etc/own with volumes=, and read it from there"
+            )
+        elif isinstance(files, ConfigMapGenerator) and not {name, f"{name}.key"} & {*files.keys}:
+            problems.add(f"{place} reads {path}, but {files.node.path} has only {', '.join(files.keys)}; correct it")
+
+
+def _check_own_blocks(problems: Problems, answers: Answers, blocks: Sequence[Block], port: int) -> None:
+    zones = set()
+    for block in blocks:
+        bound = [address for bind in block.of("bind") for address in bind.arguments]
+        if not bound or not all(address == "lo" or address.startswith(("127.", "::1")) for address in bound):
+            zones |= {each.zone for each in rules.listeners(block) if each.port == port}
+    if blocks and not zones:
+        problems.add(f"corefile has no server block on port {port} that its Service can reach; change the port or bind")
+    for name in (*answers.hosts, *answers.rewrites, *answers.rewrites.values()):
+        if zone := next((zone for zone in sorted(zones) if is_under(name, zone)), None):
+            problems.add(f"hosts or rewrites has {name}, which the block {zone} of corefile answers; put it there")

@@ -1,0 +1,71 @@
+"""Any Helm chart, or any list of Kubernetes objects."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from constructs import Construct
+
+from constructs_lib.kube.chart import Chart, check_chart
+from constructs_lib.kube.objects import checked_objects
+from constructs_lib.synth.adoption import Adoption
+from constructs_lib.synth.arguments import Arguments
+from constructs_lib.synth.component import Component
+from constructs_lib.synth.release import DEFAULT_TIMEOUT_SECONDS, Release
+from constructs_lib.synth.values import Values
+
+
+class HelmRelease(Component):
+    """A Helm chart with its values, or a list of Kubernetes objects.
+
+    Text arrives exactly as written, so `${x}` is not evaluated. Use CDKTF tokens for what Terraform should fill in.
+
+    Args:
+        scope: The stack or construct that it belongs to.
+        id: Its id in `scope`.
+        namespace: Its Kubernetes namespace.
+        name: The release's name. Default: `id`.
+        chart: The chart to install. Default: none, and `objects` is then required.
+        values: The chart's values. Default: the chart's own.
+        objects: Kubernetes objects as dicts, to release instead of a chart. Default: none.
+        adopt: Takes over the existing release or objects of this name, if synth finds that nothing would be lost.
+            Default: False.
+        timeout: Seconds to wait until it is ready. After that the deploy fails and is rolled back. Default: 300.
+        depends_on: Constructs or Terraform resources to apply first. Default: none.
+    """
+
+    def __init__(
+        self,
+        scope: Construct,
+        id: str,
+        *,
+        namespace: str,
+        name: str | None = None,
+        chart: Chart | None = None,
+        values: Mapping[str, Any] | None = None,
+        objects: Sequence[Mapping[str, Any]] | None = None,
+        adopt: bool = False,
+        timeout: int = DEFAULT_TIMEOUT_SECONDS,
+        depends_on: Sequence[Construct] = (),
+    ) -> None:
+        with Arguments(HelmRelease, locals(), dots=True) as arguments:
+            if (chart is None) == (objects is None) or (objects is not None and values is not None):
+                arguments.add("pass either chart= with optional values=, or objects=")
+            elif chart is not None:
+                check_chart(arguments, chart)
+            if objects is None:
+                encoded = Values.for_chart(arguments.keyed("values", values))
+            else:
+                encoded = Values.for_objects(checked_objects(arguments, objects, namespace, arguments.warnings))
+        self._start(arguments)
+        release = Release.rolling(self, timeout, chart)
+
+        def take_over() -> None:
+            if Adoption.is_possible(self._site):
+                release.adopt(encoded, foreign=True).finish()
+            else:
+                release.set_values(encoded)
+
+        if adopt:
+            self._at_synth(take_over)
+        else:
+            release.set_values(encoded)
