@@ -21,6 +21,7 @@ deploy: setup
 
 # Three processes fill two cores, as a cluster test spends much of its time waiting for pods.
 test: lint
+	$(ACTIVATE) gatehouse setup --cli cdktn
 	$(ACTIVATE) pytest -n 3 --dist loadfile
 
 quick: lint

@@ -59,7 +59,8 @@ def selector(application: str, name: str) -> dict[str, str]:
 
 
 # Annotations.
-KEEP = {"helm.sh/resource-policy": "keep"}
+RESOURCE_POLICY = "helm.sh/resource-policy"
+KEEP = {RESOURCE_POLICY: "keep"}
 PORT_ANNOTATION = "gatehouse/"  # on a controller's Service, followed by a port's name; the value is where it leads
 WRITER_LABEL = "gatehouse/writes-to"  # on a headscale pod; the value is a hash of its claim's name
 
@@ -101,6 +102,7 @@ class ZoneVolume(StrEnum):
 
 # Ingress controllers.
 TRAEFIK = "traefik"  # the application in its selector, and the start of its container's name
+TRAEFIK_CONTAINER = re.compile(TRAEFIK + "(-[0-9a-f]{6})?")  # the suffix is a hash of the exposed ports
 TRAEFIK_ROUTER = "traefik.ingress.kubernetes.io/router"  # starts the annotations that it reads on an Ingress
 TRAEFIK_PROBE = "probe"  # the entry point of Helper.PROBE
 TRAEFIK_TO_HTTPS = "to-https"  # the middleware that redirects

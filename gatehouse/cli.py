@@ -8,8 +8,10 @@ from typing import Annotated
 import typer
 
 from gatehouse.errors import EXIT_CHECK_FAILED, EXIT_ERROR, CommandError
+from gatehouse.init.command import init
 from gatehouse.repair.command import repair
 from gatehouse.review.command import review
+from gatehouse.tools.pins import Cli
 from gatehouse.verify.command import verify
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -18,6 +20,7 @@ app.add_typer(cluster, name="cluster")
 app.command()(review)
 app.command()(verify)
 app.command()(repair)
+app.command()(init)
 
 
 @app.callback()
@@ -26,28 +29,15 @@ def gatehouse() -> None:
 
 
 @app.command()
-def init(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that is new or empty.")],
-    source: Annotated[
-        str | None,
-        typer.Option(help="A wheel, a folder or a git+URL of Gatehouse. Without it, where this one is from."),
-    ] = None,
+def setup(
+    cli: Annotated[list[Cli] | None, typer.Option(help="The CLI to install. May be repeated. Default: cdktf.")] = None,
 ) -> None:
-    """Make a project that serves a starter zone, with a test and the workflows for pull requests."""
-    from gatehouse.new_project import write_project
-
-    requirement = write_project(folder, source)
-    typer.echo(f"Wrote {folder}, which depends on {requirement}\nNext: cd {shlex.quote(str(folder))} && make deploy")
-
-
-@app.command()
-def setup() -> None:
-    """Install Node, cdktf, Terraform, the providers and the cluster's programs into .tools."""
+    """Install Node, the cdktf or cdktn CLI, Terraform, the providers and the cluster's programs into .tools."""
     from gatehouse.tools import Tools
     from gatehouse.tools.setup import set_up
 
     tools = Tools.find()
-    set_up(tools, typer.echo)
+    set_up(tools, typer.echo, cli or [Cli.cdktf])
     typer.echo(f"The tools are ready. For a shell that has them: . {shlex.quote(str(tools.root / 'activate'))}")
 
 

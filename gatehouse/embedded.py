@@ -14,7 +14,10 @@ from gatehouse.cluster import (
 
 
 def embedded_cluster(embedded: EmbeddedCluster | None = None) -> Cluster:
-    """Without `embedded`, this project's. It pulls no images, so the ones that it has stand in for the usual ones."""
+    """Returns the `Cluster` for `embedded`, or for this project's embedded cluster.
+
+    That cluster cannot pull images, so its built-in images replace the default ones.
+    """
     embedded = embedded or EmbeddedCluster.find()
     return Cluster(
         kubeconfig=embedded.kubeconfig,

@@ -7,11 +7,13 @@ import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from constructs_lib.contract import FILE_NAME, FORMAT, READ_ONLY
+from constructs_lib.contract import FILE_NAME, FORMAT, PROVIDER_ALIAS, READ_ONLY, Declared
 from gatehouse.errors import CommandError
 from gatehouse.tools.layout import project_root
+
+USE_THE_APPS_COMMAND = "run the `gatehouse` command that is installed with the app"
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,7 @@ class DeclaredStack:
     kubeconfig: Path | None
     """None if only Terraform knows the cluster."""
     context: str
-    checks: dict[str, Any]
+    declared: Declared
     releases: list[tuple[str, str]]
     """The namespace and name of each Helm release that a construct makes."""
 
@@ -40,7 +42,7 @@ class Project:
         return cls(root)
 
     def synthesize(self, out: Path, **variables: str) -> list[Path]:
-        """Returns each stack's folder. It writes nothing else into the project."""
+        """Runs the app into `out`, and returns each stack's folder. It writes nothing else into the project."""
         environment = {
             **os.environ,
             "PATH": os.pathsep.join((str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath))),
@@ -52,20 +54,20 @@ class Project:
         }
         app, manifest = self._settings["app"], out / "manifest.json"
         manifest.unlink(missing_ok=True)
-        # A shell command, as it is to the cdktf CLI.
+        # The cdktf and cdktn CLIs also run the app through a shell.
         if subprocess.run(app, shell=True, cwd=self.root, env=environment, stdout=subprocess.DEVNULL).returncode:
             raise CommandError(f"`{app}` failed, so there is nothing to compare with; fix the above")
         if not manifest.is_file():
             raise CommandError(f"`{app}` wrote no stack; it needs app.synth(), and no outdir of its own")
         stacks = read_json(manifest)["stacks"].values()
-        for stack in stacks:  # the cdktf CLI would stop at these
-            for note in (note for note in stack["annotations"] if note["level"] == "@cdktf/error"):
+        for stack in stacks:  # a deploy would stop at an error annotation
+            for note in (note for note in stack["annotations"] if note["level"].endswith("/error")):
                 raise CommandError(f"{note['constructPath']}: {note['message']}")
         return sorted(out / stack["workingDirectory"] for stack in stacks)
 
 
 def declared_stacks() -> list[DeclaredStack]:
-    """Synthesizes the app afresh, and leaves cdktf.out alone: what is there may be of other code or another cluster."""
+    """Synthesizes the app in a temporary folder, because cdktf.out may be from other code or another cluster."""
     with tempfile.TemporaryDirectory(prefix="gatehouse-") as out:
         folders = [folder for folder in Project.find().synthesize(Path(out)) if (folder / FILE_NAME).is_file()]
         if not folders:
@@ -75,15 +77,15 @@ def declared_stacks() -> list[DeclaredStack]:
 
 def declared_stack(folder: Path) -> DeclaredStack:
     file = folder / FILE_NAME
-    checks = read_json(file)
-    if checks.pop("format") != FORMAT:
-        raise CommandError("the app uses another version of Gatehouse; run the command that is installed with it")
-    declared = read_json(file.with_name("cdk.tf.json")).get("resource", {}).get("helm_release", {}).values()
-    releases = [(each["namespace"], each["name"]) for each in declared if each.get("provider") == "helm.gatehouse"]
-    if (cluster := checks.pop("cluster")) is None:
-        return DeclaredStack(file.parent.name, None, "", checks, releases)
-    kubeconfig = (file.parent / Path(cluster["kubeconfig"]).expanduser()).resolve()
-    return DeclaredStack(file.parent.name, kubeconfig, cluster["context"], checks, releases)
+    declared = cast(Declared, read_json(file))
+    if declared["format"] != FORMAT:
+        raise CommandError(f"the app uses another version of Gatehouse; {USE_THE_APPS_COMMAND}")
+    every = read_json(file.with_name("cdk.tf.json")).get("resource", {}).get("helm_release", {}).values()
+    releases = [(each["namespace"], each["name"]) for each in every if each.get("provider") == f"helm.{PROVIDER_ALIAS}"]
+    if (cluster := declared["cluster"]) is None:
+        return DeclaredStack(folder.name, None, "", declared, releases)
+    kubeconfig = (folder / Path(cluster["kubeconfig"]).expanduser()).resolve()
+    return DeclaredStack(folder.name, kubeconfig, cluster["context"], declared, releases)
 
 
 def read_json(path: Path) -> dict[str, Any]:

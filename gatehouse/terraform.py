@@ -5,7 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from constructs_lib.contract import FILE_NAME, PLACEHOLDER
+from constructs_lib.contract import FILE_NAME, PLACEHOLDER, SECRET_VARIABLE
 from gatehouse.errors import CommandError
 from gatehouse.project import declared_stack, read_json
 
@@ -13,7 +13,7 @@ MAX_ERROR_LINES = 20
 
 
 class TerraformError(CommandError):
-    """Its message may have a secret that Terraform printed."""
+    """Terraform failed. The message quotes its output, which may contain a secret."""
 
 
 def program() -> str:
@@ -26,13 +26,15 @@ def program() -> str:
 
 
 class Terraform:
-    """It never applies, so a Secret's values, which are write-only, are not needed."""
+    """Runs Terraform commands that do not apply. They need no Secret's values, so those get a placeholder."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.config = read_json(folder / "cdk.tf.json")
         variables = self.config.get("variable", {})
-        write_only = (name for name in variables if name.startswith("secret_") and variables[name].get("ephemeral"))
+        write_only = (
+            name for name in variables if name.startswith(SECRET_VARIABLE) and variables[name].get("ephemeral")
+        )
         self._env = {**os.environ, **{f"TF_VAR_{name}": PLACEHOLDER for name in write_only}}
         given = (os.environ.get(f"TF_VAR_{name}") for name, variable in variables.items() if variable.get("sensitive"))
         self.secrets = set(filter(None, given))

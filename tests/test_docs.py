@@ -71,8 +71,10 @@ def test_an_example_synthesizes(project, monkeypatch, example):
     known = {name: getattr(lib, name) for name in lib.__all__} | {"Path": Path, "S3Backend": cdktf.S3Backend}
 
     def build(app):
-        given = Given(app=app, ref=commit_all(project.folder))
-        exec(EXAMPLES[example], known, given)
+        given = Given(known, app=app, ref=commit_all(project.folder), __name__="example")
+        exec(EXAMPLES[example], given)
+        for name in [name for name in given if name.startswith("test_")]:
+            given[name]()
         return given["stack"]
 
     assert project.synth(build)

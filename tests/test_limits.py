@@ -10,6 +10,7 @@ from tests.review.plans import entry, lines
 from tests.support.project import refused, run
 
 CPU_SECONDS, MEMORY_BYTES = 10, 2**30
+AS_AN_APP = {"CDKTF_OUTDIR": "out"}  # as the cdktf CLI runs it
 PROGRAM = f"""
 import resource, sys
 resource.setrlimit(resource.RLIMIT_CPU, ({CPU_SECONDS}, {CPU_SECONDS}))
@@ -86,7 +87,9 @@ def test_it_is_refused_within_the_caps(tmp_path, case):
     with (tmp_path / "file").open("w") as file:
         file.truncate(content) if isinstance(content, int) else file.write(content())
     try:
-        refusal = run(sys.executable, "-c", PROGRAM + READERS[case.partition(":")[0]], cwd=tmp_path, expect=1).stderr
+        refusal = run(
+            sys.executable, "-c", PROGRAM + READERS[case.partition(":")[0]], cwd=tmp_path, env=AS_AN_APP, expect=1
+        ).stderr
     finally:
         (tmp_path / "file").unlink()
     assert message in refusal
@@ -113,7 +116,7 @@ def test_an_include_cannot_pull_in_what_a_pull_request_may_not_read(tmp_path, re
         (project / name).write_text("a TXT-hunter2 hunter2\n")
     (project / "link").symlink_to(tmp_path / "outside")
     (project / "file").write_text(f"{line} {target}\n")
-    refusal = run(sys.executable, "-c", PROGRAM + READERS[reader], cwd=project, expect=1).stderr
+    refusal = run(sys.executable, "-c", PROGRAM + READERS[reader], cwd=project, env=AS_AN_APP, expect=1).stderr
     assert f"file:1: {line} {target} is " in refusal
     assert "hunter2" not in refusal
 

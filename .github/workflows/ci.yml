@@ -15,6 +15,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
+          fetch-depth: 0 # the upgrade tests run the last release
           persist-credentials: false
       - name: Lint and test
         run: sudo CI=true .ci/run # the embedded cluster's node needs root

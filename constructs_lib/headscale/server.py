@@ -157,6 +157,7 @@ class Headscale(ManagedServer):
         self._at_synth(self._render)
 
     @checks_types
+    @checks_types
     def add_user(
         self,
         user_name: str,

@@ -28,7 +28,7 @@ class Image:
 
     Args:
         name: The last part of the image's path.
-        repository: The path before the name. Default: none, which on Docker Hub means "library".
+        repository: The path before the name. Default: "", which on Docker Hub means "library".
         registry: The registry's host, with an optional port. Default: "docker.io".
         tag: The tag. Default: none.
         digest: The digest, with its "sha256:" prefix. Default: none.

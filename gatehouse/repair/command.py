@@ -22,7 +22,7 @@ def repair(
     from gatehouse.repair.steps import steps_for
 
     project = Project.find()
-    # With no look at the cluster, which would refuse to adopt the very release that is stuck.
+    # Offline, because `adopt=True` would refuse the stuck release that is to be repaired.
     folders = project.synthesize(project.output, **{OFFLINE: "1"})
     steps = [(folder.name, step) for folder in folders for step in steps_for(folder)]
     for stack, step in steps:
@@ -30,12 +30,12 @@ def repair(
     if not steps:
         typer.echo("There is nothing to repair.")
     if actions := [step.run for _, step in steps if step.run]:
-        question = "A deploy that is still running looks the same. If none is, and these are this app's own: go on?"
+        question = "Repair these? Be sure that no deploy is running, and that they belong to this app."
         if not yes and not (sys.stdin.isatty() and typer.confirm(question)):
             typer.echo("Nothing was changed. If no deploy is running, repair it with --yes.")
             raise typer.Exit(EXIT_CHECK_FAILED)
         for action in actions:
             action()
-        typer.echo("Done. Now run `cdktf deploy '*'`, and then `gatehouse verify`.")
+        typer.echo("Done. Now deploy every stack, and then run `gatehouse verify`.")
     if len(actions) < len(steps):
         raise typer.Exit(EXIT_CHECK_FAILED)

@@ -1,4 +1,4 @@
-"""A stack's Terraform state, and how a resource that exists gets back into it."""
+"""Reads a stack's Terraform state, and puts resources that exist in the cluster back into it."""
 
 import json
 import uuid
@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from constructs_lib.contract import PIN
+from constructs_lib.contract import PIN, PROVIDER_ALIAS, Role
 from gatehouse.errors import CommandError
 from gatehouse.review.documents import at
 from gatehouse.terraform import Terraform, program
@@ -21,25 +21,25 @@ _KINDS = {
 
 
 @dataclass(frozen=True)
-class Declared:
+class Managed:
     address: str
     kind: str
     namespace: str
     name: str
     generated: bool
-    """Whether the API server adds to that name."""
+    """True if the API server adds a suffix to the name."""
     body: Mapping[str, Any]
 
 
-def declared_resources(config: Mapping[str, Any]) -> Iterator[Declared]:
-    """Those of Gatehouse's constructs that would clash with themselves, or be left behind, if they were made again."""
+def declared_resources(config: Mapping[str, Any]) -> Iterator[Managed]:
+    """Yields Gatehouse's resources that cannot simply be created again: they would clash, or leave a copy behind."""
     for resource_type, kind in _KINDS.items():
         for label, body in config.get("resource", {}).get(resource_type, {}).items():
-            made_again = label.startswith("guard_") or body.get("upgrade_install")
-            if str(body.get("provider")).endswith(".gatehouse") and not made_again:
+            made_again = label.startswith(f"{Role.GUARD}_") or body.get("upgrade_install")
+            if str(body.get("provider")).endswith(f".{PROVIDER_ALIAS}") and not made_again:
                 names = body.get("metadata", body)
                 name = names.get("name") or names["generate_name"]
-                yield Declared(f"{resource_type}.{label}", kind, names["namespace"], name, "name" not in names, body)
+                yield Managed(f"{resource_type}.{label}", kind, names["namespace"], name, "name" not in names, body)
 
 
 class State:
@@ -52,7 +52,7 @@ class State:
         return bool(self._instances.get(address))
 
     def check_cluster(self, live: LiveCluster, context: str) -> None:
-        """As a plan does."""
+        """Refuses a state that belongs to a different cluster, as a plan does."""
         for instance in self._instances.get(f"terraform_data.{PIN}", ()):
             pinned = at(instance, "attributes", "output", "value")
             if pinned["uid"] and at(self._terraform.config, "data", "kubernetes_namespace_v1", PIN):
@@ -61,10 +61,11 @@ class State:
                 fits = pinned["context"] in ("", context)
             if not fits:
                 raise CommandError(
-                    f"the state belongs to a different cluster, which was called {pinned['context']!r}; see `cdktf diff`"
+                    f"the Terraform state belongs to a different cluster, which was called {pinned['context']!r}; "
+                    "run `gatehouse review` to see the ways to correct that"
                 )
 
-    def take(self, resource: Declared, id: str) -> None:
+    def take(self, resource: Managed, id: str) -> None:
         if resource.kind != "secret":
             self._terraform("import", "-input=false", resource.address, id)
             return
@@ -79,7 +80,7 @@ class State:
             {
                 "mode": "managed",
                 **dict(zip(("type", "name"), resource.address.split("."), strict=True)),
-                "provider": f'provider["{registry}/hashicorp/kubernetes"].gatehouse',
+                "provider": f'provider["{registry}/hashicorp/kubernetes"].{PROVIDER_ALIAS}',
                 "instances": [{"schema_version": 0, "attributes": attributes}],
             }
         )

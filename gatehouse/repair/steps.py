@@ -9,7 +9,7 @@ from pathlib import Path
 from constructs_lib.contract import FILE_NAME, OBJECTS_ASSET
 from gatehouse.errors import CommandError
 from gatehouse.project import declared_stack
-from gatehouse.repair.state import Declared, State, declared_resources
+from gatehouse.repair.state import Managed, State, declared_resources
 from gatehouse.review.documents import from_json, items
 from gatehouse.terraform import Terraform, TerraformError
 from gatehouse.verify.drift import Drift, find_drift
@@ -22,16 +22,16 @@ _PROVIDER = "HashiCorp"  # the Kubernetes provider, as the manager of a field
 class Step:
     text: str
     run: Callable[[], object] | None = None
-    """None for what is left to the user."""
+    """None if the user has to take this step."""
 
 
 def steps_for(folder: Path) -> list[Step]:
-    """Changes nothing."""
+    """Returns the steps that would repair a stack. It changes nothing."""
     if not (folder / FILE_NAME).is_file():
         return []
     stack, terraform = declared_stack(folder), Terraform(folder)
     if stack.kubeconfig is None:
-        return [Step("only Terraform knows its cluster, so it is not looked at")]
+        return [Step("only Terraform knows its cluster, so it cannot be checked")]
     live = LiveCluster(stack)
     terraform("init", "-input=false")
     state = State(terraform)
@@ -59,7 +59,7 @@ def steps_for(folder: Path) -> list[Step]:
 
 def _unlock(terraform: Terraform) -> Iterator[Step]:
     try:
-        terraform("untaint", "-allow-missing", "terraform_data.no_such_resource")  # the least that takes the lock
+        terraform("untaint", "-allow-missing", "terraform_data.no_such_resource")  # a no-op that takes the lock
     except TerraformError as error:
         if not (lock := dict(re.findall(r"(?m)^\s*(ID|Who|Created): +(.*)", str(error)))).get("ID"):
             raise
@@ -77,8 +77,11 @@ def _undo(live: LiveCluster, drift: Drift) -> None:
         cluster.change(*drift.command)
 
 
-def _existing(live: LiveCluster, resource: Declared) -> tuple[str, bool] | None:
-    """Its name in the cluster, and whether Gatehouse made it. A deploy over another's could delete its data."""
+def _existing(live: LiveCluster, resource: Managed) -> tuple[str, bool] | None:
+    """Returns the resource's name in the cluster, and whether Gatehouse made it.
+
+    Someone else's must not be imported, because the next deploy could delete its data.
+    """
     if resource.kind == "release":
         if (release := live.release(resource.namespace, resource.name)) is None:
             return None

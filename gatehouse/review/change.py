@@ -1,22 +1,25 @@
 """Pairs each object with what it becomes."""
 
-import copy
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from constructs_lib.contract import RESOURCE_POLICY
 from gatehouse.review.documents import at, items, mapping
 from gatehouse.review.model import UNKNOWN, Body, Finding, Level, Resource
 from gatehouse.review.objects import Item, items_of
+from gatehouse.review.plumbing import GENERATED_SUFFIX, without_plumbing
 from gatehouse.review.secret_text import NEW_SECRET, SECRET
 from gatehouse.review.shards import joined
 
-GENERATED_SUFFIX = re.compile(r"-[bcdfghkmt2456789]{10}\Z")  # kustomize's
-
 
 class Change:
-    """`before` and `after` are whole, and None where it does not exist. `old` and `new` have what no reader took."""
+    """One object that is created, edited or removed.
+
+    `before` and `after` are the whole object, or None where it does not exist. `old` and `new` are the same without
+    Gatehouse's plumbing, and empty where it does not exist. A reader never edits any of them. It marks the fields that
+    its findings explain, and `unexplained` returns the others.
+    """
 
     def __init__(self, before: Item | None, after: Item | None, *, replaced: bool = False) -> None:
         either = after or before
@@ -24,14 +27,14 @@ class Change:
         self.kind, self.namespace, self.name = either.key
         self.address = either.address
         self.before, self.after = before and before.body, after and after.body
-        self.old: Body = copy.deepcopy(self.before or {})
-        self.new: Body = copy.deepcopy(self.after or {})
-        policy = at(self.before, "metadata", "annotations", "helm.sh/resource-policy")
+        self.old, self.new = (without_plumbing(self.kind, body or {}) for body in (self.before, self.after))
+        self._explained: set[tuple[int, str | int]] = set()  # the id of a dict or a list, and a key in it
+        policy = at(self.before, "metadata", "annotations", RESOURCE_POLICY)
         self.kept = bool(before and before.by_helm and policy == "keep")
         """Whether Helm leaves it in the cluster."""
         self.replaced = replaced and not self.kept
-        self.told = False
-        """Whether a reader has said that it comes, goes or is replaced."""
+        self.reported = False
+        """True once a reader has reported that the object is created, removed or replaced."""
 
     @property
     def subject(self) -> str:
@@ -57,38 +60,48 @@ class Change:
         return at(self.old, *path), at(self.new, *path)
 
     def is_unknown(self, *path: str) -> bool:
-        """Whether what it has there afterwards cannot be read, so that nothing can be said to leave it."""
+        """True if the new value at `path` is unknown or secret, so removals cannot be detected."""
         old, new = (len(items(at(side, "unread values"))) for side in (self.before, self.after))
         along = (at(self.after, *path[:end]) for end in range(1, len(path) + 1))
         return new > old or any(
             isinstance(value, str) and value.startswith((UNKNOWN, SECRET, NEW_SECRET)) for value in along
         )
 
+    def explain(self, holder: Any, *keys: str | int) -> None:
+        """Marks fields as explained. `holder` is a dict or a list somewhere in `old` or `new`."""
+        if holder:
+            self._explained |= {(id(holder), key) for key in keys}
+
     def take(self, *path: str) -> tuple[Any, Any]:
-        return _take(self.old, path), _take(self.new, path)
+        """Returns the old and the new value at `path`, and marks both as explained."""
+        for holder in self.get(*path[:-1]):
+            self.explain(mapping(holder), path[-1])
+        return self.get(*path)
+
+    def unexplained(self) -> tuple[Body, Body]:
+        """Returns copies of `old` and `new` without the explained fields, and without the parents that this empties."""
+
+        def rest(value: Any) -> Any:
+            if isinstance(value, list):
+                return [rest(each) for index, each in enumerate(value) if (id(value), index) not in self._explained]
+            if isinstance(value, dict):
+                kept = {key: rest(each) for key, each in value.items() if (id(value), key) not in self._explained}
+                return {key: each for key, each in kept.items() if each or not value[key]}
+            return value
+
+        return rest(self.old), rest(self.new)
 
     def say(self, level: Level, text: str, details: Iterable[str] = ()) -> Finding:
         return Finding(level, self.subject, text, tuple(details))
 
 
-def _take(body: Body, path: Sequence[str]) -> Any:
-    if len(path) == 1:
-        return body.pop(path[0], None)
-    inner = mapping(body.get(path[0]))
-    had = bool(inner)
-    taken = _take(inner, path[1:])
-    if had and not inner:
-        del body[path[0]]
-    return taken
-
-
 class Changes:
-    """Those of one stack. `before` and `after` also have the objects that stay as they are."""
+    """The changes of one stack. `before` and `after` also list the objects that stay as they are."""
 
     def __init__(self, before: Iterable[Item], after: Iterable[Item], replaced: Iterable[str] = ()) -> None:
         self.before, self.after = list(before), list(after)
         self.everywhere = self.after
-        """What every stack of the review has afterwards."""
+        """The objects of all the reviewed stacks after the deploy."""
         self.all = list(_paired(self.before, self.after, set(replaced)))
 
     @classmethod
@@ -117,7 +130,7 @@ def _paired(before: list[Item], after: list[Item], replaced: set[str]) -> Iterat
         spare = list(at_address.values())
         for old, same in pairs:
             new = same or (spare.pop(0) if spare else None)
-            # At another address, it is deleted with the one resource and made with the other.
+            # An object that moves to another address is deleted with the old resource and created with the new one.
             again = new is not None and new.name == old.name and (same is None or old.address in replaced)
             if new is None or again or old.body != new.body or old.name != new.name:
                 change = Change(old, new, replaced=again)

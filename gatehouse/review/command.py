@@ -29,7 +29,7 @@ def review(
         str | None, typer.Option(metavar="REV", help="Compare the code with a git revision, with no cluster or state.")
     ] = None,
     output: Annotated[Format, typer.Option("--format")] = Format.text,
-    full: Annotated[bool, typer.Option("--full", help="Cut nothing from the text.")] = False,
+    full: Annotated[bool, typer.Option("--full", help="Show every line in full.")] = False,
     accept: Annotated[
         list[str] | None,
         typer.Option(metavar="LINE", help="Accept this blocked change, as a line of accepted-changes.txt does."),
@@ -38,7 +38,7 @@ def review(
         bool, typer.Option("--post", help="In CI, keep one comment on the pull request, and write the job summary.")
     ] = False,
     title: Annotated[
-        str, typer.Option(help="Of the Markdown. Each title has a comment of its own.")
+        str, typer.Option(help="The heading of the Markdown. Each title gets its own comment.")
     ] = "Gatehouse review",
 ) -> None:
     """Say in plain words what a deploy would do. Exits 3 if a change is blocked.
@@ -59,7 +59,7 @@ def review(
     except CommandError as error:
         if not post:
             raise
-        report = judge([Stack("review", error=str(error))], source)  # or the last comment would go on standing
+        report = judge([Stack("review", error=str(error))], source)  # otherwise the old comment would stay
     title = printable(title)
     if output is Format.text:
         typer.echo(text.render(report, full=full), color=False if os.environ.get("NO_COLOR") else None)

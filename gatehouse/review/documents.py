@@ -29,7 +29,7 @@ def has_only(value: Any, fields: str) -> bool:
 
 
 def from_json(text: Any) -> Any:
-    """None if it is not JSON. It may have YAML's escape for a large code point, as the bundled chart's objects do."""
+    """Returns None for text that is not JSON. It accepts YAML's `\\U` escape, which the bundled chart's objects use."""
     try:
         return json.loads(
             re.sub(r"\\(?:U([0-9a-f]{8})|.)", lambda m: chr(int(m[1], 16)) if m[1] else m[0], text)
@@ -41,7 +41,7 @@ def from_json(text: Any) -> Any:
 
 
 def from_yaml(text: Any) -> list[Any] | None:
-    """Its documents, or None if it is not YAML."""
+    """Returns the documents in the text, or None if it is not YAML."""
     if not isinstance(text, str):
         return None
     if (document := from_json(text)) is not None:

@@ -1,4 +1,4 @@
-"""The field-by-field difference of two values, in few words."""
+"""Compares two values field by field, and describes each difference briefly."""
 
 import difflib
 import json
@@ -75,7 +75,7 @@ def changed_lines(old: str, new: str) -> list[str]:
 
 
 def differences(old: Any, new: Any, path: str = "", name: str = "") -> Iterator[Difference]:
-    """`name` is that of the field."""
+    """Yields each difference. `name` is the field's name, which decides whether its value is shown."""
     if old == new and type(old) is type(new):
         return
     sides = [side for side in (old, new) if side is not None]
@@ -95,7 +95,7 @@ def _of_dicts(old: dict[str, Any], new: dict[str, Any], path: str, name: str) ->
     secret = is_secret_name(name)
     for key in {**old, **new}:
         sides = old.get(key), new.get(key)
-        # Plain values in `credentials` or `tls`, and the `value` beside `name: PASSWORD`, are as secret as those.
+        # The values inside a field such as `credentials` are secret, and so is the `value` beside `name: PASSWORD`.
         if secret and not is_harmless_name(key) and not any(isinstance(side, dict) for side in sides):
             inner = name
         elif named and key == "value":
@@ -126,7 +126,7 @@ def _of_lists(old: list[Any], new: list[Any], path: str, name: str) -> Iterator[
     if not any(isinstance(member, dict | list) for member in old + new):
         yield Difference(path, old or None, new or None)
         return
-    # What both have is passed over, so that one more item does not shift the rest.
+    # Items that both lists have are skipped, so that one inserted item does not make all later ones differ.
     for _, start, end, new_start, new_end in difflib.SequenceMatcher(None, texts[0], texts[1]).get_opcodes():
         for index, pair in enumerate(zip_longest(old[start:end], new[new_start:new_end]), new_start):
             yield from differences(pair[0], pair[1], f"{path}[{index}]")

@@ -1,30 +1,38 @@
-"""Turns the resources of stacks into a report."""
+"""Turns the resources of stacks into a report, in four phases.
+
+1. `change` pairs each object with what it becomes, and `plumbing` removes side effects from both.
+2. The `readers` report the fields that they understand, and mark them as explained.
+3. `rest` reports every field that no reader explained.
+4. This module removes secrets, merges lines, and applies the accepted changes.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from gatehouse.review import rest
 from gatehouse.review.change import Changes
 from gatehouse.review.model import Finding, Level, Report, Stack, StackReport
 from gatehouse.review.objects import Item
+from gatehouse.review.pod_template import TEMPLATE, images
 from gatehouse.review.readers import (
     access,
     charts,
     corefile,
+    helpers,
     moves,
     pods,
     ports,
-    rest,
     routes,
     signing,
     storage,
     tailnet,
     zones,
 )
-from gatehouse.review.readers.pod_template import TEMPLATE, images
 from gatehouse.review.secrets import Scrubber, leaves
 
-_READERS = (storage, zones, signing, corefile, routes, ports, tailnet, moves, pods, access, charts, rest)
+# No reader sees what another has done, so this order only decides the order of the lines in a report.
+READERS = (storage, zones, signing, corefile, routes, ports, tailnet, moves, pods, access, charts, helpers)
 
 
 def judge(stacks: Sequence[Stack], source: str, accepted: Collection[str] = ()) -> Report:
@@ -52,7 +60,8 @@ def judge(stacks: Sequence[Stack], source: str, accepted: Collection[str] = ()) 
 
 
 def read(changes: Changes) -> list[Finding]:
-    return [finding for reader in _READERS for finding in reader.read(changes)]
+    explained = [finding for reader in READERS for finding in reader.read(changes)]
+    return [*explained, *rest.read(changes)]
 
 
 def scrubber(objects: Sequence[Item], stacks: Sequence[Stack] = ()) -> Scrubber:
@@ -86,12 +95,12 @@ def _of_stack(stack: Stack) -> Iterator[Finding]:
 
 
 def printable(text: str) -> str:
-    """With what a terminal would obey, or a reader could not see, written as an escape."""
+    """Escapes the characters that a terminal would obey, or that a reader could not see."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def tidied(findings: Iterable[Finding], scrub: Scrubber) -> list[Finding]:
-    """With no secret and no repeat, and with each restart on the line of what causes it."""
+    """Removes secrets and repeats, and puts each restart on the line of the finding that causes it."""
 
     ordered = sorted(dict.fromkeys(findings), key=lambda finding: finding.follows)
     raw = list({text for found in ordered for text in (found.subject, found.text, *found.details, *found.path)})
@@ -109,7 +118,7 @@ def tidied(findings: Iterable[Finding], scrub: Scrubber) -> list[Finding]:
             cause = lines[index]
             lines[index] = replace(cause, level=min(cause.level, finding.level), text=f"{cause.text}; {text}")
             continue
-        if finding.level is not Level.BLOCKED:  # whose words accept it, and so stay as they are
+        if finding.level is not Level.BLOCKED:  # a blocked line is accepted by its exact text, so nothing joins it
             last_about[subject] = len(lines)
         lines.append(finding)
     return lines

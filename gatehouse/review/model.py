@@ -1,4 +1,4 @@
-"""What goes into a review, and what comes out."""
+"""The input and the result of a review."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -26,7 +26,7 @@ class Resource:
 
     @property
     def id(self) -> tuple[object, object]:
-        """Tells the thing itself from others of its type."""
+        """Identifies the real object among the others of its type."""
         return (self.before or {}).get("namespace"), (self.before or {}).get("id")
 
 
@@ -54,9 +54,9 @@ class Finding:
     text: str
     details: Sequence[str] = ()
     path: Sequence[str] = ()
-    """For the picture: what a client names, the edge that it reaches, and the Service behind that."""
+    """For the Markdown's diagram: the host or port that a client uses, the controller, and the Service."""
     follows: bool = False
-    """Whether it comes of other findings, as a restart does, and so joins the line of one about its subject."""
+    """True for a consequence, such as a restart. It is appended to another finding with the same subject."""
 
     @property
     def sentence(self) -> str:
@@ -70,7 +70,7 @@ class StackReport:
     error: str | None = None
 
     def name_of(self, finding: Finding) -> str:
-        """The line that accepts it."""
+        """Returns the line that accepts a finding."""
         return f"{self.name}: {finding.sentence}"
 
 
@@ -78,7 +78,7 @@ class StackReport:
 class Report:
     stacks: Sequence[StackReport]
     source: str
-    """live, plan or code"""
+    """One of "live", "plan" and "code"."""
     notes: Sequence[str] = ()
 
     @property

@@ -12,7 +12,7 @@ from gatehouse.review import provider
 from gatehouse.review.documents import at, from_json, from_yaml, items, mapping
 from gatehouse.review.model import AT_APPLY, Body, Resource
 
-RELEASE, OWN_RELEASE = "Helm release", "release"  # of some chart, and of the bundled one
+RELEASE, OWN_RELEASE = "Helm release", "release"  # a release of any other chart, and one of the bundled chart
 
 _CLUSTER_WIDE = re.compile(
     r"Namespace|Cluster[A-Z]\w*|CustomResourceDefinition|\w+Class|PersistentVolume|\w+WebhookConfiguration|APIService"
@@ -73,11 +73,12 @@ def _of_release(resource: Resource, side: Body) -> Iterator[Item]:
     values, unread = _values(side)
     own = OBJECTS_ASSET in str(side.get("chart")) or values.keys() >= {"files", "objects"}
     found = _own_objects(values) if own else list(_embedded_objects(values))
-    if all(from_json(each.get("manifest")) for each in (resource.before, resource.after) if each):  # an experiment
+    # With the Helm provider's `manifest` experiment, a plan has the rendered objects.
+    if all(from_json(each.get("manifest")) for each in (resource.before, resource.after) if each):
         found = [body for body in mapping(from_json(side.get("manifest"))).values() if is_object(body)] or found
     if own:
         del settings["chart"]  # a path that changes with Gatehouse
-        unread = [entry for entry in unread if not found or entry != AT_APPLY]  # its markers say that
+        unread = [entry for entry in unread if not found or entry != AT_APPLY]  # the markers already show it
     elif _MARKER.search(outline := json.dumps(values, ensure_ascii=False)) and AT_APPLY in unread:
         values, unread = json.loads(_MARKER.sub(AT_APPLY, outline)), [each for each in unread if each != AT_APPLY]
     body = {**settings, "values": values or None, "unread values": unread or None}
@@ -86,7 +87,7 @@ def _of_release(resource: Resource, side: Body) -> Iterator[Item]:
 
 
 def _values(side: Body) -> tuple[Body, list[Any]]:
-    """As Helm merges them, and those that are secret, unknown or no YAML."""
+    """Returns a release's values as Helm merges them, and the entries that are secret, unknown or not YAML."""
     values: Body = {}
     unread = []
     for entry in [side["values"]] if isinstance(side.get("values"), str) else items(side.get("values")):
@@ -108,7 +109,7 @@ def _values(side: Body) -> tuple[Body, list[Any]]:
 
 
 def _own_objects(values: Body) -> list[Body]:
-    """Does what the bundled chart's template does, and takes what it used out of `values`."""
+    """Renders the objects as the bundled chart's template does, and removes what it used from `values`."""
     files, late, texts = (mapping(values.pop(part, None)) for part in ("files", "late", "objects"))
     found = []
     for key, source in texts.items():
@@ -127,7 +128,7 @@ def _own_objects(values: Body) -> list[Body]:
 
 
 def _embedded_objects(value: Any) -> Iterator[Body]:
-    """Those in values such as `extraObjects`, which they are taken out of."""
+    """Yields the objects in values such as `extraObjects`, and removes them from those values."""
     for key, member in list(mapping(value).items()):
         if is_object(member):
             yield value.pop(key)

@@ -1,4 +1,4 @@
-"""A resource of the Kubernetes provider, as the object that it makes."""
+"""Converts a resource of the Kubernetes provider to the object that it makes."""
 
 import re
 from typing import Any
@@ -37,7 +37,7 @@ def _camel(name: str) -> str:
 
 
 def _block(attributes: Body, parent: str = "") -> Body:
-    """Without what is unset, which the provider writes now as null and now as a zero."""
+    """Converts a block, and leaves out unset attributes, which the provider writes as null or as a zero value."""
     block: Body = {}
     for name, value in attributes.items():
         if value in (None, False, "", [], {}) and not (name in ("replicas", "max_unavailable") and value == 0):

@@ -1,4 +1,4 @@
-"""Tells secrets that nothing marks, by a field's name or by their own shape."""
+"""Recognises secrets that the plan does not mark, by a field's name or by the shape of the value."""
 
 import re
 from typing import Any
@@ -15,7 +15,7 @@ _HARMLESS = re.compile(
 _NAME = rf"(?<!by)(?<!proxy_)(?:{_WORDS}|{_KEYS})(?:_\w{{1,40}})?"
 _VALUE = r"""(?!"?\((?:another )?secret\))(?:\\?"[^"]*"|'[^']*'|[^\s&;]+?(?="[],}]|[\s&;]|\Z))"""
 _PRIVATE_KEY = re.compile(r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z ]*-----|\Z)")
-# Each keeps its first group.
+# A match is replaced by SECRET, except for its first group.
 _SHAPES = [
     re.compile(pattern)
     for pattern in (
@@ -46,14 +46,14 @@ def _words(name: object) -> str:
 
 
 def is_secret_object(value: Any) -> bool:
-    """A Secret's manifest, or text that has one."""
+    """True for a Secret's manifest, or for text that contains one."""
     if isinstance(value, str):
         return bool(re.search(r"""\bkind["']?: *["']?Secret\b""", value))
     return isinstance(value, dict) and value.get("kind") == "Secret" and "metadata" in value
 
 
 def without_shapes(text: str) -> str:
-    """For any text, a whole sentence too: it hides only single words."""
+    """Hides the single words that look like secrets. It is safe to use on a whole sentence."""
     text = _PRIVATE_KEY.sub(SECRET, text)
     for shape in _SHAPES:
         text = shape.sub(rf"\1{SECRET}", text)
@@ -61,7 +61,7 @@ def without_shapes(text: str) -> str:
 
 
 def without_secrets(value: Any) -> Any:
-    """For one value, in which `password: ...` is hidden to the end of its line."""
+    """Hides the secrets in one value. A setting such as `password: ...` is hidden to the end of its line."""
     if is_secret_object(value):
         return SECRET
     if isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""Keeps the secrets that a plan marks or holds out of a review: where they stand, and wherever else they turn up."""
+"""Keeps the secrets of a plan out of a review, both in their own fields and wherever else they appear."""
 
 import base64
 import binascii
@@ -25,8 +25,8 @@ def leaves(value: Any) -> Iterator[str]:
 
 
 def marked(value: Any, mask: Any) -> Iterator[str]:
-    """The values that a mask of Terraform's has true for."""
-    if mask is True:  # of `set_sensitive`, the names are not
+    """Yields the values that one of Terraform's sensitivity masks marks."""
+    if mask is True:  # in `set_sensitive`, only the values are secret
         settings = isinstance(value, list) and all(isinstance(each, dict) and "value" in each for each in value)
         yield from leaves([each["value"] for each in value] if settings else value)
     elif isinstance(mask, dict) and isinstance(value, dict):
@@ -38,13 +38,13 @@ def marked(value: Any, mask: Any) -> Iterator[str]:
 
 
 def hidden(old: Any, new: Any) -> tuple[Any, Any]:
-    """Stand-ins that differ if the values do."""
+    """Returns placeholders for two secret values. The placeholders differ if the values do."""
     empty: tuple[object, ...] = (None, "", [], {})
     return old if old in empty else SECRET, new if new in empty else SECRET if old in (*empty, new) else NEW_SECRET
 
 
 def masked(old: Any, new: Any, masks: Iterable[Any]) -> tuple[Any, Any]:
-    """What either side's mask marks is hidden on both: a value may only now have been declared sensitive."""
+    """Hides on both sides what either side's mask marks, because a value may only now be declared sensitive."""
     masks = [mask for mask in masks if mask]
     if not masks:
         return old, new
@@ -109,7 +109,7 @@ def _forms(secret: str) -> Iterator[str]:
 
 class Scrubber:
     def __init__(self, secrets: Iterable[str], names: Container[str] = ()) -> None:
-        """`names` are what the review must be able to say, even if a Secret has one as a user or a database."""
+        """`names` are never hidden, even if a Secret has one as a value. A database may be named after its app."""
         texts = {text for secret in set(secrets) for text in (secret, from_base64(secret))}
         sought = (text for text in texts - {SECRET, NEW_SECRET, "true", "false"} if text not in names)
         forms = {form.lower() for text in sought if len(text) >= MIN_SECRET_LENGTH for form in _forms(text)}

@@ -1,4 +1,4 @@
-"""Puts a zone that Gatehouse has spread over ConfigMaps together again, so that no reader need know of that."""
+"""Joins a large zone that is spread over several ConfigMaps, so that the readers see one zone file."""
 
 import re
 from collections import defaultdict
@@ -20,7 +20,7 @@ def joined(objects: list[Item]) -> list[Item]:
         server = at(item.body, "metadata", "labels", SHARD_LABEL)
         if item.kind == "ConfigMap" and isinstance(server, str) and isinstance(item.body.get("data"), dict):
             known, data = parts[item.namespace, server], mapping(item.body["data"])
-            # After a failed deploy, the one that is left over is what the pods serve.
+            # After a failed deploy, the pods still serve the ConfigMap that was left over.
             known.update(data if item.address.endswith(LEFT_OVER) else {**data, **known})
         else:
             rest.append(item)

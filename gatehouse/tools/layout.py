@@ -47,10 +47,6 @@ class Tools:
         return self.root / "conda"
 
     @property
-    def cdktf_cli(self) -> Path:
-        return self.root / "cdktf-cli"
-
-    @property
     def provider_mirror(self) -> Path:
         return self.conda / "plugins"
 
@@ -74,7 +70,7 @@ class Tools:
         return self.root / "cluster"
 
     def environment(self) -> dict[str, str]:
-        """The current environment as `. .tools/activate` would leave it."""
+        """Returns the current environment as `. .tools/activate` would leave it."""
         kept = {name: value for name, value in os.environ.items() if not name.startswith(REDIRECTING_PREFIXES)}
         path, inherited = self._path(), kept.get("PATH", os.defpath)
         return {
@@ -85,7 +81,7 @@ class Tools:
         }
 
     def activate_script(self) -> str:
-        """`environment()` in POSIX sh."""
+        """Returns a POSIX shell script that sets the same variables as `environment()`."""
         path = shlex.quote(self._path())
         names = "; ".join(rf"s/^\({prefix}[A-Za-z0-9_]*\)=.*/\1/p" for prefix in REDIRECTING_PREFIXES)
         lines = [

@@ -1,23 +1,26 @@
-"""Installs the cdktf command from its lock file."""
+"""Installs the cdktf or the cdktn command from its lock file."""
 
 import shutil
 from pathlib import Path
 
 from gatehouse.tools.layout import Tools
+from gatehouse.tools.pins import Cli
 from gatehouse.tools.process import run
 
-MANIFESTS = [Path(__file__).with_name("cdktf_cli") / name for name in ("package.json", "package-lock.json")]
+
+def manifests(cli: Cli) -> list[Path]:
+    return [Path(__file__).with_name(f"{cli}_cli") / name for name in ("package.json", "package-lock.json")]
 
 
-def install(tools: Tools) -> None:
-    tools.cdktf_cli.mkdir(parents=True, exist_ok=True)
-    for manifest in MANIFESTS:
-        shutil.copyfile(manifest, tools.cdktf_cli / manifest.name)
+def install(tools: Tools, cli: Cli) -> None:
+    folder, link = tools.root / f"{cli}-cli", tools.bin / cli
+    folder.mkdir(parents=True, exist_ok=True)
+    for manifest in manifests(cli):
+        shutil.copyfile(manifest, folder / manifest.name)
     environment = tools.environment()
     environment["PATH"] = f"{tools.conda / 'bin'}:{environment['PATH']}"
     options = ["--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier", "--prefer-offline"]
-    run(
-        [tools.conda / "bin/npm", "ci", *options, f"--cache={tools.cache / 'npm'}"],
-        cwd=tools.cdktf_cli,
-        env=environment,
-    )
+    run([tools.conda / "bin/npm", "ci", *options, f"--cache={tools.cache / 'npm'}"], cwd=folder, env=environment)
+    tools.bin.mkdir(exist_ok=True)
+    link.unlink(missing_ok=True)
+    link.symlink_to(folder / "node_modules/.bin" / cli)

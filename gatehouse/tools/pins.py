@@ -1,5 +1,14 @@
-"""The version of every program. cdktf-cli is pinned in cdktf_cli/package.json, Python packages in requirements.txt."""
+"""The version of every program. Each CLI is pinned in its package.json, and Python packages in requirements.txt."""
 
+from enum import StrEnum
+
+
+class Cli(StrEnum):
+    cdktf = "cdktf"
+    cdktn = "cdktn"  # CDK Terrain, the fork that continues CDKTF
+
+
+CDKTN = "0.24.0"  # the Python package that `gatehouse init` asks for
 KUBERNETES = "1.34.3"
 COREDNS = "1.8.4"
 TRAEFIK = "3.7.1"

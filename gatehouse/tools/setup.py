@@ -4,12 +4,14 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from gatehouse.errors import CommandError
 from gatehouse.tools import conda, npm, pins, system
 from gatehouse.tools.layout import Tools
+from gatehouse.tools.pins import Cli
 from gatehouse.tools.steps import Step, is_installed, run_steps
 
 # Other providers still come from their registry, so that a project can add its own.
@@ -28,12 +30,12 @@ provider_installation {{
 """
 
 
-def set_up(tools: Tools, say: Callable[[str], None]) -> None:
+def set_up(tools: Tools, say: Callable[[str], None], clis: Sequence[Cli] = (Cli.cdktf,)) -> None:
     """Install whatever `tools` lacks."""
     if os.pathsep in str(tools.root):
         raise CommandError(f"{tools.root} has a '{os.pathsep}', so it cannot be on PATH; move the project")
     try:
-        run_steps(tools.root, _steps(tools), say)
+        run_steps(tools.root, _steps(tools, clis), say)
     except OSError as error:
         raise CommandError(f"cannot write to {tools.root}: {error}; run this as the folder's owner") from error
 
@@ -46,13 +48,12 @@ def has_node(tools: Tools) -> bool:
     return is_installed(tools.root, "node-programs") and is_installed(tools.root, "node-system")
 
 
-def _steps(tools: Tools) -> list[Step]:
+def _steps(tools: Tools, clis: Sequence[Cli]) -> list[Step]:
     terraformrc = TERRAFORMRC.format(mirror=json.dumps(str(tools.provider_mirror), ensure_ascii=False))
     links = {
         name: tools.conda / "bin" / name
         for name in ("node", "terraform", "kubectl", "helm", "kustomize", "tofu", "actionlint")
     }
-    links["cdktf"] = tools.cdktf_cli / "node_modules/.bin/cdktf"
     files = {tools.terraformrc: terraformrc, tools.root / "activate": tools.activate_script()}
     steps = [
         Step(
@@ -62,12 +63,15 @@ def _steps(tools: Tools) -> list[Step]:
             product=tools.conda,
             install=lambda: _install_prefix(pins.CONDA_PACKAGES, tools.conda, tools),
         ),
-        Step(
-            name="cdktf-cli",
-            title="the cdktf command",
-            pins="".join(manifest.read_text(encoding="utf-8") for manifest in npm.MANIFESTS),
-            product=links["cdktf"],
-            install=lambda: npm.install(tools),
+        *(
+            Step(
+                name=f"{cli}-cli",
+                title=f"the {cli} command",
+                pins="".join(manifest.read_text(encoding="utf-8") for manifest in npm.manifests(cli)),
+                product=tools.bin / cli,
+                install=partial(npm.install, tools, cli),
+            )
+            for cli in clis
         ),
         Step(
             name="activate",

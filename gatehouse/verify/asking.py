@@ -1,4 +1,4 @@
-"""One DNS query."""
+"""Sends one DNS query."""
 
 import socket
 

@@ -30,14 +30,14 @@ _CANNOT_BE_REPLACED = ("PersistentVolumeClaim", "Job", "Pod")
 class Drift:
     release: str
     findings: list[Finding]
-    """From what was deployed to what is there."""
+    """The changes from what was deployed to what the cluster has now."""
     command: list[str]
     """The arguments of helm that repair it."""
     repair: str
-    """The same for a person."""
+    """The repair as a command line that a person can run."""
     cause: str = "was changed outside Terraform"
     by_hand: str = ""
-    """What the command leaves to do."""
+    """What must still be done by hand after the command."""
 
 
 def find_drift(live: LiveCluster, releases: list[tuple[str, str]]) -> list[Drift]:
@@ -89,7 +89,7 @@ def _drift(live: LiveCluster, namespace: str, name: str) -> Drift | None:
 
 
 def _stuck(live: LiveCluster, namespace: str, name: str, status: str) -> Drift:
-    """Deleting Helm's record of the pending revision would leave its half-applied objects in place."""
+    """Rolls back or uninstalls. Only deleting Helm's pending record would leave half-applied objects in place."""
     history = json.loads(live.helm("history", "-n", namespace, name, "-o", "json"))
     good = [each["revision"] for each in history if each["status"] in ("deployed", "superseded")]
     if status in ("pending-install", "uninstalling") or len(history) == 1:
@@ -101,7 +101,7 @@ def _stuck(live: LiveCluster, namespace: str, name: str, status: str) -> Drift:
 
 
 def _without_comments(text: str) -> str:
-    """The bundled chart's objects are then JSON, which is much quicker to read."""
+    """Removes Helm's `# Source:` line. The bundled chart's objects are then JSON, which is much quicker to parse."""
     return text.strip().removeprefix("---\n").split("\n", 1)[-1] if text.lstrip("-\n").startswith("# Source:") else text
 
 
@@ -114,7 +114,7 @@ def _comparable(body: Body) -> Body:
 
 
 def _projected(live: Any, wanted: Any, by_hand: list[Any], path: tuple[str, ...] = ()) -> Any:
-    """`live` with the fields that were released or that kubectl set, and so with no default and no controller's."""
+    """Returns `live` with only the fields that Helm or kubectl set, so without defaults and controllers' fields."""
     if isinstance(live, list):
         return list(_projected_items(live, items(wanted), by_hand, path))
     if not isinstance(live, dict):
@@ -133,7 +133,7 @@ def _projected(live: Any, wanted: Any, by_hand: list[Any], path: tuple[str, ...]
 
 
 def _is_dropped(key: str, value: Any) -> bool:
-    """Whether the API server leaves it out, as meaning the same as nothing."""
+    """True if the API server drops this field, because its value means the same as leaving it out."""
     return key == "namespace" or (not value and (not isinstance(value, int) or bool(_ZERO_IS_UNSET.fullmatch(key))))
 
 

@@ -2,12 +2,12 @@
 
 import ssl
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
+from constructs_lib.contract import DeclaredIngress, DeclaredPort, DeclaredRoute
 from gatehouse.errors import CommandError
 from gatehouse.verify import probes
 from gatehouse.verify.asking import ATTEMPTS
@@ -30,8 +30,8 @@ class EdgeResult:
 
 
 class LiveController:
-    def __init__(self, declared: Mapping[str, Any], live: LiveCluster, host: str | None) -> None:
-        """`host` is where the user said to reach it. The cluster then need not be readable."""
+    def __init__(self, declared: DeclaredIngress, live: LiveCluster, host: str | None) -> None:
+        """`host` is the address from --server. With it, the check works even if the cluster cannot be read."""
         self._declared, self._live, self._host = declared, live, host
         self._name = f"{declared['namespace']}/{declared['name']}"
         self._pending: list[tuple[EdgeResult, Callable[[], str]]] = []
@@ -46,7 +46,7 @@ class LiveController:
             for (result, _), (passed, text) in zip(self._pending, outcomes, strict=True):
                 (result.answers if passed else result.differences).append(text)
         try:
-            # An app's own 404 or silence looks like that of a route or port that leads nowhere.
+            # A 404 or silence may come from the app or from a broken route. Only the objects can tell which.
             objects = ControllerObjects(self._declared, self._live)
             for route, result in routes:
                 result.differences.extend(objects.route_differences(route, not_found="http 404" in result.answers))
@@ -60,7 +60,7 @@ class LiveController:
                 result.answers.append("objects not read")
         return results
 
-    def _route(self, route: Mapping[str, Any]) -> EdgeResult:
+    def _route(self, route: DeclaredRoute) -> EdgeResult:
         result = EdgeResult(self._name, route["host"] + route["path"], f"{route['namespace']}/{route['service']}")
         host, path = route["host"].replace("*", WILDCARD_PROBE.decode()), route["path"]
         if at := self._address(result, 80, "TCP"):
@@ -73,7 +73,7 @@ class LiveController:
             self._pending.append((result, partial(probes.request, at, host, path, tls=self._trust[source])))
         return result
 
-    def _port(self, port: Mapping[str, Any]) -> EdgeResult:
+    def _port(self, port: DeclaredPort) -> EdgeResult:
         result = EdgeResult(self._name, f"{port['port']}/{port['protocol']}", port["service"])
         if at := self._address(result, port["port"], port["protocol"]):
             self._pending.append(

@@ -31,8 +31,7 @@ class LiveCluster:
         self.embedded = embedded if embedded.kubeconfig.resolve() == stack.kubeconfig else None
 
     def address(self, namespace: str, name: str, port: int, protocol: str) -> Address | None:
-        """Where a port of a Service is reached, or None if the cluster has no such Service or port, or no
-        load balancer for it yet."""
+        """Returns where to reach a Service's port, or None if there is no such port or its load balancer is pending."""
         service = self.find("service", namespace, name)
         found = outermost_address(service, port, protocol, lambda: self._get("nodes")["items"]) if service else None
         if found and self.embedded:
@@ -40,7 +39,7 @@ class LiveCluster:
         return found
 
     def find(self, kind: str, namespace: str, name: str) -> Object:
-        """Empty if there is none."""
+        """Returns an object, or an empty dict if it does not exist."""
         return self._get(kind, name, "--namespace", namespace, "--ignore-not-found")
 
     def every(self, kind: str) -> list[Object]:
@@ -93,7 +92,7 @@ def unreachable(service: str, port: object) -> str:
 
 
 def outermost_address(service: Object, port: int, protocol: str, nodes: Callable[[], list[Object]]) -> Address | None:
-    """The way in that is nearest to a client's: the load balancer, else a node port, else the cluster IP."""
+    """Returns the address that clients use: the load balancer, or else a node port, or else the cluster IP."""
     entry = next((p for p in service["spec"]["ports"] if (p["port"], p["protocol"]) == (port, protocol)), None)
     if entry is None:
         return None

@@ -1,16 +1,15 @@
 """Compares a controller's declared routes and ports with the objects in the cluster."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
-from constructs_lib.contract import PORT_ANNOTATION, ROUTE_LABELS
+from constructs_lib.contract import PORT_ANNOTATION, ROUTE_LABELS, DeclaredIngress, DeclaredPort, DeclaredRoute
 from gatehouse.verify.live import LiveCluster, Object
 
 _READ_BY_OTHERS = ("ingress.kubernetes.io/", "cert-manager.io/")  # the annotations that change what a route does
 
 
 class ControllerObjects:
-    def __init__(self, declared: Mapping[str, Any], live: LiveCluster) -> None:
+    def __init__(self, declared: DeclaredIngress, live: LiveCluster) -> None:
         self._declared = declared
         self._services = {_name(item): item for item in live.every("service")}
         self._own = self._services.get(f"{declared['namespace']}/{declared['name']}", {"metadata": {}, "spec": {}})
@@ -22,7 +21,7 @@ class ControllerObjects:
         classes = {item["metadata"]["name"] for item in live.every("ingressclass")} & {declared["class"]}
         self._ingresses = {_name(i): i for i in live.every("ingress") if i["spec"].get("ingressClassName") in classes}
 
-    def route_differences(self, route: Mapping[str, Any], *, not_found: bool) -> Iterator[str]:
+    def route_differences(self, route: DeclaredRoute, *, not_found: bool) -> Iterator[str]:
         """`not_found` says that a request for it got a 404."""
         name, service = f"{route['namespace']}/{route['ingress']}", f"{route['namespace']}/{route['service']}"
         if (found := self._ingresses.get(name)) is None:
@@ -38,7 +37,7 @@ class ControllerObjects:
             port = backend.get("port", {})
             yield from self._backend_differences(service, port.get("name") or port.get("number"), "TCP")
 
-    def port_differences(self, port: Mapping[str, Any]) -> Iterator[str]:
+    def port_differences(self, port: DeclaredPort) -> Iterator[str]:
         entry = next((entry for entry in self._own["spec"].get("ports", []) if entry.get("name") == port["name"]), None)
         if entry is None:
             return
@@ -51,7 +50,7 @@ class ControllerObjects:
         yield from self._backend_differences(port["service"], port["service_port"], port["protocol"])
 
     def leftovers(self) -> Iterator[tuple[str, str]]:
-        """Each route or port that the code lacks, with its Service."""
+        """Yields each route or port that is deployed but no longer in the code, with its Service."""
         routes = {f"{route['namespace']}/{route['ingress']}" for route in self._declared["routes"]}
         for name, item in self._ingresses.items():
             if name not in routes and ROUTE_LABELS.items() <= item["metadata"].get("labels", {}).items():

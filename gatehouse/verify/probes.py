@@ -1,4 +1,4 @@
-"""One request or connection through a controller. Each returns what came back, or raises ProbeError."""
+"""Sends one request or connection through a controller. Each function returns the answer, or raises ProbeError."""
 
 import socket
 import ssl
@@ -25,7 +25,7 @@ def trusting(certificates: str) -> ssl.SSLContext:
     """Trusts the usual authorities, and the PEM `certificates`. Names and dates are checked either way."""
     context = ssl.create_default_context()
     context.verify_flags = ssl.VERIFY_X509_PARTIAL_CHAIN
-    with suppress(ssl.SSLError, ValueError):  # if they are none, the handshake says what is served instead
+    with suppress(ssl.SSLError, ValueError):  # without valid certificates, the handshake fails and says why
         context.load_verify_locations(cadata=certificates)
     return context
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import zip_longest
-from typing import Any
 
 import dns.edns
 import dns.exception
@@ -18,6 +17,7 @@ import dns.zone
 from dns.name import Name
 from dns.rdatatype import RdataType
 
+from constructs_lib.contract import DeclaredZone
 from gatehouse.verify.asking import NoAnswerError, ask
 from gatehouse.verify.live import Address
 from gatehouse.verify.signatures import signature_differences
@@ -34,7 +34,7 @@ class RecordSet:
     ttl: int
     values: set[dns.rdata.Rdata] = field(default_factory=set)
     late: int = 0
-    """How many more there are, whose values only Terraform knows."""
+    """The number of further records whose values only Terraform knows."""
 
     def __len__(self) -> int:
         return len(self.values) + self.late
@@ -45,18 +45,18 @@ class RecordSet:
 
 @dataclass
 class Outcome:
-    """Of one zone over one protocol."""
+    """The result for one zone over one protocol."""
 
     matched: int = 0
     differences: list[str] = field(default_factory=list)
 
 
-class DeclaredZone:
-    def __init__(self, declared: dict[str, Any], others: Sequence[str], sample: int | None = None) -> None:
+class ExpectedZone:
+    def __init__(self, declared: DeclaredZone, others: Sequence[str], sample: int | None = None) -> None:
         """`others` are the origins of all the zones on the same server. `sample` limits the names and types asked."""
         self.origin = dns.name.from_text(declared["origin"])
         self._fingerprint = declared["fingerprint"].encode()
-        self.parent: list[str] = declared.get("parent", [])
+        self.parent = declared.get("parent", [])
         """The records that its parent zone needs."""
         sets: dict[tuple[Name, RdataType, RdataType], RecordSet] = {}
         for name, ttl, kind, value in declared["records"]:
@@ -115,7 +115,7 @@ class DeclaredZone:
         return outcome
 
     def _leftovers(self, server: Address, protocol: str, deployed: str) -> Iterator[str]:
-        """The names and types in the deployed zone file that the code lacks, and that are still served."""
+        """Yields the records that are still served from the deployed zone file, but are no longer in the code."""
         try:
             zone = dns.zone.from_text(
                 deployed, self.origin, relativize=False, check_origin=False, allow_directives=False
@@ -136,7 +136,7 @@ class DeclaredZone:
         return next(plain, self.sets[0])
 
     def _delegation(self, records: RecordSet) -> Name | None:
-        """Where the server refers a query for these records, if it does not answer it."""
+        """Returns the delegation that these records are under. The server refers queries there, and does not answer."""
         last = len(records.name) - (records.type == RdataType.DS)  # a DS is on the parent's side of its own cut
         names = (records.name.split(depth)[1] for depth in range(len(self.origin) + 1, last + 1))
         return next((name for name in names if (name, RdataType.NS) in self._types), None)

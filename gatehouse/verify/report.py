@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 from rich.console import Console
 from rich.table import Table
@@ -10,6 +11,7 @@ from rich.text import Text
 from gatehouse.review.output.text import finding_lines
 from gatehouse.verify.drift import Drift
 from gatehouse.verify.ingress import EdgeResult
+from gatehouse.verify.own_checks import CheckResult
 from gatehouse.verify.records import PROTOCOLS
 from gatehouse.verify.zones import ZoneResult
 
@@ -17,11 +19,25 @@ MAX_LISTED_DIFFERENCES = 20  # for each zone
 MAX_LISTED_ROWS = 30  # with more routes and ports, only those that differ get a row
 
 
-def print_report(zones: Sequence[ZoneResult], edges: Sequence[EdgeResult], drifts: Sequence[Drift]) -> None:
+@dataclass
+class Results:
+    zones: list[ZoneResult] = field(default_factory=list)
+    edges: list[EdgeResult] = field(default_factory=list)
+    checks: list[CheckResult] = field(default_factory=list)
+    drifts: list[Drift] = field(default_factory=list)
+
+    @property
+    def passed(self) -> bool:
+        asked = (self.zones, self.edges, self.checks)
+        return not self.drifts and not any(result.differences for results in asked for result in results)
+
+
+def print_report(results: Results) -> None:
+    zones, edges, checks = results.zones, results.edges, results.checks
     console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
     if not console.is_terminal:
-        console.width = 1000  # in a log, a cut name helps no one
-    if not zones and not edges:
+        console.width = 1000  # so that no name is cut short in a log
+    if not zones and not edges and not checks:
         console.print("The app declares no zone, route or port, so nothing was asked.")
     if zones:
         console.print(_zone_table(zones))
@@ -35,20 +51,21 @@ def print_report(zones: Sequence[ZoneResult], edges: Sequence[EdgeResult], drift
         console.print(table)
     if len(rows) < len(edges):
         console.print(f"{len(edges) - len(rows)} routes and ports are ok.")
-    for title, lines in _details(zones, edges):
+    if checks:
+        table = Table("COMPONENT", "CHECK", "SERVICE", "", box=None, pad_edge=False)
+        for check in checks:
+            table.add_row(check.component, check.title, check.service, _verdict(check.differences))
+        console.line(bool(zones or edges))
+        console.print(table)
+    for title, lines in _details(results):
         if lines:
             console.print(f"\n{title}:", *lines, sep="\n  ")
-    for drift in drifts:
+    for drift in results.drifts:
         lines = [line.strip() for finding in drift.findings for line in finding_lines(finding, full=True)]
         title = f"\nThe release {drift.release} {drift.cause}:"
         repair = f"Repair it: {drift.repair}" + (f"  # {drift.by_hand}" if drift.by_hand else "")
         console.print(title, *lines[:MAX_LISTED_DIFFERENCES], *_more(lines), repair, sep="\n  ")
-    if (
-        (zones or edges)
-        and not drifts
-        and not any(r.differences for r in zones)
-        and not any(r.differences for r in edges)
-    ):
+    if (zones or edges) and results.passed:
         console.print()
         for command in _examples(zones, edges):
             console.print(f"Try it: {shlex.join(command)}")
@@ -75,8 +92,8 @@ def _zone_table(results: Sequence[ZoneResult]) -> Table:
     return table
 
 
-def _details(zones: Sequence[ZoneResult], edges: Sequence[EdgeResult]) -> Iterator[tuple[str, list[str]]]:
-    for result in zones:
+def _details(results: Results) -> Iterator[tuple[str, list[str]]]:
+    for result in results.zones:
         lines = [*result.differences[:MAX_LISTED_DIFFERENCES], *_more(result.differences)]
         if result.zone.hidden:
             lines.append(f"not asked: {result.zone.hidden} more, in names that the zone hands elsewhere")
@@ -84,8 +101,10 @@ def _details(zones: Sequence[ZoneResult], edges: Sequence[EdgeResult]) -> Iterat
             lines.append(f"asked: a sample of {len(result.zone.asked):,} names and types")
         yield f"{result.zone.origin} at {result.server}", lines
         yield f"The parent of {result.zone.origin} needs, for {result.server}", result.zone.parent
-    for edge in edges:
+    for edge in results.edges:
         yield f"{edge.what} at {edge.controller}", edge.differences
+    for check in results.checks:
+        yield f"{check.title} ({check.component})", check.differences
 
 
 def _examples(zones: Sequence[ZoneResult], edges: Sequence[EdgeResult]) -> Iterator[list[str]]:

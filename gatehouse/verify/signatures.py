@@ -11,7 +11,7 @@ from gatehouse.verify.live import Address
 
 
 def signature_differences(server: Address, protocol: str, origin: Name, parent: Sequence[str]) -> Iterator[str]:
-    """Each key must be enough alone, as a parent may have the DS record of only one during a rollover."""
+    """Checks each key on its own, because during a rollover the parent may have the DS record of only one."""
     wanted = {line for line in parent if " IN DS " in line}
     if not wanted:
         return

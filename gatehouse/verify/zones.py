@@ -1,24 +1,23 @@
 """Checks every zone of a stack's DNS servers."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
+from constructs_lib.contract import DeclaredDns
 from gatehouse.errors import CommandError
 from gatehouse.verify.live import Address, LiveCluster, unreachable
-from gatehouse.verify.records import PROTOCOLS, DeclaredZone, Outcome
+from gatehouse.verify.records import PROTOCOLS, ExpectedZone, Outcome
 
 
 @dataclass(frozen=True)
 class ZoneResult:
     server: str
     address: Address | None
-    zone: DeclaredZone
+    zone: ExpectedZone
     outcomes: dict[str, Outcome]
 
     @property
     def differences(self) -> list[str]:
-        """Each one once, and marked with its protocol if it is not on both."""
+        """Lists each difference once, with its protocol if only one protocol shows it."""
         protocols: dict[str, list[str]] = {}
         for protocol, outcome in self.outcomes.items():
             for difference in outcome.differences:
@@ -27,9 +26,9 @@ class ZoneResult:
 
 
 def check_zones(
-    declared: Mapping[str, Any], live: LiveCluster, given: Address | None, sample: int | None
+    declared: DeclaredDns, live: LiveCluster, given: Address | None, sample: int | None
 ) -> list[ZoneResult]:
-    """`declared` is one CoreDns, and `given` the address that the user named for it."""
+    """Checks the zones of one CoreDns. `given` is the address from --server."""
     namespace, name = declared["namespace"], declared["name"]
     server, results = f"{namespace}/{name}", []
     origins = [zone["origin"] for zone in declared["zones"]]
@@ -41,7 +40,7 @@ def check_zones(
             raise
         deployed = {}
     for each in declared["zones"]:
-        zone = DeclaredZone(each, origins, sample)
+        zone = ExpectedZone(each, origins, sample)
         addresses = {
             protocol: given or live.address(namespace, declared["service"], 53, protocol) for protocol in PROTOCOLS
         }
@@ -50,7 +49,9 @@ def check_zones(
         outcomes = {protocol: zone.check(at, protocol, text) if at else missing for protocol, at in addresses.items()}
         results.append(ZoneResult(server, addresses["UDP"], zone, outcomes))
     for text in (text for file, text in deployed.items() if file.endswith((".zone", ".db"))):
-        zone = DeclaredZone({"origin": text.partition(" ")[0], "fingerprint": "", "records": []}, ())
+        zone = ExpectedZone(
+            {"origin": text.partition(" ")[0], "fingerprint": "", "file": "", "records": [], "parent": []}, ()
+        )
         left = Outcome(differences=["the zone is still deployed, but the code no longer has it"])
         results.append(ZoneResult(server, None, zone, dict.fromkeys(PROTOCOLS, left)))
     return results

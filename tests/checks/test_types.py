@@ -138,7 +138,7 @@ def test_a_value_of_the_wrong_type_never_gives_a_traceback(world, name):
     crashes, good = [], world.arguments(name)
     for parameter, value in itertools.product(parameters(name), WRONG):
         try:
-            call(**{**good, **({"id": next(ids)} if "id" in good else {}), parameter.name: value})
+            call(**{**good, **{key: next(ids) for key in good.keys() & {"id", "user_name"}}, parameter.name: value})
         except lib.ConfigError:
             pass
         except Exception as error:
@@ -188,3 +188,19 @@ def test_a_string_in_the_wrong_place_is_not_quoted(project):
 def test_a_bad_image_hides_no_other_mistake(project, kind, arguments, other, image):
     with refused("image", other):
         project.synth_stack(lambda stack: kind(stack, "x", namespace="apps", image=image, **arguments))
+
+
+@pytest.mark.parametrize(
+    ("field", "fix"),
+    [("volumes", "volumes="), ("nodeSelecter", "did you mean nodeSelector?"), ("colour", "it is not a PodSpec field")],
+)
+def test_a_refused_field_of_pod_spec_is_told_which_mistake_it_is(project, field, fix):
+    with refused(f"pod_spec cannot set '{field}'; ", fix):
+        project.synth_stack(lambda stack: lib.Workload(stack, "x", namespace="apps", image="a", pod_spec={field: []}))
+
+
+@pytest.mark.parametrize("memory", ["129e6", "129E6", "1.29e+8", "129M"])
+def test_a_quantity_may_have_an_exponent(memory):
+    assert lib.Resources(memory=memory, memory_limit="129000000").to_kubernetes()["requests"]["memory"] == memory
+    with refused("above memory_limit"):
+        lib.Resources(memory=memory, memory_limit="128999999")

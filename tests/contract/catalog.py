@@ -30,6 +30,7 @@ from tests.support.project import example_zone
 CHART = Path(__file__).parent.parent / "support" / "echo_chart"
 WIDGETS = CHART.with_name("widgets.yaml")
 SECRET_VALUE = "s3cr3t-2f9c71d0"
+NOT_TAKEN = object()
 
 
 @dataclass
@@ -38,13 +39,13 @@ class Entry:
     build: Callable
     """(scope, id, name, namespace, text, number): the construct, with the text and number wherever it takes any."""
     read: Callable | None
-    """(live, namespace, name): the (text, number) that the cluster has, with None for one that it does not take.
+    """(live, namespace, name): the (text, number) that the cluster has, with NOT_TAKEN for one that it does not take.
     None for a construct that needs a headscale to become ready: tests/headscale/test_deploy.py deploys those."""
 
 
 def _read_objects(live, namespace, name):
     item = live.get(namespace, "configmap", name)
-    return item["data"]["text"], None
+    return item["data"]["text"], NOT_TAKEN
 
 
 def _read_chart(live, namespace, name):
@@ -55,6 +56,11 @@ def _read_chart(live, namespace, name):
 def _read_workload(live, namespace, name):
     text = base64.b64decode(live.exec(namespace, f"deploy/{name}", "sh", "-c", 'printf %s "$TEXT" | base64'))
     return text.decode(), live.get(namespace, "deploy", name)["spec"]["replicas"]
+
+
+def _read_volume(live, namespace, name):
+    size = live.get(namespace, "pvc", name)["spec"]["resources"]["requests"]["storage"]
+    return NOT_TAKEN, int(size.removesuffix("Gi"))
 
 
 def _read_served(live, namespace, name):
@@ -95,7 +101,7 @@ def _generator(scope, id, name, namespace, text, number):
 
 
 def _read_generated(live, namespace, name):
-    return live.get(namespace, "configmap", f"{name}-6ct58987ht")["metadata"]["annotations"]["text"], None
+    return live.get(namespace, "configmap", f"{name}-6ct58987ht")["metadata"]["annotations"]["text"], NOT_TAKEN
 
 
 def _headscale(scope, id, name, namespace, text, number):
@@ -150,16 +156,16 @@ CATALOG = {
     "volume": Entry(
         Volume,
         lambda scope, id, name, namespace, text, number: Volume(
-            scope, id, name=name, namespace=namespace, size="1024Mi"
+            scope, id, name=name, namespace=namespace, size=f"{number}Gi"
         ),
-        lambda live, namespace, name: (None, None),
+        _read_volume,
     ),
     "secret": Entry(
         Secret,
         lambda scope, id, name, namespace, text, number: Secret(
-            scope, id, name=name, namespace=namespace, keys=["key"]
+            scope, id, name=name, namespace=namespace, keys=["key"], type=text
         ),
-        lambda live, namespace, name: (None, None),
+        lambda live, namespace, name: (live.get(namespace, "secret", name)["type"], NOT_TAKEN),
     ),
     "workload": Entry(
         Workload,

@@ -15,7 +15,7 @@ from constructs import Construct
 from constructs_lib import ClusterStack, CustomResourceDefinition
 from constructs_lib.synth.terraform import address
 from gatehouse.cluster import CONTEXT
-from tests.contract.catalog import DEPLOYED, SECRET_VALUE, WIDGETS, build_all, secret_variables
+from tests.contract.catalog import DEPLOYED, NOT_TAKEN, SECRET_VALUE, WIDGETS, build_all, secret_variables
 from tests.contract.objects import check_released_objects
 from tests.support.project import Project
 
@@ -69,9 +69,7 @@ def deployed(live, tmp_path_factory):
 @pytest.mark.parametrize("key", DEPLOYED)
 def test_text_and_tokens_arrive_exactly(live, deployed, key):
     for name, expected in ((key, TEXT), (f"late-{key}", f"${TOKEN_TEXT}{{")):
-        text, number = DEPLOYED[key].read(live, NAMESPACE, name)
-        assert text in (expected, None)
-        assert number in (1, None)
+        assert DEPLOYED[key].read(live, NAMESPACE, name) in ((expected, 1), (expected, NOT_TAKEN), (NOT_TAKEN, 1))
 
 
 def test_the_users_own_resource_is_deployed_beside_ours(live, deployed):

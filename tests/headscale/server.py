@@ -6,18 +6,34 @@ import shutil
 import socket
 import subprocess
 import sys
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 import httpx
 from jsonschema import Draft4Validator
 
+from gatehouse.cluster import images, startup
+from gatehouse.cluster.state import State
+from gatehouse.tools import Tools
 from tests.support.live import eventually
 from tests.support.project import run
 
 REAL = shutil.which("headscale")
 DOUBLE = Path(__file__).with_name("double.py")
+IMAGE = "gatehouse.invalid/headscale-for-tests:local"
 KEY = re.compile(r"hskey-(auth|api)-[-\w]{20}")
+
+
+def load_image(live):
+    """Puts the server into the cluster as IMAGE."""
+    if REAL:
+        image = images.LocalImage(IMAGE, Path(REAL), "/bin/headscale", entrypoint=("headscale",))
+    else:
+        python = images.python_image(Tools.find())
+        files = {**python.files, "/bin/headscale": DOUBLE}
+        image = replace(python, tag=IMAGE, entrypoint=("headscale",), command=(), files=files)
+    startup.load_images(State(live.embedded.directory), [image])
 
 
 def _strict(schema):

@@ -147,7 +147,7 @@ class Tailnet:
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory, public_headscale):
+def site(tmp_path_factory):
     """Its own, as a test swaps the CRD."""
     embedded = EmbeddedCluster(tmp_path_factory.mktemp("control-plane"))
     try:
@@ -158,9 +158,15 @@ def site(tmp_path_factory, public_headscale):
         embedded.down()
 
 
+@pytest.fixture(scope="module")
+def calls():
+    """What the double recorded in all the tests so far."""
+    return []
+
+
 @pytest.fixture
-def tailnet(site, public_headscale):
-    """Afterwards, it checks that no key got out and that every call kept to the OpenAPI document."""
+def tailnet(site, calls):
+    """Afterwards, it checks that no key got out."""
     with tempfile.TemporaryDirectory() as folder:  # short enough for a socket
         server = LocalServer(Path(folder), site.server_config)
         try:
@@ -176,7 +182,7 @@ def tailnet(site, public_headscale):
         assert "Traceback" not in log
         assert not KEY.search("".join([log, *public]))
         if not REAL:
-            check_calls(public_headscale, (server.folder / "calls.jsonl").read_text().splitlines())
+            calls += (server.folder / "calls.jsonl").read_text().splitlines()
 
 
 @contextmanager
@@ -463,3 +469,8 @@ def test_its_api_key_goes_to_no_other_server_by_a_new_address_or_a_redirect(tail
         tailnet.round(f"--server={address}")
     assert (seen, redirected) == ([f"Bearer {tailnet.api.key}"], [])
     assert "no use for Bearer [key]" in tailnet.status("ci")["conditions"][0]["message"]
+
+
+@pytest.mark.skipif(REAL is not None, reason="only the double records its calls")
+def test_every_call_of_the_tests_above_kept_to_the_openapi_document(calls, public_headscale):
+    check_calls(public_headscale, calls)

@@ -6,21 +6,15 @@ import re
 import socket
 import ssl
 import time
-from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
-from gatehouse.cluster import images, startup
-from gatehouse.cluster.state import State
-from gatehouse.tools import Tools
 from tests.contract.objects import check_released_objects
-from tests.headscale.server import DOUBLE, KEY, REAL, Api, check_calls
+from tests.headscale.server import IMAGE, KEY, REAL, Api, check_calls, load_image
 from tests.support.live import eventually
 from tests.support.project import Project
 
 HOME, APPS, EDGE = "tailnet", "tailnet-apps", "tailnet-edge"
-IMAGE = "gatehouse.invalid/headscale-for-tests:local"
 TEXT = 'a "quote", a \\, a\nnewline, ${HOME} and \U0001f600'
 APP = f"""
 import json, os
@@ -47,14 +41,6 @@ app.synth()
 """
 
 
-def _image():
-    if REAL:
-        return images.LocalImage(IMAGE, Path(REAL), "/bin/headscale", entrypoint=("headscale",))
-    python = images.python_image(Tools.find())
-    files = {**python.files, "/bin/headscale": DOUBLE}
-    return replace(python, tag=IMAGE, entrypoint=("headscale",), command=(), files=files)
-
-
 def _key(live, namespace, name):
     return base64.b64decode(live.get(namespace, "secret", name)["data"]["authkey"]).decode()
 
@@ -73,8 +59,8 @@ def _upgraded(live):
 
 
 @pytest.fixture(scope="module")
-def deployed(live, public_headscale, tmp_path_factory):
-    startup.load_images(State(live.embedded.directory), [_image()])
+def deployed(live, tmp_path_factory):
+    load_image(live)
     live.kubectl("create", "namespace", HOME)
     live.kubectl("label", "namespace", HOME, "pod-security.kubernetes.io/enforce=restricted")
     project = Project(tmp_path_factory.mktemp("tailnet"))
@@ -163,7 +149,7 @@ def test_the_upgraded_connection_outlasts_traefiks_read_timeout_of_a_minute(depl
     assert deployed.upgraded.recv(100) == b"still there"
 
 
-def test_with_both_pods_killed_and_its_api_key_lost_it_carries_on(live, deployed, public_headscale):
+def test_with_both_pods_killed_and_its_api_key_lost_it_carries_on(live, deployed):
     doomed = ["pod/users-0", "pod/vpn-0", "secret/headscale-controller-api-key", "secret/ci-key"]
     # kubectl's own wait can miss a deletion when the name comes back at once, and then never ends.
     live.kubectl("delete", "-n", HOME, "--wait=false", *doomed)
@@ -171,8 +157,11 @@ def test_with_both_pods_killed_and_its_api_key_lost_it_carries_on(live, deployed
     eventually(lambda: live.get(HOME, "secret", "ci-key"))
     eventually(lambda: deployed.api.holds_only(_key(live, HOME, "ci-key"), _key(live, APPS, "bob-key")))
     eventually(lambda: len(deployed.api.live("apikey")) == 1)
-    if not REAL:
-        check_calls(public_headscale, _file(live, "/var/lib/headscale/calls.jsonl").splitlines())
+
+
+@pytest.mark.skipif(REAL is not None, reason="only the double records its calls")
+def test_every_call_kept_to_the_openapi_document(live, deployed, public_headscale):
+    check_calls(public_headscale, _file(live, "/var/lib/headscale/calls.jsonl").splitlines())
 
 
 def test_destroy_ends_and_keeps_the_data_the_crd_and_other_peoples_resources(live, deployed):

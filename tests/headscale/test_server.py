@@ -302,9 +302,9 @@ def test_the_reference_environment_has_headscale_or_says_that_it_is_left_out(pro
     assert ("left out" in json.dumps(stack.get("output"))) != has_headscale
 
 
-def test_the_whole_example_of_the_design_plans_with_no_cluster(project, public_headscale):
-    design = (public_headscale.parent.parent / "design.md").read_text()
-    project.write_app(re.search(r"```python\n(.*?)```", design, re.DOTALL)[1])
+def test_the_manuals_whole_edge_plans_with_no_cluster(project):
+    page = (ROOT / "docs/getting-started.md").read_text().partition("## A whole edge")[2]
+    project.write_app(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
     (project.folder / "zones").symlink_to(ROOT / "stacks/zones")
     (project.folder / ".kube").mkdir()
     (project.folder / ".kube/config").write_text(

@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import time
+from contextlib import suppress
 
 import psutil
 
@@ -24,10 +25,15 @@ def kill(process):
     process.communicate()
 
 
-def programs_of(live, name):
+def programs_of(live, name, pod=None):
     """The processes of this test run's own cluster."""
     supervisor = psutil.Process(read_json(State(live.embedded.directory).processes)["supervisor"])
-    return [child for child in supervisor.children(recursive=True) if child.name() == name]
+    found = []
+    for child in supervisor.children(recursive=True):
+        with suppress(psutil.NoSuchProcess):  # it ended after it was listed
+            if child.name() == name and (pod is None or child.environ().get("HOSTNAME") == pod):
+                found.append(child)
+    return found
 
 
 def test_a_deploy_that_is_killed_in_a_first_install_and_in_an_upgrade_is_repaired_by_one_command(
@@ -148,7 +154,7 @@ def test_a_role_that_lacks_a_permission_is_told_which_and_a_killed_pod_loses_no_
             return answers(port, "www.example.test", tcp=tcp, timeout=5)
 
     pod = live.every(namespace, "pods")[0]["metadata"]
-    (victim,) = (each for each in programs_of(live, "coredns") if each.environ().get("HOSTNAME") == pod["name"])
+    (victim,) = programs_of(live, "coredns", pod["name"])
     with Load(lambda: with_one_retry(False), lambda: with_one_retry(True)) as load:
         load.results_after(0, count=20)
         victim.kill()

@@ -5,7 +5,9 @@ import re
 
 from gatehouse.review.judge import judge
 from gatehouse.review.output import text
+from gatehouse.review.sources.code import compared
 from gatehouse.review.sources.plan import read_plan
+from tests.support.project import Project
 
 
 def entry(address, before, after, actions=None, **more):
@@ -55,3 +57,11 @@ def lines(*entries):
 def review_of(project):
     """Of what Terraform plans for a project that has been synthesized."""
     return judge([read_plan("edge", json.dumps(project.plan_json()).encode(), "plan")], "plan")
+
+
+def two_synths(tmp_path, *builds):
+    projects = [Project(tmp_path / name) for name in "ab"]
+    for project, build in zip(projects, builds, strict=True):
+        project.folder.mkdir()
+        project.synth_stack(build)
+    return compared("edge", *(project.stack_folder() for project in projects))

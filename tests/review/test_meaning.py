@@ -22,7 +22,7 @@ from gatehouse.review.judge import judge
 from gatehouse.review.objects import item_of, items_of
 from gatehouse.review.sources.code import compared
 from tests.contract.catalog import build_all
-from tests.review.plans import entry, k8s, lines, lines_of, manifest, release, report
+from tests.review.plans import entry, k8s, lines, lines_of, manifest, release, report, two_synths
 from tests.support.project import Project, example_zone
 
 ZONE = """$ORIGIN example.test.
@@ -391,18 +391,10 @@ CODE = {
 }
 
 
-def _two_synths(tmp_path, *builds):
-    projects = [Project(tmp_path / name) for name in "ab"]
-    for project, build in zip(projects, builds, strict=True):
-        project.folder.mkdir()
-        project.synth_stack(build)
-    return compared("edge", *(project.stack_folder() for project in projects))
-
-
 @pytest.mark.parametrize("name", CODE)
 def test_a_change_to_the_constructs_is_told_in_ten_lines(tmp_path, name):
     old, new, starts = CODE[name]
-    found = lines_of(judge([_two_synths(tmp_path, lambda s: _edge(s, **old), lambda s: _edge(s, **new))], "code"))
+    found = lines_of(judge([two_synths(tmp_path, lambda s: _edge(s, **old), lambda s: _edge(s, **new))], "code"))
     _assert_starts(found, starts)
     assert len(found) <= 10 or name == "database"
 
@@ -411,13 +403,13 @@ def test_a_renamed_headscale_still_has_its_gates(tmp_path):
     def build(name, host):
         return lambda stack: _edge(stack, name=name, database=Postgres(host=host, password=SecretRef("a", "b")))
 
-    assert judge([_two_synths(tmp_path, build("one", "a"), build("two", "b"))], "code").blocked == [
+    assert judge([two_synths(tmp_path, build("one", "a"), build("two", "b"))], "code").blocked == [
         "edge: hs/two: its database moves from PostgreSQL a/headscale to PostgreSQL b/headscale, and nothing is copied"
     ]
 
 
 def test_headscale_in_another_namespace_is_on_an_empty_volume(tmp_path):
-    stack = _two_synths(tmp_path, _edge, lambda stack: _edge(stack, namespace="vpn"))
+    stack = two_synths(tmp_path, _edge, lambda stack: _edge(stack, namespace="vpn"))
     assert judge([stack], "code").blocked == [
         "edge: vpn/vpn: /var/lib/headscale moves from the volume hs/headscale-data "
         "to the new, empty volume vpn/headscale-data"

@@ -1,4 +1,4 @@
-"""`--plan` on real plans of a stack that does not use Gatehouse, and on files that are no plan."""
+"""`--plan` on real plans of a stack that does not use Gatehouse, and on files that are not plans."""
 
 import base64
 import json
@@ -248,8 +248,8 @@ GOOD = plan(entry("a_b.c", {"d": 1}, {"d": 2}))
         (GOOD.replace(b"1.2", b"2.0"), "has the plan format 2.0, and this reads 1.x; run `terraform show -json`"),
         (b"Terraform will perform the following actions", "is not JSON; run"),
         (b'{"@level":"info"}\n{"@level":"info"}', "is the log of `terraform plan -json`; run"),
-        (b'{"format_version": "1.0", "values": {}}', "is a state, and no plan; run"),
-        (b'{"resource": {}}', "is JSON, but no plan; run"),
+        (b'{"format_version": "1.0", "values": {}}', "is a state, not a plan; run"),
+        (b'{"resource": {}}', "is JSON, but not a plan; run"),
         (plan({"address": "a.b"}), "is not laid out as a plan; run"),
         (b"[" * 100_000, "nested too deeply"),
     ],

@@ -106,7 +106,8 @@ def test_dependencies_have_one_pinned_list():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
     assert project["tool"]["setuptools"]["dynamic"]["dependencies"] == {"file": "requirements.txt"}
     lines = [line for line in (ROOT / "requirements.txt").read_text().splitlines() if not line.startswith("#")]
-    assert all("==" in line for line in lines)
+    assert [line for line in lines if "==" not in line] == ["constructs>=10.6.0,<=10.8.1"]
+    assert f"cdktn=={pins.CDKTN}" in (ROOT / "requirements-dev.txt").read_text().splitlines()
 
 
 def test_an_unknown_environment_is_refused_with_the_known_ones(tmp_path):

@@ -90,6 +90,12 @@ def listeners(block: Block) -> list[Listener]:
     return list(filter(None, map(_listener, block.keys)))
 
 
+def key_zone(key: str) -> str:
+    """Returns the zone that a block's key names, without its scheme and port."""
+    listener = _listener(key)
+    return listener.zone if listener else zone_name(re.sub(r"^\w+://|:\d+$", "", key))
+
+
 def _listener(key: str) -> Listener | None:
     found = re.fullmatch(r"(?:(\w+)://)?([^:{}]*|[0-9a-fA-F:]+/[0-9]{1,3})(?::([0-9]{1,5}))?", key)
     if found is None or (scheme := found[1] or "dns") not in _SCHEME_PORTS or not found[2]:

@@ -33,6 +33,13 @@ class Directive:
     def option(self, name: str) -> list["Directive"]:
         return [option for option in self.options if option.name == name]
 
+    @property
+    def settings(self) -> str:
+        """Its arguments and options on one line."""
+        words = [f'"{word}"' if len(word.split()) != 1 else word for word in self.arguments]
+        options = [f"{option.name} {option.settings}".strip() for option in self.options]
+        return " ".join([*words, "{", *options, "}"] if options else words)
+
 
 @dataclass(frozen=True)
 class Block:
@@ -40,6 +47,8 @@ class Block:
     directives: list[Directive]
     place: str
     has_braces: bool
+    imports: list[Word]
+    """The files that it imports."""
 
     def of(self, *names: str) -> list[Directive]:
         return [directive for directive in self.directives if directive.name in names]
@@ -64,14 +73,18 @@ def snippet_name(word: str) -> str | None:
 
 
 def imported(words: Sequence[Word]) -> Word:
-    """The one argument of an import. `words` are that and the two words after it."""
+    """Returns the one argument of an import. `words` holds the word `import` and the two words after it."""
     if [word.starts_line for word in words[1:]] not in ([False], [False, True]) or not words[1].text:
         raise ConfigError(f"{words[0].place}: import takes one snippet, file or pattern; give each a line of its own")
     return words[1]
 
 
 class Parser:
-    """`blocks`, and the `imports` that name no snippet. A variable that `env` lacks stays as it is written."""
+    """Parses words into `blocks`, with snippets written out.
+
+    `imports` lists the imports that name a file instead of a snippet. A variable that `env` lacks stays as it is
+    written.
+    """
 
     def __init__(self, words: Sequence[Word], env: Mapping[str, str]) -> None:
         def filled(word: Word) -> Word:
@@ -88,7 +101,8 @@ class Parser:
                 self._snippet(name, first)
             else:
                 has_braces = bool(self._rest) and self._rest[-1].text == "{"
-                self.blocks.append(Block(keys, self._directives(), first.place, has_braces))
+                earlier, directives = len(self.imports), self._directives()
+                self.blocks.append(Block(keys, directives, first.place, has_braces, self.imports[earlier:]))
 
     def _peek(self) -> Word | None:
         while self._rest and self._rest[-1].starts_line and self._rest[-1].text == "import":
@@ -158,8 +172,11 @@ class Parser:
         opening, depth, previous = self._rest[-1], 0, ""
         while word := self._peek():
             if word.text not in ("{", "}") and depth:
-                line, previous = self._line(), word.text
-                directive.options.extend([line] if depth == 1 else [])
+                owner = directive
+                for _ in range(depth - 1):
+                    owner = owner.options[-1] if owner.options else owner
+                owner.options.append(self._line())
+                previous = word.text
                 continue
             depth += (word.text == "{") - (word.text == "}")
             if depth >= MAX_DEPTH:

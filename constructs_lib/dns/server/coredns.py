@@ -197,11 +197,8 @@ class CoreDns(Component):
         Args:
             domain: A domain such as "example.com".
         """
-        return any(
-            zone.final().has(dns.name.Name((b"*", *domain.rstrip(".").encode().split(b"."), b"")))
-            for zone in self.zones
-            if domain != "."
-        )
+        labels = domain.rstrip(".").encode().split(b".")
+        return all(labels) and any(zone.final().has(dns.name.Name((b"*", *labels, b""))) for zone in self.zones)
 
     def _render(self, *, adopt: bool) -> None:
         answers = self._config.answers

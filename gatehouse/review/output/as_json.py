@@ -1,4 +1,4 @@
-"""A report for other programs. Fields may be added; `version` rises if one changes or goes."""
+"""Renders a report for other programs. Fields may be added; `version` rises if one is changed or removed."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""A report as a comment on a pull request."""
+"""Renders a report as a comment on a pull request."""
 
 import re
 from bisect import bisect_left
@@ -22,7 +22,7 @@ _Line = tuple[str, Finding]  # with its stack's name
 
 
 def render(report: Report, title: str, limit: int = GITHUB_LIMIT) -> str:
-    """What does not fit goes in this order: details, then findings from the least dangerous up."""
+    """Returns the comment. If it is too long, details are dropped first, and then the least dangerous findings."""
     lines = sorted(((stack.name, f) for stack in report.stacks for f in stack.findings), key=lambda line: line[1].level)
 
     def fits(text: str) -> bool:
@@ -98,7 +98,7 @@ def _block(lines: Sequence[str]) -> str:
 
 
 def _inline(text: str) -> str:
-    """Each word that is not plain is in a code span, where no markup, mention, link or emoji is read."""
+    """Puts each word that is not plain into a code span, so that it cannot become markup, a mention or a link."""
 
     def word(found: re.Match[str]) -> str:
         if found[0] == "->":
@@ -127,5 +127,5 @@ def _picture(paths: Sequence[Sequence[str]]) -> Iterator[str]:
 
 
 def _label(text: str) -> str:
-    """With numbered entities, which Mermaid prints and does not read."""
+    """Escapes text with numbered entities, which Mermaid prints and does not interpret."""
     return re.sub(r"[^A-Za-z0-9 ]", lambda found: f"#{ord(found[0])};", text[:60])

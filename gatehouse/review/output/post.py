@@ -22,7 +22,7 @@ MAX_PAGES = 100
 
 
 class _NotPosted(Exception):
-    """For a reason that is usual, as in a fork's job. The review still stands."""
+    """The comment cannot be posted for an ordinary reason, as in a fork's job. The review is still valid."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,9 +30,9 @@ class _Thread:
     api: str
     token: str | None
     comments: str
-    """The path that lists and adds them."""
+    """The API path that lists and adds comments."""
     comment: str
-    """The path of one, less its id."""
+    """The API path of one comment, without its id."""
     edit: str
     author: str
     limit: int
@@ -59,7 +59,7 @@ def _thread() -> _Thread:
         notes = f"projects/{env.get('CI_MERGE_REQUEST_PROJECT_ID')}/merge_requests/{env['CI_MERGE_REQUEST_IID']}/notes"
         return _Thread(
             api=env.get("CI_API_V4_URL", ""),
-            token=env.get("GITLAB_TOKEN"),  # the job's own can only read notes
+            token=env.get("GITLAB_TOKEN"),  # the job's own token can only read notes
             comments=notes,
             comment=notes,
             edit="PUT",
@@ -91,7 +91,7 @@ def post(report: Report, title: str) -> str:
     except _NotPosted as reason:
         return f"No comment was posted, as {reason}."
     except (httpx.HTTPError, httpx.InvalidURL, ValueError, LookupError, TypeError) as error:
-        # Not its message, which can quote the token.
+        # The error's message is left out, because it can quote the token.
         raise CommandError(
             f"cannot post the comment ({type(error).__name__}); check the API's address and the token"
         ) from None
@@ -122,7 +122,7 @@ class _Forge:
 
     def _comments(self) -> Iterator[Any]:
         for page in range(1, MAX_PAGES + 1):
-            # By number, so that the token follows no address that an answer names.
+            # Pages are asked for by number, so that the token is never sent to an address from a response.
             response = self._check(self._request("GET", f"{self._thread.comments}?per_page=100&page={page}"))
             yield from response.json()
             if "next" not in response.links and not response.headers.get("x-next-page"):

@@ -1,4 +1,4 @@
-"""A report for a terminal or a log."""
+"""Renders a report for a terminal or a log."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -19,7 +19,7 @@ _LABELS = {
 
 
 def render(report: Report, *, full: bool = False) -> str:
-    """With colours, which `typer.echo` drops where there is no terminal."""
+    """Returns the report with colours. `typer.echo` drops them when there is no terminal."""
     lines = []
     for stack in report.stacks:
         lines.append(typer.style(f"{stack.name}: {tally(stack)}", bold=True))
@@ -34,7 +34,7 @@ def render(report: Report, *, full: bool = False) -> str:
             f"To accept a blocked change, commit its line in {ACCEPTED_FILE}:",
             *(f"  {name}" for name in report.blocked),
         ]
-    # A GitHub runner would obey these.
+    # Breaks up `##[` and `::`, which a GitHub runner would take for commands.
     return re.sub(r"(?m)(?<=#)(?=#\[)|(?<=^ {9}:)(?=:)", " ", "\n".join([*lines, *notes(report)]))
 
 

@@ -1,4 +1,4 @@
-"""What the text and the Markdown both say."""
+"""The wording that the text and the Markdown reports share."""
 
 from collections import Counter
 
@@ -25,7 +25,7 @@ def notes(report: Report) -> list[str]:
 
 
 def shortened(line: str) -> str:
-    """Long values lose their middle. Of an old and a new one, what they start with alike goes first."""
+    """Cuts the middle out of long values. A long prefix that an old and a new value share is cut first."""
     parts = line.split(" -> ")
     if len(parts) == 2 and len(parts[1]) > MAX_VALUE_LENGTH and (start := parts[0].find(parts[1][:40])) >= 0:
         label, values = parts[0][:start], [parts[0][start:], parts[1]]

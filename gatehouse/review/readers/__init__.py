@@ -1,1 +1,1 @@
-"""Each reader says what some fields mean, and takes them out of the change. What is left is shown field by field."""
+"""Each reader reports what some fields of a change mean, and marks those fields as explained."""

@@ -1,4 +1,4 @@
-"""Permissions, and Secrets."""
+"""Reports permissions and Secrets."""
 
 import itertools
 from collections import defaultdict
@@ -32,7 +32,7 @@ def _permissions(rules: Any) -> set[tuple[str, str]]:
 
 
 def _is_plain(listed: Any, fields: str, kind: type) -> bool:
-    """Whether it is a list of dicts that have only those fields, with values of that kind."""
+    """True if `listed` is a list of dicts that have only the named `fields`, with values of the type `kind`."""
     members = listed if isinstance(listed, list) else [listed] * (listed is not None)
     values = (value for member in members for value in mapping(member).values() if value is not None)
     shaped = all(isinstance(member, dict) and member for member in members) and isinstance(listed, list | None)
@@ -53,7 +53,7 @@ def _role(change: Change) -> Iterator[Finding]:
     if not all(_is_plain(rules, _RULE, list) for rules in change.get("rules")):
         return
     old, new = map(_permissions, change.take("rules"))
-    change.told = not change.edited and bool(old or new)
+    change.reported = not change.edited and bool(old or new)
     if new - old:
         yield change.say(Level.CHECK, f"{change.kind} may {'now ' * change.edited}{_in_words(new - old)}")
     if old - new:
@@ -75,7 +75,7 @@ def _binding(change: Change) -> Iterator[Finding]:
     old, new = _grants(change.before), _grants(change.after)
     for path in (("subjects",), ("roleRef", "kind"), ("roleRef", "name")):
         change.take(*path)
-    change.told = not change.edited
+    change.reported = not change.edited
     where = f"in {change.namespace}" if change.namespace else "in the whole cluster"
     for level, verb, pairs in ((Level.CHECK, "gives", new - old), (Level.ROUTINE, "no longer gives", old - new)):
         if pairs:

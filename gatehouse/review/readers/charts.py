@@ -1,18 +1,21 @@
-"""Releases of other charts. A plan has only their values, which are read by the names that most charts use."""
+"""Reports releases of other charts. A plan has only their values, so this goes by the names that most charts use."""
 
 import re
 from collections.abc import Iterator
 from typing import Any
 
+from constructs_lib.contract import HEADSCALE
 from constructs_lib.kube.quantity import amount
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at, items
 from gatehouse.review.fields import Difference, arrow, differences
 from gatehouse.review.model import Finding, Level
 from gatehouse.review.objects import OWN_RELEASE, RELEASE
-from gatehouse.review.readers.corefile import compare_blocks, is_plumbing
-from gatehouse.review.readers.pod_template import CHART_RESTARTS, VERSION_KEY, ZONE_VOLUMES
+from gatehouse.review.plumbing import is_version_file
+from gatehouse.review.readers import corefile
 from gatehouse.review.readers.tailnet import version_step
+
+CHART_RESTARTS = "its chart decides which pods restart"
 
 _STORAGE = r"(?i)(?:^|\.)(?:persistence|persistentVolume(?:Claim)?|pvc|storage|volumeClaimTemplates?)[.\[]"
 _CRDS = r"(?i)(?:^|\.)(?:installCRDs|crds\.(?:enabled|install|create))$"
@@ -22,7 +25,7 @@ def read(changes: Changes) -> Iterator[Finding]:
     for change in changes.of(RELEASE):
         body = change.after or change.before
         chart = " ".join(str(part) for part in (at(body, "chart"), at(body, "version")) if part)
-        change.told = True
+        change.reported = True
         if change.created:
             yield change.say(Level.CHECK, f"installs the chart {chart}, whose objects a plan does not show")
         elif change.destroyed:
@@ -31,7 +34,7 @@ def read(changes: Changes) -> Iterator[Finding]:
             yield from _servers(change)
             yield from _values(change)
         elif change.edited and not at(change.after, "values"):
-            change.take("values")  # none of them is known to go
+            change.take("values")  # the new values are unknown, so the old ones must not be shown as removed
         if change.created or change.removed:
             yield from _moved_coredns(changes, change)
 
@@ -48,7 +51,7 @@ def _moved_coredns(changes: Changes, change: Change) -> Iterator[Finding]:
 
 
 def _holds(body: Any, pattern: str, under: str = "") -> bool:
-    """Whether a value that is on has a path like `pattern`."""
+    """True if the values set a field whose path matches `pattern`, outside any section that is disabled."""
     fields = list(differences(None, at(body, "values")))
     off = tuple(
         field.path.removesuffix("enabled") for field in fields if field.path.endswith(".enabled") and not field.new
@@ -65,8 +68,12 @@ def _uninstall(change: Change, chart: str) -> Finding:
     return change.say(Level.CHECK, f"{fate}; a plan does not show whether it holds volumes or CRDs")
 
 
+def _chart_name(chart: Any) -> str:
+    return re.sub(r"^.*/|-\d.*\.tgz$|^[0-9A-F]{32}$", "", str(chart))
+
+
 def _values(change: Change) -> Iterator[Finding]:
-    old, new = (re.sub(r"^.*/|-\d.*\.tgz$|^[0-9A-F]{32}$", "", str(chart)) for chart in change.get("chart"))
+    old, new = map(_chart_name, change.get("chart"))
     if old != new and _holds(change.before, _STORAGE):
         yield change.say(Level.BLOCKED, f"chart {arrow(*change.take('chart'))}, which can leave its volume behind")
     for field in list(differences(*change.get("values"))):
@@ -76,7 +83,7 @@ def _values(change: Change) -> Iterator[Finding]:
 
 
 def _harm(change: Change, field: Difference) -> str:
-    """As the end of a sentence. Empty if it does none."""
+    """Returns the harm that a changed value does, as the end of a sentence, or "" if it does none."""
     section, dot, last = field.path.rpartition(".")
     of_storage = re.search(_STORAGE + "$", section + dot)
     turned_off = last == "enabled" and (field.old is True or (field.old is None and field.new is False))
@@ -92,45 +99,36 @@ def _harm(change: Change, field: Difference) -> str:
         return ", which renames its claim, and so starts it on an empty volume"
     if re.search(_STORAGE, field.path) and old_size and new_size and new_size < old_size:
         return ", which shrinks its volume"
-    if (
-        field.path == "image.tag"
-        and "headscale" in f"{at(change.after, 'chart')} {at(change.after, 'values', 'image')}"
-    ):
-        return version_step(f"headscale:{field.old}", f"headscale:{field.new}")
+    image = at(change.after, "values", "image")
+    names = [str(at(image, key)).rpartition("/")[2] for key in ("repository", "name")]
+    if field.path == "image.tag" and HEADSCALE in (_chart_name(at(change.after, "chart")), *names):
+        return version_step(f"{HEADSCALE}:{field.old}", f"{HEADSCALE}:{field.new}")
     return version_step(str(field.old), str(field.new)) if last == "image" else ""
 
 
 def _servers(change: Change) -> Iterator[Finding]:
-    """The `servers` of the CoreDNS chart, which are the blocks of its Corefile."""
-    files = [items(side) for side in change.get("values", "zoneFiles")]
-    versions = [[file for file in side if VERSION_KEY.fullmatch(str(at(file, "filename")))] for side in files]
-    for side, own in zip(files, versions, strict=True):
-        side[:] = [file for file in side if file not in own]
-    if versions[0] != versions[1]:
+    """Compares the `servers` of the CoreDNS chart, which become the blocks of its Corefile."""
+    files = (items(at(side, "values", "zoneFiles")) for side in (change.before, change.after))
+    old_version, new_version = (list(filter(is_version_file, side)) for side in files)
+    if old_version != new_version:
         yield Finding(Level.ROUTINE, change.subject, CHART_RESTARTS, follows=True)
-    for field in ("extraVolumes", "extraVolumeMounts"):
-        for listed in map(items, change.get("values", field)):
-            listed[:] = [each for each in listed if at(each, "name") not in ZONE_VOLUMES]
     sides = change.get("values", "servers")
     if not all(items(side) and all(items(at(server, "plugins")) for server in side) for side in sides):
         return
-    old, new = ({_head(server): _plugins(server) for server in side} for side in sides)
-    for server in (*sides[0], *sides[1]):
-        del server["plugins"]
-    if old.keys() != new.keys():
-        change.take("values", "servers")
-    yield from compare_blocks(change, old, new)
+    old, new = (corefile.parse("".join(map(_server_block, side))) for side in sides)
+    if old is not None and new is not None:
+        for server in (*sides[0], *sides[1]):
+            change.explain(server, "plugins")
+        if old.keys() != new.keys():
+            change.take("values", "servers")
+        yield from corefile.compare(change, old, new)
 
 
-def _head(server: Any) -> str:
+def _server_block(server: Any) -> str:
+    """Renders a server as the chart's template does."""
     zones = [at(zone, "zone") or "." for zone in items(server.get("zones"))] or ["."]
-    return " ".join(f"{zone}:{server.get('port', 53)}" for zone in zones)
-
-
-def _plugins(server: Any) -> dict[str, str]:
-    plugins: dict[str, str] = {}
+    lines = [" ".join(f"{zone}:{server.get('port', 53)}" for zone in zones) + " {"]
     for plugin in server["plugins"]:
-        words = " ".join(f"{at(plugin, 'parameters') or ''} {{ {at(plugin, 'configBlock') or ''} }}".split())
-        name = str(at(plugin, "name"))
-        plugins[name] = "; ".join(filter(None, (plugins.get(name), words.removesuffix("{ }").strip()))) or "on"
-    return {name: words for name, words in plugins.items() if not is_plumbing(f"{name} {words}")}
+        options = f" {{\n{plugin['configBlock']}\n}}" if at(plugin, "configBlock") else ""
+        lines.append(f"{at(plugin, 'name')} {at(plugin, 'parameters') or ''}{options}")
+    return "\n".join([*lines, "}\n"])

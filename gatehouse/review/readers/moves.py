@@ -1,4 +1,4 @@
-"""A component that gets other data than it had: another claim, another database, or a version that cannot read it."""
+"""Reports a workload that loses its data: it gets another claim or database, or a version that cannot read it."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,8 +8,9 @@ from gatehouse.review.documents import at, from_yaml, items, mapping
 from gatehouse.review.fields import arrow
 from gatehouse.review.model import Finding, Level
 from gatehouse.review.objects import Item
-from gatehouse.review.readers.pod_template import TEMPLATE, claims, images, workloads
-from gatehouse.review.readers.tailnet import version_step
+from gatehouse.review.pod_template import TEMPLATE, claims, containers, images
+from gatehouse.review.readers.helpers import workloads
+from gatehouse.review.readers.tailnet import is_headscale, version_step
 
 
 def read(changes: Changes) -> Iterator[Finding]:
@@ -35,7 +36,7 @@ def _programs(change: Change) -> set[str]:
 
 
 def _claims(changes: Changes, old: Change, new: Change) -> Iterator[Finding]:
-    had, has = claims(old, old.before), claims(new, new.after)
+    had, has = (claims(c.kind, c.namespace, c.name, body) for c, body in ((old, old.before), (new, new.after)))
     for path, claim in had.items():
         if claim is None or claim in has.values() or (new is not old and path not in has):
             continue
@@ -51,11 +52,11 @@ def _claims(changes: Changes, old: Change, new: Change) -> Iterator[Finding]:
         for side, name in zip(old.get(*TEMPLATE[old.kind], "spec", "volumes"), (claim, now), strict=True):
             for source in (mapping(at(volume, "persistentVolumeClaim")) for volume in items(side)):
                 if f"{old.namespace}/{source.get('claimName')}" == name:
-                    source["claimName"] = now.partition("/")[2]  # which has been said
+                    old.explain(source, "claimName")
 
 
 def _database(config_map: Any) -> str | None:
-    """Where the headscale configuration in it keeps its data."""
+    """Returns where the headscale configuration in a ConfigMap keeps its data, if there is one."""
     for text in mapping(at(config_map, "data")).values():
         if "server_url" in str(text) and (database := at((from_yaml(text) or [None])[0], "database")):
             if at(database, "type") == "postgres":
@@ -77,6 +78,8 @@ def _mounted_database(change: Change, objects: list[Item]) -> str | None:
 
 def _renamed_headscale(changes: Changes, old: Change, new: Change) -> Iterator[Finding]:
     yield from _databases(new, _mounted_database(old, changes.before), _mounted_database(new, changes.after))
-    for was, becomes in zip(_images(old), _images(new), strict=False):
-        if fault := version_step(was, becomes):
+    template = at(new.after, *TEMPLATE[new.kind])
+    for was, container in zip(_images(old), containers(template), strict=False):
+        becomes = str(container.get("image"))
+        if fault := version_step(was, becomes, known=is_headscale(template, container)):
             yield new.say(Level.BLOCKED, f"image {arrow(was, becomes)}{fault}")

@@ -1,4 +1,4 @@
-"""Pods: their images, number and resolver, and whether they restart."""
+"""Reports pods: their images, number and DNS settings, and whether they restart."""
 
 import re
 from collections.abc import Iterator
@@ -9,18 +9,17 @@ from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at, items, mapping
 from gatehouse.review.fields import arrow, count, differences, show
 from gatehouse.review.model import Body, Finding, Level
-from gatehouse.review.readers.pod_template import TEMPLATE, containers, strip_plumbing, workloads
-from gatehouse.review.readers.tailnet import version_step
+from gatehouse.review.pod_template import TEMPLATE, containers
+from gatehouse.review.readers.helpers import workloads
+from gatehouse.review.readers.tailnet import is_headscale, version_step
 
 
 def read(changes: Changes) -> Iterator[Finding]:
     for change in workloads(changes):
         old, new = change.get(*TEMPLATE[change.kind])
-        rolls = old != new
-        for template in (old, new):
-            strip_plumbing(template)
+        rolls = at(change.before, *TEMPLATE[change.kind]) != at(change.after, *TEMPLATE[change.kind])
         if not change.edited:
-            change.told = True
+            change.reported = True
             images = ", ".join(dict.fromkeys(_short(each.get("image")) for each in containers(old or new)))
             pods = f"{_pods(change, change.after or change.before)} of {images}"
             yield change.say(
@@ -31,7 +30,7 @@ def read(changes: Changes) -> Iterator[Finding]:
         yield from _replicas(change)
         yield from _resolver(change)
         if change.replaced:
-            change.told = True
+            change.reported = True
             yield change.say(Level.CHECK, f"its {change.kind} is deleted and made again: downtime")
         elif rolls and change.kind != "CronJob" and _number(change.after) != 0:
             yield replace(_restart(change), follows=True)
@@ -55,11 +54,13 @@ def _images(change: Change, old: Any, new: Any) -> Iterator[Finding]:
     before = {str(container.get("name")): container for container in containers(old)}
     for container in containers(new):
         if (earlier := before.pop(str(container.get("name")), None)) is not None:
-            was, becomes = earlier.pop("image", None), container.pop("image", None)
+            was, becomes = earlier.get("image"), container.get("image")
+            for side in (earlier, container):
+                change.explain(side, "image")
             if was != becomes:
                 short = _short(was) != _short(becomes)
                 text = f"image {arrow(_short(was), _short(becomes)) if short else arrow(was, becomes)}"
-                fault = version_step(str(was), str(becomes))
+                fault = version_step(str(was), str(becomes), known=is_headscale(new, container))
                 yield change.say(Level.BLOCKED if fault else Level.ROUTINE, text + fault)
 
 

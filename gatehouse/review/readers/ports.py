@@ -1,6 +1,5 @@
-"""Services and their ports."""
+"""Reports Services and their ports."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -12,29 +11,27 @@ from gatehouse.review.fields import arrow, differences
 from gatehouse.review.model import AT_APPLY, UNKNOWN, Body, Finding, Level
 from gatehouse.review.objects import RELEASE
 
-STREAM_NAME = re.compile(r"\d+-(tcp|udp)")
-
 
 def is_public(service: Any) -> bool:
     return at(service, "spec", "type") in ("NodePort", "LoadBalancer") or bool(at(service, "spec", "externalIPs"))
 
 
 def read(changes: Changes) -> Iterator[Finding]:
-    told: set[tuple[str, str]] = set()
+    reported: set[tuple[str, str]] = set()
     for change in changes.of("Service"):
-        before, after = _ports(change.old), _ports(change.new)
+        before, after = _ports(change, change.old), _ports(change, change.new)
         if change.edited:
             yield from _address(change)
         if before is not None and after is not None:
             moved = (key for key in {*before, *after} if at(before, key, "leads to") != at(after, key, "leads to"))
-            told |= {(change.subject, key) for key in moved}
+            reported |= {(change.subject, key) for key in moved}
             yield from _service(change, before, after)
-    for change in changes.of(RELEASE):  # as the ingress-nginx chart has them
+    for change in changes.of(RELEASE):  # the ingress-nginx chart lists exposed ports in its values
         for protocol in ("tcp", "udp"):
             listed = {port for side in change.get("values", protocol) for port in mapping(side) if port.isdigit()}
             for port in sorted(listed) if not change.removed else ():
                 (old, new), label = change.take("values", protocol, port), f"{port}/{protocol.upper()}"
-                if old != new and (change.subject, label) not in told:
+                if old != new and (change.subject, label) not in reported:
                     yield _stream(change, Level.CHECK, label, old, new)
 
 
@@ -45,15 +42,17 @@ def _stream(change: Change, level: Level, label: str, old: Any, new: Any, extra:
     return replace(change.say(level, text + extra), path=(label, change.subject, str(new)) if new else ())
 
 
-def _ports(body: Body) -> dict[str, Body] | None:
-    """By number and protocol. Takes out the annotation that says where a port of a controller leads."""
+def _ports(change: Change, body: Body) -> dict[str, Body] | None:
+    """Returns a Service's ports by number and protocol. A controller's annotations say where each one leads."""
     listed = at(body, "spec", "ports") or []
     ports = {f"{at(p, 'port')}/{at(p, 'protocol') or 'TCP'}": dict(p) for p in items(listed) if isinstance(p, dict)}
     if not isinstance(listed, list) or len(ports) != len(listed):
         return None
     annotations = mapping(at(body, "metadata", "annotations"))
     for port in ports.values():
-        port["leads to"] = annotations.pop(f"{PORT_ANNOTATION}{port.get('name')}", None)
+        annotation = f"{PORT_ANNOTATION}{port.get('name')}"
+        port["leads to"] = annotations.get(annotation)
+        change.explain(annotations, annotation)
         port.pop("port", None)
         port.pop("protocol", None)
     return ports
@@ -63,11 +62,9 @@ def _service(change: Change, old: dict[str, Body], new: dict[str, Body]) -> Iter
     public = is_public(change.after or change.before)
     level = Level.CHECK if public else Level.ROUTINE
     change.take("spec", "ports")
-    if not at(change.old, "metadata", "annotations") and not at(change.new, "metadata", "annotations"):
-        change.take("metadata", "annotations")
     plain = [label for label, port in (new or old).items() if not port["leads to"]]
     if not change.edited and plain and public:
-        change.told = True
+        change.reported = True
         kind = at(change.after or change.before, "spec", "type")
         yield change.say(level, f"{'opens' if change.created else 'closes'} {', '.join(plain)} as a {kind} Service")
     for label in {**old, **new}:
@@ -101,5 +98,5 @@ def _address(change: Change) -> Iterator[Finding]:
     if new is not None and not str(new).startswith(UNKNOWN) and old != new:
         change.take("spec", "clusterIP")
         change.take("spec", "clusterIPs")
-        change.told = True
+        change.reported = True
         yield change.say(Level.CHECK, f"Service is replaced for the cluster IP {new}, and serves nothing meanwhile")

@@ -1,23 +1,21 @@
-"""HTTP routes: what Ingresses say, whichever object each is in."""
+"""Reports HTTP routes by host and path, whichever Ingress each one is in."""
 
 import re
 from collections.abc import Iterator
 from typing import Any
 
-from constructs_lib.contract import ROUTE_LABELS, nginx_selector
+from constructs_lib.contract import NGINX_REDIRECT, ROUTE_LABELS, TRAEFIK_REDIRECT, nginx_selector
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at, has_only, items, mapping
 from gatehouse.review.fields import arrow, differences
 from gatehouse.review.model import Body, Finding, Level
 from gatehouse.review.objects import RELEASE, Item
+from gatehouse.review.readers.helpers import helper_of
 from gatehouse.review.readers.ports import is_public
 
 _Key = tuple[str, str, str]  # class, host, path
 _FIELDS = "host http paths path pathType backend service name port number hosts secretName"
-_REDIRECTS = {
-    "traefik.ingress.kubernetes.io/router.middlewares": "to-https@file",
-    "nginx.ingress.kubernetes.io/ssl-redirect": "true",
-}
+_REDIRECTS = TRAEFIK_REDIRECT | NGINX_REDIRECT
 _GUARDS = re.compile(r"auth|redirect|middlewares|(white|allow)list|snippet")
 
 
@@ -27,13 +25,13 @@ def _class(body: Any) -> str:
 
 
 def _routes(change: Change, body: Any) -> dict[_Key, Body] | None:
-    """None for an Ingress that is more than its routes, or is a controller's check of itself."""
+    """Returns an Ingress's routes, or None if it is a controller's probe or has fields that a route cannot show."""
     annotations, rules, tls = (
         mapping(at(body, "metadata", "annotations")),
         at(body, "spec", "rules"),
         at(body, "spec", "tls"),
     )
-    if annotations.get("traefik.ingress.kubernetes.io/router.entrypoints") == "probe":
+    if helper_of(change):
         return None
     if not has_only([rules, tls], _FIELDS) or not all(items(at(entry, "hosts")) for entry in items(tls)):
         return None
@@ -70,7 +68,7 @@ def _hosts(body: Any) -> set[str]:
 
 
 def _private_classes(objects: list[Item]) -> set[str]:
-    """Those whose controller is known to be reachable only inside the cluster."""
+    """Returns the ingress classes whose controller is known to be reachable only inside the cluster."""
 
     def identity(selector: Any) -> str:
         return repr(sorted(mapping(selector).items()))
@@ -105,7 +103,7 @@ def read(changes: Changes) -> Iterator[Finding]:
             for host in sorted(_hosts(change.after) - _hosts(change.before)):
                 yield Finding(Level.CHECK, host, f"newly public through the ingress {_class(change.after)}")
             continue
-        old, new, change.told = old | before, new | after, not change.replaced
+        old, new, change.reported = old | before, new | after, not change.replaced
         for field in (("spec", "rules"), ("spec", "tls"), ("spec", "ingressClassName"), ("metadata", "annotations")):
             change.take(*field)
         if at(change.before or change.after, "metadata", "labels") == ROUTE_LABELS and not change.edited:

@@ -1,4 +1,4 @@
-"""DNSSEC keys. A resolver refuses a whole zone whose parent has a DS record for no key that signs it."""
+"""Reports DNSSEC keys. Resolvers refuse a whole zone if none of its parent's DS records matches a signing key."""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ _DS = re.compile(r"\S+ IN DS (\d+) .*")
 
 
 def read(changes: Changes) -> Iterator[Finding]:
-    """From what a CoreDns lists for its parent zones, whichever chart makes its objects."""
+    """Reads the records that a CoreDns lists for its parent zones, which are the same for either chart."""
     named = (
         (change, re.fullmatch(rf"\w+\.{Role.DELEGATION}_(.*)", change.name))
         for change in changes.of("output", "terraform_data")
@@ -22,9 +22,9 @@ def read(changes: Changes) -> Iterator[Finding]:
     renamed = {line for change in lists if change.created for _, _, line in _keys(change.after)}
     for change, server in lists.items():
         old, new = _keys(change.before), _keys(change.after)
-        change.told = True
-        change.old.clear()  # the zone's own findings tell of its NS records and their glue
-        change.new.clear()
+        change.reported = True
+        for side in (change.old, change.new):  # the zone's own findings report its NS records and their glue
+            change.explain(side, *side)
         for origin, tag, line in sorted(old - new):
             if not (change.removed and line in renamed):
                 yield removal(origin, f"the key {tag}", server, last=not any(key[0] == origin for key in new))

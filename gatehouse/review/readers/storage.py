@@ -1,9 +1,10 @@
-"""What holds data: claims, volumes, namespaces and CRDs."""
+"""Reports the objects that hold data: claims, volumes, namespaces and CRDs."""
 
 import copy
 import re
 from collections.abc import Iterator
 
+from constructs_lib.contract import RESOURCE_POLICY
 from constructs_lib.kube.quantity import amount
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at, items
@@ -30,7 +31,7 @@ def read(changes: Changes) -> Iterator[Finding]:
         elif change.kind == "StatefulSet":
             yield from _stateful_set(change)
         elif _STORES.fullmatch(change.kind) and "route" not in change.kind and change.destroyed:
-            change.told = True
+            change.reported = True
             yield Finding(Level.BLOCKED, "", f"{change.name} is {_fate(change)}, with its data")
 
 
@@ -42,8 +43,8 @@ def _holder(change: Change, noun: str, content: str) -> Iterator[Finding]:
     size = at(change.before or change.after, *_SIZE)
     name = f"{noun} {change.subject}"
     sized = f"{name} ({size})" if size else name
-    change.told = True
-    keeps = [policy == "keep" for policy in change.get("metadata", "annotations", "helm.sh/resource-policy")]
+    change.reported = True
+    keeps = [policy == "keep" for policy in change.get("metadata", "annotations", RESOURCE_POLICY)]
     if change.destroyed:
         yield Finding(Level.BLOCKED, "", f"{sized} is {_fate(change)}, with {content}")
     elif change.removed:
@@ -51,7 +52,7 @@ def _holder(change: Change, noun: str, content: str) -> Iterator[Finding]:
     elif change.created:
         yield Finding(Level.ROUTINE, "", f"{sized} is added")
     elif keeps[0] != keeps[1]:
-        change.take("metadata", "annotations", "helm.sh/resource-policy")
+        change.take("metadata", "annotations", RESOURCE_POLICY)
         retained = "is now retained" if keeps[1] else f"is no longer retained: removing it will delete {content}"
         yield Finding(Level.ROUTINE if keeps[1] else Level.CHECK, "", f"{sized} {retained}")
     if change.edited and change.kind == "PersistentVolumeClaim":
@@ -82,7 +83,7 @@ def _stateful_set(change: Change) -> Iterator[Finding]:
     ):
         yield change.say(Level.BLOCKED, f"going from {old} to {new} pods deletes their volumes, with their data")
     for name in sorted(templates[0].keys() & templates[1].keys()):
-        claim = copy.copy(change)
+        claim = copy.copy(change)  # a view of one template; what it explains counts for the StatefulSet
         claim.old, claim.new, claim.replaced = templates[0][name], templates[1][name], False
         yield from _claim(claim, f"volume {name} of StatefulSet {change.subject}")
 

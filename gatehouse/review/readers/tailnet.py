@@ -1,4 +1,4 @@
-"""headscale: its version, users, keys and policy."""
+"""Reports changes to headscale's version, users, keys and policy."""
 
 import json
 import re
@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from constructs_lib.checks.errors import ConfigError
+from constructs_lib.contract import HEADSCALE, NAME_LABEL
 from constructs_lib.headscale import hujson
+from constructs_lib.headscale.reconciler.names import DEFAULT_LIFETIME, KIND
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at, items, mapping
 from gatehouse.review.fields import arrow, differences, show
@@ -16,9 +18,18 @@ _POLICY_FIELDS = {"acls", "grants", "groups", "tagowners", "ssh"}
 _RULE_LISTS = {"acls": "rule", "grants": "grant", "ssh": "SSH rule"}
 
 
-def version_step(old_image: str, new_image: str) -> str:
-    """Why headscale refuses to go from the one to the other, as the end of a sentence. Empty if it does not."""
-    found = [re.search(r"headscale[^/:]*:v?(\d+)\.(\d+)(?:\.(\d+))?", image) for image in (old_image, new_image)]
+def is_headscale(template: Any, container: Any) -> bool:
+    """True for the server's container in the pod template of a `Headscale`."""
+    return {HEADSCALE} == {str(at(template, "metadata", "labels", NAME_LABEL)), str(at(container, "name"))}
+
+
+def version_step(old_image: str, new_image: str, *, known: bool = False) -> str:
+    """Returns why headscale would refuse this change of image, as the end of a sentence, or "" if it would not.
+
+    An image counts as headscale if it has exactly that name. If it is `known` to be the server, its name may have more.
+    """
+    name = f"{HEADSCALE}[^/:]*" if known else f"(?:^|/){HEADSCALE}"
+    found = [re.search(name + r":v?(\d+)\.(\d+)(?:\.(\d+))?", image) for image in (old_image, new_image)]
     if not found[0] or not found[1]:
         return ""
     parts = 3 if found[0][3] and found[1][3] else 2
@@ -30,7 +41,7 @@ def version_step(old_image: str, new_image: str) -> str:
 
 
 def read(changes: Changes) -> Iterator[Finding]:
-    for change in changes.of("HeadscaleUser"):
+    for change in changes.of(KIND):
         yield from _user(change)
     for change in changes.of("ConfigMap"):
         for key in sorted({key for side in change.get("data") for key in mapping(side)}):
@@ -42,7 +53,7 @@ def read(changes: Changes) -> Iterator[Finding]:
 def _key(spec: Any) -> str | None:
     key = mapping(at(spec, "preAuthKey"))
     traits = ["reusable" if key.get("reusable", True) else "for one use", *["ephemeral"] * bool(key.get("ephemeral"))]
-    seconds = key.get("lifetimeSeconds", 90 * 86400)
+    seconds = key.get("lifetimeSeconds", int(DEFAULT_LIFETIME.total_seconds()))
     life = f"{seconds / 86400:.3g} days" if isinstance(seconds, int) else show(seconds)
     traits += [*map(str, items(key.get("tags"))), life]
     return f"a key in Secret {key.get('secretName')} ({', '.join(traits)})" if key.get("enabled") else None
@@ -52,7 +63,7 @@ def _user(change: Change) -> Iterator[Finding]:
     old, new = change.get("spec")
     name, keys = f"headscale user {at(old or new, 'name') or change.name}", (_key(old), _key(new))
     level = Level.CHECK if keys[1] else Level.ROUTINE
-    change.told = change.created or change.destroyed
+    change.reported = change.created or change.destroyed
     if change.created:
         yield Finding(level, "", f"{name} is added in {change.namespace}, with {keys[1] or 'no key'}")
     elif change.destroyed and at(old, "deletionPolicy") == "Delete":
@@ -72,7 +83,7 @@ def _user(change: Change) -> Iterator[Finding]:
 
 
 def _parsed_policy(text: Any) -> dict[str, Any] | None:
-    """With its fields in lower case. None if the text is no policy."""
+    """Returns the policy with its field names in lower case, or None if the text is not a policy."""
     try:
         policy = {} if text is None else hujson.parse(str(text), "policy")
     except ConfigError:

@@ -1,12 +1,15 @@
-"""The records of a zone file that is inside an object."""
+"""Reads the records of a zone file that is inside an object."""
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
 
 from constructs_lib.contract import FILLER
+from gatehouse.review.documents import items, mapping
 
 Records = dict[tuple[str, str], set[tuple[int, str]]]
-"""By owner and type: each one's TTL and data."""
+"""Maps an owner and a type to the TTL and data of each record."""
 
 _SOA = re.compile(r"^(\S*)[ \t]+(?:\w+[ \t]+){0,2}SOA[ \t]", re.MULTILINE | re.IGNORECASE)
 _WHOLE_LINE = re.compile(r"(\S*\.) (\d+) IN (\w+) (.+)")  # as Gatehouse writes every record
@@ -14,7 +17,7 @@ _RELATIVE = re.compile(r"(?:CNAME|NS|PTR|DNAME|MX \d+|SRV \d+ \d+ \d+) \S*[^.)]|
 
 
 def origin_of(text: object, hint: str) -> str | None:
-    """With its final dot, or None if `text` is no zone. `hint` is its file's name, or its domain."""
+    """Returns a zone file's origin with its final dot, or None for other text. `hint` is its name or domain."""
     soa = _SOA.search(text) if isinstance(text, str) and "\n" in text else None
     if soa is None or soa[1].startswith((";", "#")):
         return None
@@ -23,8 +26,20 @@ def origin_of(text: object, hint: str) -> str | None:
     return (soa[1] if soa[1].endswith(".") else named).lower().removesuffix(".") + "."
 
 
+def zone_files(value: Any) -> Iterator[tuple[str, dict[str, Any], str]]:
+    """Yields the origin of each zone file in `value`, with the dict and the key that hold it."""
+    for key, member in mapping(value).items():
+        # In a chart's values, the domain or the file's name stands beside the text.
+        if origin := origin_of(member, str(value.get("domain") or value.get("filename") or key)):
+            yield origin, value, key
+        else:
+            yield from zone_files(member)
+    for member in items(value):
+        yield from zone_files(member)
+
+
 def records_of(texts: list[str], origin: str) -> list[Records] | None:
-    """None if one of them cannot be read. They are read in one way, so that equal records compare equal."""
+    """Returns each text's records, or None if one cannot be read. One method reads all, so they compare equal."""
     rows = [[_WHOLE_LINE.fullmatch(line) for line in text.splitlines() if not line.endswith(FILLER)] for text in texts]
     if all(row and not _RELATIVE.fullmatch(f"{row[3]} {row[4]}") for side in rows for row in side):
         return [_grouped([(row[1], row[3], int(row[2]), row[4]) for row in side if row]) for side in rows]
@@ -51,7 +66,7 @@ def records_of(texts: list[str], origin: str) -> list[Records] | None:
 
 
 def outside(text: str, origin: str) -> str:
-    """The lines whose names are in another zone. The parser passes over them."""
+    """Returns the lines whose names are in another zone. The parser skips them."""
     lines = re.finditer(r"(?m)^([^\s;$]\S*\.)[ \t].*", text)
     return "\n".join(line[0] for line in lines if not f".{line[1].lower()}".endswith(f".{origin.lstrip('.')}"))
 
@@ -66,7 +81,7 @@ def _grouped(rows: list[tuple[str, str, int, str]]) -> Records:
 
 
 def readable(kind: str, data: str) -> tuple[str, str]:
-    """A record that is written as bytes (RFC 3597), in its usual form."""
+    """Returns the usual type and text of a record that is written as bytes (RFC 3597)."""
     if data.startswith("\\#"):
         import dns.exception
         import dns.rdata

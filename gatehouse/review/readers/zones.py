@@ -1,4 +1,4 @@
-"""Zones and their records, wherever an object has a zone file."""
+"""Reports zones and their records, from any object that holds a zone file."""
 
 import re
 from collections import Counter, defaultdict
@@ -11,7 +11,7 @@ from gatehouse.review.documents import at, mapping
 from gatehouse.review.fields import changed_lines, count
 from gatehouse.review.model import Finding, Level
 from gatehouse.review.objects import RELEASE
-from gatehouse.review.readers.zone_text import Records, origin_of, outside, readable, records_of
+from gatehouse.review.readers.zone_text import Records, origin_of, outside, readable, records_of, zone_files
 
 # Removing this many records, and this share of the zone's, is blocked.
 MASS_REMOVAL, MASS_REMOVAL_SHARE = 3, 0.3
@@ -25,7 +25,9 @@ def read(changes: Changes) -> Iterator[Finding]:
     for change in changes.of("ConfigMap", RELEASE):
         if _becomes_unknown(change):
             text = f"its records at {change.subject} are known only at apply"
-            yield from (Finding(Level.CHECK, origin.removesuffix("."), text) for origin, _ in take_zones(change.old))
+            yield from (
+                Finding(Level.CHECK, origin.removesuffix("."), text) for origin, _ in _take_zones(change, change.old)
+            )
             continue
         for side, files in enumerate(_files(change)):
             for origin, text in files:
@@ -53,23 +55,16 @@ def _becomes_unknown(change: Change) -> bool:
 
 
 def _files(change: Change) -> tuple[list[tuple[str, str]], list[tuple[str, str]]]:
-    old, new = list(take_zones(change.old)), list(take_zones(change.new))
+    old, new = list(_take_zones(change, change.old)), list(_take_zones(change, change.new))
     # With no $ORIGIN, a file that is only renamed would seem to be another zone.
     staying, by_text = dict(new), {text: origin for origin, text in new}
     return [(origin if origin in staying else by_text.get(text, origin), text) for origin, text in old], new
 
 
-def take_zones(value: Any) -> Iterator[tuple[str, str]]:
-    """Takes each zone file out. In a chart's values, its domain or its file's name stands beside it."""
-    if isinstance(value, dict):
-        for key, member in list(value.items()):
-            if origin := origin_of(member, str(value.get("domain") or value.get("filename") or key)):
-                yield origin, value.pop(key)
-            else:
-                yield from take_zones(member)
-    elif isinstance(value, list):
-        for member in value:
-            yield from take_zones(member)
+def _take_zones(change: Change, body: Any) -> Iterator[tuple[str, str]]:
+    for origin, holder, key in zone_files(body):
+        change.explain(holder, key)
+        yield origin, holder[key]
 
 
 def _zone(origin: str, server: str, old: str | None, new: str | None) -> Iterator[Finding]:

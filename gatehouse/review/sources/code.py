@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from constructs_lib.contract import OFFLINE, PIN
+from constructs_lib.contract import OFFLINE, PIN, Role
 from gatehouse.errors import CommandError
 from gatehouse.project import Project, read_json
 from gatehouse.review.model import Body, Resource, Stack
@@ -100,14 +100,14 @@ def compared(name: str, old_folder: Path | None, new_folder: Path | None) -> Sta
 
 
 def _sensitive(kind: str, body: Body) -> dict[str, bool]:
-    """The attributes that a provider's schema would probably mark."""
+    """Returns the attributes that a provider's schema would probably mark as sensitive."""
     guarded = body.get("sensitive") or re.search("secret|sensitive|ssm_parameter", kind)
     pattern = "set_sensitive|sensitive_.*" + "|value|default|(binary_)?data(_json)?|content.*|secret_.*" * bool(guarded)
     return {key: True for key in body if re.fullmatch(pattern, key) and not key.endswith("_revision")}
 
 
 def configured(folder: Path) -> Iterator[tuple[str, Body]]:
-    """The blocks of a synthesized stack, by address."""
+    """Yields the address and body of each block in a synthesized stack."""
     config = read_json(folder / "cdk.tf.json")
     evaluate = Evaluator(folder, config.get("locals", {}))
     blocks = {
@@ -115,7 +115,9 @@ def configured(folder: Path) -> Iterator[tuple[str, Body]]:
     }
     for kind, named in config.get("data", {}).items():
         blocks |= {
-            f"data.{kind}.{name}": body for name, body in named.items() if not name.startswith(("address_", PIN))
+            f"data.{kind}.{name}": body
+            for name, body in named.items()
+            if not name.startswith((f"{Role.ADDRESS}_", PIN))
         }
     for kind in ("module", "output", "variable"):
         blocks |= {f"{kind}.{name}": body for name, body in config.get(kind, {}).items() if not body.get("ephemeral")}

@@ -1,4 +1,4 @@
-"""Works out the strings of cdk.tf.json as far as that needs no Terraform. The rest are named by what they refer to."""
+"""Evaluates the strings of cdk.tf.json as far as possible without Terraform, and names what the others refer to."""
 
 import json
 import re
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from constructs_lib.checks.arguments import short_hash
+from constructs_lib.contract import Role
 from gatehouse.review.documents import from_json
 from gatehouse.review.model import UNKNOWN, Body
 
@@ -16,12 +17,14 @@ _FILE = re.compile(r'(jsondecode\()?file\("([^"$\\]+)"\)\)?')
 _LATE = re.compile(
     r'("(?:\\")?«\d+»(?:\\")?") = (?:trimsuffix\(trimprefix\()?replace\(replace\(jsonencode\((local\.[-\w]+)'
 )
-_PLUMBING = re.compile(r"data\.(?=kubernetes_service_v1\.address_)|(?<=kubernetes_service_v1\.)(?:address|service)_")
+_PLUMBING = re.compile(
+    rf"data\.(?=kubernetes_service_v1\.{Role.ADDRESS}_)|(?<=kubernetes_service_v1\.)(?:{Role.ADDRESS}|service)_"
+)
 _MAX_LOCALS_DEEP = 20
 
 
 def _parts(text: str) -> Iterator[tuple[str, bool]]:
-    """Each piece of a template, and whether it is an expression."""
+    """Yields each piece of a template, and whether it is an expression."""
     start = 0
     while found := re.compile(r"([$%])\1\{|\$\{").search(text, start):
         yield text[start : found.start()], False
@@ -75,6 +78,6 @@ class Evaluator:
         sources = (
             " and ".join(re.sub(r"\[(\d+)\]", r".\1", reference) for reference in references[:2]) or "an expression"
         )
-        # So that another expression of the same things shows as a change.
+        # The hash makes a different expression with the same references show as a change.
         formula = "" if re.fullmatch(rf"(\$\{{)*{_REFERENCE}\}}*", text) else f" by formula {short_hash(text)[:6]}"
         return f"{UNKNOWN} from {sources}{formula})"

@@ -10,7 +10,7 @@ from gatehouse.terraform import Terraform, TerraformError, program
 
 
 def plan_stacks() -> list[Stack]:
-    """In the project's own output folder, as `cdktf diff` does, so that relative paths and the providers are there."""
+    """Plans in the project's output folder, as `cdktf diff` does, so that relative paths and providers are found."""
     program()
     project = Project.find()
     return [_planned(folder) for folder in project.synthesize(project.output)]

@@ -25,7 +25,7 @@ _REMAKE = "run `terraform plan -out=plan.bin`, then `terraform show -json plan.b
 
 
 def read_files(paths: list[Path]) -> list[Stack]:
-    """A stack is named after its file, or after its folder where the file is only called plan."""
+    """Reads one stack from each file. It is named after the file, or after the folder if the file is called plan."""
     stacks = []
     for path in paths:
         try:
@@ -77,7 +77,7 @@ def _document(content: bytes, place: str) -> Body:
     if level:
         raise CommandError(f"{place} is nested too deeply for a plan, past {MAX_DEPTH} levels; {_REMAKE}")
     if not isinstance(plan, dict) or "format_version" not in plan:
-        raise CommandError(f"{place} is JSON, but no plan; {_REMAKE}")
+        raise CommandError(f"{place} is JSON, but not a plan; {_REMAKE}")
     if not re.fullmatch(r"1\.\d+|0\.2", str(plan["format_version"])):
         version = re.sub(r"[^\w.]", "", str(plan["format_version"]))[:20]
         raise CommandError(
@@ -85,7 +85,7 @@ def _document(content: bytes, place: str) -> Body:
             "run `terraform show -json` of Terraform or OpenTofu 1.x, or upgrade Gatehouse"
         )
     if not plan.keys() & {"planned_values", "resource_changes"}:
-        raise CommandError(f"{place} is a state, and no plan; {_REMAKE}")
+        raise CommandError(f"{place} is a state, not a plan; {_REMAKE}")
     return plan
 
 

@@ -1,4 +1,4 @@
-"""Whatever no other reader took: objects that come or go, and changed fields."""
+"""Reports what no reader explained: objects that are created or removed, and changed fields."""
 
 import re
 from collections import defaultdict
@@ -6,19 +6,19 @@ from collections.abc import Iterator
 from typing import Any
 
 from constructs_lib.checks.arguments import short_hash
-from constructs_lib.contract import PIN
+from constructs_lib.contract import COMPANION, INSTANCE_LABEL, PIN, STREAM_NAME, VERSION_KEY, Helper, Role
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at, from_yaml, mapping
 from gatehouse.review.fields import Difference, differences
-from gatehouse.review.model import AT_APPLY, Finding, Level
+from gatehouse.review.model import AT_APPLY, Body, Finding, Level
 from gatehouse.review.objects import OWN_RELEASE, RELEASE
-from gatehouse.review.readers.pod_template import CHART_RESTARTS, COMPANION, VERSION_KEY, is_own_hook
-from gatehouse.review.readers.ports import STREAM_NAME
+from gatehouse.review.readers.charts import CHART_RESTARTS
+from gatehouse.review.readers.helpers import helper_of
 from gatehouse.review.secrets import from_base64
 
 MAX_INLINE_FIELDS = 2
 
-# Fields that give more access when they are set, and those that do when they change or go.
+# _OPENS matches the fields that give more access when set, and _GUARDS those that can when changed or removed.
 _OPENS = re.compile(
     r"\b(privileged|host(Network|PID|IPC|Path|Port)|capabilities\.add|allowPrivilegeEscalation|externalIPs)\b"
     r"|\b(ingress\.(enabled|hosts?|hostname)|hostnames|allow-?[sS]nippet-?[aA]nnotations)\b"
@@ -33,11 +33,13 @@ _MAY_GO_QUIETLY = ("ConfigMap", "PodDisruptionBudget", "ServiceAccount", "output
 _TEMPLATE_CALL = re.compile(r"\{\{ b64dec `([^`]*)`.*?\}\}")
 
 
+_BOOKKEEPING = tuple(f"terraform_data.{name}" for name in (f"{Role.ADDRESS}_", f"{Role.SERIAL}-", PIN))
+
+
 def _is_plumbing(change: Change) -> bool:
-    guard = change.kind == "Secret" and change.name == "gatehouse-guard-"
-    lookup = change.name.startswith(("terraform_data.address_", "terraform_data.serial-", f"terraform_data.{PIN}"))
     readable = not at(change.before, "unread values") and not at(change.after, "unread values")
-    return guard or lookup or is_own_hook(change) or (change.kind == OWN_RELEASE and readable)
+    helper = helper_of(change) not in (None, Helper.PROBE)
+    return helper or change.name.startswith(_BOOKKEEPING) or (change.kind == OWN_RELEASE and readable)
 
 
 def read(changes: Changes) -> Iterator[Finding]:
@@ -46,17 +48,19 @@ def read(changes: Changes) -> Iterator[Finding]:
     parts: dict[tuple[Level, str, str], list[str]] = defaultdict(list)
     for change in changes.all:
         comes_or_goes = not change.edited or change.replaced
-        # Gatehouse's own helpers are told of only where nothing else explains them.
-        in_own_release = change.kind == "Pod" and not change.address.startswith("helm_release.drain_")
-        follows = comes_or_goes or change.kind in ("Pod", "terraform_data")
-        if _is_plumbing(change) and (change.address in busy if in_own_release else busy and follows):
-            continue
+        old, new = change.unexplained()
         if change.kind == "ConfigMap":
-            _open_files(change, without_streams=change.subject in streams)
-        found = list(_fields(change))
-        if comes_or_goes and not change.told:
+            _open_files(change, old, new, without_streams=change.subject in streams)
+        found = list(_fields(change, old, new))
+        # Plumbing is reported only when no other change explains it, or when it gains privileges.
+        in_own_release = change.kind == "Pod" and not change.address.startswith(f"helm_release.{Role.DRAIN}_")
+        follows = comes_or_goes or change.kind in ("Pod", "terraform_data")
+        explained = change.address in busy if in_own_release else busy and follows
+        if _is_plumbing(change) and explained and not any(map(_opens, found)):
+            continue
+        if comes_or_goes and not change.reported:
             level, verb = _fate(change)
-            if change.address == change.name:  # no Kubernetes object
+            if change.address == change.name:  # it is not a Kubernetes object
                 yield Finding(level, "", f"{verb} {change.name}", _lines(found) if change.created else ())
             elif change.created and found and not _is_usual(change):
                 yield change.say(level, f"adds {change.kind}", _lines(found))
@@ -80,15 +84,15 @@ def _fate(change: Change) -> tuple[Level, str]:
 
 
 def _is_usual(change: Change) -> bool:
-    """Whether it is a part of a component, of which other findings tell."""
-    return change.kind in ("Secret", "Service", "ServiceAccount") or "app.kubernetes.io/instance" in mapping(
+    """True for a usual part of a component, which other findings already describe."""
+    return change.kind in ("Secret", "Service", "ServiceAccount") or INSTANCE_LABEL in mapping(
         at(change.after, "metadata", "labels")
     )
 
 
-def _open_files(change: Change, *, without_streams: bool) -> None:
-    """Has the JSON and YAML files of a ConfigMap compared by their fields."""
-    sides = [mapping(side) for side in change.get("data")]
+def _open_files(change: Change, old: Body, new: Body, *, without_streams: bool) -> None:
+    """Parses the JSON and YAML files in a ConfigMap's `old` and `new`, so that they are compared field by field."""
+    sides = [mapping(side) for side in (old.get("data"), new.get("data"))]
     for key in {*sides[0], *sides[1]}:
         texts = [side.get(key) for side in sides]
         if (VERSION_KEY.fullmatch(key) and not any(texts)) or (key == COMPANION and not all(texts)):
@@ -101,14 +105,12 @@ def _open_files(change: Change, *, without_streams: bool) -> None:
             if parsed[0] != parsed[1] and all(each and len(each) == 1 and isinstance(each[0], dict) for each in parsed):
                 for side, (document,) in zip(sides, filter(None, parsed), strict=True):
                     side[key] = _without_streams(document) if without_streams else document
-    for side in change.get("binaryData"):
-        mapping(side).update(
-            {key: f"bytes with the checksum {short_hash(ascii(text))[:6]}" for key, text in mapping(side).items()}
-        )
+    for side in (mapping(old.get("binaryData")), mapping(new.get("binaryData"))):
+        side.update({key: f"bytes with the checksum {short_hash(ascii(text))[:6]}" for key, text in side.items()})
 
 
 def _without_streams(document: Any, depth: int = 0) -> Any:
-    """Traefik's entries for the ports of which its Service's findings tell."""
+    """Removes Traefik's entries for exposed ports, which the findings about its Service already report."""
     if not isinstance(document, dict) or depth > 2:
         return document
     kept = {
@@ -117,9 +119,9 @@ def _without_streams(document: Any, depth: int = 0) -> Any:
     return {key: value for key, value in kept.items() if value != {} or document[key] == {}}
 
 
-def _fields(change: Change) -> Iterator[Difference]:
-    for found in differences(change.old, change.new):
-        # In what is made anew, the provider's own results are unknown too, and would bury the rest.
+def _fields(change: Change, old: Body, new: Body) -> Iterator[Difference]:
+    for found in differences(old, new):
+        # In a new resource every computed attribute is unknown, and listing them would bury the real settings.
         if found.new == AT_APPLY and (change.created or change.replaced) and change.kind not in (RELEASE, "output"):
             continue
         if not found.old and not found.new and found.path in ("metadata", "metadata.annotations", "metadata.labels"):

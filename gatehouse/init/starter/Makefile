@@ -10,9 +10,9 @@ ACTIVATE := . .tools/activate &&
 .NOTPARALLEL:
 
 setup: $(VENV)/installed
-	@$(VENV)/bin/gatehouse setup
+	@$(VENV)/bin/gatehouse setup --cli cdktf
 
-# Always to the embedded cluster, as it approves its own plan.
+# This always deploys to the embedded cluster, because it approves its own plan.
 deploy: setup
 	$(ACTIVATE) gatehouse cluster up
 	$(ACTIVATE) GATEHOUSE_ENV=embedded cdktf deploy '*' --auto-approve
@@ -24,7 +24,7 @@ test: setup
 down: setup
 	$(ACTIVATE) gatehouse cluster down
 
-# Anew each time, as pip would keep a Gatehouse of the same version number from another source.
+# The environment is made anew, because pip would keep a Gatehouse from another source that has the same version.
 $(VENV)/installed: requirements.txt $(wildcard vendor/*)
 	$(PYTHON) -m venv --clear $(VENV)
 	$(VENV)/bin/python -m pip install --disable-pip-version-check -r requirements.txt

@@ -1,4 +1,4 @@
-"""`gatehouse init`: writes the files of `starter/` into a new project."""
+"""Writes the files of `starter/` into a new project."""
 
 import json
 import re
@@ -10,13 +10,18 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from gatehouse.errors import CommandError
+from gatehouse.tools.pins import CDKTN, Cli
 
 STARTER = Path(__file__).with_name("starter")
+_ADDED_FOR_CDKTN = {
+    "requirements.txt": f"cdktn=={CDKTN}\n",
+    "pyproject.toml": '\n[tool.mypy]\nalways_true = ["USES_CDKTN"]  # so that mypy sees the constructs as cdktn ones\n',
+}
 _NAME_IT = "name a wheel, a checkout or a git+URL of Gatehouse with --source"
 
 
-def write_project(folder: Path, source: str | None) -> str:
-    """Returns its requirement of Gatehouse. That is never a bare name, which an index may give to another package."""
+def write_project(folder: Path, source: str | None, cli: Cli) -> str:
+    """Returns the project's requirement for Gatehouse. It is never a bare name, which may be another package's."""
     requirement, wheel = _requirement(source or _installed_from())
     name = re.sub(r"[^a-z0-9]+", "-", folder.resolve().name.lower())[:30].strip("-") or "edge"
     unique = f"{name}-{secrets.token_hex(3)}"  # two projects with one name would share a state
@@ -30,7 +35,7 @@ def write_project(folder: Path, source: str | None) -> str:
             raise CommandError(f"{folder} already has {found[0]}; name a folder that is new or empty")
         for path, file in files.items():
             path.parent.mkdir(parents=True, exist_ok=True)
-            text = file.read_text(encoding="utf-8").replace("PROJECT_NAME", name).replace("PROJECT_ID", unique)
+            text = _text_for(cli, file).replace("PROJECT_NAME", name).replace("PROJECT_ID", unique)
             path.write_text(text.replace("GATEHOUSE_SOURCE", requirement), encoding="utf-8")
         if wheel:
             (folder / "vendor").mkdir()
@@ -40,8 +45,16 @@ def write_project(folder: Path, source: str | None) -> str:
     return requirement
 
 
+def _text_for(cli: Cli, file: Path) -> str:
+    """The starter is written for cdktf. CDK Terrain keeps the names cdktf.json and cdktf.out."""
+    text = file.read_text(encoding="utf-8")
+    if cli is Cli.cdktn:
+        return re.sub(r"\bcdktf\b(?!\.)", cli, text) + _ADDED_FOR_CDKTN.get(file.name, "")
+    return text
+
+
 def _installed_from() -> str:
-    """As the installer recorded it (PEP 610). One that came from an index has no such record."""
+    """Returns the source that the installer recorded (PEP 610). A package from an index has no such record."""
     records = (each.read_text("direct_url.json") for each in metadata.distributions(name="gatehouse"))
     if (text := next(filter(None, records), None)) is None:
         raise CommandError(f"this Gatehouse does not know where it was installed from; {_NAME_IT}")

@@ -1,0 +1,170 @@
+"""An app moves from the last release to this one, and then from cdktf to CDK Terrain. Neither replaces anything."""
+
+import json
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from constructs_lib.contract import HELPER_LABEL
+from constructs_lib.dns.zones.dnssec import write_key
+from gatehouse.review.judge import judge
+from gatehouse.review.sources.code import compared
+from tests.contract.catalog import CHART, WIDGETS
+from tests.headscale.server import IMAGE, load_image
+from tests.promises import released
+from tests.review.plans import lines_of
+from tests.support.live import Load
+from tests.support.project import Project, run
+
+EVERY_CONSTRUCT = Path(__file__).with_name("every_construct.py").read_text()
+LABELS_ONLY = f"Gatehouse's helper objects get the label {HELPER_LABEL}"
+IGNORED = {"//", "error_message"}
+HOME = "upgrade"
+APP = f"""
+from dataclasses import replace
+from pathlib import Path
+from cdktf import App
+from constructs_lib import *
+from gatehouse.embedded import embedded_cluster
+
+app = App()
+stack = ClusterStack(app, "edge", cluster=replace(embedded_cluster(), known_by=None))
+here = {{"namespace": "{HOME}"}}
+zone = Zone("example.test", nameservers=["ns1"])
+zone.add("ns1", "A", "192.0.2.53")
+keys = [DnssecKey.from_file(file) for file in Path("keys").glob("*.key")]
+dns = CoreDns(stack, "dns", **here, zones=[zone], dnssec_keys=keys, replicas=1)
+public = IngressController(stack, "upgrade", **here, addresses=["192.0.2.1"], dns=dns, replicas=1)
+public.expose(dns.service, port=31153)
+web = Workload(
+    stack, "web", **here, image="busybox", command=["sh", "-c", "trap exit TERM; httpd -f -p 8080 & wait"], port=8080,
+    volumes={{"/data": Volume(stack, "data", name="data", **here, size="1Gi")}},
+    env={{"PASSWORD": Secret(stack, "db", **here, keys=["password"]).ref("password")}},
+    env_from=[ConfigMapGenerator(stack, "env", **here, literals=["A=b"])],
+)
+public.publish(web.service, host="app.example.test")
+HelmRelease(stack, "chart", **here, chart=Chart.folder({str(CHART)!r}), values={{"text": dns.address}})
+vpn = Headscale(
+    stack, "vpn", **here, host="vpn.example.test", base_domain="ts.example.test", image="{IMAGE}",
+    derp=Derp(embedded=True, urls=[]),
+)
+vpn.add_user("ci", pre_auth_key=PreAuthKey(secret_name="ci-key"))
+app.synth()
+"""
+
+
+@pytest.fixture(scope="module")
+def last_release(tmp_path_factory):
+    return released.check_out(tmp_path_factory.mktemp("released"))
+
+
+@pytest.fixture(scope="module")
+def synthesized(last_release, tmp_path_factory):
+    """The output folder of the app with every construct: from the last release, from this one, and on cdktn."""
+    keys = write_key("example.test", tmp_path_factory.mktemp("keys")).parent
+
+    def synth(source, env=None):
+        folder = tmp_path_factory.mktemp("every-construct")
+        shutil.copytree(keys, folder / "keys")
+        (folder / "main.py").write_text(source)
+        run(sys.executable, "main.py", WIDGETS.parent, cwd=folder, env=env)
+        return folder / "out/stacks"
+
+    return (
+        synth(EVERY_CONSTRUCT, last_release),
+        synth(EVERY_CONSTRUCT),
+        synth(EVERY_CONSTRUCT.replace("cdktf", "cdktn")),
+    )
+
+
+def files_of(stacks):
+    """Without CDKTF's own metadata, and without the wording of the message for a state of another cluster."""
+    files = {}
+    for path in (path for path in stacks.rglob("*") if path.is_file()):
+        text = path.read_text()
+        if path.name == "cdk.tf.json":
+            text = json.dumps(json.loads(text, object_hook=lambda d: d | dict.fromkeys(d.keys() & IGNORED)), indent=1)
+        files[str(path.relative_to(stacks))] = text.splitlines()
+    return files
+
+
+def test_an_app_with_every_construct_synthesizes_as_before_apart_from_the_labels(synthesized):
+    old, new, _ = map(files_of, synthesized)
+    label = rf'\\*"{HELPER_LABEL}\\*": ?\\*"\w+\\*"'
+
+    def unlabelled(lines):
+        text = "".join(line.strip() for line in lines)
+        return re.sub(rf'\\*"labels\\*":\{{{label}\}},|,{label}', "", text)
+
+    assert HELPER_LABEL not in str(old)
+    assert new.keys() == old.keys()
+    assert [name for name in old if unlabelled(new[name]) != unlabelled(old[name])] == []
+
+
+def test_the_review_of_that_upgrade_names_only_the_labels(synthesized):
+    old, new, _ = synthesized
+    for stack in ("names", "edge", "apps"):
+        assert lines_of(judge([compared(stack, old / stack, new / stack)], "plan")) == [LABELS_ONLY]
+
+
+def test_it_synthesizes_the_same_on_cdktn(synthesized):
+    _, with_cdktf, with_cdktn = map(files_of, synthesized)
+    assert [name for name in with_cdktf | with_cdktn if with_cdktf.get(name) != with_cdktn.get(name)] == []
+
+
+def objects(live):
+    """The UID of everything in the namespace, pods included, and of the objects that belong to no namespace."""
+    kinds = live.kubectl("api-resources", "--namespaced", "--verbs=list", "-o", "name").stdout.split()
+    found = live.every(HOME, ",".join(kind for kind in kinds if not kind.startswith("events")))
+    found += live.every(HOME, "clusterroles,clusterrolebindings,ingressclasses,crd,pv,namespaces")
+    ours = (each for each in found if HOME in json.dumps(each) or "headscale.dodo.cloud" in each["metadata"]["name"])
+    return {(each["kind"], each["metadata"]["name"]): each["metadata"]["uid"] for each in ours}
+
+
+@pytest.fixture(scope="module")
+def deployed(live, last_release, tmp_path_factory):
+    load_image(live)
+    project = Project(tmp_path_factory.mktemp("upgrade"))
+    write_key("example.test", project.folder / "keys")
+    project.write_app(APP)
+    settings = {**live.env, f"TF_VAR_secret_{HOME}_db_password": "p4ss-71c0"}
+    project.env = {**settings, **last_release}
+    project.cdktf("deploy", "--auto-approve")
+    project.env = settings
+    yield project
+    project.destroy()  # the headscale controller must release its user before the namespace can go
+    live.kubectl("delete", "namespace", HOME, "--wait=false")
+
+
+def test_a_cluster_that_the_last_release_deployed_takes_this_one_with_every_uid_kept(live, deployed):
+    before = objects(live)
+    assert {"Pod", "PersistentVolumeClaim", "HeadscaleUser", "IngressClass", "Service"} <= {kind for kind, _ in before}
+    assert live.every(HOME, "secrets,ingresses", "-l", HELPER_LABEL) == []
+    assert [line.strip() for line in deployed.gatehouse("review").stdout.splitlines()] == [
+        "edge: 1 routine",
+        LABELS_ONLY,
+    ]
+    with Load.of_queries(live.port(HOME, "dns"), "app.example.test") as load:
+        deployed.cdktf("deploy", "--auto-approve")
+    assert load.lost == 0
+    assert len(live.every(HOME, "secrets,ingresses", "-l", HELPER_LABEL)) == 2
+    assert before.items() <= objects(live).items()
+
+
+def test_the_cdktn_cli_then_has_an_empty_plan_and_deploys_a_change(live, deployed):
+    def cdktn(*arguments):
+        return run("cdktn", *arguments, "--no-color", cwd=deployed.folder, env=deployed.env).output
+
+    before = objects(live)
+    deployed.write_app(APP.replace("cdktf", "cdktn"))
+    output = cdktn("deploy", "--auto-approve")
+    assert "No changes. Your infrastructure matches the configuration." in output
+    assert "0 added, 0 changed, 0 destroyed" in output
+    assert objects(live) == before
+    deployed.write_app(APP.replace("cdktf", "cdktn").replace("192.0.2.53", "192.0.2.54"))
+    assert "ns1 A 192.0.2.53 -> 192.0.2.54" in deployed.gatehouse("review").stdout
+    cdktn("deploy", "--auto-approve")
+    assert "upgrade/dns example.test" in " ".join(deployed.gatehouse("verify").stdout.split())

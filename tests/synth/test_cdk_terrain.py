@@ -1,0 +1,64 @@
+"""An app on cdktn. tests/promises/test_upgrade.py deploys one with the cdktn CLI."""
+
+import sys
+
+import pytest
+
+from tests.support.project import run
+
+OURS = "from constructs_lib import Cluster, ClusterStack, Volume"
+STACK = 'app = App(); stack = ClusterStack(app, "edge", cluster=Cluster(context="none"))'
+VOLUME = 'Volume(stack, "data", name="data", namespace="apps", size="1Gi")'
+MIXED = "is built on cdktn, but Gatehouse is using cdktf, and an app cannot mix the two"
+
+
+def run_app(project, *lines, expect=0):
+    project.write_app("\n".join([*lines, "app.synth()"]))
+    return run(sys.executable, "main.py", cwd=project.folder, expect=expect).output
+
+
+@pytest.mark.parametrize("imports", [("from cdktn import App", OURS), (OURS, "from cdktn import App")])
+def test_gatehouse_follows_the_app_in_either_order_of_imports(project, imports):
+    output = run_app(project, *imports, STACK, VOLUME, "import sys; print('cdktf' in sys.modules)")
+    assert output == "False\n"
+    assert "volume_apps_data" in (project.stack_folder() / "cdk.tf.json").read_text()
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        (["import cdktf", "from cdktn import App", OURS, STACK], MIXED),
+        (
+            [
+                "import cdktf, cdktn",
+                OURS,
+                "app = cdktn.App()",
+                "Cluster(context='a').attach(cdktn.TerraformStack(app, 'a'))",
+            ],
+            MIXED,
+        ),
+        (
+            [
+                "from cdktn import App",
+                OURS,
+                STACK,
+                "from cdktf_cdktf_provider_helm.provider import HelmProvider",
+                "HelmProvider(stack, 'mine')",
+            ],
+            "edge/mine: this HelmProvider is built on cdktf, but Gatehouse is using cdktn",
+        ),
+    ],
+)
+def test_a_mixed_app_gets_a_plain_error(project, lines, message):
+    output = run_app(project, *lines, expect=1)
+    assert message in output
+    assert "Traceback" not in output
+
+
+def test_a_mistake_at_synth_has_no_traceback_and_no_advice_to_skip_it(project):
+    output = run_app(
+        project, "from cdktn import App", OURS, STACK, VOLUME, VOLUME.replace('"data",', '"b",', 1), expect=1
+    )
+    assert "apps/data" in output
+    assert "Traceback" not in output
+    assert "skipValidation" not in output
