@@ -22,10 +22,10 @@ deploy: setup
 # Three processes fill two cores, as a cluster test spends much of its time waiting for pods.
 test: lint
 	$(ACTIVATE) gatehouse setup --cli cdktn
-	$(ACTIVATE) pytest -n 3 --dist loadfile
+	$(ACTIVATE) pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 quick: lint
-	$(ACTIVATE) pytest -n 2 --dist loadfile -m 'not cluster'
+	$(ACTIVATE) pytest -n 2 --dist loadfile --no-loadscope-reorder -m 'not cluster'
 
 lint: setup
 	$(ACTIVATE) ruff check .

@@ -1,5 +1,6 @@
 import os
 import re
+import sys
 import zlib
 from pathlib import Path
 
@@ -24,12 +25,34 @@ for name in os.environ.keys() - Tools.find().environment().keys():
     del os.environ[name]
 os.environ.update(Tools.find().environment())
 os.environ.pop("GATEHOUSE_ENV", None)
+# The tests are bound by processor time. Without these, every Python process would compile its imports again, and
+# Terraform, its providers and kubectl would collect garbage and spin on a core that another test needs.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+os.environ.update(GOGC="400", GOMAXPROCS="1")
+
+# Files that take minutes start first, so that none of them is left to run alone at the end.
+SLOW_FILES = (
+    "install",
+    "faults",
+    "real_plans",
+    "changes",
+    "signing",
+    "upgrade",
+    "scale",
+    "teams",
+    "embedded",
+    "deploy",
+)
 
 
 def pytest_collection_modifyitems(items):
     for item in items:
         if "live" in item.fixturenames:
             item.add_marker(pytest.mark.cluster)
+    slow = {f"test_{name}.py": rank for rank, name in enumerate(SLOW_FILES)}
+    on_a_cluster = {item.path for item in items if item.get_closest_marker("cluster")}
+    items.sort(key=lambda item: (item.path not in on_a_cluster, slow.get(item.path.name, len(slow))))
 
 
 @pytest.fixture(scope="session")

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sys
+import sysconfig
 import zipfile
 
 import pytest
@@ -25,7 +26,7 @@ def source(tmp_path_factory):
     return folder, commit_all(folder)
 
 
-def as_a_user(*command, cwd):
+def as_a_user(*command, cwd, cluster=None):
     """With none of this checkout's programs or settings, but with its download cache."""
     unset = [word for name in os.environ if name.startswith(NOT_OURS) for word in ("-u", name)]
     path = os.pathsep.join(part for part in os.environ["PATH"].split(os.pathsep) if not part.startswith(str(ROOT)))
@@ -34,32 +35,34 @@ def as_a_user(*command, cwd):
         f"PIP_CACHE_DIR={Tools.find().cache / 'pip'}",
         "PIP_COMPILE=0",  # most of an install's time, for provider modules that nothing here imports
         f"PYTHON={os.path.realpath(sys.executable)}",
+        *([f"GATEHOUSE_CLUSTER={cluster.directory}"] if cluster else []),
     ]
     return run("env", *unset, *settings, *command, cwd=cwd, timeout=900)
 
 
-def new_project(folder, requirement):
-    as_a_user(os.path.realpath(sys.executable), "-m", "venv", "env", cwd=folder)
-    as_a_user("env/bin/pip", "install", requirement, cwd=folder)
-    as_a_user("env/bin/gatehouse", "init", "My Edge", cwd=folder)
-    shutil.rmtree(folder / "env")
+def new_project(folder, requirement, *options):
+    """The Gatehouse that writes it borrows our dependencies. The project then installs its own."""
+    run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", "installed", requirement, cwd=folder)
+    borrowed = f"PYTHONPATH={folder / 'installed'}:{sysconfig.get_path('purelib')}"
+    command = [os.path.realpath(sys.executable), "-S", "installed/bin/gatehouse", "init", "My Edge", *options]
+    as_a_user(borrowed, *command, cwd=folder)
+    shutil.rmtree(folder / "installed")
+    (folder / "My Edge/.tools").mkdir()
+    (folder / "My Edge/.tools/cache").symlink_to(Tools.find().cache)
     return folder / "My Edge"
 
 
-def assert_deploys(project):
-    (project / ".tools").mkdir()
-    (project / ".tools/cache").symlink_to(Tools.find().cache)
-    try:
-        assert "dns/dns example.test 4 4 4 ok" in " ".join(as_a_user("make", "deploy", cwd=project).stdout.split())
-        assert "2 passed" in as_a_user("make", "test", cwd=project).stdout
-        commit_all(project)
-        zone = project / "stacks/zones/example.test.zone"
-        zone.write_text(zone.read_text().replace("192.0.2.10", "192.0.2.11"))
-        review = ". .tools/activate && GATEHOUSE_ENV=production gatehouse review --base HEAD"  # as its workflow does
-        assert "www A 192.0.2.10 -> 192.0.2.11" in as_a_user("sh", "-c", review, cwd=project).stdout
-    finally:
-        as_a_user("make", "down", cwd=project)
-        shutil.rmtree(project / ".tools")
+def assert_deploys(project, cluster=None):
+    def shell(command):
+        return as_a_user("sh", "-c", command, cwd=project, cluster=cluster).stdout
+
+    assert "dns/dns example.test 4 4 4 ok" in " ".join(shell("make deploy").split())
+    assert "2 passed" in shell("make test")
+    commit_all(project)
+    zone = project / "stacks/zones/example.test.zone"
+    zone.write_text(zone.read_text().replace("192.0.2.10", "192.0.2.11"))
+    review = ". .tools/activate && GATEHOUSE_ENV=production gatehouse review --base HEAD"  # as its workflow does
+    assert "www A 192.0.2.10 -> 192.0.2.11" in shell(review)
 
 
 @pytest.mark.cluster
@@ -72,14 +75,23 @@ def test_from_a_wheel_a_new_project_serves_its_zone(live, source, tmp_path):
     project = new_project(tmp_path, wheel)
     wheel.unlink()
     assert f"\n./vendor/{wheel.name}\n" in (project / "requirements.txt").read_text()
-    assert_deploys(project)
+    try:
+        assert_deploys(project)
+    finally:
+        as_a_user("make", "down", cwd=project)
+        shutil.rmtree(project / ".tools")
 
 
 @pytest.mark.cluster
-def test_from_a_git_url_a_new_project_depends_on_that_commit(live, source, tmp_path):
-    project = new_project(tmp_path, f"git+{source[0].as_uri()}")
+def test_from_a_git_url_a_new_project_on_cdktn_depends_on_that_commit(live, source, tmp_path):
+    project = new_project(tmp_path, f"git+{source[0].as_uri()}", "--cli", "cdktn")
     assert f"\ngit+{source[0].as_uri()}@{source[1]}\n" in (project / "requirements.txt").read_text()
-    assert_deploys(project)
+    try:
+        assert_deploys(project, live.embedded)
+        assert {"cdktn"} == {path.name for path in (project / ".tools/bin").glob("cdkt*")}
+    finally:
+        live.kubectl("delete", "namespace", "dns", "--ignore-not-found")
+        shutil.rmtree(project / ".tools")
 
 
 def test_a_new_project_has_our_layout_and_passes_our_checks(project):

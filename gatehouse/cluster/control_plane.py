@@ -20,6 +20,8 @@ def etcd(tools: Tools) -> Program:
         "listen-peer-urls": ETCD_PEERS,
         "initial-advertise-peer-urls": ETCD_PEERS,
         "initial-cluster": f"embedded={ETCD_PEERS}",
+        "heartbeat-interval": "500",
+        "election-timeout": "2500",
         "logger": "zap",
         "log-level": "warn",
     }
@@ -40,6 +42,7 @@ def api_server(tools: Tools, port: int, *, node: bool) -> Program:
         "service-cluster-ip-range": SERVICE_NETWORK,
         "service-node-port-range": "-".join(map(str, NODE_PORT_RANGE)),
         "profiling": "false",
+        "enable-priority-and-fairness": "false",
     }
     if node:
         flags |= {

@@ -47,6 +47,9 @@ def launch(state: State, tools: Tools, *, isolated: bool) -> None:
         "PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[2]), *filter(None, sys.path)]),
         "PYTHONDONTWRITEBYTECODE": "1",
         "PYTHONUTF8": "1",
+        # These two, and the slow heartbeat of etcd, halve the processor time that an idle cluster takes.
+        "GOMAXPROCS": "1",
+        "GOGC": "300",
         "GATEHOUSE_TOOLS": str(tools.root),
         "HOME": str(state.folder),
         "ETCD_UNSUPPORTED_ARCH": "arm64",  # etcd 3.4 starts on Arm only with this, and ignores it elsewhere

@@ -51,7 +51,7 @@ def test_a_reverse_zone_has_each_address_of_its_network(network, expected):
     [
         ({"network": "192.0.2.1/24"}, "not a network"),
         ({"network": "192.0.0.0/22"}, "one for each /24"),
-        ({"zones": []}, "pass a Zone"),
+        ({"zones": []}, "list the Zone objects"),
         ({"nameservers": ["ns1"]}, "end it with a dot"),
     ],
 )

@@ -28,10 +28,9 @@ app.synth()
 
 
 def deployer(live, project, namespace, replicas):
-    project.write_app(APP)
-
     def deploy(expect=0, **settings):
         project.env = {**live.env, "NAMESPACE": namespace, "REPLICAS": str(replicas), **settings}
+        project.synth_app(APP)
         return project.cdktf("deploy", "--auto-approve", expect=expect).output
 
     return deploy

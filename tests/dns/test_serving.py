@@ -63,8 +63,8 @@ app.synth()
 
 def deploy(live, project, namespace, files):
     project.env = live.env
-    project.write_app(APP.format(namespace=namespace, files={origin: str(path) for origin, path in files.items()}))
-    project.cdktf("deploy", "--auto-approve")
+    project.synth_app(APP.format(namespace=namespace, files={origin: str(path) for origin, path in files.items()}))
+    project.apply()
     return live.port(namespace, "dns")
 
 

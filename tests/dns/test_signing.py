@@ -39,9 +39,8 @@ app.synth()
 
 def synth(project, live, namespace, keys, address="192.0.2.1", **more):
     settings = {"namespace": namespace, "keys": [str(key) for key in keys], "address": address, "more": more}
-    project.write_app(APP)
     project.env |= {**live.env, "SETTINGS": json.dumps(settings)}
-    run("python", "main.py", cwd=project.folder, env=project.env)
+    project.synth_app(APP)
 
 
 def for_the_parent(project, namespace):

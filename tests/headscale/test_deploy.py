@@ -64,8 +64,8 @@ def deployed(live, tmp_path_factory):
     live.kubectl("create", "namespace", HOME)
     live.kubectl("label", "namespace", HOME, "pod-security.kubernetes.io/enforce=restricted")
     project = Project(tmp_path_factory.mktemp("tailnet"))
-    project.write_app(APP)
     project.env = {**live.env, "USERS": json.dumps({"ann@example.test": "ann-key"}), "TF_VAR_text": TEXT}
+    project.synth_app(APP)
     project.output = project.cdktf("deploy", "--auto-approve").output
     project.keys = [_key(live, HOME, "ci-key"), _key(live, APPS, "ann-key")]  # at once, with no wait
 
@@ -80,7 +80,7 @@ def deployed(live, tmp_path_factory):
 
 def _with_users(project, users, expect=0):
     project.env["USERS"] = json.dumps(users)
-    project.cdktf("synth")
+    project.synth_app(APP)
     return project.apply(expect=expect).output
 
 

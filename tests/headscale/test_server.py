@@ -234,7 +234,7 @@ def test_a_rename_keeps_the_claim_and_no_claim_has_two_writers(project):
     ("add", "message"),
     [
         *((lambda vpn, name=name: vpn.add_user(name), "use 2 or more") for name in ("a", "1a", "a b", "a@b@c")),
-        (lambda vpn: vpn.add_user(None), "give the user's name"),
+        (lambda vpn: vpn.add_user(None), "user_name is None; pass a string"),
         (lambda vpn: [vpn.add_user("ci"), vpn.add_user("ci", name="two", retain=False)], "the same retain="),
         (lambda vpn: vpn.add_user("ci@"), "drop the '@'"),
         (lambda vpn: [vpn.add_user("ci"), vpn.add_user("ci")], "has the user ci twice"),

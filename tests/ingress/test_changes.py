@@ -35,11 +35,11 @@ class Edge:
         project.env = live.env
 
     def write(self, *lines):
-        self.project.write_app(APP.format(more="\n".join(lines), **self.settings))
+        self.project.synth_app(APP.format(more="\n".join(lines), **self.settings))
 
     def deploy(self, *lines):
         self.write(*lines)
-        self.project.cdktf("deploy", "--auto-approve")
+        self.project.apply()
 
     def verify(self, expect=0):
         return " ".join(self.project.gatehouse("verify", expect=expect).output.split())
@@ -67,7 +67,8 @@ def test_opening_another_port_under_load_loses_no_request_and_moves_no_node_port
         ) as load,
     ):
         assert load.results_after(0) == {"['192.0.2.1']", "web"}
-        edge.deploy(dns, "public.expose(web.service, port=2280)")
+        edge.write(dns, "public.expose(web.service, port=2280)")
+        project.cdktf("deploy", "--auto-approve")
         assert fetch(edge.reach(2280), "any").text == "web"
         live.wait_for_old_pods(namespace)
         load.results_after(time.monotonic())

@@ -4,7 +4,6 @@ import json
 import subprocess
 
 from tests.support.live import answers, eventually
-from tests.support.project import run
 
 APP = """
 import json
@@ -39,14 +38,13 @@ class Edge:
     def __init__(self, live, project, namespace, **settings):
         self.live, self.project, self.namespace = live, project, namespace
         self._settings = {"namespace": namespace, "address": "192.0.2.1", **settings}
-        project.write_app(APP)
         project.env |= live.env
         self.synth()
 
     def synth(self, **changes):
         self._settings |= changes
         (self.project.folder / "settings.json").write_text(json.dumps(self._settings))
-        run("python", "main.py", cwd=self.project.folder, env=self.project.env)
+        self.project.synth_app(APP)
 
     def start_deploy(self):
         """In a process group of its own, with the providers."""

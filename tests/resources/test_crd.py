@@ -113,7 +113,7 @@ def test_every_mistake_is_named_with_its_path_and_the_nearest_right_name(project
         ({"kind": "Widgte"}, "did you mean Widget?"),
         ({"version": "v2"}, "Widget is served as v1beta1, v1"),
         ({"fields": {"status": {}}}, "only a controller can write"),
-        ({"fields": {"metadata": {}}}, "has arguments of its own"),
+        ({"fields": {"metadata": {}}}, "fields has metadata, which cannot be set there; use"),
         ({"labels": {"a": 1}}, "write it as a string"),
         ({"spec": {"size": {1}}}, "spec.size is a set"),
     ],

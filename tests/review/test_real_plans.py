@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.project import Project, commit_all, run
 
+APP = Path(__file__).with_name("app.py").read_text()
 HOSTS = {"www": "192.0.2.1", **{f"h{n}": f"192.0.2.{n + 100}" for n in range(6)}}
 DATA, SCRATCH = {"size": "2Gi", "access_mode": "ReadWriteMany"}, {"size": "1Gi", "retain": False}
 DEPLOYED = {
@@ -81,16 +82,15 @@ DANGEROUS = {
 
 def _set(project, change):
     (project.folder / "settings.json").write_text(json.dumps({**DEPLOYED, **change}))
+    project.synth_app(APP)
 
 
 @pytest.fixture(scope="module")
 def deployed(live, tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("review"))
-    project.write_app(Path(__file__).with_name("app.py").read_text())
+    project.env = {**live.env, "TF_VAR_secret_rv_apps_db_password": PASSWORD}
     _set(project, {})
     commit_all(project.folder)
-    project.env = {**live.env, "TF_VAR_secret_rv_apps_db_password": PASSWORD}
-    run("python", "main.py", cwd=project.folder, env=project.env)
     project.apply()
     project.env = live.env  # a review needs no Secret's value
     yield project
@@ -122,6 +122,7 @@ def test_a_dangerous_change_is_blocked(live, deployed, name):
 
 def test_a_committed_line_accepts_that_change_alone_and_base_touches_nothing(live, deployed):
     _set(deployed, {"namespace": False, "volumes": {"data": DATA}})
+    deployed.write_app(APP)  # the real app, which could write into the project
     accepted = deployed.folder / "accepted-changes.txt"
     accepted.write_bytes(
         f"\ufeff# it was never used\r\nedge: {DANGEROUS['volume'][1]}  \r\nedge: zone x is removed".encode()
@@ -142,6 +143,7 @@ def test_a_stack_that_fails_to_plan_is_an_error(live, deployed, tmp_path):
     config = json.loads(live.embedded.kubeconfig.read_text())
     config["clusters"][0]["cluster"]["server"] = "https://127.0.0.1:1"
     (tmp_path / "kubeconfig").write_text(json.dumps(config))
+    deployed.write_app(APP)
     output = run("gatehouse", "review", cwd=deployed.folder, env={"GATEHOUSE_CLUSTER": str(tmp_path)}, expect=1).stdout
     assert output.startswith("edge: failed to plan\nERROR    `terraform plan` failed")
     assert "connection refused" in output

@@ -3,10 +3,13 @@
 import contextlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
+from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
@@ -135,6 +138,23 @@ class Project:
         """Makes this a project for the cdktf CLI and the gatehouse command."""
         (self.folder / "cdktf.json").write_text((ROOT / "cdktf.json").read_text())
         (self.folder / "main.py").write_text(textwrap.dedent(source))
+
+    def synth_app(self, source):
+        """Runs an app in this process, and makes this a project whose app only copies that output.
+
+        It saves the start of Node, which is most of a synth, in each command that the test then runs.
+        """
+        import cdktf
+
+        saved = self.folder / "synthesized"
+        shutil.rmtree(saved, ignore_errors=True)
+        app = partial(cdktf.App, outdir=str(saved))
+        with contextlib.chdir(self.folder), patch.dict(os.environ, self.env), patch.object(cdktf, "App", app):
+            exec(textwrap.dedent(source), {"__name__": "app"})
+        shutil.copytree(saved, self.folder / "cdktf.out", dirs_exist_ok=True)
+        settings = json.loads((ROOT / "cdktf.json").read_text())
+        copy = 'mkdir -p "$CDKTF_OUTDIR" && cp -R synthesized/. "$CDKTF_OUTDIR"'
+        (self.folder / "cdktf.json").write_text(json.dumps({**settings, "app": copy}))
 
     def cdktf(self, *arguments, expect=0):
         return run("cdktf", *arguments, "--no-color", cwd=self.folder, env=self.env, expect=expect)

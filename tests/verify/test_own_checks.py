@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.support.project import ROOT, Project, run
+from tests.support.project import ROOT, Project
 
 EXAMPLE = re.search(r"```python\n(.*?)```", (ROOT / "docs/own-constructs.md").read_text(), re.DOTALL)[1]
 START = """
@@ -21,8 +21,8 @@ APP = START + PUBLIC + EXAMPLE.replace('"apps"', '"own-checks"') + "app.synth()"
 
 def test_a_check_passes_while_the_app_is_as_declared_and_fails_with_its_own_words(live, project):
     project.env = live.env
-    project.write_app(APP)
-    run("python", "main.py", cwd=project.folder, env=project.env)
+    project.synth_app(APP)
+    project.write_app(APP)  # only the real app can run its checks
     try:
         project.apply()
         assert "edge/status shows its text own-checks/status ok" in " ".join(project.gatehouse("verify").stdout.split())

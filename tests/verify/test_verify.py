@@ -26,11 +26,11 @@ def verify(live, tmp_path_factory):
     """Deploys WWW and MAIL, and verifies other code against that."""
     project = Project(tmp_path_factory.mktemp("verify"))
     project.env = live.env
-    project.write_app(APP.format(records=[WWW, MAIL], name="dns", origin="example.test"))
-    project.cdktf("deploy", "--auto-approve")
+    project.synth_app(APP.format(records=[WWW, MAIL], name="dns", origin="example.test"))
+    project.apply()
 
     def verify(records, *arguments, name="dns", origin="example.test", expect=3):
-        project.write_app(APP.format(records=records, name=name, origin=origin))
+        project.synth_app(APP.format(records=records, name=name, origin=origin))
         return " ".join(project.gatehouse("verify", *arguments, expect=expect).output.split())
 
     yield verify
