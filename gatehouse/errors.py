@@ -1,4 +1,4 @@
-"""How a command fails."""
+"""The exit codes, and the error that ends a command."""
 
 EXIT_ERROR = 1
 EXIT_CHECK_FAILED = 3

@@ -48,7 +48,10 @@ class Terraform:
         return done.stdout
 
     def _cause(self) -> str:
-        """Without its kubeconfig, Terraform asks localhost, and says only that the connection was refused."""
+        """Names a missing kubeconfig.
+
+        Without one, Terraform asks localhost, and only says that the connection was refused.
+        """
         kubeconfig = declared_stack(self._folder).kubeconfig if (self._folder / FILE_NAME).is_file() else None
         if kubeconfig is None or kubeconfig.exists():
             return ""

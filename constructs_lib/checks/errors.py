@@ -1,4 +1,4 @@
-"""How user input is refused."""
+"""The errors and warnings for mistakes in a user's input."""
 
 import difflib
 import inspect
@@ -159,7 +159,7 @@ class Problems:
         return dict(value) if isinstance(value, Mapping) else {}
 
     def texts(self, argument: str, value: Mapping[str, str] | None) -> dict[str, str]:
-        """`value` as a dict of strings, such as labels or annotations."""
+        """Checks and returns `value` as a dict of strings, such as labels or annotations."""
         members = self.keyed(argument, value)
         for key, text in members.items():
             if not isinstance(text, str):
@@ -198,7 +198,7 @@ def shown(value: object) -> str:
 
 
 def nearest(word: str, known: Iterable[str]) -> str | None:
-    """The known word that `word` is probably a misspelling of."""
+    """Returns the known word that `word` is probably a misspelling of, if any."""
     by_lower_case = {candidate.lower(): candidate for candidate in known}
     matches = difflib.get_close_matches(word.lower(), by_lower_case, n=1, cutoff=0.75)
     return by_lower_case[matches[0]] if matches else None

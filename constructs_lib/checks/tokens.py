@@ -18,7 +18,7 @@ def split_tokens(text: str) -> list[str]:
 
 
 def is_token(value: object) -> bool:
-    """Whether `value` is known only to Terraform: a token of any type, or text that has one in it."""
+    """True if only Terraform knows `value`: it is a token of any type, or text that contains one."""
     match value:
         case str():
             return _IN_TEXT.search(value) is not None

@@ -15,7 +15,7 @@ from constructs_lib.checks.errors import ConfigError
 from constructs_lib.checks.files import read_bytes
 
 MAX_BYTES = 2**23
-MAX_VALUES = 1_000_000  # keys too, and with every alias written out
+MAX_VALUES = 1_000_000  # counting keys, and with every alias written out
 
 
 class _Constructor(SafeConstructor):
@@ -54,7 +54,8 @@ def parse_documents(content: bytes, path: str) -> list[Any]:
             else "correct it"
         )
         if isinstance(error, MarkedYAMLError) and error.problem_mark:
-            problem = str(error.problem).partition(" with value")[0]  # which may be a Secret's
+            # The text is not quoted, because it may be a Secret's.
+            problem = str(error.problem).partition(" with value")[0]
             raise ConfigError(f"{path}:{error.problem_mark.line + 1}: this is not YAML ({problem}); {fix}") from None
         reason = str(error).splitlines()[0] if isinstance(error, YAMLError) else "a value does not fit its tag or place"
         raise ConfigError(f"{path} is not YAML ({reason}); {fix}") from None
@@ -75,7 +76,7 @@ def _count(events: Iterable[Event], path: str) -> None:
     depths = [0]  # of each collection that is open, so far
     for event in events:
         if isinstance(event, CollectionStartEvent):
-            anchors[event.anchor] = (0, MAX_DEPTH)  # an alias inside it has no end
+            anchors[event.anchor] = (0, MAX_DEPTH)  # an alias to a collection that is still open would repeat for ever
             starts.append((event.anchor, count))
             depths.append(0)
             count += 1

@@ -22,7 +22,7 @@ Keys: TypeAlias = dict[str, Any]
 FOLDER = "/etc/headscale"
 SOCKET_FOLDER = "/var/run/headscale"
 OIDC_FOLDER = "/etc/headscale-oidc"
-# JSON, which headscale reads as it does YAML, holds any text exactly.
+# The file is JSON, because that holds any text exactly. headscale reads it as it does YAML.
 CONFIG_FILE, POLICY_FILE = "config.json", "policy.json"
 
 
@@ -137,7 +137,7 @@ def config_file(keys: Keys) -> Lines:
 def json_file(name: str, document: Mapping[str, Any]) -> Lines:
     Encoder().encode(document, name.removesuffix(".json"))  # refuses what JSON cannot hold
     parts = split_tokens(json.dumps(document, indent=1, sort_keys=True, default=_not_json))
-    # Terraform escapes what it puts into a string: it encodes that, and drops the quotes.
+    # To escape a token inside a string, Terraform encodes its value as JSON and drops the quotes.
     parts[1::2] = (Fn.replace(Fn.jsonencode(part), "/^.|.$/", "") if part[0] == "$" else part for part in parts[1::2])
     return Lines(name, tuple("".join(parts).splitlines()))
 

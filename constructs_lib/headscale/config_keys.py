@@ -59,7 +59,7 @@ _WANTED = {bool: "True or False", int: "a whole number", str: "a string", timede
 
 
 def flattened(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """By dotted key in lower case, as headscale looks them up."""
+    """Flattens nested settings to dotted keys in lower case, which is how headscale looks them up."""
     for name, value in config.items():
         key = prefix + str(name).lower()
         if key in _SECTIONS and isinstance(value, Mapping):
@@ -69,7 +69,7 @@ def flattened(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
 
 
 def checked_overrides(problems: Problems, config: Mapping[str, Any]) -> dict[str, Any]:
-    """What `config=` may set, by dotted key. None takes a key of ours away."""
+    """Checks `config=`, and returns its settings by dotted key. A value of None removes one of Gatehouse's keys."""
     overrides = {}
     for key, value in flattened(config):
         if fix := _REMOVED.get(key) or _REMOVED.get(key.partition(".")[0]):
@@ -83,7 +83,7 @@ def checked_overrides(problems: Problems, config: Mapping[str, Any]) -> dict[str
         elif key not in SETTABLE:
             meant = nearest(key, [*SETTABLE, *OURS, *_SECTIONS])
             problems.add(
-                f"config has {shown(key)}, which is no key; {f'did you mean {meant}?' if meant else 'remove it'}"
+                f"config has {shown(key)}, an unknown key; {f'did you mean {meant}?' if meant else 'remove it'}"
             )
         elif value is not None and not _fits(value, kind := SETTABLE[key]):
             problems.add(f"config's {key} is {shown(value)}; write {_WANTED.get(kind, f'a {kind.__name__}')}")

@@ -1,4 +1,4 @@
-"""What makes headscale 0.29 exit at start, or ignore a setting. The rules hold for the finished configuration."""
+"""Checks the finished configuration for settings that headscale 0.29 would exit on, or would ignore."""
 
 import ipaddress
 import re
@@ -48,7 +48,7 @@ def _dotted(name: str) -> str:
 
 class Rules:
     def __init__(self, problems: Problems, config: Mapping[str, Any], overridden: Container[str]) -> None:
-        """`config` is by dotted key."""
+        """Checks `config`, which has dotted keys."""
         self._problems, self._config, self._overridden = problems, config, overridden
 
     def check(self) -> None:

@@ -81,7 +81,7 @@ class HeadscaleController(Component):
             allowed = [namespace] if namespaces is None else _checked_namespaces(arguments, namespaces)
             pod_spec = deployment.checked_pod_spec(arguments, pod_spec)
             if pod_spec.keys() & {"serviceAccountName", "automountServiceAccountToken"}:
-                arguments.add("pod_spec names a service account, but its permissions are given to its own; remove that")
+                arguments.add("pod_spec names a service account, but the controller must use Gatehouse's; remove that")
             address, first_key = _access(arguments, server, api_key)
             self._pod = ControllerPod(
                 name=arguments.name,

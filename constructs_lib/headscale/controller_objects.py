@@ -54,7 +54,7 @@ class ControllerPod:
     namespaces: Sequence[str]
     server: str
     first_key: str | SecretRef
-    """The server's container, as namespace/pod/container, or a key that someone made."""
+    """Where the first API key comes from: the server's container, as namespace/pod/container, or a user's Secret."""
     image: Image
     resources: Resources
     pod_spec: Mapping[str, Any]
@@ -107,8 +107,8 @@ class ControllerPod:
         return objects
 
     def waiting_pods(self, namespace: str, name: str, timeout: int, *, added_fields: bool) -> list[Object]:
-        """Hooks that hold a user's release open until the controller has done what it asks."""
-        # It gives up first, so that its log says why.
+        """Returns the hooks that make a user's release wait until the controller has applied it."""
+        # The hook gives up before Helm does, so that its log says why.
         arguments = [f"--home={self.namespace}", f"--seconds={timeout * 9 // 10}", namespace, name]
         pods = []
         for until, events in (("ready", "post-install,post-upgrade"), ("gone", "post-delete")):

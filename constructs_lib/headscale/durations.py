@@ -8,7 +8,10 @@ _PART = rf"([0-9]{{1,10}}(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_SECONDS)})"
 
 
 def go_duration(text: object) -> timedelta | None:
-    """What Go's time.ParseDuration reads, such as '1h30m'. None for anything else, and for a negative time."""
+    """Parses a time such as '1h30m', as Go's time.ParseDuration does.
+
+    Returns None for other text, and for a negative time.
+    """
     if not re.fullmatch(rf"0|(?:{_PART}){{1,7}}", str(text)):
         return None
     return timedelta(seconds=sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_PART, str(text))))

@@ -16,7 +16,7 @@ _STRING_OR_LAST_COMMA = re.compile(rf"({_STRING}|[\[{{,:]\s*+,)|,(?=\s*+[\]}}])"
 
 
 class Text(str):
-    """A string of a file."""
+    """A string that knows its line in the file."""
 
     line: int
 

@@ -1,4 +1,4 @@
-"""What headscale 0.29 refuses in a policy that has the right shape, after `Policy.validate` in its source."""
+"""Checks the meaning of a well-formed policy, following `Policy.validate` in headscale 0.29."""
 
 import ipaddress
 import re
@@ -12,7 +12,7 @@ from constructs_lib.headscale.durations import go_duration
 from constructs_lib.headscale.policy_shape import Fields, Report, Word
 
 MAX_CHECK_PERIOD = timedelta(hours=168)  # SSHCheckPeriodMax
-MAX_SUGGESTIONS = 20  # each one compares with every defined name
+MAX_SUGGESTIONS = 20  # each suggestion is compared with every defined name, which is slow
 
 # The kinds of alias that each place takes. An autogroup is its own kind.
 _OWNERS = ("user", "group", "tag")
@@ -71,7 +71,7 @@ class Rules:
         self._report(word, f"is {shown(word)}; {fix}")
 
     def _alias(self, word: Word, allowed: Sequence[str], alias: str | None = None) -> str:
-        """Returns its kind."""
+        """Checks an alias, and returns its kind."""
         alias = word.strip() if alias is None else alias
         kind = _kind(alias)
         if kind not in allowed:
@@ -125,7 +125,7 @@ class Rules:
                 return
 
     def _destination(self, word: Word, allowed: Sequence[str]) -> tuple[str, str, str]:
-        """The kind, the alias and the ports of `alias:ports`."""
+        """Returns the kind, the alias and the ports of `alias:ports`."""
         alias, _, ports = re.sub(r"^\[([0-9a-fA-F]*:[0-9a-fA-F:.]*)\](?=[:/])", r"\1", word).rpartition(":")
         if alias in ("", "group", "tag", "autogroup"):
             self._wrong(word, f"add its ports, as in {shown(word + ':*')}")
@@ -175,7 +175,7 @@ class Rules:
             if kind == "autogroup:self":
                 self._only_people(rule, kind)
             elif kind == "autogroup:internet" and rule.get("app"):
-                self._wrong(word, "it takes no app; give it a grant of its own")
+                self._wrong(word, "it cannot be combined with app; put it in a separate grant")
             elif (network := _network(word.strip())) and network.prefixlen == 0:
                 self._wrong(word, "use '*' or 'autogroup:internet'")
 

@@ -12,7 +12,7 @@ Report: TypeAlias = Callable[["Word", str], None]
 
 
 class Word(str):
-    """A string of a policy, or its place: `path` from the top, and `line` if it is from a file."""
+    """A string in a policy, with its place: its `path` from the top, and its `line` if it is from a file."""
 
     path: str
     line: int | None
@@ -27,7 +27,7 @@ class Word(str):
 class Fields(dict[str, Any]):
     place: Word
     given: set[str]
-    """Also those that were refused."""
+    """The keys of the object, including those whose values were refused."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,10 @@ _RENAMED_IN_ACLS = {"users": "src", "ports": "dst"}
 
 
 def shaped(shape: object, value: Any, place: Word, report: Report) -> Any:
-    """`value` with its fields in their usual spelling, and its strings as Words. None where it has the wrong type."""
+    """Returns `value` with field names in their usual spelling and strings as Words.
+
+    A part of the wrong type becomes None.
+    """
     if is_token(value):
         report(place, "is a CDKTF token, but a policy is checked at synth; write it out")
     elif shape is object or (shape is bool and isinstance(value, bool)):
@@ -83,7 +86,7 @@ def shaped(shape: object, value: Any, place: Word, report: Report) -> Any:
 
 
 def _first(item: object) -> object:
-    """What knows the line of a list's item."""
+    """Returns the part of a list's item that knows its line."""
     return next(iter(item), None) if isinstance(item, Mapping) else item if isinstance(item, str) else None
 
 
@@ -105,7 +108,7 @@ def _fields(shape: Mapping[str, object], value: Mapping[Any, Any], place: Word, 
         elif shape is _ACL and spelling in _RENAMED_IN_ACLS:
             report(where, f"is from an old format; call it {_RENAMED_IN_ACLS[spelling]}")
             fields.given.add(_RENAMED_IN_ACLS[spelling])
-        elif not (shape is _ACL and spelling.startswith("#")):  # the notes of web editors
+        elif not (shape is _ACL and spelling.startswith("#")):  # web editors keep their own notes in such fields
             meant = nearest(spelling, shape)
             report(where, f"is not a field; {f'did you mean {meant}?' if meant else 'use one of ' + ', '.join(shape)}")
     return fields

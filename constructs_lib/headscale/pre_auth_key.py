@@ -9,7 +9,8 @@ from constructs_lib.checks.arguments import MAX_SUBDOMAIN_LENGTH, check_name
 from constructs_lib.checks.errors import shown, value_problems
 from constructs_lib.headscale.reconciler.names import DEFAULT_LIFETIME
 
-MIN_LIFETIME = timedelta(minutes=5)  # its last third must outlast the controller's round
+# A key is replaced in the last third of its life, which must be longer than one round of the controller.
+MIN_LIFETIME = timedelta(minutes=5)
 MAX_LIFETIME = timedelta(days=3650)
 TAG = "tag:[a-z][-_.a-z0-9]*"
 

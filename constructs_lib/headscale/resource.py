@@ -58,7 +58,7 @@ DEFINITION = namespaced_definition(
 
 
 def user_spec(user_name: str, key: PreAuthKey | None, *, retain: bool) -> tuple[dict[str, Any], bool]:
-    """The spec with no field at its default, and whether it has one that the pcloud project's CRD would drop."""
+    """Returns the spec without default values, and whether it has a field that the pcloud project's CRD would drop."""
     spec: dict[str, Any] = {"name": user_name, **({} if retain else {"deletionPolicy": "Delete"})}
     if key is None:
         return spec, not retain

@@ -59,7 +59,7 @@ class ServerPod:
             config.FOLDER: mounted,
             DATA_FOLDER: {"name": "data", "persistentVolumeClaim": {"claimName": claim}},
             config.SOCKET_FOLDER: {"name": "socket", "emptyDir": {}},
-            "/tmp": {"name": "tmp", "emptyDir": {}},  # SQLite's, for large migrations
+            "/tmp": {"name": "tmp", "emptyDir": {}},  # SQLite needs it for large migrations
         }
         if self.oidc_secret:
             items = [{"key": self.oidc_secret.key, "path": "client-secret"}]
@@ -98,7 +98,7 @@ class ServerPod:
             "args": ["serve"],
             "env": env,
             "ports": ports,
-            # /health also asks the database, whose outage a restart would not mend.
+            # /health also asks the database, whose outage a restart would not fix.
             **deployment.probes(
                 ready={"httpGet": {"path": "/health", "port": HTTP.name}}, alive={"tcpSocket": {"port": HTTP.name}}
             ),

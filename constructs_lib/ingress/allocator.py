@@ -11,7 +11,7 @@ from constructs_lib.checks.files import user_path
 from constructs_lib.contract import READ_ONLY
 from constructs_lib.ingress import lockfile
 
-DEFAULT_RANGE = (49152, 65534)  # IANA's dynamic ports, but for the last
+DEFAULT_RANGE = (49152, 65534)  # IANA's dynamic ports, except the last
 
 
 @dataclass(frozen=True)

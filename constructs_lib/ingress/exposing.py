@@ -43,7 +43,7 @@ class _Request:
     backends: Sequence[Backend]
     node_port: int | None
     key: str
-    """Its line in the lock file."""
+    """Its key in the lock file."""
     streams: list[Stream] = field(default_factory=list)
 
 
@@ -101,7 +101,7 @@ class Ports:
         return OpenPort(lambda: self._settled(request)[0])
 
     def streams(self) -> list[Stream]:
-        """Call at synth, when every port that was named is known."""
+        """This must run at synth, when every port that the code names is known."""
         for request in sorted(self._requests, key=lambda request: request.key):
             if self._ledger is not None:
                 with self._site.coordinator.checking(self._owner, request.call):
@@ -129,7 +129,9 @@ class Ports:
         return self._usual_node_ports()
 
     def _usual_node_ports(self) -> tuple[int, int]:
-        """The top of the cluster's range, as a widened one reaches down to ports that the nodes use themselves."""
+        """Returns the top of the cluster's range, because a widened range reaches down to ports that the nodes use
+        themselves.
+        """
         low, high = self._site.cluster.node_port_range
         return max(low, high - (DEFAULT_NODE_PORT_RANGE[1] - DEFAULT_NODE_PORT_RANGE[0])), high
 

@@ -18,7 +18,7 @@ _RESTORE = "restore it from git, or delete it to have every port picked again"
 
 
 def read(path: Path) -> dict[str, int]:
-    """Empty if there is no such file."""
+    """Returns the recorded ports, or none if there is no such file."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)

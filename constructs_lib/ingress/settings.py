@@ -25,7 +25,7 @@ _SIZE_UNITS = ("", "K", "M", "G")
 
 @dataclass(frozen=True)
 class BodySize:
-    """A size in nginx's units, which are powers of 1024."""
+    """Parses a size in nginx's units, which are powers of 1024."""
 
     number: int
     unit: str
@@ -88,7 +88,7 @@ class Settings:
 
     @property
     def on_host(self) -> bool:
-        """Whether its pods hold the ports of their node, so that a node has room for one."""
+        """True if its pods use their node's own ports, so that only one fits on a node."""
         return self.host_network or self.host_ports
 
     @property

@@ -61,7 +61,7 @@ class Encoder:
         self.files: dict[str, list[str]] = {}
 
     def encode(self, value: object, path: str) -> str:
-        """The JSON for `value`. Raises ConfigError for every part that could not arrive exactly."""
+        """Returns the JSON for `value`. Raises ConfigError for every part that could not arrive exactly."""
         problems: list[str] = []
         text = self._value(value, path, problems, 0)
         if problems:

@@ -79,12 +79,12 @@ class Image:
 
     @property
     def image_name(self) -> str:
-        """`repository/name`."""
+        """The image's `repository/name`."""
         return f"{self.repository}/{self.name}" if self.repository else self.name
 
     @property
     def full_name(self) -> str:
-        """`registry/repository/name`."""
+        """The image's `registry/repository/name`."""
         return f"{self.registry}/{self.image_name}"
 
     def __str__(self) -> str:

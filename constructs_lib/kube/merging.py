@@ -1,11 +1,11 @@
-"""How the raw values of an escape hatch go over ours."""
+"""Merges the values of an escape hatch over Gatehouse's own."""
 
 from collections.abc import Mapping
 from typing import Any
 
 
 def merged(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> dict[str, Any]:
-    """As Helm merges values: dicts key by key, and anything else replaced."""
+    """Merges as Helm does: dicts are merged key by key, and any other value is replaced."""
     result = dict(ours)
     for key, value in theirs.items():
         both_are_dicts = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)

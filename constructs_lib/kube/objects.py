@@ -9,7 +9,7 @@ from constructs_lib.checks.tokens import is_token
 from constructs_lib.contract import KEEP
 
 _HAS_OWN_CONSTRUCT = {
-    "Namespace": "destroying the release would delete all that is in it; leave it out, as namespace= makes it",
+    "Namespace": "destroying the release would delete everything in it; leave it out, as namespace= makes it",
     "PersistentVolumeClaim": "a rename or a failed upgrade would delete its data; use a Volume",
     "Secret": "its values would be stored in the plan and the state; use a Secret construct",
 }

@@ -68,7 +68,7 @@ def _override(resource: TerraformResource, prefix: str, patch: object) -> None:
 
 
 def _check_for_provider(problems: Problems, config: Mapping[str, Any]) -> None:
-    """The provider validates more strictly than the API server."""
+    """Refuses what the provider would. It validates more strictly than the API server."""
     for search in config.get("searches", ()):
         if not is_token(search) and not is_token([search]) and not re.fullmatch(rf"{LABEL}(\.{LABEL})*", search):
             problems.add(

@@ -94,7 +94,10 @@ def pod(main: Object, user: int = NONROOT_USER) -> Object:
 
 
 def probes(ready: Object, alive: Object) -> Object:
-    """Readiness is quick in both directions. Liveness waits for the start, which has five minutes."""
+    """Returns the probes.
+
+    Readiness reacts within seconds. Liveness starts after the start-up probe, which allows five minutes.
+    """
     return {
         "readinessProbe": {**ready, "periodSeconds": 1, "timeoutSeconds": 3, "failureThreshold": 2},
         "startupProbe": {**alive, "periodSeconds": 1, "timeoutSeconds": 3, "failureThreshold": 300},

@@ -46,7 +46,9 @@ class RollingUpdate:
             replicas: The number of pods.
         """
         if not is_token(replicas) and self.counts(replicas)[1] >= replicas:
-            return ["rolling_update lets every pod be down, and a deploy then waits for none; lower max_unavailable"]
+            return [
+                "rolling_update lets every pod be down, so a deploy would not wait for any pod; lower max_unavailable"
+            ]
         return []
 
 

@@ -91,7 +91,8 @@ class ConfigMapGenerator(Component):
             "metadata": {"name": generated, "namespace": namespace, **escaped},
             "data": self._for_terraform("data", texts),
             "binary_data": self._for_terraform("binary", binary),
-            "lifecycle": {"create_before_destroy": True},  # which also puts its deletion after its users' updates
+            # This also delays its deletion until the pods that use it are updated.
+            "lifecycle": {"create_before_destroy": True},
         }
         # Each content has an address of its own. Were it replaced at one address, a revert after a failed deploy
         # would try to create the ConfigMap that is still there.

@@ -25,7 +25,7 @@ _NEEDED = {
 @dataclass(frozen=True)
 class Definition:
     manifest: dict[str, Any]
-    """What is installed."""
+    """The manifest to install."""
     name: str
     group: str
     kind: str
@@ -38,7 +38,9 @@ class Definition:
                 problems.choice(path, _at(published, path), allowed)
             for path, expected in _NEEDED.items():
                 if not isinstance(found := _at(published, path), expected) or not found:
-                    problems.add(f"{path} is missing or is no {expected.__name__}; add it, or is the file cut off?")
+                    problems.add(
+                        f"{path} is missing or is not a valid {expected.__name__}; add it, or is the file cut off?"
+                    )
             if not problems.found:
                 metadata, spec = published["metadata"], published["spec"]
                 if metadata["name"] != (name := f"{spec['names']['plural']}.{spec['group']}"):

@@ -24,7 +24,8 @@ def add_pin(scope: Construct, stack_id: str, cluster: ClusterSettings) -> Terraf
         read = {"metadata": {"name": "kube-system"}, "depends_on": [f"terraform_data.{PIN}_first"]}
         add_data_source(scope, "kubernetes_namespace_v1", PIN, read)
         uid = f"data.kubernetes_namespace_v1.{PIN}.metadata[0].uid"
-    name = "" if is_token(cluster.context) else terraform_text(cluster.context)  # a token may not be fit to store
+    # A token may hold something that must not be stored.
+    name = "" if is_token(cluster.context) else terraform_text(cluster.context)
     TerraformLocal(scope, f"{PIN}_context", name).override_logical_id(f"{PIN}_context")
     context, pinned = f"local.{PIN}_context", f"terraform_data.{PIN}.output"
     if cluster.known_by == "uid":

@@ -18,7 +18,7 @@ def resource_kind(resource: object) -> str:
 
 
 def resource_settings(resource: TerraformResource, kinds: Sequence[str], expected: str) -> dict[str, Any]:
-    """What has been set on a user's provider resource, in Terraform's words."""
+    """Returns the settings of a user's provider resource, under their Terraform names."""
     if resource_kind(resource) not in kinds:
         raise ConfigError(f"got a {resource_kind(resource)}; pass {expected} of the Kubernetes provider")
     by_id = resource.to_terraform()["resource"][resource.terraform_resource_type]

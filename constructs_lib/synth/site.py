@@ -54,7 +54,8 @@ class Site(Construct):
             )
         for name, settings in self._provider_settings().items():
             Provider(self, name, settings, aliased=True)
-        self._pin = add_pin(self, stack.node.id, cluster)  # in an empty stack too, which destroys all that it had
+        # An empty stack needs this too, because it destroys everything that it had.
+        self._pin = add_pin(self, stack.node.id, cluster)
         self.coordinator.at_synth(stack, self._join_users_resources)
         self.coordinator.at_synth(stack, self._write_declared, last=True)
 
@@ -105,7 +106,7 @@ class Site(Construct):
         return self._guards[namespace]
 
     def _add_namespace(self, namespace: str) -> TerraformResource:
-        """An empty release: Helm makes the namespace if it is missing, and never deletes it."""
+        """Adds an empty release. Helm makes the namespace if it is missing, and never deletes it."""
         settings = {
             **self.objects_chart(),
             "name": release_name("gatehouse", self.stack.node.id),

@@ -58,7 +58,7 @@ def add_data_source(scope: Construct, kind: str, name: str, settings: Mapping[st
 
 
 def expression(stack: TerraformStack, value: object) -> Any:
-    """The Terraform text that the tokens in `value` become."""
+    """Returns the Terraform text that the tokens in `value` become."""
     return Tokenization.resolve(value, scope=stack, resolver=DefaultTokenResolver(StringConcat()))
 
 

@@ -79,7 +79,7 @@ class Values:
             entries[:0] = [self.text] if self._outlined else []  # Helm merges the real ones over it
         else:
             entries = [self.text if len(self.text) <= MAX_INLINE_CHARACTERS else self._from_file(release, site)]
-            # Entries of their own: one unknown value would otherwise hide every object from the plan.
+            # Tokens get separate entries, because one unknown value would otherwise hide every object from the plan.
             apart = {marker for marker, each in self._late.items() if not each.whole and each.token in self._apart}
             for group in ([marker for marker in late if (marker in apart) == side] for side in (False, True)):
                 if pairs := ", ".join(f"{quoted(marker)} = {late[marker]}" for marker in group):
@@ -89,7 +89,7 @@ class Values:
             site.coordinator.at_synth(owner, lambda: self._refuse_secrets(site), last=True)
 
     def _late_json(self, release: TerraformResource, number: int, marker: str) -> str:
-        """The Terraform expression for the JSON text that takes a marker's place."""
+        """Returns the Terraform expression for the JSON text that takes a marker's place."""
         name = f"{release.friendly_unique_id}--{number}"
         TerraformLocal(release, name, self._late[marker].token).override_logical_id(name)
         # jsonencode leaves U+0085 raw, which YAML reads as a space, and « could start another marker.

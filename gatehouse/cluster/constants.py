@@ -1,4 +1,4 @@
-"""What is the same in every embedded cluster. Each has its own network namespace, so these addresses never clash."""
+"""The constants of every embedded cluster. Each has its own network namespace, so these addresses never clash."""
 
 from gatehouse.tools import pins
 

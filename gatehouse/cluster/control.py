@@ -25,7 +25,7 @@ SHOWN_LOG_LINES = 5
 class Program:
     name: str
     command: Sequence[str | Path]
-    finishes: bool = False  # exit code 0 is its success, not a death
+    finishes: bool = False  # True if exiting with 0 means success, instead of a crash
 
 
 def run(state: State, *programs: Program) -> None:

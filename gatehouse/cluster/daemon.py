@@ -77,7 +77,7 @@ def launch(state: State, tools: Tools, *, isolated: bool) -> None:
 
 
 def stop(state: State) -> None:
-    """End every process of the cluster and remove its cgroups. etcd survives a kill, so nothing is asked politely."""
+    """End every process of the cluster and remove its cgroups. etcd survives a kill, so all get SIGKILL."""
     deadline = time.monotonic() + STOP_SECONDS
     # While the lock is held the process group exists, so its id cannot have been given to anything else.
     while is_alive(state):

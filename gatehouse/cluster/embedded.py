@@ -1,4 +1,4 @@
-"""The embedded cluster as its users see it."""
+"""Starts, stops and reaches an embedded cluster."""
 
 import os
 import shutil

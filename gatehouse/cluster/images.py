@@ -95,7 +95,7 @@ def _layer(image: LocalImage) -> bytes:
 
 
 def _libraries(program: Path, *modules: Path) -> dict[str, Path]:
-    """The loader at the path that the program names, and its libraries where every loader looks."""
+    """Returns the program's loader and shared libraries, by their paths in the image."""
     listing = subprocess.run(["ldd", program, *modules], capture_output=True, text=True).stdout  # fails if static
     if "statically linked" in listing and not modules:  # it needs no library, but still names the loader
         return _libraries(Path("/bin/sh"))

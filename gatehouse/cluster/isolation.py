@@ -1,4 +1,4 @@
-"""Turns the supervisor into a machine of its own: private mounts, cgroups and network, with no way out."""
+"""Isolates the supervisor in its own mounts, cgroups and network, with no route out."""
 
 import os
 import socket

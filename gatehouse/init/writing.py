@@ -72,7 +72,7 @@ def _requirement(source: str) -> tuple[str, Path | None]:
     if re.match(r"(git\+\w+|https)://\S+\Z", source):
         if re.match(r"[\w+]*https?://(?!\$\{\w+\}(:\$\{\w+\})?@)[^/]*@|[\w+]+://[^/]*:(?!\$\{)[^/]*@", source):
             raise CommandError(
-                "the source's address holds a password or a token, which would be committed; give it without"
+                "the source's address holds a password or a token, which would be committed; leave that out"
             )
         return f"gatehouse @ {source}", None
     path = Path(url2pathname(urlsplit(source).path) if source.startswith("file:") else source).expanduser().resolve()

@@ -14,7 +14,7 @@ def repair(
         bool, typer.Option("--yes", help="Do it without asking. Be sure that no deploy is running.")
     ] = False,
 ) -> None:
-    """Put right what a killed deploy, an edit by hand or a lost state left behind. Deploy again afterwards.
+    """Fix what a killed deploy, an edit by hand or a lost state left behind. Deploy again afterwards.
 
     It lists what it would do, and asks first. Exits 3 if anything is left to repair.
     """

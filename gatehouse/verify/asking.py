@@ -20,7 +20,7 @@ class NoAnswerError(Exception):
 
 
 def ask(server: Address, protocol: str, name: Name, kind: RdataType, *, signed: bool = False) -> dns.message.Message:
-    """An answer that is too long for UDP is fetched over TCP, as a resolver would."""
+    """Sends a query. An answer that is too long for UDP is fetched over TCP, as a resolver would."""
     nsid = dns.edns.GenericOption(dns.edns.OptionType.NSID, b"")
     query = dns.message.make_query(name, kind, use_edns=0, payload=1232, options=[nsid], flags=0, want_dnssec=signed)
     for _ in range(ATTEMPTS):

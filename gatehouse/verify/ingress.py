@@ -91,7 +91,7 @@ class LiveController:
 
 
 def _with_retries(probe: Callable[[], str]) -> tuple[bool, str]:
-    """Just after a deploy, a node may not have learnt of a new Service yet."""
+    """Runs a probe with retries, because just after a deploy a node may not know a new Service yet."""
     for attempt in range(ATTEMPTS):
         time.sleep(attempt / 2)
         try:

@@ -182,6 +182,6 @@ def _text(records: RecordSet) -> str:
 
 
 def _listed(records: RecordSet, around: int = 0) -> str:
-    """Long values are cut so that the character at `around` shows."""
+    """Returns the records as text. Long text is cut around the position `around`."""
     text = _text(records) if around < 100 else f"...{_text(records)[around - 20 :]}"
     return text if len(text) <= 120 else f"{text[:120]}..."

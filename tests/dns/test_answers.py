@@ -97,7 +97,7 @@ def test_cluster_names_stub_domains_hosts_rewrites_plugins_and_a_corefile(live, 
         ({"stub_domains": {"corp": "192.0.2.1"}}, "must be a list"),
         ({"stub_domains": {"corp": ["127.0.0.1:1053"]}}, "stub_domains['corp.']: 127.0.0.1:1053 is this server"),
         ({"stub_domains": {"local": ["192.0.2.1"]}, "cluster_dns": True}, "would take the queries for cluster.local"),
-        ({"plugins": {"*": ["lgo"]}}, "plugins['*']: 'lgo' is no plugin"),
+        ({"plugins": {"*": ["lgo"]}}, "plugins['*']: 'lgo' is not a known plugin"),
         ({"plugins": {"example.test": ["nsid other"]}}, "nsid only once"),
         ({"plugins": {".": ["log\nerrors"]}}, "one plugin in each string"),
         ({"plugins": {".": ["log\n}\nother.test {"]}}, "outside any server block"),
@@ -141,7 +141,7 @@ def test_a_file_must_be_in_the_generator_that_is_mounted(project, folder, messag
 
 def test_a_plugin_of_another_build_needs_that_image(project, public_corefiles):
     corefile = Corefile.from_file(public_corefiles / "rewrite-external-plugin.Corefile")
-    with refused("'nfd' is no plugin", "pass the image= of a build that has it"):
+    with refused("'nfd' is not a known plugin", "pass the image= of a build that has it"):
         project.synth_stack(lambda stack: CoreDns(stack, "dns", namespace="dns", corefile=corefile))
     assert project.synth_stack(
         lambda stack: CoreDns(stack, "dns", namespace="dns", corefile=corefile, image="own/dns:1")

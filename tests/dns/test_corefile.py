@@ -135,7 +135,7 @@ def test_a_public_corefile_is_rendered_as_it_is(public_corefiles, name):
     assert corefile.render().rstrip("\n") == path.read_text().rstrip("\n")
     unknown = list(rules.unknown(corefile.parse({}).blocks))
     assert len(unknown) == 2 * (name == "rewrite-external-plugin")
-    assert all("'nfd' is no plugin" in problem for problem in unknown)
+    assert all("'nfd' is not a known plugin" in problem for problem in unknown)
     assert len(corefile.variables) == 7 * (name == "ecs-cache-envvars")
 
 

@@ -1,4 +1,7 @@
-"""What makes CoreDNS exit at start. The tables are from the plugins' setup functions in CoreDNS 1.14.7."""
+"""Finds mistakes that make CoreDNS exit at start.
+
+The tables are from the plugins' setup functions in CoreDNS 1.14.7.
+"""
 
 import ipaddress
 import re
@@ -110,7 +113,7 @@ def _listener(key: str) -> Listener | None:
 
 
 def upstream_address(text: str, default_port: int = 53) -> tuple[str, int] | None:
-    """The two parts of `IP[:PORT]`."""
+    """Returns the address and the port of `IP[:PORT]`, or None for other text."""
     with_port = re.fullmatch(r"(?:\[(.+)\]|([^:]+)):([0-9]{1,5})", text)
     host, port = (with_port[1] or with_port[2], int(with_port[3])) if with_port else (text, default_port)
     return (host, port) if is_ip_address(host) and 1 <= port <= MAX_PORT else None
@@ -186,11 +189,11 @@ def unknown(blocks: Sequence[Block]) -> Iterator[str]:
             if line.name not in known and not VARIABLE.search(line.name):
                 meant = nearest(line.name, known)
                 fix = f"did you mean {meant}?" if meant else "remove it, or pass the image= of a build that has it"
-                yield f"{line.place}: {shown(line.name)} is no {what} in CoreDNS 1.14.7; {fix}"
+                yield f"{line.place}: {shown(line.name)} is not a known {what} in CoreDNS 1.14.7; {fix}"
 
 
 def needed_files(blocks: Sequence[Block]) -> Iterator[tuple[str, str]]:
-    """The place and path of each file that must be in the pod."""
+    """Yields the place and path of each file that must be in the pod."""
     for block in blocks:
         root = next((each.arguments[0] for each in block.of("root") if each.arguments), "")
         for directive in block.directives:

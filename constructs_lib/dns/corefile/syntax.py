@@ -147,7 +147,7 @@ class Parser:
         raise _unclosed(first)
 
     def _directives(self) -> list[Directive]:
-        """With no braces, a block is the rest of the file."""
+        """Parses a block's plugins. A block with no braces runs to the end of the file."""
         opening = self._rest.pop() if self._rest and self._rest[-1].text == "{" else None
         directives = []
         while (word := self._peek()) and word.text != "}":

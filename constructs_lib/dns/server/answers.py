@@ -1,4 +1,4 @@
-"""What a CoreDns answers, as the server blocks of its Corefile."""
+"""Renders the arguments of a CoreDns as the server blocks of its Corefile."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -19,7 +19,7 @@ _NOT_ANSWERING = frozenset(
     "bind bufsize cache cancel debug dnssec dnstap errors header health loadbalance log loop metadata minimal nsid "
     "pprof prometheus ready reload root timeouts trace transfer tsig".split()
 )
-_LAST = ("erratic", "forward", "grpc", "whoami")  # those that take every query that reaches them
+_LAST = ("erratic", "forward", "grpc", "whoami")  # the plugins that answer every query that reaches them
 _ANSWERING = ("file", "forward", "hosts", "kubernetes")
 
 
@@ -29,7 +29,7 @@ class Answers:
 
     origins: Sequence[str]
     upstreams: Mapping[str, Sequence[str]]
-    """By domain: the root for `forward`, and the stub domains."""
+    """The upstreams of each domain. The root has those of `forward`, and the others are stub domains."""
     cache_seconds: int
     cluster_domain: str | None
     hosts: Mapping[str, Sequence[str]]
@@ -43,14 +43,17 @@ class Answers:
 
     def head(self, servers: Servers) -> list[str]:
         """The lines before the server blocks."""
-        # A pattern, as an import of a missing file is fatal, and a new volume is empty.
+        # This is a pattern, because importing a missing file is fatal, and a new volume is empty.
         imports = [f"import {self.zone_folder}/coredns.co?f"] if self.zone_folder else []
         refuses = any(plugin.line == REFUSING for plugin in servers.get(".", ()))
         return [*imports, *([f"{EMPTY_ZONE}:{REFUSING.rpartition(':')[2]} {{ }}"] if refuses else ())]
 
     @property
     def signs_ahead(self) -> bool:
-        """A signature that is made for each answer is not in a transfer, so secondaries need the whole zone signed."""
+        """True if zones are signed ahead of time.
+
+        Secondaries need that, as a transfer lacks signatures that are made per answer.
+        """
         return bool(self.keys and self.secondaries)
 
     def keys_of(self, origin: str) -> list[DnssecKey]:
@@ -92,9 +95,10 @@ class Answers:
             signed = f"{config.SIGNED_FOLDER}/db.{origin}signed"
             serving = [Plugin(f"sign {path}", keys), Plugin(f"file {signed}", ["reload 1s"])]
         else:
-            # A change comes with new pods, so it needs no new serial, and a failed one leaves the old pods alone.
+            # Reloading is off. Changes arrive with new pods, so they need no new serial, and a failed one leaves the
+            # old pods alone.
             serving = [Plugin(f"file {path}", ["reload 0"]), *([Plugin("dnssec", keys)] if keys else ())]
-        # Lets `gatehouse verify` tell a record that is still served, but no longer declared.
+        # The NSID lets `gatehouse verify` detect that another version of the zone is served.
         return [Plugin(f"nsid {fingerprint}"), *serving, *self._transfers()]
 
     def _transfers(self) -> list[Plugin]:
@@ -116,7 +120,10 @@ class Answers:
             servers.setdefault(zone, []).append(Plugin("hosts /dev/null", [*lines, "fallthrough"]))
 
     def _add_rewrites(self, servers: Servers) -> None:
-        """A rewritten query stays in its server block, so that block also gets what answers for the new name."""
+        """Adds the rewrites.
+
+        A rewritten query stays in its block, so that block also gets the plugins for the new name.
+        """
         own = {zone: list(plugins) for zone, plugins in servers.items()}
         for old, new in sorted(self.rewrites.items(), key=lambda pair: (pair[0][0] == "*", -len(pair[0]), pair)):
             here, there = _block_of(old, own), _block_of(new, own)

@@ -1,4 +1,4 @@
-"""The values that the official CoreDNS chart 1.46.2 reads. Helm takes any other without a word."""
+"""The values that the official CoreDNS chart 1.46.2 reads. Helm silently accepts any other."""
 
 from collections.abc import Iterator, Mapping
 

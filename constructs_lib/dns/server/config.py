@@ -13,7 +13,7 @@ from constructs_lib.kube.escaping import Lines
 DEFAULT_IMAGE = "docker.io/coredns/coredns:1.14.7"
 SIGNED_FOLDER = "/var/lib/coredns"
 DNS_PORT = 1053  # needs no privilege
-STANDARD_PORT = 53  # where others write server blocks too
+STANDARD_PORT = 53  # used when others also write server blocks
 HEALTH_PORT = 8080
 READY_PORT = 8181
 COMPANION_PORT = 8182
@@ -27,7 +27,7 @@ class Plugin:
     line: str
     options: Sequence[str] = ()
     place: str = "Corefile"
-    """The argument that asks for it."""
+    """The name of the argument that added it."""
 
     @property
     def name(self) -> str:

@@ -35,7 +35,7 @@ class _ZoneVolume:
         if self.api_config_map is not None:
             check_name(arguments, "api_config_map", self.api_config_map, limit=MAX_SUBDOMAIN_LENGTH, dots=True)
         elif self.api:
-            arguments.add("api has no ConfigMap to go into; name one with api_config_map=")
+            arguments.add("api is set, but there is no ConfigMap for it; name one with api_config_map=")
         for key in arguments.texts("api", self.api):
             check_data_key(arguments, key)
         # The path becomes a word of the Corefile.

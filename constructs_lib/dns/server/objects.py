@@ -99,7 +99,7 @@ class Pods:
         return deployment.token_annotations(files) | (scraping if self.metrics else {})
 
     def render(self, files: Sequence[Lines], more: Mounts, versions: Mapping[str, str], *, drain: bool) -> list[Object]:
-        """`files` starts with the Corefile, which has the fingerprints of the zones."""
+        """Returns the objects. `files` starts with the Corefile, which has the fingerprints of the zones."""
         config_map, volume = deployment.mounted_files(
             self.name, self.labels, self.all_files(files), files[0].fingerprint
         )
@@ -173,7 +173,7 @@ class Pods:
         }
 
     def _permissions(self) -> list[Object]:
-        """What the kubernetes plugin watches."""
+        """Returns the permissions that the kubernetes plugin needs."""
         role = {"name": f"gatehouse:coredns:{self.namespace}:{self.name}", "labels": self.labels}
         watched = {"": ["endpoints", "namespaces", "pods", "services"], "discovery.k8s.io": ["endpointslices"]}
         rules = [

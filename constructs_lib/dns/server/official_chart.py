@@ -1,4 +1,4 @@
-"""A CoreDns as values of the official chart."""
+"""Renders a CoreDns as values of the official chart."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -161,7 +161,7 @@ class OfficialChart:
             "annotations": self.service.annotations,
             "externalTrafficPolicy": "Local" if self.service.keeps_client_address else None,
         }
-        # The chart's toYaml deletes this text, and a zone file can spell it otherwise.
+        # The chart's toYaml deletes this text, so it is written with an escape that means the same in a zone file.
         texts = {file.name: "\n".join(file.lines).replace("<no value>", r"\060no value>") + "\n" for file in files}
         texts[contract.version_key(whole.fingerprint)] = (
             ""  # holds a new pod back until its node has seen this ConfigMap

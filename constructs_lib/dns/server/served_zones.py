@@ -42,7 +42,7 @@ class ServedZones:
         if parents:
             resources.delegation_output(parents)
         self.declared = [self._declared(text, parents.get(text.origin, ())) for text in texts]
-        """For `gatehouse verify`."""
+        """Returns the zones as `gatehouse verify` reads them."""
 
     @property
     def changing(self) -> list[str]:
@@ -58,7 +58,7 @@ class ServedZones:
                         "would refuse it; use A and AAAA records"
                     )
                 if record.type in ("CDNSKEY", "CDS", "DNSKEY", "NSEC", "RRSIG"):
-                    yield f"{record.place}: its keys make the {record.type} records of this zone; remove those written"
+                    yield f"{record.place}: its keys make the {record.type} records of this zone; remove yours"
                     return
 
     def _file(self, zone: Zone, text: ZoneText) -> Lines:
@@ -72,7 +72,7 @@ class ServedZones:
                 f"{text.origin} is signed, so its serial is the Unix time, which is below the {text.serial} that its "
                 "secondaries may hold; have each transfer it anew once, and then write the serial as 1"
             )
-        # CoreDNS proves a missing name wrongly under one that has no record of its own, so each gets one.
+        # CoreDNS gives a wrong proof of absence under a name that has no record of its own, so each such name gets one.
         fillers = (f"{served_name(name)} {zone.ttl} IN {FILLER}" for name in zone.empty_names())
         return Lines(text.file.name, (*text.file.lines, *fillers))
 

@@ -23,7 +23,7 @@ _T = TypeVar("_T")
 
 
 def split(files: Sequence[Lines]) -> tuple[list[Lines], dict[str, dict[str, str]]]:
-    """The zones' own files, and the data of each ConfigMap by a stable id."""
+    """Returns the zones' own files, and the data of each ConfigMap by a stable id."""
     size = sum(file.size for file in files)
     if size > MAX_BYTES:
         raise ConfigError(
@@ -46,7 +46,10 @@ def split(files: Sequence[Lines]) -> tuple[list[Lines], dict[str, dict[str, str]
 
 
 def _halved(members: Sequence[tuple[str, int, _T]], limit: int) -> Iterator[tuple[str, list[_T]]]:
-    """Groups of up to `limit`, or of one key. Each member is its key, its size and itself."""
+    """Splits members into groups of at most `limit` bytes.
+
+    A member is a key, a size and a value, and members with one key stay together.
+    """
     hashed = [(int.from_bytes(hashlib.sha256(key.encode()).digest()[:8]), size, value) for key, size, value in members]
     pending = [(1, hashed)]  # an id is a 1, and then the bits that the group's hashes have in common
     while pending:

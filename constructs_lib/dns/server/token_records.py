@@ -1,4 +1,7 @@
-"""Terraform expressions that check what they fill into a zone or a Corefile, as one bad line would cut off the rest."""
+"""Terraform expressions that check a token's value before it enters a zone or a Corefile.
+
+One bad line would cut off the rest of the file.
+"""
 
 from constructs_lib.dns.zones.record import Record
 from constructs_lib.synth.cdk import Fn
@@ -19,7 +22,7 @@ def record_value(record: Record) -> str:
 
 
 def address(token: str) -> str:
-    """With an optional port."""
+    """Returns an expression that checks an IP address with an optional port."""
     return str(Fn.regex("^[][0-9a-fA-F:.]+$", token))
 
 

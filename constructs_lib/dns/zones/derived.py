@@ -88,7 +88,7 @@ class ReverseZone(Zone):
             return ".".join([f"{labels[0]}/{length}", *labels[1:]])
         if length % step:
             raise ConfigError(
-                f"no one zone holds a /{length}; make one for each /{length - length % step + step} in it"
+                f"one reverse zone cannot hold a /{length}; make one for each /{length - length % step + step} in it"
             )
         return ".".join(labels[-2 - length // step :])
 

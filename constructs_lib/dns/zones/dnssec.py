@@ -118,7 +118,10 @@ class DnssecKey:
         return f"TF_VAR_{SECRET_VARIABLE}dnssec_{re.sub('[-.]', '_', self.origin)}_{self.tag}"
 
     def _check_halves(self, file: Path) -> None:
-        """CoreDNS would sign with halves that do not match, and every validating resolver would refuse the zone."""
+        """Checks that the two halves match.
+
+        CoreDNS would sign anyway, and validating resolvers would then refuse the zone.
+        """
         from cryptography.hazmat.primitives.asymmetric import ec, ed25519
         from dns.dnssecalgs import get_algorithm_cls
 

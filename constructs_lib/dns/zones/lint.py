@@ -10,7 +10,7 @@ from constructs_lib.dns.zones.record import TEXT_TYPES, targets
 
 
 def in_line(line: str, words: Sequence[str]) -> Iterator[str]:
-    """`words` are those of the record that ends on `line`."""
+    """Yields warnings for the `words` of the record that ends on `line`."""
     if line.startswith(("IN ", "IN\t")):
         yield "IN is in the first column, so it is the record's name; indent the line, or write the name as `in`"
     last = words[-1]

@@ -41,7 +41,10 @@ class PublishedRecords:
             )
 
     def served_zones(self, warn: Callable[[str], None]) -> list[Zone]:
-        """Checked copies of the zones, with the published records. Call it at synth, when the zones are final."""
+        """Returns checked copies of the zones, with the published records.
+
+        Call it at synth, when the zones are final.
+        """
         final = {zone: zone.final() for zone in self._zones}
         added: dict[Zone, list[tuple[Name, RdataType, Data, str]]] = {zone: [] for zone in final.values()}
         with Problems() as problems:

@@ -82,7 +82,7 @@ def parse_type(text: str) -> RdataType:
 
 
 def parse_data(kind: RdataType, words: Sequence[str], origin: Name) -> dns.rdata.Rdata:
-    """A record's data, with the names in it in lower case."""
+    """Parses a record's data, and puts the names in it in lower case."""
     text, name = " ".join(words), dns.rdatatype.to_text(kind)
     try:
         if kind in TEXT_TYPES and words and words[0] != r"\#":
@@ -100,7 +100,7 @@ def parse_data(kind: RdataType, words: Sequence[str], origin: Name) -> dns.rdata
 
 
 def text_data(kind: RdataType, strings: Sequence[bytes]) -> dns.rdata.Rdata:
-    """TXT data, with longer strings split. Readers such as SPF and DKIM join them again."""
+    """Returns TXT data, with long strings split. Readers such as SPF and DKIM join them again."""
     size = MAX_STRING_BYTES
     parts = [string[start : start + size] for string in strings for start in range(0, len(string) or 1, size)]
     _check_size(sum(len(part) + 1 for part in parts))
@@ -114,13 +114,13 @@ def targets(data: dns.rdata.Rdata) -> dict[str, Name]:
 
 
 def served_name(name: Name) -> str:
-    """`name` as CoreDNS spells it in a query. It compares names as text, so other escapes would never match."""
+    """Returns `name` as CoreDNS spells it in a query. It compares names as text, so other escapes would never match."""
     text = name.to_text().replace("'", r"\'")
     return re.sub(r"\\(\d{3}|.)", lambda escape: {"032": r"\ ", "$": "$"}.get(escape[1], escape[0]), text)
 
 
 def served_data(data: dns.rdata.Rdata) -> str:
-    """A record's type and data as CoreDNS is given them."""
+    """Returns a record's type and data as they are written for CoreDNS."""
     text = data.to_text()
     # Its parser also stumbles on an empty string that is not a TXT record's only one.
     if data.rdtype in _READABLE_TYPES and not (isinstance(data, TXTBase) and b"" in data.strings):

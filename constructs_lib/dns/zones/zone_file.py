@@ -1,6 +1,6 @@
 """Splits a zone file into its records and carries out its directives.
 
-dnspython's own reader stops at the first mistake, and drops a name outside the zone without a word. This one goes on,
+dnspython's own reader stops at the first mistake, and silently drops a name outside the zone. This one goes on,
 keeps each record's line, and leaves names and record data to dnspython.
 """
 
@@ -45,11 +45,11 @@ class Entry:
 
 
 class _LimitError(ConfigError):
-    """Ends the reading, where any other mistake only skips its line."""
+    """A mistake that ends the reading. Any other mistake only skips its line."""
 
 
 def split_line(line: str) -> Iterator[str]:
-    """The words and parentheses of one line, and `;` if a comment follows."""
+    """Returns the words and parentheses of one line, and `;` if a comment follows."""
     for piece in _PIECE.finditer(line):
         if piece["mark"] in ('"', "\\"):
             raise ConfigError("a quote is not closed, or a backslash ends the line; keep each string on one line")
@@ -59,7 +59,7 @@ def split_line(line: str) -> Iterator[str]:
 
 
 class ZoneFile:
-    """`entries`, `problems` and `warnings` of the file at `path`. `ttl` is its last $TTL, if it has one."""
+    """Reads the file at `path` into `entries`, `problems` and `warnings`. `ttl` is its last $TTL, if it has one."""
 
     def __init__(self, path: Path, origin: Name) -> None:
         self.entries: list[Entry] = []
@@ -119,7 +119,7 @@ class ZoneFile:
         return text
 
     def _statements(self, path: Path, text: str) -> Iterator[tuple[int, bool, list[str]]]:
-        """Each record or directive: its first line, whether that is indented, and its words."""
+        """Yields each record or directive: its first line, whether that line is indented, and its words."""
         start, indented, depth, broken = 0, False, 0, False
         words: list[str] = []
         pieces = 0
@@ -184,7 +184,7 @@ class ZoneFile:
     def _record(self, place: str, owner: str | None, words: list[str], origin: Name) -> None:
         self._make_room(1)
         if owner is not None:
-            self._owner = None  # if the name is bad, the lines that continue it must not go to the one before
+            self._owner = None  # if this name is bad, its indented lines must not count for the previous name
             self._owner = parse_name(owner, origin)
         ttl = None
         while words and (words[0].upper() in ("IN", "CH", "HS") or (ttl is None and re.match(r"-?\d", words[0]))):
@@ -216,7 +216,7 @@ def parse_ttl(text: str) -> int:
 
 
 def _check_typing(word: str, *, first: bool) -> None:
-    """Refuses slips that would be served as if they were meant."""
+    """Refuses typing mistakes that would otherwise be served as valid records."""
     if first and word.startswith(("#", "//")):
         raise ConfigError("a comment in a zone file starts with ';'")
     if first and word.startswith(("<<<<<<<", "=======", ">>>>>>>")):

@@ -85,7 +85,7 @@ class Nginx(Engine):
     def route_objects(self, route: Route) -> list[Object]:
         annotations = dict(NGINX_REDIRECT) if route.redirect else dict.fromkeys(NGINX_REDIRECT, "false")
         port = route.backend.port
-        if port.port == HTTPS_PORT or (port.name or "").startswith("https"):  # Traefik's rule
+        if port.port == HTTPS_PORT or (port.name or "").startswith("https"):  # the same rule that Traefik applies
             annotations[f"{_ANNOTATION}/backend-protocol"] = "HTTPS"
         return [ingress(route, self.settings.class_name, annotations)]
 
@@ -139,7 +139,7 @@ class Nginx(Engine):
             "admissionWebhooks": {"enabled": False},
             "extraArgs": arguments,
             "addHeaders": headers,
-            # The controller does not watch the ConfigMap of those.
+            # The controller does not watch the ConfigMap of headers, so a change must restart it.
             "podAnnotations": {Restart.HEADERS: short_hash(repr(sorted(headers.items())))} if headers else {},
             # As with Traefik: no limit and no header unless asked for, and a WebSocket may be idle.
             "config": {
@@ -152,7 +152,10 @@ class Nginx(Engine):
 
 
 def _config_text(value: object) -> object:
-    """The chart prints a large number with an exponent, and runs text as a template."""
+    """Returns a setting as literal text.
+
+    The chart would print a large number with an exponent, and run text as a template.
+    """
     if isinstance(value, str):
         return value.replace("{{", '{{"{{"}}')
     return json.dumps(value) if isinstance(value, int) else value

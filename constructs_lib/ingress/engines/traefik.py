@@ -19,7 +19,7 @@ from constructs_lib.pods import deployment
 from constructs_lib.pods.deployment import Object
 from constructs_lib.synth.values import Values
 
-CONTROLLER_VALUE = "traefik.io/ingress-controller"  # it reads no class that has another
+CONTROLLER_VALUE = "traefik.io/ingress-controller"  # Traefik ignores an IngressClass with any other controller value
 _RBAC = "rbac.authorization.k8s.io"
 _NETWORKING = "networking.k8s.io"
 _LOADED_PATH = "/loaded"

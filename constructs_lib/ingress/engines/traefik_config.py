@@ -17,7 +17,7 @@ from constructs_lib.synth.cdk import Fn
 FOLDER = "/etc/traefik"
 STATIC_FILE = "traefik.yaml"
 DYNAMIC_FILE = "dynamic.yaml"
-PROBE_PORT = 10254  # one that ingress-nginx keeps too
+PROBE_PORT = 10254  # ingress-nginx reserves this port too
 PING_MIDDLEWARE = "to-ping"
 
 # How long a silent UDP client keeps its socket: Linux's own time for a stream. Each DNS query comes from a new port.
@@ -38,7 +38,7 @@ def files(settings: Settings, streams: Sequence[Stream]) -> list[Lines]:
 
 
 def edge_middlewares(settings: Settings) -> dict[str, Any]:
-    """Those that every request passes."""
+    """Returns the middlewares that every request passes."""
     middlewares: dict[str, Any] = {}
     if settings.response_headers:
         headers = {name: text or "" for name, text in settings.response_headers.items()}
@@ -78,7 +78,8 @@ def _static(settings: Settings, streams: Sequence[Stream]) -> dict[str, Any]:
         "global": {"checkNewVersion": False, "sendAnonymousUsage": False},
         "log": {"level": "INFO", "noColor": True},
         "ping": {"entryPoint": TRAEFIK_PROBE},
-        # It would check an HTTPS backend's certificate against the pod's address, which none has. nginx checks none.
+        # Traefik would check an HTTPS backend's certificate against the pod's address, which no certificate has. nginx
+        # does not check it either.
         "serversTransport": {"insecureSkipVerify": True},
         "providers": {
             "providersThrottleDuration": "250ms",  # with the usual 2 s, a route could come after its deploy returns
