@@ -8,7 +8,7 @@ from constructs import Construct
 from constructs_lib.checks.arguments import MAX_RELEASE_NAME_LENGTH, check_name, check_number
 from constructs_lib.checks.errors import ConfigError, Problems, shown
 from constructs_lib.kube.image import Image
-from constructs_lib.synth.cdk import check_package
+from constructs_lib.synth.cdk import refuse_both_packages
 from constructs_lib.synth.site import Site
 
 
@@ -20,8 +20,9 @@ def place_of(scope: Construct, id: str) -> str:
         raise ConfigError(
             f"{scope.node.path or 'the app'}: id is {shown(id)}; give the new construct an id, as a string"
         )
-    check_package(scope.node.root)
-    return f"{scope.node.path}/{id}".lstrip("/")
+    place = f"{scope.node.path}/{id}".lstrip("/")
+    refuse_both_packages(place)
+    return place
 
 
 class Arguments(Problems):

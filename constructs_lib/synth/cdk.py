@@ -4,11 +4,10 @@ The two packages have the same API, but their classes do not mix, and ours are b
 made once, when the first construct is imported.
 """
 
-import inspect
+import re
 import sys
+import traceback
 from importlib.util import find_spec
-
-from constructs import IConstruct
 
 from constructs_lib.checks.errors import ConfigError
 
@@ -17,15 +16,12 @@ def _app_uses_cdktn() -> bool:
     if "cdktf" in sys.modules or "cdktn" in sys.modules:
         return "cdktf" not in sys.modules
     # Neither is imported yet. A file that is importing us now may name cdktn in a later line.
-    frame = inspect.currentframe()
-    while frame := frame and frame.f_back:
-        if frame.f_code.co_name == "<module>" and "cdktn" in frame.f_code.co_names:
-            return find_spec("cdktn") is not None
-    return False
+    importers = [frame.f_code for frame, _ in traceback.walk_stack(sys._getframe()) if frame.f_globals is not globals()]
+    named = any(code.co_name == "<module>" and "cdktn" in code.co_names for code in importers)
+    return named and find_spec("cdktn") is not None
 
 
 USES_CDKTN = _app_uses_cdktn()  # a project on cdktn tells mypy so, with `always_true = ["USES_CDKTN"]`
-PACKAGE, OTHER_PACKAGE = ("cdktn", "cdktf") if USES_CDKTN else ("cdktf", "cdktn")
 
 if not USES_CDKTN:
     from cdktf import *  # noqa: F403
@@ -33,13 +29,12 @@ else:
     from cdktn import *  # type: ignore  # noqa: F403
 
 
-def check_package(construct: IConstruct) -> None:
-    """Refuses a construct that is built on the package that we did not choose."""
-    if OTHER_PACKAGE in sys.modules and any(
-        base.__module__.partition(".")[0] == OTHER_PACKAGE for base in type(construct).__mro__
-    ):
+def refuse_both_packages(place: str) -> None:
+    """Refuses an app that imports both. At synth it would be too late, as cdktn fails first on cdktf's resources."""
+    if "cdktf" in sys.modules and "cdktn" in sys.modules:
+        providers = [name for name in sys.modules if re.fullmatch(r"cdkt[fn]_\w*provider_\w+", name)]
+        through = "".join(f"; {name} imports {name.partition('_')[0]}" for name in sorted(providers))
         raise ConfigError(
-            f"{construct.node.path or 'the app'}: this {type(construct).__name__} is built on {OTHER_PACKAGE}, but "
-            f"Gatehouse is using {PACKAGE}, and an app cannot mix the two; import only one of them, and only the "
-            "provider packages that are built on it"
+            f"{place}: the app imports both cdktf and cdktn, whose constructs do not work together{through}. "
+            "Import one of the two, and only the provider packages that are built on it"
         )

@@ -17,7 +17,6 @@ from constructs_lib.synth.cdk import (
     TerraformModule,
     TerraformResource,
     TerraformStack,
-    check_package,
 )
 from constructs_lib.synth.claims import STACK_ID, Claim
 from constructs_lib.synth.terraform import address
@@ -122,15 +121,9 @@ class Coordinator(Construct):
         if self.resolved:
             return
         self.resolved = True
-        nodes = self.node.root.node.find_all()
-        stacks = [node for node in nodes if isinstance(node, TerraformStack)]
+        stacks = [node for node in self.node.root.node.find_all() if isinstance(node, TerraformStack)]
         for stack in stacks:
             self.claim(stack, None, STACK_ID(stack.node.id))
-        try:
-            for node in nodes:
-                check_package(node)
-        except ConfigError as error:
-            self.problems.extend(error.problems)
         self._run(self._steps)
         # CDKTF finds references between stacks while it prepares them, and may have done that before those steps.
         for stack in stacks:

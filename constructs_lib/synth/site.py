@@ -22,7 +22,7 @@ from constructs_lib.synth.cdk import (
     TerraformResource,
     TerraformStack,
     TerraformVariable,
-    check_package,
+    refuse_both_packages,
 )
 from constructs_lib.synth.cluster_pin import add_pin
 from constructs_lib.synth.coordinator import Coordinator
@@ -61,8 +61,7 @@ class Site(Construct):
 
     @classmethod
     def attach(cls, stack: TerraformStack, cluster: ClusterSettings) -> None:
-        if isinstance(stack, Construct):
-            check_package(stack)
+        refuse_both_packages("Cluster.attach")
         if not isinstance(stack, TerraformStack):
             raise ConfigError(f"Cluster.attach got a {type(stack).__name__}; pass a TerraformStack")
         Coordinator.of(stack).refuse_if_resolved(stack.node.path)

@@ -21,7 +21,7 @@ from tests.support.project import Project, run
 
 EVERY_CONSTRUCT = Path(__file__).with_name("every_construct.py").read_text()
 LABELS_ONLY = f"Gatehouse's helper objects get the label {HELPER_LABEL}"
-IGNORED = {"//", "error_message"}
+REWORDED = r"(The state of \w+ is of another|Stack \w+'s Terraform state belongs to a different) cluster.*?, run:"
 HOME = "upgrade"
 APP = f"""
 from dataclasses import replace
@@ -81,27 +81,24 @@ def synthesized(last_release, tmp_path_factory):
 
 
 def files_of(stacks):
-    """Without CDKTF's own metadata, and without the wording of the message for a state of another cluster."""
+    """Without the app's folder, CDKTF's own metadata, and the wording of the message for another cluster's state."""
     files = {}
     for path in (path for path in stacks.rglob("*") if path.is_file()):
-        text = path.read_text()
+        text = path.read_text().replace(str(stacks.parent.parent), "")
         if path.name == "cdk.tf.json":
-            text = json.dumps(json.loads(text, object_hook=lambda d: d | dict.fromkeys(d.keys() & IGNORED)), indent=1)
-        files[str(path.relative_to(stacks))] = text.splitlines()
+            settings = json.loads(text, object_hook=lambda block: block | dict.fromkeys(block.keys() & {"//"}))
+            text = re.sub(REWORDED, "", json.dumps(settings, separators=(",", ":")))
+        files[str(path.relative_to(stacks))] = text
     return files
 
 
 def test_an_app_with_every_construct_synthesizes_as_before_apart_from_the_labels(synthesized):
     old, new, _ = map(files_of, synthesized)
-    label = rf'\\*"{HELPER_LABEL}\\*": ?\\*"\w+\\*"'
-
-    def unlabelled(lines):
-        text = "".join(line.strip() for line in lines)
-        return re.sub(rf'\\*"labels\\*":\{{{label}\}},|,{label}', "", text)
-
+    label = rf'\\*"{HELPER_LABEL}\\*":\\*"\w+\\*"'
+    unlabelled = {name: re.sub(rf'\\*"labels\\*":\{{{label}\}},|,{label}', "", text) for name, text in new.items()}
     assert HELPER_LABEL not in str(old)
-    assert new.keys() == old.keys()
-    assert [name for name in old if unlabelled(new[name]) != unlabelled(old[name])] == []
+    assert HELPER_LABEL in str(new)
+    assert [name for name in old | new if unlabelled.get(name) != old.get(name)] == []
 
 
 def test_the_review_of_that_upgrade_names_only_the_labels(synthesized):

@@ -9,7 +9,7 @@ from tests.support.project import run
 OURS = "from constructs_lib import Cluster, ClusterStack, Volume"
 STACK = 'app = App(); stack = ClusterStack(app, "edge", cluster=Cluster(context="none"))'
 VOLUME = 'Volume(stack, "data", name="data", namespace="apps", size="1Gi")'
-MIXED = "is built on cdktn, but Gatehouse is using cdktf, and an app cannot mix the two"
+MIXED = "the app imports both cdktf and cdktn, whose constructs do not work together"
 
 
 def run_app(project, *lines, expect=0):
@@ -17,17 +17,24 @@ def run_app(project, *lines, expect=0):
     return run(sys.executable, "main.py", cwd=project.folder, expect=expect).output
 
 
-@pytest.mark.parametrize("imports", [("from cdktn import App", OURS), (OURS, "from cdktn import App")])
-def test_gatehouse_follows_the_app_in_either_order_of_imports(project, imports):
-    output = run_app(project, *imports, STACK, VOLUME, "import sys; print('cdktf' in sys.modules)")
-    assert output == "False\n"
+@pytest.mark.parametrize(
+    ("imports", "package"),
+    [
+        (("from cdktn import App", OURS), "cdktn"),
+        ((OURS, "from cdktn import App"), "cdktn"),
+        ((OURS, "from cdktf import App"), "cdktf"),
+    ],
+)
+def test_gatehouse_follows_the_app_in_either_order_of_imports(project, imports, package):
+    output = run_app(project, *imports, STACK, VOLUME, "import sys; print(*sys.modules.keys() & {'cdktf', 'cdktn'})")
+    assert output == f"{package}\n"
     assert "volume_apps_data" in (project.stack_folder() / "cdk.tf.json").read_text()
 
 
 @pytest.mark.parametrize(
     ("lines", "message"),
     [
-        (["import cdktf", "from cdktn import App", OURS, STACK], MIXED),
+        (["import cdktf", "from cdktn import App", OURS, STACK], f"edge: {MIXED}"),
         (
             [
                 "import cdktf, cdktn",
@@ -41,11 +48,11 @@ def test_gatehouse_follows_the_app_in_either_order_of_imports(project, imports):
             [
                 "from cdktn import App",
                 OURS,
-                STACK,
                 "from cdktf_cdktf_provider_helm.provider import HelmProvider",
+                STACK,
                 "HelmProvider(stack, 'mine')",
             ],
-            "edge/mine: this HelmProvider is built on cdktf, but Gatehouse is using cdktn",
+            f"{MIXED}; cdktf_cdktf_provider_helm imports cdktf",
         ),
     ],
 )
@@ -59,6 +66,6 @@ def test_a_mistake_at_synth_has_no_traceback_and_no_advice_to_skip_it(project):
     output = run_app(
         project, "from cdktn import App", OURS, STACK, VOLUME, VOLUME.replace('"data",', '"b",', 1), expect=1
     )
-    assert "apps/data" in output
+    assert "edge/b: the Helm release apps/volume-data is also declared by edge/data" in output
     assert "Traceback" not in output
     assert "skipValidation" not in output
