@@ -84,6 +84,7 @@ VERSION_KEY = re.compile(version_key(FINGERPRINT))
 
 # CoreDNS.
 COREDNS_FOLDER = "/etc/coredns"
+OWN_COREFILE = "own.conf"  # with the official chart, the file there that holds the user's Corefile
 KEY_FOLDER = "/etc/coredns-keys"
 SHARD_FOLDER = "/etc/coredns-zones"
 COMPANION = "companion.py"  # the program that runs beside a CoreDNS that has secondaries

@@ -8,6 +8,7 @@ import cdktf
 import pytest
 
 import constructs_lib as lib
+from constructs_lib.contract import OFFLINE
 from constructs_lib.dns.zones.dnssec import write_key
 from tests.contract.catalog import WIDGETS
 from tests.support.project import ROOT, commit_all, config_map, example_zone
@@ -68,11 +69,12 @@ def test_an_example_synthesizes(project, monkeypatch, example):
         monkeypatch.setenv(f"GIT_CONFIG_{name}", value)
     monkeypatch.setenv("XDG_CACHE_HOME", str(project.folder / "cache"))
     monkeypatch.delenv("CI", raising=False)
+    monkeypatch.setenv(OFFLINE, "1")  # adopt=True would read the cluster
     known = {name: getattr(lib, name) for name in lib.__all__} | {"Path": Path, "S3Backend": cdktf.S3Backend}
 
     def build(app):
         given = Given(known, app=app, ref=commit_all(project.folder), __name__="example")
-        exec(EXAMPLES[example], given)
+        exec(EXAMPLES[example].replace("app = App()\n", ""), given)
         for name in [name for name in given if name.startswith("test_")]:
             given[name]()
         return given["stack"]

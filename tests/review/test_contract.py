@@ -42,6 +42,7 @@ def test_a_zone_that_comes_from_a_snippet_cannot_be_removed_unnoticed(tmp_path, 
 
     report = reviewed(tmp_path, build, WITH_SNIPPET, WITH_SNIPPET.replace(deleted, ""))
     assert report.blocked == ["edge: zone corp.test is removed from the Corefile of dns/dns"]
+    assert "zoneFiles" not in str(lines_of(report))
 
 
 def test_writing_a_snippet_out_is_no_change_in_either_direction():

@@ -6,11 +6,11 @@ import subprocess
 import sys
 
 import pytest
-from gatehouse.new_project import STARTER
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from gatehouse.init.writing import STARTER
 from gatehouse.review.output import as_json, markdown, text
 from tests.review.plans import entry, k8s, manifest, plan, release, report
 from tests.support.project import ROOT, run

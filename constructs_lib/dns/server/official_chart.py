@@ -23,7 +23,6 @@ from constructs_lib.synth.service import ServiceSettings
 
 CHART = Chart.repository("https://coredns.github.io/helm", "coredns", "1.46.2")
 PORTS = (ServicePort(53, "UDP", "udp-53"), ServicePort(53, "TCP", "tcp-53"))
-OWN_COREFILE = "own.conf"
 _NAME = "coredns"
 _ADDED_TO = ("env", "extraContainers", "extraVolumeMounts", "extraVolumes")  # lists that `values` would replace
 _POD_SPEC = {

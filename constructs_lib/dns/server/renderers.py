@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 
 from constructs_lib.checks.arguments import release_name
-from constructs_lib.contract import COREDNS_FOLDER, Restart, Role
+from constructs_lib.contract import COREDNS_FOLDER, OWN_COREFILE, Restart, Role
 from constructs_lib.dns.server.config import corefile_lines
 from constructs_lib.dns.server.objects import Mounts, Pods
-from constructs_lib.dns.server.official_chart import OWN_COREFILE, OfficialChart
+from constructs_lib.dns.server.official_chart import OfficialChart
 from constructs_lib.dns.server.served_zones import ServedZones
 from constructs_lib.dns.server.whole_config import ServerConfig
 from constructs_lib.kube.escaping import Lines

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from constructs_lib.contract import HEADSCALE
+from constructs_lib.contract import HEADSCALE, OWN_COREFILE
 from constructs_lib.kube.quantity import amount
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at, items
@@ -107,7 +107,7 @@ def _harm(change: Change, field: Difference) -> str:
 
 
 def _servers(change: Change) -> Iterator[Finding]:
-    """Compares the `servers` of the CoreDNS chart, which become the blocks of its Corefile."""
+    """Compares the Corefile that the CoreDNS chart makes from its `servers`, with the user's own that it imports."""
     files = (items(at(side, "values", "zoneFiles")) for side in (change.before, change.after))
     old_version, new_version = (list(filter(is_version_file, side)) for side in files)
     if old_version != new_version:
@@ -115,13 +115,24 @@ def _servers(change: Change) -> Iterator[Finding]:
     sides = change.get("values", "servers")
     if not all(items(side) and all(items(at(server, "plugins")) for server in side) for side in sides):
         return
-    old, new = (corefile.parse("".join(map(_server_block, side))) for side in sides)
+    old, new = (corefile.parse(_corefile(values)) for values in change.get("values"))
     if old is not None and new is not None:
+        for listed in map(items, change.get("values", "zoneFiles")):
+            change.explain(listed, *(index for index, file in enumerate(listed) if _is_own_corefile(file)))
         for server in (*sides[0], *sides[1]):
             change.explain(server, "plugins")
         if old.keys() != new.keys():
             change.take("values", "servers")
         yield from corefile.compare(change, old, new)
+
+
+def _is_own_corefile(file: Any) -> bool:
+    return bool(at(file, "filename") == OWN_COREFILE)
+
+
+def _corefile(values: Any) -> str:
+    own = [str(at(file, "contents")) for file in items(at(values, "zoneFiles")) if _is_own_corefile(file)]
+    return "".join([*map(_server_block, values["servers"]), *own])
 
 
 def _server_block(server: Any) -> str:
