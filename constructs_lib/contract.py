@@ -38,6 +38,7 @@ ROUTE_LABELS = {NAME_LABEL: "gatehouse-route"}  # on the Ingresses that `publish
 SHARD_LABEL = "gatehouse/zones-of"  # on a ConfigMap that holds parts of large zones; the value is the CoreDns's name
 HELPER_LABEL = "gatehouse/helper"  # never in a selector or a pod template, where adding it would restart pods
 GUARD_NAME = "gatehouse-guard-"  # the API server adds a suffix
+WAIT_ACCOUNT = "headscale-user-wait"  # the service account of Helper.WAIT
 
 
 class Helper(StrEnum):

@@ -20,7 +20,7 @@ from constructs_lib.pods.deployment import Object
 
 # These names are the same for every controller, so Helm refuses a second one in a namespace, even from another app.
 _SHARED_NAME = "headscale-controller"
-_WAITER = "headscale-user-wait"
+_WAITER = contract.WAIT_ACCOUNT
 _RBAC = "rbac.authorization.k8s.io"
 _FIRST_KEY_FOLDER = "/etc/first-api-key"
 

@@ -6,8 +6,10 @@ from collections import Counter
 
 import pytest
 
-from constructs_lib import Chart, CoreDns, Corefile, Headscale, HelmRelease, Workload
+from constructs_lib import Chart, CoreDns, Corefile, Headscale, HelmRelease, Image, Resources, Workload
 from constructs_lib.contract import HELPER_LABEL
+from constructs_lib.kube.merging import merged
+from constructs_lib.pods.deployment import container, drain_hook
 from gatehouse.review import judge, rest
 from gatehouse.review.change import Changes
 from gatehouse.review.objects import items_of
@@ -75,6 +77,29 @@ def test_a_users_privileged_hook_shows_beside_another_change(tmp_path, name, lab
 
     found = lines_of(reviewed(tmp_path, build, [], [hook]))
     assert any(line.startswith(f"CHECK apps/{name}: ") and "privileged none -> true" in line for line in found)
+
+
+@pytest.mark.parametrize("labels", [{}, {HELPER_LABEL: "drain"}, {HELPER_LABEL: "wait"}])
+@pytest.mark.parametrize(
+    "unlike_ours",
+    [
+        {"metadata": {"annotations": {"helm.sh/hook": ""}}},
+        {"spec": {"serviceAccountName": "admin"}},
+        {"spec": {"volumes": [{"name": "keys", "secret": {"secretName": "keys"}}]}},
+        {"main": {"command": ["kubectl", "drain"]}},
+        {"main": {"securityContext": {"privileged": True, "allowPrivilegeEscalation": True}}},
+    ],
+)
+def test_a_new_image_shows_in_a_pod_that_only_resembles_a_helper(labels, unlike_ours):
+    def values(number):
+        ours = drain_hook("node", container("main", Image.parse(f"kubectl:{number}"), Resources()), {})
+        ours["metadata"]["labels"] = labels
+        changed = merged({**ours, "main": ours["spec"]["containers"][0]}, unlike_ours)
+        changed["spec"]["containers"] = [changed.pop("main")]
+        objects = [config_map("a", {"a": str(number)}), changed]
+        return {"files": {}, "objects": {each["kind"]: json.dumps(each) for each in objects}}
+
+    assert any("node-drain: image kubectl:1 -> kubectl:2" in line for line in lines(release(values(1), values(2))))
 
 
 def test_a_users_plain_hook_shows_too():

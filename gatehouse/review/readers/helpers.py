@@ -1,15 +1,17 @@
 """Recognises Gatehouse's helper objects, which serve no client and only make a deploy safe."""
 
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from typing import Any
 
-from constructs_lib.contract import GUARD_NAME, HELPER_LABEL, TRAEFIK_PROBE, TRAEFIK_ROUTER, Helper
+from constructs_lib.contract import GUARD_NAME, HELPER_LABEL, TRAEFIK_PROBE, TRAEFIK_ROUTER, WAIT_ACCOUNT, Helper
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at
 from gatehouse.review.model import Finding, Level
 from gatehouse.review.pod_template import TEMPLATE, containers
 
-_KINDS = {Helper.DRAIN: ["Pod"], Helper.WAIT: ["Pod"], Helper.GUARD: ["Secret"], Helper.PROBE: ["Ingress", "Service"]}
+# Gatehouse 0.1.0 wrote no label, so its helpers are known by these names instead.
+_NAMES = {Helper.DRAIN: "*-drain", Helper.WAIT: "until-*", Helper.GUARD: GUARD_NAME, Helper.PROBE: "*-probe"}
 _LABEL = ("metadata", "labels", HELPER_LABEL)
 
 
@@ -31,20 +33,31 @@ def workloads(changes: Changes) -> list[Change]:
 
 
 def _helper(change: Change, body: Any) -> Helper | None:
-    label = at(body, *_LABEL) or _unlabelled(change.name, body)
-    return next((helper for helper, kinds in _KINDS.items() if helper == label and change.kind in kinds), None)
+    """Anyone can write a label, so the content must agree with it."""
+    if (helper := _with_this_content(change, body)) is None:
+        return None
+    label = at(body, *_LABEL)
+    return helper if label == helper or (label is None and fnmatchcase(change.name, _NAMES[helper])) else None
 
 
-def _unlabelled(name: str, body: Any) -> Helper | None:
-    """Gatehouse 0.1.0 wrote no label, so its helpers are recognised by their name and their content together."""
-    annotations, (main, *others) = at(body, "metadata", "annotations"), containers(body) or [{}]
-    if at(annotations, "helm.sh/hook") and not others and at(main, "securityContext", "capabilities", "drop"):
-        if name.endswith("-drain") and at(main, "lifecycle", "postStart", "sleep") and not at(body, "spec", "volumes"):
-            return Helper.DRAIN
-        if name.startswith("until-") and main.get("command") == ["python3", "-B", "-m", "reconciler.wait"]:
-            return Helper.WAIT
-    if at(annotations, f"{TRAEFIK_ROUTER}.entrypoints") == TRAEFIK_PROBE:
-        return Helper.PROBE
-    if name.endswith("-probe") and at(body, "spec", "clusterIP") == "None" and not at(body, "spec", "selector"):
-        return Helper.PROBE
-    return Helper.GUARD if name == GUARD_NAME else None
+def _with_this_content(change: Change, body: Any) -> Helper | None:
+    annotations, spec = at(body, "metadata", "annotations"), at(body, "spec")
+    match change.kind, containers(body):
+        case "Pod", [main] if at(annotations, "helm.sh/hook") and _is_unprivileged(main):
+            account, command = at(spec, "serviceAccountName"), main.get("command")
+            if at(main, "lifecycle", "postStart", "sleep") and not (account or command or at(spec, "volumes")):
+                return Helper.DRAIN
+            if account == WAIT_ACCOUNT and command == ["python3", "-B", "-m", "reconciler.wait"]:
+                return Helper.WAIT
+        case "Ingress", _ if at(annotations, f"{TRAEFIK_ROUTER}.entrypoints") == TRAEFIK_PROBE:
+            return Helper.PROBE
+        case "Service", _ if at(spec, "clusterIP") == "None" and not at(spec, "selector"):
+            return Helper.PROBE
+        case "Secret", _ if change.name == GUARD_NAME:
+            return Helper.GUARD
+    return None
+
+
+def _is_unprivileged(container: Any) -> bool:
+    security = at(container, "securityContext")
+    return at(security, "allowPrivilegeEscalation") is False and at(security, "capabilities", "drop") == ["ALL"]

@@ -21,7 +21,7 @@ _GUARDS = re.compile(r"auth|redirect|middlewares|(white|allow)list|snippet")
 
 def _class(body: Any) -> str:
     named = at(body, "spec", "ingressClassName") or at(body, "metadata", "annotations", "kubernetes.io/ingress.class")
-    return str(named or "the default class")
+    return str(named or "(default class)")
 
 
 def _routes(change: Change, body: Any) -> dict[_Key, Body] | None:
