@@ -25,6 +25,7 @@ class Role(StrEnum):
     """The start of a Terraform resource's name, for the resources that the command treats specially."""
 
     ADDRESS = "address"  # looks up the cluster IP of a Service
+    COMPONENT = "component"  # an empty resource that is applied after everything in a user's Component
     DELEGATION = "delegation"  # holds the records that a CoreDns's parent zones need
     DRAIN = "drain"  # the release of the drain hook, beside the official CoreDNS chart
     GUARD = "guard"  # an empty Secret, which fails a plan when the cluster is unreachable

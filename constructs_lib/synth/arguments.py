@@ -8,7 +8,7 @@ from constructs import Construct
 from constructs_lib.checks.arguments import MAX_RELEASE_NAME_LENGTH, check_name, check_number
 from constructs_lib.checks.errors import ConfigError, Problems, shown
 from constructs_lib.kube.image import Image
-from constructs_lib.synth.cdk import refuse_both_packages
+from constructs_lib.synth.cdk import TerraformBackend, TerraformOutput, TerraformProvider, refuse_both_packages
 from constructs_lib.synth.site import Site
 
 
@@ -60,6 +60,10 @@ class Arguments(Problems):
                 self.add(f"depends_on has {shown(dependency)}; list constructs or Terraform resources")
             elif dependency in self.scope.node.scopes:
                 self.add(f"depends_on has {dependency.node.path or 'the app'}, which contains it; list its parts")
+            elif dependency.node.root is not self.scope.node.root:
+                self.add(f"depends_on has {dependency.node.path}, which is in another App; list constructs of this one")
+            elif isinstance(dependency, TerraformBackend | TerraformOutput | TerraformProvider):
+                self.add(f"depends_on has {dependency.node.path}, which Terraform cannot wait for; list a resource")
 
     def image(self, image: str | Image) -> Image:
         """Returns the image that the cluster runs. After a mistake it returns a stand-in, so the other checks go on."""

@@ -1,18 +1,22 @@
 """The base of every construct that has a name in a namespace of a cluster."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 
 from constructs import Construct
 
 from constructs_lib.checks.arguments import MAX_SUBDOMAIN_LENGTH
 from constructs_lib.checks.errors import Call
+from constructs_lib.contract import Role
 from constructs_lib.synth import user_checks
 from constructs_lib.synth.arguments import Arguments
 from constructs_lib.synth.cdk import Annotations, TerraformElement, TerraformResource
-from constructs_lib.synth.claims import Claim
+from constructs_lib.synth.claims import Claim, Unique
 from constructs_lib.synth.coordinator import Applied
 from constructs_lib.synth.service_ref import ServiceRef
 from constructs_lib.synth.terraform import add_resource, logical_id
+
+_MARKER = Unique[str, str]("the `.resource` of the component {}/{}")
 
 
 class Component(Construct):
@@ -29,8 +33,8 @@ class Component(Construct):
         depends_on: Constructs or Terraform resources to apply before everything in it. Default: none.
     """
 
-    resource: TerraformResource
-    """The last of its resources to be applied. A Terraform resource can wait for it: `depends_on=[x.resource]`."""
+    # What a user's subclass runs touches no name with one underscore, so the subclass is free to use any of those.
+    __built_in = False
 
     def __init__(
         self,
@@ -43,8 +47,17 @@ class Component(Construct):
     ) -> None:
         with Arguments(Component, locals()) as arguments:
             pass
-        self._start(arguments)
-        self._at_synth(lambda: self._order(list(_applied_in(self)), self._depends_on))
+        self.__join(arguments)
+        self.__site.coordinator.at_synth(self, lambda: self.__order(list(_applied_in(self)), arguments.depends_on))
+
+    @cached_property
+    def resource(self) -> TerraformResource:
+        """The last of its resources to be applied. A Terraform resource can wait for it: `depends_on=[x.resource]`."""
+        # A built-in construct sets this to a resource that it has anyway. Any other gets an empty one on first use.
+        self.__site.coordinator.claim(self, self.__site, _MARKER(self.namespace, self.name))
+        marker = add_resource(self, "terraform_data", logical_id(Role.COMPONENT, self.namespace, self.name), {})
+        self.__order_after_groups([marker], [self])
+        return marker
 
     def add_check(
         self,
@@ -64,19 +77,43 @@ class Component(Construct):
             service_port: The number or name of one of its ports. Default: its only port.
         """
         call = Call("add_check")
-        self._site.coordinator.refuse_if_resolved(str(call))
-        with self._site.coordinator.checking(self, call) as problems:
+        self.__site.coordinator.refuse_if_resolved(str(call))
+        with self.__site.coordinator.checking(self, call) as problems:
             if not problems.check_types(Component.add_check, locals()).found:
-                user_checks.add(self, self._site, call, title, check, service, service_port)
+                user_checks.add(self, self.__site, call, title, check, service, service_port)
+
+    def __join(self, arguments: Arguments) -> None:
+        super().__init__(arguments.scope, arguments.id)
+        self.name = arguments.name
+        self.namespace = arguments.namespace
+        self.cluster = arguments.cluster
+        self.__site = arguments.site
+
+    def __order(self, elements: Sequence[Applied], dependencies: Sequence[Construct]) -> None:
+        """Has `elements` applied after `dependencies`. A user's construct stands for all that it holds at synth."""
+        groups = []
+        for each in dependencies:
+            last = vars(each).get("resource") if isinstance(each, Component) and each.__built_in else each
+            if isinstance(last, TerraformElement):
+                for element in elements:
+                    self.__site.coordinator.order(element, after=last)
+            else:
+                groups.append(each)
+        if groups:
+            self.__order_after_groups(elements, groups)
+
+    def __order_after_groups(self, elements: Sequence[Applied], groups: Sequence[Construct]) -> None:
+        def step() -> None:
+            self.__order(elements, [each for group in groups for each in _applied_in(group) if each not in elements])
+
+        self.__site.coordinator.at_synth(self, step)
 
     # The members below are for the library's own constructs, and for the objects that those are composed of.
 
     def _start(self, arguments: Arguments) -> None:
         """Adds the construct to the tree. A built-in construct calls this instead of `Component.__init__`."""
-        super().__init__(arguments.scope, arguments.id)
-        self.name = arguments.name
-        self.namespace = arguments.namespace
-        self.cluster = arguments.cluster
+        self.__join(arguments)
+        self.__built_in = True
         self._site = arguments.site
         self._depends_on = arguments.depends_on
         for warning in arguments.warnings:
@@ -85,25 +122,12 @@ class Component(Construct):
     def _add_resource(self, kind: str, role: str, settings: dict[str, object]) -> TerraformResource:
         """Adds a resource that is applied after the component's earlier ones, and makes it `resource`."""
         resource = add_resource(self, kind, logical_id(role, self.namespace, self.name), settings)
-        if hasattr(self, "resource"):
-            self._order([resource], [self.resource])
+        if "resource" in vars(self):
+            self.__order([resource], [self.resource])
         else:
-            self._order([resource], [self._site.namespace_ready(self.namespace), *self._depends_on])
+            self.__order([resource], [self._site.namespace_ready(self.namespace), *self._depends_on])
         self.resource = resource
         return resource
-
-    def _order(self, elements: Sequence[Applied], dependencies: Sequence[Construct]) -> None:
-        """Has `elements` applied after `dependencies`. A plain construct stands for all that it holds at synth."""
-        groups = []
-        for dependency in dependencies:
-            last = getattr(dependency, "resource", None) if isinstance(dependency, Component) else dependency
-            if not isinstance(last, TerraformElement):
-                groups.append(dependency)
-                continue
-            for element in elements:
-                self._site.coordinator.order(element, after=last)
-        if groups:
-            self._at_synth(lambda: self._order(elements, [each for group in groups for each in _applied_in(group)]))
 
     def _claim(self, claim: Claim, call: Call | None = None) -> None:
         self._site.coordinator.claim(self, self.cluster.identity, claim, call)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
+from graphlib import CycleError, TopologicalSorter
 from typing import Any, TypeVar
 
 import jsii
@@ -39,6 +40,7 @@ class Coordinator(Construct):
         self._clashes: set[tuple[_Claimant, _Claimant]] = set()
         self._shared: dict[Hashable, Any] = {}
         self._preferences: dict[tuple[TerraformStack, TerraformStack], int] = {}
+        self._order: TopologicalSorter[TerraformElement] = TopologicalSorter()
         self._triggers: list[_Trigger] = []
         self.problems: list[str] = []
         self.resolved = False
@@ -103,6 +105,7 @@ class Coordinator(Construct):
         """Has `resource` applied after another element, in whichever stack that is."""
         if after.cdktf_stack is resource.cdktf_stack:
             resource.depends_on = sorted({*(resource.depends_on or ()), address(after)})
+            self._order.add(resource, after)
         else:
             self.order_stacks(resource.cdktf_stack, after=after)
 
@@ -132,10 +135,19 @@ class Coordinator(Construct):
             if not other.depends_on(stack):
                 stack.add_dependency(other)
         self._run(self._last_steps)
+        self._refuse_cycle()
         if self.problems:
             # For an app that skips validation: its plan would otherwise lack whatever was refused.
             for trigger in self._triggers:
                 Annotations.of(trigger).add_error("\n".join(self.problems))
+
+    def _refuse_cycle(self) -> None:
+        try:
+            self._order.prepare()
+        except CycleError as error:
+            cycle: list[TerraformElement] = error.args[1][::-1]
+            paths = " -> ".join(dict.fromkeys(map(_construct_path, cycle)))
+            self.report(cycle[0].cdktf_stack, f"these wait for each other in a circle: {paths}; remove one depends_on")
 
     def _run(self, steps: list[tuple[Construct, Callable[[], None]]]) -> None:
         for owner, step in steps:

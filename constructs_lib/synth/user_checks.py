@@ -4,9 +4,11 @@ A check is a function in the user's app, so only the app's own process can call 
 declared checks, finds the address of each one's Service, and runs the app again with those addresses.
 """
 
+import inspect
 import json
 import os
 import threading
+import traceback
 from collections.abc import Callable
 from pathlib import Path
 
@@ -34,6 +36,10 @@ def add(
     service: ServiceRef,
     service_port: int | str | None,
 ) -> None:
+    if not title.strip():
+        raise ConfigError("the title is empty; say what the check shows")
+    if inspect.iscoroutinefunction(check):
+        raise ConfigError("the check is an async function; pass a plain one, which may call asyncio.run")
     port, *_ = chosen_ports(service, service_port, ("TCP", "UDP"))
     if any(map(is_token, (title, service.namespace, service.name, port.port))):
         raise ConfigError("the title, or the Service's name or port, is a CDKTF token; write the value itself")
@@ -72,7 +78,9 @@ def _failure(check: Check, host: str, port: int) -> str | None:
         try:
             result: object = check(host, port)
         except BaseException as error:  # sys.exit() in a check is a failure too
-            outcome.append(f"it raised {type(error).__name__}: {error}".removesuffix(": "))
+            _, *inside = traceback.extract_tb(error.__traceback__)
+            place = f" at {Path(inside[0].filename).name}:{inside[0].lineno}" if inside else ""
+            outcome.append(f"it raised {type(error).__name__}{place}: {error}".removesuffix(": "))
         else:
             outcome.append(
                 result

@@ -33,7 +33,9 @@ _MAY_GO_QUIETLY = ("ConfigMap", "PodDisruptionBudget", "ServiceAccount", "output
 _TEMPLATE_CALL = re.compile(r"\{\{ b64dec `([^`]*)`.*?\}\}")
 
 
-_BOOKKEEPING = tuple(f"terraform_data.{name}" for name in (f"{Role.ADDRESS}_", f"{Role.SERIAL}-", PIN))
+_BOOKKEEPING = tuple(
+    f"terraform_data.{name}" for name in (f"{Role.ADDRESS}_", f"{Role.COMPONENT}_", f"{Role.SERIAL}-", PIN)
+)
 
 
 def _is_plumbing(change: Change) -> bool:

@@ -28,7 +28,11 @@ def _members(name, kind):
     ours = [base for base in kind.__mro__ if base.__module__.startswith("constructs_lib")]
     for member in sorted({key for base in ours for key in vars(base) if re.match("__init__|[a-zA-Z]", key)}):
         value = getattr(kind, member)
-        yield from _parameters(f"{name}.{member}", value) if inspect.isroutine(value) else [f"{name}.{member}"]
+        yield from (
+            _parameters(f"{name}.{member}", value)
+            if callable(value) and inspect.isroutine(value)
+            else [f"{name}.{member}"]
+        )
     for base in ours:
         yield from (
             f"{name}.{field}" for field in re.findall(r"\bself\.([a-z]\w*)(?::[^=\n]+)? = ", inspect.getsource(base))

@@ -2,12 +2,14 @@
 
 import inspect
 import re
+from functools import cached_property
 from typing import NamedTuple
 
 import constructs_lib
 from tests.support.project import ROOT
 
 PAGE = ROOT / "docs/reference.md"
+PROPERTY = property | cached_property
 HEAD = """# Reference
 
 Every name in `constructs_lib`, with its arguments. The text comes from the docstrings, so your editor shows it too.
@@ -41,7 +43,8 @@ def public_callables():
         if value is not constructs_lib.ConfigWarning:
             yield name, value
         if isinstance(value, type):
-            yield from ((f"{name}.{key}", each) for key, each in _own_members(value) if inspect.isroutine(each))
+            methods = ((key, each) for key, each in _own_members(value) if callable(each) and inspect.isroutine(each))
+            yield from ((f"{name}.{key}", each) for key, each in methods)
 
 
 def parameters(function):
@@ -65,7 +68,7 @@ def _section(name, function):
         stars = {each.VAR_POSITIONAL: "*", each.VAR_KEYWORD: "**"}.get(each.kind, "")
         yield f"| `{stars}{each.name}` | `{_type(each)}` | {documented.arguments[each.name]} |"
     if isinstance(function, type):
-        properties = [(key, each) for key, each in _own_members(function) if isinstance(each, property)]
+        properties = [(key, each) for key, each in _own_members(function) if isinstance(each, PROPERTY)]
         if properties:
             yield "\n" + "\n".join(f"- `.{key}`: {Docstring.of(each).text}" for key, each in properties)
 

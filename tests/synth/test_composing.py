@@ -4,7 +4,7 @@ import sys
 from dataclasses import replace
 
 import pytest
-from cdktf import App, HttpBackend, TerraformResource, TerraformStack
+from cdktf import App, HttpBackend, TerraformOutput, TerraformResource, TerraformStack
 from constructs import Construct
 
 from constructs_lib import (
@@ -219,3 +219,71 @@ def test_everything_in_a_users_component_waits_for_its_dependencies(project):
 def test_a_construct_cannot_depend_on_what_contains_it(project):
     with refused("edge/x: depends_on has edge, which contains it"):
         project.synth_stack(lambda stack: HelmRelease(stack, "x", namespace="apps", objects=[], depends_on=[stack]))
+
+
+def test_a_provider_resource_can_wait_for_everything_in_a_users_component(project):
+    def build(stack):
+        own = Component(stack, "own", namespace="apps")
+        release(own, "early")
+        TerraformResource(stack, "after", terraform_resource_type="terraform_data", depends_on=[own.resource])
+        release(own, "late")
+
+    found = project.synth_stack(build)["resource"]["terraform_data"]
+    assert found["after"]["depends_on"] == ["terraform_data.component_apps_own"]
+    assert found["component_apps_own"]["depends_on"] == [f"helm_release.release_apps_{id}" for id in ("early", "late")]
+
+
+def test_two_components_cannot_share_one_resource(project):
+    with refused("edge/b: the `.resource` of the component apps/same is also declared by edge/a"):
+        project.synth_stack(lambda s: [Component(s, id, name="same", namespace="apps").resource for id in "ab"])
+
+
+def test_a_subclass_may_set_its_resource_and_use_any_private_name(project):
+    private = {name for name in vars(Component) if not name.startswith(("__", "_Component", "_abc"))}
+    private = {name for name in private if name.startswith("_")} | {"_site", "_depends_on"}
+
+    def build(stack):
+        own = type("Own", (Component,), dict.fromkeys(private, "mine"))(
+            stack, "own", namespace="apps", depends_on=[release(stack, "before")]
+        )
+        own.add_check("answers", lambda host, port: None, service=ServiceRef("web", "apps", [80]))
+        release(own, "one")
+        own.resource = release(own, "two").resource
+        release(stack, "after", depends_on=[own])
+        assert {getattr(own, name) for name in private} == {"mine"}
+
+    found = project.synth_stack(build)["resource"]["helm_release"]
+    assert "helm_release.release_apps_before" in found["release_apps_one"]["depends_on"]
+    assert "helm_release.release_apps_one" in found["release_apps_after"]["depends_on"]
+
+
+def test_constructs_that_wait_for_each_other_are_refused(project):
+    def build(stack):
+        group = Construct(stack, "group")
+        release(group, "b", depends_on=[release(stack, "a", depends_on=[group])])
+
+    with refused("edge: these wait for each other in a circle: edge/a -> edge/group/b; remove one depends_on"):
+        project.synth_stack(build)
+
+
+@pytest.mark.parametrize(
+    ("dependency", "message"),
+    [
+        (lambda stack: TerraformOutput(stack, "out", value=1), "edge/out, which Terraform cannot wait for"),
+        (lambda stack: TerraformStack(App(), "other"), "other, which is in another App"),
+    ],
+)
+def test_a_dependency_that_orders_nothing_is_refused(project, dependency, message):
+    with refused(f"edge/x: depends_on has {message}"):
+        project.synth_stack(lambda stack: release(stack, "x", depends_on=[dependency(stack)]))
+
+
+async def _waits(host, port):
+    return None
+
+
+@pytest.mark.parametrize(("title", "check", "message"), [(" ", print, "title is empty"), ("a", _waits, "an async")])
+def test_a_check_that_cannot_be_run_or_shown_is_refused(project, title, check, message):
+    service = ServiceRef("web", "apps", [80])
+    with refused(message):
+        project.synth_stack(lambda s: Component(s, "own", namespace="apps").add_check(title, check, service=service))

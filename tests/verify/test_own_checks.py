@@ -64,7 +64,7 @@ app.synth()
     [
         "address (edge/own): asked 127.0.0.1 80",
         "edge/own passes apps/web ok",
-        "raises (edge/own): it raised ZeroDivisionError",
+        "raises (edge/own): it raised ZeroDivisionError at main.py:14: division by zero",
         "exits (edge/own): it raised SystemExit",
         "boolean (edge/own): it returned True; return None to pass",
         "hangs (edge/own): it did not finish in 1 s",
