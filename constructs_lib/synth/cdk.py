@@ -8,17 +8,31 @@ import re
 import sys
 import traceback
 from importlib.util import find_spec
+from types import CodeType
 
 from constructs_lib.checks.errors import ConfigError
 
+_NOTHING_IMPORTED = not sys.modules.keys() & {"cdktf", "cdktn"}
+
+
+def _importers() -> list[tuple[CodeType, int]]:
+    """Returns the app's files that are importing this one now, the nearest first, each with its current line."""
+    return [
+        (frame.f_code, line)
+        for frame, line in traceback.walk_stack(sys._getframe())
+        if frame.f_code.co_name == "<module>"
+        and not frame.f_globals.get("__name__", "").startswith(("constructs_lib.", "gatehouse."))
+    ]
+
+
+_IMPORTERS = _importers()
+
 
 def _app_uses_cdktn() -> bool:
-    if "cdktf" in sys.modules or "cdktn" in sys.modules:
+    if not _NOTHING_IMPORTED:
         return "cdktf" not in sys.modules
-    # Neither is imported yet. A file that is importing us now may name cdktn in a later line.
-    importers = [frame.f_code for frame, _ in traceback.walk_stack(sys._getframe()) if frame.f_globals is not globals()]
-    named = any(code.co_name == "<module>" and "cdktn" in code.co_names for code in importers)
-    return named and find_spec("cdktn") is not None
+    # A file that is importing us now may name cdktn in a later line.
+    return any("cdktn" in code.co_names for code, _ in _IMPORTERS) and find_spec("cdktn") is not None
 
 
 USES_CDKTN = _app_uses_cdktn()  # a project on cdktn tells mypy so, with `always_true = ["USES_CDKTN"]`
@@ -34,6 +48,12 @@ def refuse_both_packages(place: str) -> None:
     if "cdktf" in sys.modules and "cdktn" in sys.modules:
         providers = [name for name in sys.modules if re.fullmatch(r"cdkt[fn]_\w*provider_\w+", name)]
         through = "".join(f"; {name} imports {name.partition('_')[0]}" for name in sorted(providers))
+        if _NOTHING_IMPORTED and not USES_CDKTN and _IMPORTERS:
+            code, line = _IMPORTERS[0]
+            raise ConfigError(
+                f"{place}: the app imports cdktn, but Gatehouse had already chosen cdktf at {code.co_filename}:{line}"
+                f"{through}. The two do not work together; import cdktn before that line, and never import cdktf"
+            )
         raise ConfigError(
             f"{place}: the app imports both cdktf and cdktn, whose constructs do not work together{through}. "
             "Import one of the two, and only the provider packages that are built on it"

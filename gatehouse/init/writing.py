@@ -15,6 +15,7 @@ from gatehouse.tools.pins import CDKTN, Cli
 STARTER = Path(__file__).with_name("starter")
 _ADDED_FOR_CDKTN = {
     "requirements.txt": f"cdktn=={CDKTN}\n",
+    "__init__.py": "\nimport cdktn  # noqa: F401 - Gatehouse follows the package that is imported before it\n",
     "pyproject.toml": '\n[tool.mypy]\nalways_true = ["USES_CDKTN"]  # so that mypy sees the constructs as cdktn ones\n',
 }
 _NAME_IT = "name a wheel, a checkout or a git+URL of Gatehouse with --source"

@@ -4,7 +4,9 @@ import sys
 
 import pytest
 
-from tests.support.project import run
+from gatehouse.init.writing import write_project
+from gatehouse.tools.pins import Cli
+from tests.support.project import ROOT, run
 
 OURS = "from constructs_lib import Cluster, ClusterStack, Volume"
 STACK = 'app = App(); stack = ClusterStack(app, "edge", cluster=Cluster(context="none"))'
@@ -69,3 +71,15 @@ def test_a_mistake_at_synth_has_no_traceback_and_no_advice_to_skip_it(project):
     assert "edge/b: the Helm release apps/volume-data is also declared by edge/data" in output
     assert "Traceback" not in output
     assert "skipValidation" not in output
+
+
+def test_an_app_that_imports_cdktn_too_late_is_told_where(project):
+    (project.folder / "late.py").write_text("from cdktn import App\n")
+    output = run_app(project, OURS, "from late import App", STACK, expect=1)
+    assert f"Gatehouse had already chosen cdktf at {project.folder / 'main.py'}:1. The two" in output
+
+
+def test_a_new_project_is_on_cdktn_whichever_of_its_modules_is_imported_first(tmp_path):
+    write_project(tmp_path, str(ROOT), Cli.cdktn)
+    program = "import stacks.environments, stacks.edge, sys; print(*sys.modules.keys() & {'cdktf', 'cdktn'})"
+    assert run(sys.executable, "-c", program, cwd=tmp_path).output == "cdktn\n"
