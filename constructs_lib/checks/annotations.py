@@ -11,7 +11,14 @@ from constructs_lib.checks.tokens import is_token
 
 # Values import these only for mypy, because importing them starts Node.
 _NOT_IMPORTED = {"TerraformResource": object, "TerraformStack": object}
-_PHRASES = {bool: "True or False", int: "a whole number", str: "a string", os.PathLike: "a path", Mapping: "a dict"}
+_PHRASES = {
+    bool: "True or False",
+    int: "a whole number",
+    str: "a string",
+    os.PathLike: "a path",
+    Mapping: "a dict",
+    Callable: "a function",
+}
 
 
 @cache
@@ -53,7 +60,7 @@ def _fits(value: object, hint: Any, deep: bool) -> bool:
     if not members or not _is_collection(kind):
         return isinstance(value, kind)
     if not deep:
-        return True
+        return not isinstance(value, bytes)
     if kind is Mapping:
         return isinstance(value, Mapping) and all(
             _fits(key, members[0], deep) and _fits(item, members[1], deep) for key, item in value.items()
@@ -66,7 +73,12 @@ def _described(value: object, hint: Any) -> str:
     expects_word = all(each in (bool, NoneType) or get_origin(each) is Literal for each in _options(hint))
     if isinstance(value, int | float | None) or (expects_word and isinstance(value, str) and len(value) < 40):
         return repr(value)
-    return _with_article(type(value).__name__)
+    return type_of(value)
+
+
+def type_of(value: object) -> str:
+    """Names a value's type for a message, without quoting the value."""
+    return "None" if value is None else "bytes" if isinstance(value, bytes) else _with_article(type(value).__name__)
 
 
 def _advice(hint: Any) -> str:

@@ -13,7 +13,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import ParamSpec, Self, TypeVar
 
-from constructs_lib.checks.annotations import mistyped
+from constructs_lib.checks.annotations import mistyped, type_of
 
 VALIDATION_FAILED = "Validation failed with the following errors:"  # CDKTF's words, which programs may look for
 _LIBRARY = Path(__file__).parent.parent
@@ -143,7 +143,8 @@ class Problems:
         """True if `value` is a collection. A bare string is refused, as it would be read letter by letter."""
         if isinstance(value, Iterable) and not isinstance(value, str | bytes):
             return True
-        self.add(f"{argument} must be a list; write {argument}=[{'' if value is None else shown(value)}]")
+        items = "" if value is None else shown(value) if isinstance(value, str | int) else "..."
+        self.add(f"{argument} must be a list; write {argument}=[{items}]")
         return False
 
     def members(self, argument: str, value: Iterable[_T]) -> tuple[_T, ...]:
@@ -155,7 +156,7 @@ class Problems:
     def keyed(self, argument: str, value: Mapping[str, _T] | None) -> dict[str, _T]:
         """Returns `value` as a dict. A wrong value is not quoted, because it may hold a secret."""
         if not isinstance(value, Mapping | None):
-            self.add(f"{argument} is a {type(value).__name__}; pass a dict")
+            self.add(f"{argument} is {type_of(value)}; pass a dict")
         return dict(value) if isinstance(value, Mapping) else {}
 
     def texts(self, argument: str, value: Mapping[str, str] | None) -> dict[str, str]:
@@ -178,7 +179,7 @@ def checks_types(function: Callable[_P, _T]) -> Callable[_P, _T]:
 
     @wraps(function)
     def checked(*positional: _P.args, **keywords: _P.kwargs) -> _T:
-        given = signature.bind(*positional, **keywords).arguments
+        given = signature.bind_partial(*positional, **keywords).arguments
         wrong = mistyped(function, given, deep=False)
         try:
             if not wrong:

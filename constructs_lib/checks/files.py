@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from constructs_lib.checks.annotations import type_of
 from constructs_lib.checks.errors import ConfigError
 from constructs_lib.checks.tokens import is_token
 
@@ -12,7 +13,9 @@ _MAY_HOLD_SECRETS = re.compile(r"(^|/)\.(git|tools|terraform)/|\+\d+\+\d+\.priva
 
 def user_path(argument: str, value: object) -> Path:
     """Returns the path with `~` expanded. A wrong value is not quoted, because it may be the file's content."""
-    if not isinstance(value, str | os.PathLike) or is_token(value) or re.search(r"[\n\0]", str(os.fspath(value))):
+    if not isinstance(value, str | os.PathLike):
+        raise ConfigError(f"{argument} is {type_of(value)}; pass a string or a path")
+    if is_token(value) or re.search(r"[\n\0]", str(os.fspath(value))):
         raise ConfigError(f"{argument} is not a path that is known at synth; name one file")
     return Path(os.path.expanduser(value))  # noqa: PTH111 - Path's own raises for an unknown user
 

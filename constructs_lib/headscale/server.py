@@ -45,6 +45,8 @@ _WRITER = Unique[str, str]("a server on the claim {}/{}", "give each a volume= o
 class Headscale(ManagedServer):
     """A headscale control server. It has one pod, so every change restarts it.
 
+    `.url` is the address that clients log in to, `.service` its Service, and `.volume` the claim with its data.
+
     Args:
         scope: The stack or construct that it belongs to.
         id: Its id in `scope`.

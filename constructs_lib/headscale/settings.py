@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from constructs_lib.checks.annotations import type_of
 from constructs_lib.checks.arguments import MAX_PORT, check_number
 from constructs_lib.checks.errors import Problems, shown, value_problems
 from constructs_lib.checks.tokens import is_token
@@ -33,7 +34,7 @@ def _check_url(problems: Problems, argument: str, url: object) -> None:
 
 def _check_secret(problems: Problems, argument: str, value: object) -> None:
     if not isinstance(value, SecretRef):  # not quoted back, as it may be the secret
-        problems.add(f"{argument} is a {type(value).__name__}; pass a SecretRef, such as secret.ref(key)")
+        problems.add(f"{argument} is {type_of(value)}; pass a SecretRef, such as secret.ref(key)")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from constructs import Construct
 
+from constructs_lib.checks.annotations import type_of
 from constructs_lib.checks.arguments import MAX_SUBDOMAIN_LENGTH, release_name
 from constructs_lib.checks.errors import ConfigError, nearest, shown
 from constructs_lib.headscale.controller import HeadscaleController, ManagedServer
@@ -61,7 +62,7 @@ class HeadscaleUser(Component):
             elif user_name.endswith("@"):
                 arguments.add(f"the user name {shown(user_name)} ends in '@', which only a policy needs; drop the '@'")
             if not isinstance(pre_auth_key, PreAuthKey | None):  # not quoted back, as it may be a key
-                arguments.add(f"pre_auth_key is a {type(pre_auth_key).__name__}; pass PreAuthKey(secret_name=...)")
+                arguments.add(f"pre_auth_key is {type_of(pre_auth_key)}; pass PreAuthKey(secret_name=...)")
             if isinstance(controller, HeadscaleController):
                 _check_controller(
                     arguments, controller, pre_auth_key.tags if isinstance(pre_auth_key, PreAuthKey) else ()

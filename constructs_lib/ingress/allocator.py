@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 
 from constructs_lib.checks.arguments import check_port_range, short_hash
-from constructs_lib.checks.errors import ConfigError, Problems, shown
+from constructs_lib.checks.errors import ConfigError, shown, value_problems
 from constructs_lib.checks.files import user_path
 from constructs_lib.contract import READ_ONLY
 from constructs_lib.ingress import lockfile
@@ -32,7 +32,7 @@ class PortAllocator:
     frozen: bool | None = None
 
     def __post_init__(self) -> None:
-        with Problems("PortAllocator") as problems:
+        with value_problems(self) as problems:
             if not isinstance(self.path, str | os.PathLike) or not self.path:
                 problems.add(f"path is {shown(self.path)}; name the lock file, such as 'ports.lock'")
             if self.port_range is not None:

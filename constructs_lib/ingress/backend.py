@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from constructs_lib.checks.annotations import type_of
 from constructs_lib.checks.errors import ConfigError
 from constructs_lib.checks.tokens import is_token
 from constructs_lib.kube.refs import ServicePort
@@ -30,7 +31,7 @@ def site_of(service: object, controller: Site) -> Site:
     """The stack that deploys `service`, or the controller's for one that exists already."""
     if not isinstance(service, ServiceRef):
         raise ConfigError(
-            f"got a {type(service).__name__}; pass a construct's .service, a ServiceRef, or ServiceRef.from_resource()"
+            f"got {type_of(service)}; pass a construct's .service, a ServiceRef, or ServiceRef.from_resource()"
         )
     if is_token(service.namespace + service.name):
         raise ConfigError("the Service's name or namespace is known only to Terraform; write them as text")

@@ -38,6 +38,8 @@ _DEFAULT_CLASS = Unique[()]("the default class", "set default_class=True on only
 class IngressController(Component):
     """The way into a cluster. It serves HTTP routes from `publish`, and TCP and UDP ports from `expose`.
 
+    `.service` is its Service, and `.class_name` the IngressClass that it serves.
+
     Args:
         scope: The stack or construct that it belongs to.
         id: Its id in `scope`.
@@ -64,7 +66,7 @@ class IngressController(Component):
         service_annotations: The Service's annotations, such as those for a cloud's load balancer. Default: none.
         max_body_size: The largest request body, in bytes or as a size such as "200M". Default: no limit.
         response_headers: Headers to set on every response. A value of None removes the header. Default: none.
-        image: The engine's image. Default: the version that Gatehouse is tested with.
+        image: The engine's image. Default: the official image of Traefik v3.7.9, or of ingress-nginx v1.15.1.
         resources: Each pod's requests and limits. Default: 100m of CPU and 128Mi of memory, with no limits.
         chart: Another source of the ingress-nginx chart. Traefik uses none. Default: the official chart.
         values: Raw settings that are merged over ours: the chart's values for ingress-nginx, or `static`, `dynamic` and

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from constructs import Construct
 
+from constructs_lib.checks.annotations import type_of
 from constructs_lib.checks.arguments import MAX_SUBDOMAIN_LENGTH, check_name, release_name
 from constructs_lib.checks.errors import ConfigError, Problems, shown
 from constructs_lib.checks.tokens import is_token
@@ -142,7 +143,7 @@ def certificate_source(tls: object, service: ServiceRef, site: Site) -> str | Is
                 )
             return tls.name
         if not isinstance(tls, str) or "\n" in tls:  # not quoted back, as it may be a key
-            got = shown(tls) if isinstance(tls, bool) else f"a {type(tls).__name__}"
+            got = shown(tls) if isinstance(tls, bool) else f"{type_of(tls)}"
             raise ConfigError(f"tls is {got}; pass a Secret, the name of one, or an Issuer")
         if not is_token(tls):
             check_name(problems, "tls", tls, limit=MAX_SUBDOMAIN_LENGTH, dots=True)

@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from constructs_lib.checks.annotations import type_of
 from constructs_lib.checks.arguments import MAX_DEPTH, short_hash
 from constructs_lib.checks.errors import ConfigError, shown
 from constructs_lib.checks.tokens import is_token, split_tokens
@@ -95,9 +96,7 @@ class Encoder:
                 items = (self._value(item, f"{path}[{i}]", problems, depth + 1) for i, item in enumerate(value))
                 return "[" + ",".join(items) + "]"
             case _:
-                problems.append(
-                    f"{path} is a {type(value).__name__}; use text, a number, a bool, None, a list or a dict"
-                )
+                problems.append(f"{path} is {type_of(value)}; use text, a number, a bool, None, a list or a dict")
         return "null"
 
     def _key(self, key: object, path: str, problems: list[str]) -> str:

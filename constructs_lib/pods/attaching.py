@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from constructs_lib.checks.annotations import type_of
 from constructs_lib.checks.arguments import LABEL, is_ip_address
 from constructs_lib.checks.errors import ConfigError, Problems, shown
 from constructs_lib.checks.tokens import is_token, terraform_text
@@ -28,9 +29,7 @@ def set_dns(
 ) -> None:
     """`blocks` is the provider's `dns_config`, and `check` is the `check` method of the PodDnsConfig."""
     if not isinstance(resource, TerraformResource):
-        raise ConfigError(
-            f"PodDnsConfig.attach got a {type(resource).__name__}; pass a resource of the Kubernetes provider"
-        )
+        raise ConfigError(f"PodDnsConfig.attach got {type_of(resource)}; pass a resource of the Kubernetes provider")
     with Problems(resource.node.path) as problems:
         expected = "a Deployment, StatefulSet, DaemonSet, Job, CronJob or Pod"
         settings = resource_settings(resource, list(_POD_SPEC_PATHS), expected)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from constructs_lib.checks.annotations import type_of
 from constructs_lib.checks.errors import shown
 from constructs_lib.checks.tokens import is_token
 from constructs_lib.contract import Restart
@@ -115,7 +116,7 @@ def _check_generator(arguments: Arguments, generator: ConfigMapGenerator) -> Non
 def _checked_env_from(arguments: Arguments, env_from: Sequence[ConfigMapGenerator]) -> list[ConfigMapGenerator]:
     for generator in env_from:
         if not isinstance(generator, ConfigMapGenerator):
-            arguments.add(f"env_from has a {type(generator).__name__}; list ConfigMapGenerators")
+            arguments.add(f"env_from has {type_of(generator)}; list ConfigMapGenerators")
             continue
         _check_generator(arguments, generator)
         if generator.binary_keys:

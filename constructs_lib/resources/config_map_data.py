@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TypeAlias, TypeVar
 
+from constructs_lib.checks.annotations import type_of
 from constructs_lib.checks.arguments import MAX_CONFIG_MAP_BYTES, check_data_key
 from constructs_lib.checks.errors import ConfigError, Problems, shown
 from constructs_lib.checks.files import read_bytes, read_text, user_path
@@ -96,7 +97,7 @@ def literal_pairs(problems: Problems, literals: Sequence[str] | Mapping[str, str
             if isinstance(value, str):
                 yield f"literals[{shown(key)}]", key, value
             else:
-                problems.add(f"literals[{shown(key)}] is a {type(value).__name__}; write it as a string")
+                problems.add(f"literals[{shown(key)}] is {type_of(value)}; write it as a string")
         return
     for index, literal in enumerate(_listed(problems, "literals", literals)):
         key, equals, value = literal.partition("=") if isinstance(literal, str) else ("", "", "")

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from constructs import Construct, IConstruct
 
+from constructs_lib.checks.annotations import type_of
 from constructs_lib.checks.arguments import release_name
 from constructs_lib.checks.errors import ConfigError
 from constructs_lib.checks.tokens import is_token, terraform_text
@@ -63,7 +64,7 @@ class Site(Construct):
     def attach(cls, stack: TerraformStack, cluster: ClusterSettings) -> None:
         refuse_both_packages("Cluster.attach")
         if not isinstance(stack, TerraformStack):
-            raise ConfigError(f"Cluster.attach got a {type(stack).__name__}; pass a TerraformStack")
+            raise ConfigError(f"Cluster.attach got {type_of(stack)}; pass a TerraformStack")
         Coordinator.of(stack).refuse_if_resolved(stack.node.path)
         found = stack.node.try_find_child(_ID)
         if found is None:

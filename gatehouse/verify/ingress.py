@@ -11,7 +11,7 @@ from constructs_lib.contract import DeclaredIngress, DeclaredPort, DeclaredRoute
 from gatehouse.errors import CommandError
 from gatehouse.verify import probes
 from gatehouse.verify.asking import ATTEMPTS
-from gatehouse.verify.live import Address, LiveCluster, unreachable
+from gatehouse.verify.live import Address, LiveCluster
 from gatehouse.verify.objects import ControllerObjects
 from gatehouse.verify.records import WILDCARD_PROBE
 
@@ -84,9 +84,9 @@ class LiveController:
     def _address(self, result: EdgeResult, port: int, protocol: str) -> Address | None:
         if self._host is not None:
             return Address(self._host, port)
-        at = self._live.address(self._declared["namespace"], self._declared["name"], port, protocol)
-        if at is None:
-            result.differences.append(unreachable(self._name, f"{port}/{protocol}"))
+        wanted = self._declared["namespace"], self._declared["name"], port, protocol
+        if (at := self._live.address(*wanted)) is None:
+            result.differences.append(self._live.why_unreachable(*wanted))
         return at
 
 

@@ -38,6 +38,14 @@ class LiveCluster:
             return Address("127.0.0.1", self.embedded.forward(*found))
         return found
 
+    def why_unreachable(self, namespace: str, name: str, port: int, protocol: str) -> str:
+        """Says why `address` returned None."""
+        if not (service := self.find("service", namespace, name)):
+            return f"the cluster has no Service {namespace}/{name}"
+        if _port_of(service, port, protocol) is None:
+            return f"the Service {namespace}/{name} has no port {port}/{protocol}"
+        return f"the load balancer of the Service {namespace}/{name} has no address yet"
+
     def find(self, kind: str, namespace: str, name: str) -> Object:
         """Returns an object, or an empty dict if it does not exist."""
         return self._get(kind, name, "--namespace", namespace, "--ignore-not-found")
@@ -87,14 +95,13 @@ class LiveCluster:
             raise CommandError(f"{self._stack.id}: {error}") from None
 
 
-def unreachable(service: str, port: object) -> str:
-    return f"the cluster has no Service {service} with port {port}, or its load balancer is pending"
+def _port_of(service: Object, port: int, protocol: str) -> Object | None:
+    return next((p for p in service["spec"].get("ports", ()) if (p["port"], p["protocol"]) == (port, protocol)), None)
 
 
 def outermost_address(service: Object, port: int, protocol: str, nodes: Callable[[], list[Object]]) -> Address | None:
     """Returns the address that clients use: the load balancer, or else a node port, or else the cluster IP."""
-    entry = next((p for p in service["spec"]["ports"] if (p["port"], p["protocol"]) == (port, protocol)), None)
-    if entry is None:
+    if (entry := _port_of(service, port, protocol)) is None:
         return None
     for balancer in service.get("status", {}).get("loadBalancer", {}).get("ingress", []):
         return Address(balancer.get("ip") or balancer["hostname"], port)

@@ -10,7 +10,7 @@ from constructs_lib.contract import RUN_CHECKS, CheckRun, DeclaredCheck
 from gatehouse.project import Project
 from gatehouse.review.judge import printable
 from gatehouse.review.secret_text import without_shapes
-from gatehouse.verify.live import Address, LiveCluster, unreachable
+from gatehouse.verify.live import Address, LiveCluster
 
 
 @dataclass
@@ -34,12 +34,13 @@ def run_checks(
     for check, live in checks:
         component, title, service = check["component"], check["title"], service_of(check)
         result = results[component, title] = CheckResult(printable(component), printable(title), service)
+        wanted = check["namespace"], check["service"], check["port"], check["protocol"]
         if named := given.get(service):
             at: Address | None = Address(named[0], named[1] or check["port"])
         else:
-            at = live.address(check["namespace"], check["service"], check["port"], check["protocol"])
+            at = live.address(*wanted)
         if at is None:
-            result.differences.append(unreachable(service, f"{check['port']}/{check['protocol']}"))
+            result.differences.append(live.why_unreachable(*wanted))
         else:
             failure = "the app did not add this check when it ran again; give the check the same title on every run"
             runs.append({"component": component, "title": title, "host": at.host, "port": at.port, "failure": failure})

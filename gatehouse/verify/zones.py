@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from constructs_lib.contract import DeclaredDns
 from gatehouse.errors import CommandError
-from gatehouse.verify.live import Address, LiveCluster, unreachable
+from gatehouse.verify.live import Address, LiveCluster
 from gatehouse.verify.records import PROTOCOLS, ExpectedZone, Outcome
 
 
@@ -45,8 +45,12 @@ def check_zones(
             protocol: given or live.address(namespace, declared["service"], 53, protocol) for protocol in PROTOCOLS
         }
         text = deployed.pop(each["file"], "")
-        missing = Outcome(differences=[unreachable(f"{namespace}/{declared['service']}", 53)])
-        outcomes = {protocol: zone.check(at, protocol, text) if at else missing for protocol, at in addresses.items()}
+        outcomes = {
+            protocol: zone.check(at, protocol, text)
+            if at
+            else Outcome(differences=[live.why_unreachable(namespace, declared["service"], 53, protocol)])
+            for protocol, at in addresses.items()
+        }
         results.append(ZoneResult(server, addresses["UDP"], zone, outcomes))
     for text in (text for file, text in deployed.items() if file.endswith((".zone", ".db"))):
         zone = ExpectedZone(

@@ -161,6 +161,11 @@ def test_a_value_of_the_wrong_type_never_gives_a_traceback(world, name):
         (lambda s: lib.Cluster(context="a", image_mirror=7), "Cluster: image_mirror is 7; pass a string"),
         (lambda s: lib.PodDnsConfig.from_kubernetes(None), "pod_spec is None; pass a dict"),
         (lambda s: lib.ReverseZone.from_file(Path("a"), origin="a.test"), "use Zone.from_file"),
+        (lambda s: lib.PortAllocator(frozen="no"), "PortAllocator: frozen is 'no'; use True or False"),
+        (lambda s: lib.PodDnsConfig().resolv_conf(cluster_dns=b"10.0.0.1"), "cluster_dns is bytes; pass a string"),
+        (lambda s: lib.CustomResourceDefinition.from_file(s, "a", None), "path is None; pass a string or a path"),
+        (lambda s: lib.Workload(s, "a", namespace="a", image="a", env=7), "env is an int; pass a dict"),
+        (lambda s: lib.Workload(s, "a", namespace="a", image="a", depends_on=s), "write depends_on=[...]"),
     ],
 )
 def test_a_wrong_type_is_named_with_its_fix(project, call, message):

@@ -40,14 +40,15 @@ def _own_members(kind):
 def public_callables():
     for name in sorted(constructs_lib.__all__, key=str.lower):
         value = getattr(constructs_lib, name)
-        if value is not constructs_lib.ConfigWarning:
-            yield name, value
+        yield name, value
         if isinstance(value, type):
             methods = ((key, each) for key, each in _own_members(value) if callable(each) and inspect.isroutine(each))
             yield from ((f"{name}.{key}", each) for key, each in methods)
 
 
 def parameters(function):
+    if function is constructs_lib.ConfigWarning:  # users only filter it
+        return []
     listed = inspect.signature(function.__init__ if isinstance(function, type) else function).parameters.values()
     return [each for each in listed if each.name != "self"]
 

@@ -29,6 +29,10 @@ def test_a_check_passes_while_the_app_is_as_declared_and_fails_with_its_own_word
         live.exec("own-checks", "deploy/status", "sh", "-c", "echo Down for repairs > /tmp/index.html")
         output = " ".join(project.gatehouse("verify", expect=3).stdout.split())
         assert "own-checks/status DIFFERS shows its text (edge/status): the page says 'Down for repairs'" in output
+        closed = 'own = Component(stack, "own-check", namespace="own-checks")\n'
+        closed += 'own.add_check("answers", print, service=ServiceRef("status", "own-checks", [81]))\n'
+        project.write_app(APP.replace("app.synth()", closed + "app.synth()"))
+        assert "the Service own-checks/status has no port 81/TCP" in project.gatehouse("verify", expect=3).stdout
     finally:
         live.kubectl("delete", "namespace", "own-checks", "--wait=false")
 

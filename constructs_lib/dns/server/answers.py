@@ -73,7 +73,7 @@ class Answers:
             servers.setdefault(".", []).extend(watching)
         for domain, upstreams in self.upstreams.items():
             place = "forward" if domain == "." else f"stub_domains[{domain!r}]"
-            cache = [Plugin(f"cache {self.cache_seconds}")] if self.cache_seconds else []
+            cache = [Plugin(f"cache {self.cache_seconds}")] if self.cache_seconds > 0 else []
             forward = Plugin(f"forward . {' '.join(upstreams)}", place=place)
             servers.setdefault(domain, []).extend([*cache, Plugin("loop"), forward])
         for zone in sorted(self.plugins.keys() - {EVERY_BLOCK, *servers}):

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from constructs_lib.checks.annotations import type_of
 from constructs_lib.checks.arguments import is_ip_address
 from constructs_lib.checks.errors import ConfigError, Problems, shown
 from constructs_lib.checks.tokens import is_token
@@ -132,7 +133,7 @@ def keys(problems: Problems, listed: Sequence[DnssecKey], zones: Sequence[str]) 
     found = {}
     for key in problems.members("dnssec_keys", listed):
         if not isinstance(key, DnssecKey):  # not quoted back, as it may be a private key
-            problems.add(f"dnssec_keys has a {type(key).__name__}; pass DnssecKey.from_file(path)")
+            problems.add(f"dnssec_keys has {type_of(key)}; pass DnssecKey.from_file(path)")
         elif zone_name(key.origin) not in zones:
             problems.add(f"the key {key.tag} is for {key.origin}, which is not in zones; add the zone, or drop the key")
         else:

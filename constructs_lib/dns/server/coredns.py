@@ -49,6 +49,8 @@ class SharedVolume(Protocol):
 class CoreDns(Component):
     """A CoreDNS server on port 53, over UDP and TCP. It can serve zones, forward, answer for the cluster, or mix these.
 
+    `.service` is its Service, and `.address` that Service's cluster IP, which is a token unless `cluster_ip` fixes it.
+
     Args:
         scope: The stack or construct that it belongs to.
         id: Its id in `scope`.
