@@ -5,6 +5,8 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
@@ -25,6 +27,8 @@ class DeclaredStack:
     declared: Declared
     releases: list[tuple[str, str]]
     """The namespace and name of each Helm release that a construct makes."""
+    folder: Path
+    """Where it was synthesized. The folder must exist for as long as the stack is compared with a cluster."""
 
 
 class Project:
@@ -66,13 +70,14 @@ class Project:
         return sorted(out / stack["workingDirectory"] for stack in stacks)
 
 
-def declared_stacks() -> list[DeclaredStack]:
+@contextmanager
+def declared_stacks() -> Iterator[list[DeclaredStack]]:
     """Synthesizes the app in a temporary folder, because cdktf.out may be from other code or another cluster."""
     with tempfile.TemporaryDirectory(prefix="gatehouse-") as out:
         folders = [folder for folder in Project.find().synthesize(Path(out)) if (folder / FILE_NAME).is_file()]
         if not folders:
             raise CommandError("the app has no Gatehouse stack; it needs a Cluster")
-        return [declared_stack(folder) for folder in folders]
+        yield [declared_stack(folder) for folder in folders]
 
 
 def declared_stack(folder: Path) -> DeclaredStack:
@@ -81,11 +86,16 @@ def declared_stack(folder: Path) -> DeclaredStack:
     if declared["format"] != FORMAT:
         raise CommandError(f"the app uses another version of Gatehouse; {USE_THE_APPS_COMMAND}")
     every = read_json(file.with_name("cdk.tf.json")).get("resource", {}).get("helm_release", {}).values()
-    releases = [(each["namespace"], each["name"]) for each in every if each.get("provider") == f"helm.{PROVIDER_ALIAS}"]
+    releases = [(each["namespace"], each["name"]) for each in every if is_declared(each)]
     if (cluster := declared["cluster"]) is None:
-        return DeclaredStack(folder.name, None, "", declared, releases)
+        return DeclaredStack(folder.name, None, "", declared, releases, folder)
     kubeconfig = (folder / Path(cluster["kubeconfig"]).expanduser()).resolve()
-    return DeclaredStack(folder.name, kubeconfig, cluster["context"], declared, releases)
+    return DeclaredStack(folder.name, kubeconfig, cluster["context"], declared, releases, folder)
+
+
+def is_declared(resource: dict[str, Any]) -> bool:
+    """True for a construct's Terraform resource that always exists. Only Terraform can tell if a counted one does."""
+    return str(resource.get("provider")).endswith(f".{PROVIDER_ALIAS}") and not resource.keys() & {"count", "for_each"}
 
 
 def read_json(path: Path) -> dict[str, Any]:

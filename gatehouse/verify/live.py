@@ -1,9 +1,12 @@
-"""Finds where a stack's Services can be reached from this machine."""
+"""Reads a stack's cluster, and finds where its Services can be reached from this machine."""
 
 import base64
-import json
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from constructs_lib.checks.errors import ConfigError
@@ -11,8 +14,16 @@ from constructs_lib.kube.cluster_reader import ClusterReader
 from gatehouse.cluster import EmbeddedCluster
 from gatehouse.errors import CommandError
 from gatehouse.project import DeclaredStack
+from gatehouse.verify.api import Api, api_of
+from gatehouse.verify.releases import Revision, revisions
 
 Object = dict[str, Any]
+
+_KINDS = {
+    **{kind.lower(): ("v1", kind) for kind in ("ConfigMap", "Namespace", "Node", "Secret", "Service")},
+    **{kind.lower(): ("networking.k8s.io/v1", kind) for kind in ("Ingress", "IngressClass")},
+    "endpointslice": ("discovery.k8s.io/v1", "EndpointSlice"),
+}
 
 
 class Address(NamedTuple):
@@ -25,15 +36,16 @@ class Address(NamedTuple):
 
 class LiveCluster:
     def __init__(self, stack: DeclaredStack) -> None:
-        self._stack = stack
-        self._read: dict[tuple[str, ...], Object] = {}
+        self.stack = stack
+        self._found: dict[tuple[str, str, str], Object] = {}
+        self._listed: dict[str, list[Object]] = {}
         embedded = EmbeddedCluster.find()
         self.embedded = embedded if embedded.kubeconfig.resolve() == stack.kubeconfig else None
 
     def address(self, namespace: str, name: str, port: int, protocol: str) -> Address | None:
         """Returns where to reach a Service's port, or None if there is no such port or its load balancer is pending."""
         service = self.find("service", namespace, name)
-        found = outermost_address(service, port, protocol, lambda: self._get("nodes")["items"]) if service else None
+        found = outermost_address(service, port, protocol, lambda: self.every("node")) if service else None
         if found and self.embedded:
             return Address("127.0.0.1", self.embedded.forward(*found))
         return found
@@ -47,52 +59,77 @@ class LiveCluster:
         return f"the load balancer of the Service {namespace}/{name} has no address yet"
 
     def find(self, kind: str, namespace: str, name: str) -> Object:
-        """Returns an object, or an empty dict if it does not exist."""
-        return self._get(kind, name, "--namespace", namespace, "--ignore-not-found")
+        """Returns an object as it was when first asked for, or an empty dict if it does not exist."""
+        if (kind, namespace, name) not in self._found:
+            self._found[kind, namespace, name] = self.api.get(*_KINDS[kind], namespace, name)
+        return self._found[kind, namespace, name]
 
     def every(self, kind: str) -> list[Object]:
-        return list(self._get(kind, "--all-namespaces")["items"])
+        """Returns the objects of all namespaces, as they were when first asked for."""
+        if kind not in self._listed:
+            self._listed[kind] = self.api.every(*_KINDS[kind])
+        return self._listed[kind]
 
-    def certificates(self, namespace: str, secret: str) -> str:
+    def certificates(self, namespace: str, secret: str, keys: Sequence[str] = ("tls.crt", "ca.crt")) -> str:
         """The public part of a TLS Secret, as PEM. Empty if it cannot be read."""
-        template = r"--output=jsonpath={.data.tls\.crt} {.data.ca\.crt}"
         try:
-            parts = self._kubectl("secret", secret, "--namespace", namespace, template).split()
+            data = self.find("secret", namespace, secret).get("data", {})
         except CommandError:
             return ""
-        return "\n".join(base64.b64decode(part).decode("ascii", errors="ignore") for part in parts)
+        return "\n".join(base64.b64decode(data[key]).decode("ascii", errors="ignore") for key in keys if key in data)
 
-    def _get(self, *arguments: str) -> Object:
-        if arguments not in self._read:
-            self._read[arguments] = json.loads(self._kubectl("--output=json", *arguments) or "{}")
-        return self._read[arguments]
+    def revisions(self, namespace: str, name: str) -> list[Revision]:
+        """Returns a release's deployed, failed and pending revisions, oldest first. Empty if it is not installed."""
+        if os.environ.get("HELM_DRIVER", "") in ("", "secret", "secrets"):
+            found = revisions(self.api, namespace, name)
+        else:  # only helm can read its other stores
+            with self.reader() as cluster:
+                record = cluster.release(namespace, name)
+            found = [Revision(record, datetime.fromisoformat(record["info"]["last_deployed"]))] if record else []
+        return [] if found and found[-1].status == "uninstalled" else found
 
     def release(self, namespace: str, name: str) -> Object | None:
-        with self.reader() as cluster:
-            return cluster.release(namespace, name)
+        """Returns Helm's latest record of a release, or None if there is no such release."""
+        return next((revision.record for revision in reversed(self.revisions(namespace, name))), None)
+
+    def object(self, namespace: str, wanted: Object) -> Object:
+        """Returns the present state of a manifest's object, or an empty dict if it does not exist."""
+        metadata = wanted["metadata"]
+        return self.api.get(
+            wanted["apiVersion"], wanted["kind"], metadata.get("namespace") or namespace, metadata["name"]
+        )
 
     def objects(self, namespace: str, wanted: Sequence[Object]) -> list[Object]:
-        with self.reader() as cluster:
-            return cluster.objects(namespace, wanted)
+        """Returns the `wanted` objects that exist."""
+        return [found for each in wanted if (found := self.object(namespace, each))]
 
     def helm(self, *arguments: str) -> str:
         with self.reader() as cluster:
             return cluster.helm(*arguments)
 
-    def _kubectl(self, *arguments: str) -> str:
-        with self.reader() as cluster:
-            return cluster.get(*arguments)
+    @cached_property
+    def api(self) -> Api:
+        kubeconfig = self._kubeconfig()
+        try:
+            api = api_of(kubeconfig, self.stack.context)
+            api.ping()
+        except CommandError as error:
+            raise CommandError(f"{self.stack.id}: {error}") from None
+        return api
 
     @contextmanager
     def reader(self) -> Iterator[ClusterReader]:
-        if self._stack.kubeconfig is None:
-            raise CommandError(f"{self._stack.id}: only Terraform knows its cluster; name the server with --server")
+        try:
+            yield ClusterReader(self._kubeconfig(), self.stack.context)
+        except ConfigError as error:
+            raise CommandError(f"{self.stack.id}: {error}") from None
+
+    def _kubeconfig(self) -> Path:
+        if self.stack.kubeconfig is None:
+            raise CommandError(f"{self.stack.id}: only Terraform knows its cluster; name the server with --server")
         if self.embedded and not self.embedded.running:
             raise CommandError("the embedded cluster is not running; run `make deploy`")
-        try:
-            yield ClusterReader(self._stack.kubeconfig, self._stack.context)
-        except ConfigError as error:
-            raise CommandError(f"{self._stack.id}: {error}") from None
+        return self.stack.kubeconfig
 
 
 def _port_of(service: Object, port: int, protocol: str) -> Object | None:

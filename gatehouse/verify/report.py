@@ -1,35 +1,21 @@
 """Prints what the checks found."""
 
 import shlex
+import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from gatehouse.review.output.text import finding_lines
-from gatehouse.verify.drift import Drift
 from gatehouse.verify.ingress import EdgeResult
-from gatehouse.verify.own_checks import CheckResult
 from gatehouse.verify.records import PROTOCOLS
+from gatehouse.verify.results import Results
 from gatehouse.verify.zones import ZoneResult
 
 MAX_LISTED_DIFFERENCES = 20  # for each zone
 MAX_LISTED_ROWS = 30  # with more routes and ports, only those that differ get a row
-
-
-@dataclass
-class Results:
-    zones: list[ZoneResult] = field(default_factory=list)
-    edges: list[EdgeResult] = field(default_factory=list)
-    checks: list[CheckResult] = field(default_factory=list)
-    drifts: list[Drift] = field(default_factory=list)
-
-    @property
-    def passed(self) -> bool:
-        asked = (self.zones, self.edges, self.checks)
-        return not self.drifts and not any(result.differences for results in asked for result in results)
 
 
 def print_report(results: Results) -> None:
@@ -37,6 +23,11 @@ def print_report(results: Results) -> None:
     console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
     if not console.is_terminal:
         console.width = 1000  # so that no name is cut short in a log
+    if results.no_node:
+        console.print(f"No pod ran, so nothing is served and nothing was verified.\n{results.no_node}")
+        return
+    for note in results.unchecked:
+        print(note, file=sys.stderr)
     if not zones and not edges and not checks:
         console.print("The app declares no zone, route or port, so nothing was asked.")
     if zones:

@@ -146,6 +146,8 @@ class Project:
         """
         import cdktf
 
+        import constructs_lib.synth.cdk  # noqa: F401 - now, or it would keep the App that is patched in below
+
         saved = self.folder / "synthesized"
         shutil.rmtree(saved, ignore_errors=True)
         app = partial(cdktf.App, outdir=str(saved))

@@ -1,0 +1,5 @@
+"""The arguments of `gatehouse status`."""
+
+
+def status() -> None:
+    raise NotImplementedError

@@ -1,0 +1,156 @@
+"""Reads the Kubernetes API through one `kubectl proxy`, because starting kubectl takes far longer than a read.
+
+kubectl still does the logging in, so every kind of kubeconfig works. The proxy listens on a socket in a private
+folder, and refuses every request that could change something.
+"""
+
+import atexit
+import shutil
+import subprocess
+import tempfile
+import threading
+from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from gatehouse.errors import CommandError
+
+Object = dict[str, Any]
+
+TIMEOUT_SECONDS = 20
+MAX_SOCKET_FOLDER = 70  # a socket's whole path has at most 104 bytes on macOS
+
+# The shell stops the proxy when its input closes, which happens even if this process is killed.
+_UNTIL_INPUT_CLOSES = 'kubectl "$@" & exec >&-; read -r _; kill $!; rm -rf "$0"'
+_ONLY_METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
+
+
+class ForbiddenError(CommandError):
+    """The cluster answered, but the kubeconfig's role may not read this."""
+
+
+class Api:
+    """One context of a kubeconfig. Threads may share it, and no object that it reads is cached."""
+
+    def __init__(self, kubeconfig: Path, context: str) -> None:
+        self._context = context
+        self._kinds: dict[str, dict[str, Object]] = {}
+        self._ahead = timedelta()
+        if shutil.which("kubectl") is None:
+            raise CommandError("kubectl is not on PATH; install it, or run `. .tools/activate`")
+        short = len(tempfile.gettempdir()) <= MAX_SOCKET_FOLDER
+        folder = Path(tempfile.mkdtemp(prefix="gatehouse-", dir=None if short else "/tmp"))
+        arguments = [f"--kubeconfig={kubeconfig}", f"--context={context}", "proxy", f"--unix-socket={folder / 'api'}"]
+        arguments += ["--append-server-path", "--reject-methods=^(POST|PUT|PATCH|DELETE)$"]
+        with (folder / "log").open("w+", errors="replace") as log:
+            self._proxy = subprocess.Popen(
+                ["sh", "-c", _UNTIL_INPUT_CLOSES, folder, *arguments],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                start_new_session=True,  # a deploy still reads the cluster after a Ctrl-C
+            )
+            assert self._proxy.stdout is not None
+            if not self._proxy.stdout.readline():
+                log.seek(0)
+                reason = (log.read().strip().splitlines() or ["kubectl failed"])[-1]
+                self.close()
+                raise CommandError(self._cannot_read(reason))
+        atexit.register(self.close)
+        transport = httpx.HTTPTransport(uds=str(folder / "api"), verify=False)  # the socket carries plain HTTP
+        self._client = httpx.Client(
+            transport=transport, base_url="http://localhost", timeout=TIMEOUT_SECONDS, trust_env=False
+        )
+
+    def close(self) -> None:
+        for pipe in filter(None, (self._proxy.stdin, self._proxy.stdout)):
+            pipe.close()
+        self._proxy.wait()
+
+    @property
+    def now(self) -> datetime:
+        """The time by the cluster's clock, which is the one in its objects."""
+        return datetime.now(UTC) + self._ahead
+
+    def get(self, api_version: str, kind: str, namespace: str, name: str) -> Object:
+        """Returns an object, or an empty dict if it or its kind does not exist."""
+        path = self._path(api_version, kind, namespace)
+        response = self._request(f"{path}/{name}") if path else None
+        return dict(response.json()) if response else {}
+
+    def every(
+        self,
+        api_version: str,
+        kind: str,
+        namespace: str = "",
+        *,
+        labels: str = "",
+        fields: str = "",
+        whole: bool = True,
+    ) -> list[Object]:
+        """Lists one namespace, or all of them. Without `whole`, each object has only its metadata."""
+        path = self._path(api_version, kind, namespace)
+        selectors = {"labelSelector": labels, "fieldSelector": fields}
+        response = self._request(path, selectors, "application/json" if whole else _ONLY_METADATA) if path else None
+        found = response.json()["items"] or () if response else ()
+        return [{**item, "apiVersion": api_version, "kind": kind} for item in found]
+
+    def log(self, namespace: str, pod: str, container: str, lines: int, *, previous: bool) -> str:
+        query = {"container": container, "tailLines": str(lines), "previous": str(previous).lower()}
+        response = self._request(f"/api/v1/namespaces/{namespace}/pods/{pod}/log", query, "*/*")
+        return response.content.decode(errors="replace") if response else ""
+
+    def ping(self) -> None:
+        """Raises CommandError unless the cluster answers, and accepts the credentials."""
+        self._request("/api")
+
+    def _path(self, api_version: str, kind: str, namespace: str) -> str | None:
+        root = f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
+        if kind not in self._kinds.get(root, {}):  # asked again, because a deploy may have added the kind
+            response = self._request(root)
+            served = response.json()["resources"] if response else ()
+            self._kinds[root] = {each["kind"]: each for each in served if "/" not in each["name"]}
+        if (found := self._kinds[root].get(kind)) is None:
+            return None
+        return root + f"/namespaces/{namespace}" * bool(namespace and found["namespaced"]) + f"/{found['name']}"
+
+    def _request(
+        self, path: str, query: dict[str, str] | None = None, accept: str = "application/json"
+    ) -> httpx.Response | None:
+        """Returns None for what does not exist."""
+        try:
+            response = self._client.get(path, params=query, headers={"Accept": accept})
+        except httpx.TimeoutException:
+            raise CommandError(self._cannot_read(f"no answer in {TIMEOUT_SECONDS} s")) from None
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise CommandError(self._cannot_read(str(error) or type(error).__name__)) from None
+        if response.is_success:
+            if date := response.headers.get("date"):
+                self._ahead = parsedate_to_datetime(date) - datetime.now(UTC).replace(microsecond=0)
+            return response
+        try:
+            reason = str(response.json()["message"])
+        except (ValueError, KeyError, TypeError):  # the answer is not from an API server
+            reason = (response.text.strip().splitlines() or [f"status {response.status_code}"])[0][:300]
+        if response.status_code == httpx.codes.NOT_FOUND and path != "/api":
+            return None
+        refused = response.status_code == httpx.codes.FORBIDDEN
+        raise (ForbiddenError if refused else CommandError)(self._cannot_read(reason))
+
+    def _cannot_read(self, reason: str) -> str:
+        return f"cannot read the cluster {self._context!r}: {reason if reason.isprintable() else ascii(reason)}"
+
+
+_OPEN: dict[tuple[Path, str], Api] = {}
+_OPENING = threading.Lock()
+
+
+def api_of(kubeconfig: Path, context: str) -> Api:
+    """Returns the one connection that all the stacks of a cluster share."""
+    with _OPENING:
+        if (kubeconfig, context) not in _OPEN:
+            _OPEN[kubeconfig, context] = Api(kubeconfig, context)
+        return _OPEN[kubeconfig, context]
