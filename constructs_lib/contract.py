@@ -64,6 +64,7 @@ def selector(application: str, name: str) -> dict[str, str]:
 RESOURCE_POLICY = "helm.sh/resource-policy"
 KEEP = {RESOURCE_POLICY: "keep"}
 PORT_ANNOTATION = "gatehouse/"  # on a controller's Service, followed by a port's name; the value is where it leads
+CERTIFICATE_ANNOTATION = "gatehouse/certificate"  # on a Secret; the expiry and fingerprint of each certificate file
 WRITER_LABEL = "gatehouse/writes-to"  # on a headscale pod; the value is a hash of its claim's name
 
 

@@ -71,10 +71,12 @@ class Project:
 
 
 @contextmanager
-def declared_stacks() -> Iterator[list[DeclaredStack]]:
+def declared_stacks(**variables: str) -> Iterator[list[DeclaredStack]]:
     """Synthesizes the app in a temporary folder, because cdktf.out may be from other code or another cluster."""
     with tempfile.TemporaryDirectory(prefix="gatehouse-") as out:
-        folders = [folder for folder in Project.find().synthesize(Path(out)) if (folder / FILE_NAME).is_file()]
+        folders = [
+            folder for folder in Project.find().synthesize(Path(out), **variables) if (folder / FILE_NAME).is_file()
+        ]
         if not folders:
             raise CommandError("the app has no Gatehouse stack; it needs a Cluster")
         yield [declared_stack(folder) for folder in folders]

@@ -9,8 +9,10 @@ from constructs import Construct
 
 from constructs_lib.checks.arguments import MAX_INT32, MAX_SUBDOMAIN_LENGTH, check_data_key, check_number, short_hash
 from constructs_lib.checks.errors import ConfigError, shown
+from constructs_lib.checks.files import user_path
 from constructs_lib.checks.tokens import is_token, terraform_text
-from constructs_lib.contract import SECRET_VARIABLE
+from constructs_lib.contract import CERTIFICATE_ANNOTATION, OFFLINE, SECRET_VARIABLE
+from constructs_lib.kube.certificates import certificates_in, content_of, described, is_untracked
 from constructs_lib.kube.refs import SecretRef
 from constructs_lib.synth.arguments import Arguments
 from constructs_lib.synth.cdk import TerraformVariable
@@ -26,7 +28,8 @@ _VARIABLE = Unique[str]("the variable {}", "rename one of the Secrets, or its ke
 class Secret(Component):
     """A Secret whose values are never written to a plan, a state or any other Terraform file.
 
-    Each value is read at deploy, from the environment variable that `variable(key)` names or from a file.
+    Each value is read at deploy, from the environment variable that `variable(key)` names or from a file. A
+    certificate is public, so the fingerprint of a certificate file is in the plan, and a renewed one is sent by itself.
 
     Args:
         scope: The stack or construct that it belongs to.
@@ -69,12 +72,16 @@ class Secret(Component):
         self._start(arguments)
         self.keys = tuple(sorted(files or keys))
         # A new key must be sent too, even if nobody raised the revision.
-        self.version = int(short_hash(repr((revision, self.keys, base64))), 16) % MAX_INT32 + 1
+        self._plain_version = _version(revision, self.keys, base64)
+        self._certificates = _certificates(files or {})
+        certificates = "; ".join(f"{key} {text}" for key, text in self._certificates.items())
+        self.version = _version(self._plain_version, certificates) if certificates else self._plain_version
         """Changes whenever the values are sent."""
         self._claim(OBJECT("Secret", namespace, self.name))
         attribute = "binary_data_wo" if base64 or files else "data_wo"
+        annotations = {"annotations": {CERTIFICATE_ANNOTATION: certificates}} if certificates else {}
         settings: dict[str, object] = {
-            "metadata": {"name": self.name, "namespace": namespace},
+            "metadata": {"name": self.name, "namespace": namespace, **annotations},
             "type": terraform_text(type),
             attribute: {key: self._read(files[key]) if files else self._add_variable(key, base64) for key in self.keys},
             f"{attribute}_revision": self.version,
@@ -99,6 +106,11 @@ class Secret(Component):
         if key not in self.keys:
             raise ConfigError(f"{self.node.path}: has no key {shown(key)}; use one of {', '.join(self.keys)}")
         return SecretRef(self.name, key, namespace=self.namespace)
+
+    def _version_of(self, keys: Iterable[str]) -> int:
+        """A renewal changes a certificate and its private key, so it does not restart what reads only other keys."""
+        renewed = (key in self._certificates or key.endswith(("key", "key.pem")) or is_token(key) for key in keys)
+        return self.version if any(renewed) else self._plain_version
 
     def _read(self, file: str | os.PathLike[str]) -> str:
         path = path_for_terraform(self._site.stack, file)
@@ -139,8 +151,23 @@ def order_after_secrets(release: Release, refs: Iterable[SecretRef]) -> str:
             for ref in refs:
                 if ref.name == name and not is_token(ref.key):
                     owner.ref(ref.key)  # refuses a key that it lacks
-            versions.append(f"{name}={owner.version}")
+            versions.append(f"{name}={owner._version_of(ref.key for ref in refs if ref.name == name)}")
     return " ".join(versions)
+
+
+def _version(*parts: object) -> int:
+    return int(short_hash(repr(parts)), 16) % MAX_INT32 + 1
+
+
+def _certificates(files: Mapping[str, str | os.PathLike[str]]) -> dict[str, str]:
+    """Describes each file that holds certificates. A file may be absent until the deploy."""
+    found = {}
+    for key in sorted(files):
+        path = user_path("files", files[key])
+        # `review --base` finds only git's files at the older revision, so any other would always seem new.
+        if (chain := certificates_in(content_of(path) or b"")) and not (os.environ.get(OFFLINE) and is_untracked(path)):
+            found[key] = described(chain)
+    return found
 
 
 def _as_word(text: str) -> str:

@@ -23,6 +23,8 @@ class Health:
     images: list[str] = field(default_factory=list)
     """The image of each workload's first container."""
     causes: list[Cause] = field(default_factory=list)
+    down: set[str] = field(default_factory=set)
+    """The subjects that should have a ready pod, and have none."""
 
 
 def causes(live: LiveCluster, namespace: str, name: str) -> list[Cause]:
@@ -75,6 +77,8 @@ def _add(health: Health, workload: Workload, pods: list[Object], began: datetime
     if not found and ready < workload.wanted:
         text = f"{ready} of its {workload.wanted} pods are ready"
         found = [Cause(Kind.STARTING, workload.subject, text, began or workload.api.now, may_heal=True)]
+    if workload.wanted and not ready:
+        health.down.add(workload.subject)
     health.ready += ready
     health.wanted += workload.wanted
     health.images += [each["image"] for each in items(pod_spec(workload.body).get("containers"))[:1]]

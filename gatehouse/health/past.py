@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from gatehouse.health.cause import Cause, Kind, distinct
 from gatehouse.health.current import health_of_objects
@@ -24,6 +24,7 @@ _SUFFIXES = {
     "Job": rf"(-\d+)?(-{_RANDOM}{{5}})?",
     "Pod": "",
 }
+_USUAL_START = timedelta(seconds=10)
 _BAD_IMAGE = re.compile(r'(?:Failed to pull image|Container image|Failed to apply default image tag) "([^"]*)"')
 
 
@@ -47,7 +48,7 @@ def last_failure(
     """
     if not revisions:
         found = _what_is_left(live, namespace, declared, None, None)
-        gone = "the release is not installed, and its last pods had failed"
+        gone = "the release is not installed, and this is what the cluster recorded of its last pods"
         return Failure(min(cause.since for cause in found), gone, found) if found else None
     latest = revisions[-1]
     undone = str(latest.record["info"].get("description")).startswith("Rollback to")
@@ -92,6 +93,8 @@ def _explained(events: Sequence[Event], hider: Hider) -> Iterator[tuple[Kind, st
         event.reason: event for event in events if event.reason != "Unhealthy" or not stopped or event.first < stopped
     }
     probe = last.get("Unhealthy")
+    if probe and probe.last - probe.first < _USUAL_START and stopped and stopped - probe.last > _USUAL_START:
+        probe = None  # it failed only while the pod started
     for event in events:
         if crashed := re.match(r"Back-off restarting failed container (\S+)", event.message):
             killed = any(each.reason == "Killing" and "probe" in each.message for each in events)

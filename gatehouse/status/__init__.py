@@ -1,1 +1,1 @@
-"""`gatehouse status`."""
+"""`gatehouse status`: shows what runs, what it serves, and what expires when."""

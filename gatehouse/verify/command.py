@@ -1,11 +1,18 @@
 """The arguments of `gatehouse verify`."""
 
+from enum import StrEnum
 from typing import Annotated
 from urllib.parse import urlsplit
 
 import typer
 
 from gatehouse.errors import EXIT_CHECK_FAILED
+from gatehouse.verify.defaults import EXPIRY_DAYS
+
+
+class Format(StrEnum):
+    text = "text"
+    json = "json"
 
 
 def verify(
@@ -24,20 +31,37 @@ def verify(
     sample: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Ask for N names and types of each zone, picked at random.")
     ] = None,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Also exit 3 for a warning, or if something could not be checked.")
+    ] = False,
+    expiry_days: Annotated[
+        int,
+        typer.Option(
+            min=0, max=36500, metavar="DAYS", help="Warn of a certificate or key that expires within this time."
+        ),
+    ] = EXPIRY_DAYS,
+    output: Annotated[Format, typer.Option("--format", help="How to print the results.")] = Format.text,
 ) -> None:
-    """Check that the live system serves every record, route and port that the code declares, that your own checks
-    pass, and that no object was edited by hand. Exits 3 on any difference.
+    """Check that the cluster has everything that the code declares, that its pods are healthy, that every record,
+    route and port is served, that your own checks pass, and that nothing was edited by hand. Exits 3 on any difference.
 
     Example: GATEHOUSE_ENV=production gatehouse verify --server dns/dns=192.0.2.53
     """
     from gatehouse.project import declared_stacks
+    from gatehouse.verify import as_json
     from gatehouse.verify.report import print_report
     from gatehouse.verify.run import Options, verify_stacks
 
     servers = {name: (host, port) for name, host, port in map(_parse_server, server or ())}
+    options = Options(
+        servers=servers, sample=sample, allow_no_node=allow_no_node, strict=strict, expiry_days=expiry_days
+    )
     with declared_stacks() as stacks:
-        results = verify_stacks(stacks, Options(servers=servers, sample=sample, allow_no_node=allow_no_node))
-    print_report(results)
+        results = verify_stacks(stacks, options)
+    if output is Format.json:
+        typer.echo(as_json.render(results))
+    else:
+        print_report(results)
     if not results.passed:
         raise typer.Exit(EXIT_CHECK_FAILED)
 

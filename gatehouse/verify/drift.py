@@ -1,28 +1,21 @@
 """Finds objects that are no longer as Helm released them. Terraform's plan does not see that."""
 
 import json
-import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from constructs_lib.kube.quantity import amount
 from gatehouse.review.change import Changes
-from gatehouse.review.documents import at, from_yaml, items, mapping
+from gatehouse.review.documents import at, items, mapping
 from gatehouse.review.judge import read, scrubber, tidied
-from gatehouse.review.model import Body, Finding, Level
-from gatehouse.review.objects import is_object, item_of
-from gatehouse.review.secrets import from_base64
+from gatehouse.review.model import Finding, Level
+from gatehouse.review.objects import item_of
 from gatehouse.verify.live import LiveCluster
+from gatehouse.verify.projection import comparable, decoded, deletes_itself, projected
+from gatehouse.verify.releases import Revision
 
-_NOT_DRIFT = ("kubectl.kubernetes.io/last-applied-configuration", "kubectl.kubernetes.io/restartedAt")
-_QUANTITIES = {"requests", "limits", "sizeLimit", "capacity", "hard"}
-_ZERO_IS_UNSET = re.compile(
-    r"host(Network|PID|IPC|Port)|readOnly|stdin(Once)?|tty|paused|nodePort|publishNotReadyAddresses|nullable|uniqueItems"
-    r"|(initialDelay|minReady)Seconds|deprecated|preserveUnknownFields|exclusiveM\w+|x-kubernetes-[-\w]+"
-)
 _CANNOT_BE_REPLACED = ("PersistentVolumeClaim", "Job", "Pod")
 
 
@@ -42,28 +35,27 @@ class Drift:
 
 def find_drift(live: LiveCluster, releases: list[tuple[str, str]]) -> list[Drift]:
     with ThreadPoolExecutor(4) as pool:
-        return list(filter(None, pool.map(lambda release: _drift(live, *release), releases)))
+        found = pool.map(lambda each: drift_of(live, each[0], each[1], live.revisions(*each)), releases)
+        return list(filter(None, found))
 
 
-def _drift(live: LiveCluster, namespace: str, name: str) -> Drift | None:
-    if (release := live.release(namespace, name)) is None:
+def drift_of(live: LiveCluster, namespace: str, name: str, revisions: Sequence[Revision]) -> Drift | None:
+    if not revisions:
         return None  # the plan shows that
-    if (status := release["info"]["status"]).startswith("pending") or status == "uninstalling":
-        return _stuck(live, namespace, name, status)
-    texts = release.get("manifest", "").split("\n---")
-    released = [
-        _comparable(body) for text in texts for body in from_yaml(_without_comments(text)) or () if is_object(body)
-    ]
-    before = [item_of(body, namespace, "") for body in released]
-    found = {item_of(body, namespace, "").key: _comparable(body) for body in live.objects(namespace, released)}
-    after, missing, added = [], [], False
-    for wanted, item in zip(released, before, strict=True):
-        if (body := found.get(item.key)) is None:
+    if (latest := revisions[-1]).pending or latest.status == "uninstalling":
+        return _stuck(live, namespace, name, latest.status)
+    before, after, missing, added = [], [], [], False
+    for wanted in map(comparable, latest.objects):
+        item, body = item_of(wanted, namespace, ""), live.object(namespace, wanted)
+        if not body and deletes_itself(wanted):
+            continue
+        before.append(item)
+        if not body:
             missing.append(item)
             continue
         entries = items(at(body, "metadata", "managedFields"))
         by_hand = [entry.get("fieldsV1") for entry in entries if str(entry.get("manager")).startswith("kubectl")]
-        seen = _projected(body, wanted, by_hand)
+        seen = projected(decoded(body), wanted, by_hand)
         added |= _has_more(seen, wanted)
         after.append(item_of(seen, namespace, ""))
     gone = [
@@ -80,7 +72,7 @@ def _drift(live: LiveCluster, namespace: str, name: str) -> Drift | None:
     force = added and not any(item.kind in _CANNOT_BE_REPLACED for item in before)
     wait = not any(item.kind == "PersistentVolumeClaim" for item in before)  # a claim may bind only for a pod
     flags = [*["--wait"] * wait, "--no-hooks", *["--force"] * force]
-    command = ["rollback", "-n", namespace, name, str(release["version"]), *flags]
+    command = ["rollback", "-n", namespace, name, str(latest.number), *flags]
     with live.reader() as cluster:
         repair = f"helm {shlex.join([*cluster.helm_flags, *command])}"
     left = "then remove what was added, with kubectl edit" if added and not force else ""
@@ -98,56 +90,6 @@ def _stuck(live: LiveCluster, namespace: str, name: str, status: str) -> Drift:
         command = ["rollback", name, str(good[-1] if good else history[-2]["revision"]), "--no-hooks"]
     finding = Finding(Level.CHECK, f"{namespace}/{name}", f"is {status}, as a deploy is running or was killed")
     return Drift(f"{namespace}/{name}", [finding], [*command, "-n", namespace], "gatehouse repair", "is stuck")
-
-
-def _without_comments(text: str) -> str:
-    """Removes Helm's `# Source:` line. The bundled chart's objects are then JSON, which is much quicker to parse."""
-    return text.strip().removeprefix("---\n").split("\n", 1)[-1] if text.lstrip("-\n").startswith("# Source:") else text
-
-
-def _comparable(body: Body) -> Body:
-    if body["kind"] != "Secret":
-        return body
-    values = {key: from_base64(text) or text for key, text in mapping(body.get("data")).items()}
-    rest = {field: value for field, value in body.items() if field != "stringData"}
-    return {**rest, "data": {**values, **mapping(body.get("stringData"))}}
-
-
-def _projected(live: Any, wanted: Any, by_hand: list[Any], path: tuple[str, ...] = ()) -> Any:
-    """Returns `live` with only the fields that Helm or kubectl set, so without defaults and controllers' fields."""
-    if isinstance(live, list):
-        return list(_projected_items(live, items(wanted), by_hand, path))
-    if not isinstance(live, dict):
-        same_amount = _QUANTITIES & {*path[-2:]} and amount(live) is not None and amount(live) == amount(str(wanted))
-        return wanted if same_amount else live
-    released = mapping(wanted)
-    result = {key: value for key, value in released.items() if key not in live and _is_dropped(key, value)}
-    for key, value in live.items():
-        inner = [fields[f"f:{key}"] for fields in by_hand if f"f:{key}" in mapping(fields)]
-        if key in released:
-            result[key] = _projected(value, released[key], inner, (*path, key))
-        elif inner and key not in _NOT_DRIFT and (*path, key) != ("status",):
-            added = _projected(value, None, inner, (*path, key)) if any(inner) else value
-            result |= {} if added == {} else {key: added}
-    return result
-
-
-def _is_dropped(key: str, value: Any) -> bool:
-    """True if the API server drops this field, because its value means the same as leaving it out."""
-    return key == "namespace" or (not value and (not isinstance(value, int) or bool(_ZERO_IS_UNSET.fullmatch(key))))
-
-
-def _projected_items(live: list[Any], wanted: list[Any], by_hand: list[Any], path: tuple[str, ...]) -> Iterator[Any]:
-    named = {item["name"]: item for item in wanted if isinstance(at(item, "name"), str)}
-    for index, item in enumerate(live):
-        match = named.get(at(item, "name")) if len(named) == len(wanted) else next(iter(wanted[index:]), None)
-        inner = [
-            own
-            for fields in by_hand
-            for key, own in mapping(fields).items()
-            if key.startswith("k:") and json.loads(key[2:]).items() <= mapping(item).items()
-        ]
-        yield item if match is None else _projected(item, match, inner, path)
 
 
 def _has_more(seen: Any, wanted: Any) -> bool:

@@ -2,7 +2,8 @@
 
 import base64
 import os
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cached_property
@@ -19,6 +20,7 @@ from gatehouse.verify.releases import Revision, revisions
 
 Object = dict[str, Any]
 
+_RETRY_SECONDS = 10
 _KINDS = {
     **{kind.lower(): ("v1", kind) for kind in ("ConfigMap", "Namespace", "Node", "Secret", "Service")},
     **{kind.lower(): ("networking.k8s.io/v1", kind) for kind in ("Ingress", "IngressClass")},
@@ -39,6 +41,7 @@ class LiveCluster:
         self.stack = stack
         self._found: dict[tuple[str, str, str], Object] = {}
         self._listed: dict[str, list[Object]] = {}
+        self._failure, self._retry_at = "", 0.0
         embedded = EmbeddedCluster.find()
         self.embedded = embedded if embedded.kubeconfig.resolve() == stack.kubeconfig else None
 
@@ -70,13 +73,14 @@ class LiveCluster:
             self._listed[kind] = self.api.every(*_KINDS[kind])
         return self._listed[kind]
 
-    def certificates(self, namespace: str, secret: str, keys: Sequence[str] = ("tls.crt", "ca.crt")) -> str:
+    def certificates(self, namespace: str, secret: str) -> str:
         """The public part of a TLS Secret, as PEM. Empty if it cannot be read."""
         try:
             data = self.find("secret", namespace, secret).get("data", {})
         except CommandError:
             return ""
-        return "\n".join(base64.b64decode(data[key]).decode("ascii", errors="ignore") for key in keys if key in data)
+        parts = (base64.b64decode(data.get(key) or "") for key in ("tls.crt", "ca.crt"))
+        return b"\n".join(parts).decode("ascii", errors="ignore")
 
     def revisions(self, namespace: str, name: str) -> list[Revision]:
         """Returns a release's deployed, failed and pending revisions, oldest first. Empty if it is not installed."""
@@ -99,23 +103,22 @@ class LiveCluster:
             wanted["apiVersion"], wanted["kind"], metadata.get("namespace") or namespace, metadata["name"]
         )
 
-    def objects(self, namespace: str, wanted: Sequence[Object]) -> list[Object]:
-        """Returns the `wanted` objects that exist."""
-        return [found for each in wanted if (found := self.object(namespace, each))]
-
     def helm(self, *arguments: str) -> str:
         with self.reader() as cluster:
             return cluster.helm(*arguments)
 
     @cached_property
     def api(self) -> Api:
+        """Raises CommandError if the cluster does not answer. A silent one is waited for only once."""
         kubeconfig = self._kubeconfig()
-        try:
-            api = api_of(kubeconfig, self.stack.context)
-            api.ping()
-        except CommandError as error:
-            raise CommandError(f"{self.stack.id}: {error}") from None
-        return api
+        if time.monotonic() > self._retry_at:
+            try:
+                api = api_of(kubeconfig, self.stack.context)
+                api.ping()
+                return api
+            except CommandError as error:
+                self._failure, self._retry_at = f"{self.stack.id}: {error}", time.monotonic() + _RETRY_SECONDS
+        raise CommandError(self._failure)
 
     @contextmanager
     def reader(self) -> Iterator[ClusterReader]:

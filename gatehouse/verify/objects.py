@@ -33,7 +33,7 @@ class ControllerObjects:
             yield f"the Ingress {name} differs from the code in its Service, port, TLS or annotations; deploy it"
         if not_found and "externalName" in self._services.get(service, {}).get("spec", {}):
             yield f"got 404, and {service} is an ExternalName Service, which Traefik routes only if told to"
-        for _, _, backend in _paths(found):
+        for _, _, backend in paths_of(found):
             port = backend.get("port", {})
             yield from self._backend_differences(service, port.get("name") or port.get("number"), "TCP")
 
@@ -49,18 +49,18 @@ class ControllerObjects:
             yield f"it leads to {target or 'another Service'}; deploy it"
         yield from self._backend_differences(port["service"], port["service_port"], port["protocol"])
 
-    def leftovers(self) -> Iterator[tuple[str, str]]:
-        """Yields each route or port that is deployed but no longer in the code, with its Service."""
+    def leftovers(self) -> Iterator[tuple[str, str, Object | None]]:
+        """Yields each route or port that is deployed but no longer in the code, its Service, and a route's Ingress."""
         routes = {f"{route['namespace']}/{route['ingress']}" for route in self._declared["routes"]}
         for name, item in self._ingresses.items():
             if name not in routes and ROUTE_LABELS.items() <= item["metadata"].get("labels", {}).items():
-                for host, path, backend in _paths(item):
-                    yield host + path, f"{item['metadata']['namespace']}/{backend.get('name')}"
+                for host, path, backend in paths_of(item):
+                    yield host + path, f"{item['metadata']['namespace']}/{backend.get('name')}", item
         ports = {"http", "https", *(port["name"] for port in self._declared["ports"])}
         for entry in self._own["spec"].get("ports", []):
             if entry.get("name") not in ports:
                 target = self._own["metadata"].get("annotations", {}).get(f"{PORT_ANNOTATION}{entry.get('name')}", "")
-                yield f"{entry['port']}/{entry['protocol']}", target.partition(":")[0]
+                yield f"{entry['port']}/{entry['protocol']}", target.partition(":")[0], None
 
     def _backend_differences(self, name: str, port: int | str | None, protocol: str) -> Iterator[str]:
         spec = self._services.get(name, {}).get("spec")
@@ -78,7 +78,7 @@ def _name(item: Object) -> str:
     return f"{item['metadata']['namespace']}/{item['metadata']['name']}"
 
 
-def _paths(ingress: Object) -> Iterator[tuple[str, str, Object]]:
+def paths_of(ingress: Object) -> Iterator[tuple[str, str, Object]]:
     for rule in ingress["spec"].get("rules", []):
         for entry in rule.get("http", {}).get("paths", []):
             yield rule.get("host", ""), entry.get("path", ""), entry["backend"].get("service", {})

@@ -2,6 +2,7 @@
 
 import socket
 import ssl
+from collections.abc import Callable
 from contextlib import suppress
 
 import dns.name
@@ -30,7 +31,16 @@ def trusting(certificates: str) -> ssl.SSLContext:
     return context
 
 
-def request(at: Address, host: str, path: str, *, tls: ssl.SSLContext | None = None, redirect: bool = False) -> str:
+def request(
+    at: Address,
+    host: str,
+    path: str,
+    *,
+    tls: ssl.SSLContext | None = None,
+    redirect: bool = False,
+    on_certificate: Callable[[bytes], None] | None = None,
+) -> str:
+    """`on_certificate` is given the server's certificate, as DER."""
     scheme = "https" if tls else "http"
     try:
         with (
@@ -40,6 +50,8 @@ def request(at: Address, host: str, path: str, *, tls: ssl.SSLContext | None = N
             ) as response,
         ):
             status, location = response.status_code, response.headers.get("location", "")
+            if on_certificate:
+                on_certificate(response.extensions["network_stream"].get_extra_info("ssl_object").getpeercert(True))
     except httpx.HTTPError as error:
         raise ProbeError(f"over {scheme}, no answer from {at} ({error or type(error).__name__})") from None
     if response.is_server_error:

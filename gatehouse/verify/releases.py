@@ -9,7 +9,7 @@ from datetime import datetime
 from functools import cached_property
 
 from gatehouse.errors import CommandError
-from gatehouse.review.documents import from_yaml, items
+from gatehouse.review.documents import at, from_yaml, items
 from gatehouse.review.objects import is_object
 from gatehouse.verify.api import Api, Object
 
@@ -41,14 +41,18 @@ class Revision:
     @cached_property
     def hooks(self) -> list[Object]:
         """The objects of its hooks, except for those that only `helm test` runs."""
-        hooks = items(self.record.get("hooks"))
-        return self._parsed([hook["manifest"] for hook in hooks if hook.get("events") != ["test"]])
+        bodies = self._parsed([hook["manifest"] for hook in items(self.record.get("hooks"))])
+        return [body for body in bodies if not is_test(body)]
 
     @staticmethod
     def _parsed(texts: list[str]) -> list[Object]:
         documents = (body for text in texts for body in from_yaml(_without_comments(text)) or ())
         listed = (each for body in documents for each in _members(body))
         return [body for body in listed if is_object(body)]
+
+
+def is_test(body: Object) -> bool:
+    return str(at(body, "metadata", "annotations", HOOK)).startswith("test")
 
 
 def revisions(api: Api, namespace: str, name: str) -> list[Revision]:

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from gatehouse.review.fields import count
 from gatehouse.review.output.text import finding_lines
 from gatehouse.verify.ingress import EdgeResult
 from gatehouse.verify.records import PROTOCOLS
@@ -18,11 +19,16 @@ MAX_LISTED_DIFFERENCES = 20  # for each zone
 MAX_LISTED_ROWS = 30  # with more routes and ports, only those that differ get a row
 
 
-def print_report(results: Results) -> None:
-    zones, edges, checks = results.zones, results.edges, results.checks
+def plain_console() -> Console:
     console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
     if not console.is_terminal:
         console.width = 1000  # so that no name is cut short in a log
+    return console
+
+
+def print_report(results: Results) -> None:
+    zones, edges, checks = results.zones, results.edges, results.checks
+    console = plain_console()
     if results.no_node:
         console.print(f"No pod ran, so nothing is served and nothing was verified.\n{results.no_node}")
         return
@@ -56,6 +62,15 @@ def print_report(results: Results) -> None:
         title = f"\nThe release {drift.release} {drift.cause}:"
         repair = f"Repair it: {drift.repair}" + (f"  # {drift.by_hand}" if drift.by_hand else "")
         console.print(title, *lines[:MAX_LISTED_DIFFERENCES], *_more(lines), repair, sep="\n  ")
+    for problem in sorted(results.problems, key=lambda problem: problem.warning):
+        lines = [*problem.details[:MAX_LISTED_DIFFERENCES], *_more(problem.details), *filter(None, [problem.advice])]
+        console.print(
+            f"\n{'Warning: ' * problem.warning}{problem.title}{':' if problem.details else '.'}", *lines, sep="\n  "
+        )
+    if not results.passed and not results.differs:
+        console.print("\nWith --strict, a warning or something that was not checked fails the run.")
+    if results.compared and not results.differs:
+        console.print(f"\nThe cluster has the {count(results.compared, 'resource')} that the code declares.")
     if (zones or edges) and results.passed:
         console.print()
         for command in _examples(zones, edges):

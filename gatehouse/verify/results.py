@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from gatehouse.verify.drift import Drift
 from gatehouse.verify.ingress import EdgeResult
 from gatehouse.verify.own_checks import CheckResult
+from gatehouse.verify.problem import Problem
 from gatehouse.verify.zones import ZoneResult
 
 
@@ -14,15 +15,24 @@ class Results:
     edges: list[EdgeResult] = field(default_factory=list)
     checks: list[CheckResult] = field(default_factory=list)
     drifts: list[Drift] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    """Every other difference and warning. Both formats print any kind of Problem."""
+    compared: int = 0
+    """How many releases, Services, Secrets and ConfigMaps were compared with the cluster."""
     unchecked: list[str] = field(default_factory=list)
     """A sentence for each thing that could not be checked."""
     no_node: str = ""
     """Why the embedded cluster runs no pods, if nothing was verified for that reason."""
     allow_no_node: bool = False
+    strict: bool = False
+
+    @property
+    def differs(self) -> bool:
+        asked = any(result.differences for results in (self.zones, self.edges, self.checks) for result in results)
+        return asked or bool(self.drifts) or not all(problem.warning for problem in self.problems)
 
     @property
     def passed(self) -> bool:
         if self.no_node:
             return self.allow_no_node
-        asked = (self.zones, self.edges, self.checks)
-        return not self.drifts and not any(result.differences for results in asked for result in results)
+        return not self.differs and not (self.strict and (self.problems or self.unchecked))

@@ -1,6 +1,7 @@
 """Runs every check on stacks that are already synthesized."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import typer
@@ -8,24 +9,35 @@ import typer
 from constructs_lib.contract import Declared, DeclaredDns, DeclaredIngress
 from gatehouse.errors import CommandError
 from gatehouse.project import USE_THE_APPS_COMMAND, DeclaredStack
-from gatehouse.verify.drift import find_drift
-from gatehouse.verify.ingress import LiveController
+from gatehouse.verify.components import ResourceResult, check_resource
+from gatehouse.verify.declared import declared_resources
+from gatehouse.verify.defaults import EXPIRY_DAYS
+from gatehouse.verify.expiry import expiring
+from gatehouse.verify.ingress import EdgeResult, LiveController
 from gatehouse.verify.live import Address, LiveCluster
 from gatehouse.verify.own_checks import run_checks, service_of
+from gatehouse.verify.problem import Problem, ProblemKind
 from gatehouse.verify.results import Results
+from gatehouse.verify.secrets import certificate_files
+from gatehouse.verify.strays import Owners
 from gatehouse.verify.zones import check_zones
+
+Servers = Mapping[str, tuple[str, int | None]]
+
+THREADS = 8
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """The flags of `gatehouse verify`."""
 
-    servers: Mapping[str, tuple[str, int | None]] = field(default_factory=dict)
+    servers: Servers = field(default_factory=dict)
     """The host and port of each --server, by its name. The name is empty for the one that applies to every CoreDns."""
     sample: int | None = None
     allow_no_node: bool = False
     strict: bool = False
-    """Whether a warning fails the run."""
+    """Whether a warning, or something that could not be checked, fails the run."""
+    expiry_days: int = EXPIRY_DAYS
 
 
 def verify_stacks(stacks: Sequence[DeclaredStack], options: Options) -> Results:
@@ -35,27 +47,91 @@ def verify_stacks(stacks: Sequence[DeclaredStack], options: Options) -> Results:
     """
     given = options.servers
     _check_names(stacks, given)
-    results, own = Results(allow_no_node=options.allow_no_node), []
-    for stack in stacks:
-        live = LiveCluster(stack)
+    results = Results(allow_no_node=options.allow_no_node, strict=options.strict)
+    clusters = [LiveCluster(stack) for stack in stacks]
+    for live in clusters:
         if not given and (embedded := live.embedded) and embedded.control_plane_only:
-            return Results(no_node=embedded.no_node_notice, allow_no_node=options.allow_no_node)
-        for dns in stack.declared.get("dns", []):
-            at = given.get(_name(dns)) or given.get("")
-            results.zones += check_zones(dns, live, Address(at[0], at[1] or 53) if at else None, options.sample)
-        for controller in stack.declared.get("ingress", []):
-            at = given.get(_name(controller))
-            results.edges += LiveController(controller, live, at[0] if at else None).check()
-        own += [(check, live) for check in stack.declared.get("checks", [])]
-        try:
-            results.drifts += find_drift(live, stack.releases)
-        except CommandError as error:
-            results.unchecked.append(f"Drift was not checked: {error}")
-    results.checks = run_checks(own, given)
+            results.no_node = embedded.no_node_notice
+            return results
+    declared = [(live, each) for live in _readable(clusters, given, results) for each in declared_resources(live.stack)]
+    files = certificate_files(each for _, each in declared)
+    controllers = [
+        LiveController(each, live, (given.get(_name(each)) or (None,))[0], files)
+        for live in clusters
+        for each in live.stack.declared.get("ingress", [])
+    ]
+    own = [(check, live) for live in clusters for check in live.stack.declared.get("checks", [])]
+    with ThreadPoolExecutor(THREADS) as pool:
+        checks = pool.submit(run_checks, own, given)
+        edges = [pool.submit(controller.check) for controller in controllers]
+        zones = [
+            pool.submit(check_zones, each, live, _dns_server(each, given), options.sample)
+            for live in clusters
+            for each in live.stack.declared.get("dns", [])
+        ]
+        resources = [pool.submit(check_resource, each, live, options.expiry_days) for live, each in declared]
+    results.checks = checks.result()
+    results.zones = [result for future in zones for result in future.result()]
+    compared = [future.result() for future in resources]
+    _add_resources(results, compared)
+    for controller, future in zip(controllers, edges, strict=True):
+        results.edges += future.result()
+        _add_strays(results, controller, Owners(controller.live, stacks, compared))
+        results.problems += _expiring(controller, future.result(), results.problems, options.expiry_days)
     return results
 
 
-def _check_names(stacks: Sequence[DeclaredStack], given: Mapping[str, tuple[str, int | None]]) -> None:
+def _readable(clusters: Sequence[LiveCluster], given: Servers, results: Results) -> Iterator[LiveCluster]:
+    """With --server, the addresses can be asked even if a cluster cannot be read. Without, that is an error."""
+    asks = any(live.stack.declared.get("dns") for live in clusters) if given.keys() == {""} else bool(given)
+    for live in clusters:
+        try:
+            live.api.ping()
+        except CommandError as error:
+            if not asks:
+                raise
+            results.unchecked.append(f"Drift was not checked, and nothing was compared with the cluster: {error}")
+        else:
+            yield live
+
+
+def _add_resources(results: Results, compared: Sequence[ResourceResult]) -> None:
+    results.compared = sum(not result.unchecked.keys() - {"Drift"} for result in compared)
+    results.problems += [problem for result in compared for problem in result.problems]
+    results.drifts += [result.drift for result in compared if result.drift]
+    refusals = {what: reason for result in compared for what, reason in result.unchecked.items()}
+    results.unchecked += [f"{what} was not checked: {reason}" for what, reason in refusals.items()]
+
+
+def _add_strays(results: Results, controller: LiveController, owners: Owners) -> None:
+    if controller.objects is not None:
+        results.edges += controller.leftovers(lambda ingress: owners.how_to_remove(ingress, controller.declared))
+        results.problems += owners.undeclared(controller.declared)
+
+
+def _expiring(
+    controller: LiveController, edges: Sequence[EdgeResult], known: Sequence[Problem], days: int
+) -> list[Problem]:
+    """Warns once of each served certificate, and not at all if its Secret already has a warning."""
+    warned = {problem.subject for problem in known if problem.kind is ProblemKind.EXPIRING}
+    found = []
+    for edge in edges:
+        if edge.certificate and (subject := edge.tls_secret or edge.what) not in warned:
+            what, advice = (
+                f"The certificate of {edge.what.partition('/')[0]}",
+                "Renew it, or see why its issuer has not.",
+            )
+            found += expiring(controller.live.stack.id, subject, what, edge.certificate.expires, days, advice)
+            warned.add(subject)
+    return found
+
+
+def _dns_server(declared: DeclaredDns, given: Servers) -> Address | None:
+    at = given.get(_name(declared)) or given.get("")
+    return Address(at[0], at[1] or 53) if at else None
+
+
+def _check_names(stacks: Sequence[DeclaredStack], given: Servers) -> None:
     known: dict[str, str] = {}
     for stack in stacks:
         if unknown := ", ".join(sorted(stack.declared.keys() - Declared.__annotations__.keys())):

@@ -1,0 +1,52 @@
+"""Finds the hosts, zones and ports that lead to a Service."""
+
+from collections import defaultdict
+from datetime import UTC, datetime
+
+import dns.rdata
+
+from constructs_lib.contract import PORT_ANNOTATION
+from constructs_lib.kube.certificates import certificates_in
+from gatehouse.review.documents import at, items
+from gatehouse.status.row import Expiry, Row
+from gatehouse.verify.live import LiveCluster, Object
+from gatehouse.verify.objects import paths_of
+
+
+def add_ports(row: Row, service: Object) -> None:
+    """Writes a port as kubectl does, with its node port after a colon, and adds where a controller sends it."""
+    protocols: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for port in items(service["spec"].get("ports")):
+        numbers = ":".join(str(port[field]) for field in ("port", "nodePort") if field in port)
+        target = at(service, "metadata", "annotations", f"{PORT_ANNOTATION}{port.get('name')}")
+        protocols[numbers, f" -> {target}" if target else ""].append(port["protocol"])
+    row.ports += [f"{numbers}/{'+'.join(sorted(names))}{target}" for (numbers, target), names in protocols.items()]
+    balancers = items(at(service, "status", "loadBalancer", "ingress"))
+    row.hosts += filter(None, (each.get("ip") or each.get("hostname") for each in balancers))
+
+
+def add_routes(row: Row, live: LiveCluster, service: Object) -> None:
+    namespace, name = service["metadata"]["namespace"], service["metadata"]["name"]
+    for ingress in live.api.every("networking.k8s.io/v1", "Ingress", namespace):
+        routes = [(host, path) for host, path, backend in paths_of(ingress) if backend.get("name") == name]
+        row.hosts += [(host or "*") + path.rstrip("/") for host, path in routes]
+        for tls in items(ingress["spec"].get("tls")) if routes else ():
+            if secret := tls.get("secretName"):
+                chain = certificates_in(live.certificates(namespace, secret).encode())
+                row.expires += [Expiry(f"certificate {secret}", each.expires) for each in chain[:1]]
+
+
+def add_zones(row: Row, live: LiveCluster, service: Object) -> None:
+    """The zones are those of the code. One that was signed elsewhere stops validating when a signature expires."""
+    for server in live.stack.declared.get("dns", []):
+        if (server["namespace"], server["service"]) == (service["metadata"]["namespace"], service["metadata"]["name"]):
+            for zone in server["zones"]:
+                origin = zone["origin"].rstrip(".") or "."
+                row.hosts.append(f"zone {origin}")
+                signatures = (
+                    dns.rdata.from_text("IN", kind, text)
+                    for _, _, kind, text in zone["records"]
+                    if kind == "RRSIG" and text
+                )
+                if first := min((each.expiration for each in signatures), default=None):  # type: ignore[attr-defined]
+                    row.expires.append(Expiry(f"signatures of {origin}", datetime.fromtimestamp(first, UTC)))
