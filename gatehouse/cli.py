@@ -7,10 +7,12 @@ from typing import Annotated
 
 import typer
 
+from gatehouse.deploy.command import deploy
 from gatehouse.errors import EXIT_CHECK_FAILED, EXIT_ERROR, CommandError
 from gatehouse.init.command import init
 from gatehouse.repair.command import repair
 from gatehouse.review.command import review
+from gatehouse.status.command import status as app_status
 from gatehouse.tools.pins import Cli
 from gatehouse.verify.command import verify
 
@@ -18,7 +20,9 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 cluster = typer.Typer(no_args_is_help=True, help="The embedded Kubernetes cluster.")
 app.add_typer(cluster, name="cluster")
 app.command()(review)
+app.command()(deploy)
 app.command()(verify)
+app.command("status")(app_status)
 app.command()(repair)
 app.command()(init)
 

@@ -1,15 +1,24 @@
 """Runs Terraform, or OpenTofu, in the folder of a synthesized stack."""
 
 import os
+import re
 import shutil
 import subprocess
+import threading
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 from constructs_lib.contract import FILE_NAME, PLACEHOLDER, SECRET_VARIABLE
 from gatehouse.errors import CommandError
 from gatehouse.project import declared_stack, read_json
 
 MAX_ERROR_LINES = 20
+MAX_PARALLEL_STACKS = 4  # Terraform and its two providers take about 300 MB for each
+
+_T = TypeVar("_T")
+_ASKS_FOR_INIT = re.compile(r"(terraform|tofu)\s+init|initialization required|Required plugins are not installed")
+_ONE_INIT_AT_A_TIME = threading.Lock()  # a shared plugin cache is not safe for two
 
 
 class TerraformError(CommandError):
@@ -26,33 +35,54 @@ def program() -> str:
 
 
 class Terraform:
-    """Runs Terraform commands that do not apply. They need no Secret's values, so those get a placeholder."""
+    """Runs Terraform commands in one stack.
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    A command that does not apply needs no Secret's values, so those get a placeholder unless `real_secrets` is set.
+    """
+
+    def __init__(self, folder: Path, *, real_secrets: bool = False) -> None:
+        self.folder = folder
         self.config = read_json(folder / "cdk.tf.json")
         variables = self.config.get("variable", {})
         write_only = (
             name for name in variables if name.startswith(SECRET_VARIABLE) and variables[name].get("ephemeral")
         )
-        self._env = {**os.environ, **{f"TF_VAR_{name}": PLACEHOLDER for name in write_only}}
+        placeholders = {} if real_secrets else {f"TF_VAR_{name}": PLACEHOLDER for name in write_only}
+        # Terraform and its providers are short-lived, and spend a fifth of a plan collecting garbage.
+        self.env = {"GOGC": "400", **os.environ, **placeholders}
         given = (os.environ.get(f"TF_VAR_{name}") for name, variable in variables.items() if variable.get("sensitive"))
         self.secrets = set(filter(None, given))
 
     def __call__(self, command: str, *arguments: str, given: bytes = b"") -> bytes:
         words = [program(), *command.split(), "-no-color", *arguments]
-        done = subprocess.run(words, cwd=self._folder, env=self._env, input=given, capture_output=True)
+        done = subprocess.run(words, cwd=self.folder, env=self.env, input=given, capture_output=True)
         if done.returncode:
-            lines = [line for line in done.stderr.decode(errors="replace").splitlines() if line.strip()]
-            raise TerraformError("\n".join([f"`{words[0]} {command}` failed{self._cause()}", *lines[:MAX_ERROR_LINES]]))
+            raise self.error(command, done.stderr.decode(errors="replace"))
         return done.stdout
+
+    def initialized(self, step: Callable[[], _T]) -> _T:
+        """Runs `step`, with `terraform init` before it only if the folder is new or Terraform asks for that."""
+        # Terraform cannot notice that a backend's settings in these variables have changed.
+        if (self.folder / ".terraform").is_dir() and not self.env.keys() & {"TF_CLI_ARGS", "TF_CLI_ARGS_init"}:
+            try:
+                return step()
+            except TerraformError as error:
+                if not _ASKS_FOR_INIT.search(str(error)):
+                    raise
+        with _ONE_INIT_AT_A_TIME:
+            self("init", "-input=false")
+        return step()
+
+    def error(self, command: str, output: str) -> TerraformError:
+        lines = [line for line in output.splitlines() if line.strip()]
+        return TerraformError("\n".join([f"`{program()} {command}` failed{self._cause()}", *lines[:MAX_ERROR_LINES]]))
 
     def _cause(self) -> str:
         """Names a missing kubeconfig.
 
         Without one, Terraform asks localhost, and only says that the connection was refused.
         """
-        kubeconfig = declared_stack(self._folder).kubeconfig if (self._folder / FILE_NAME).is_file() else None
+        kubeconfig = declared_stack(self.folder).kubeconfig if (self.folder / FILE_NAME).is_file() else None
         if kubeconfig is None or kubeconfig.exists():
             return ""
         fix = "correct the Cluster's path, or run `make deploy` if it is the embedded one"

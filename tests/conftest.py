@@ -36,6 +36,7 @@ SLOW_FILES = (
     "install",
     "faults",
     "real_plans",
+    "deployed_edge",
     "changes",
     "signing",
     "upgrade",

@@ -1,6 +1,7 @@
 """The arguments of `gatehouse review`."""
 
 import os
+from collections.abc import Collection, Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +10,9 @@ import typer
 
 from gatehouse.errors import EXIT_CHECK_FAILED, EXIT_ERROR, CommandError
 from gatehouse.review.model import Report, Stack
+
+DEFAULT_TITLE = "Gatehouse review"
+_TOO_DEEP = "a value in the plan is nested too deeply to review; flatten it"
 
 
 class Format(StrEnum):
@@ -39,7 +43,10 @@ def review(
     ] = False,
     title: Annotated[
         str, typer.Option(help="The heading of the Markdown. Each title gets its own comment.")
-    ] = "Gatehouse review",
+    ] = DEFAULT_TITLE,
+    fail_on_changes: Annotated[
+        bool, typer.Option("--fail-on-changes", help="Exit 3 if a deploy would change anything, as a check for drift.")
+    ] = False,
 ) -> None:
     """Say in plain words what a deploy would do. Exits 3 if a change is blocked.
 
@@ -54,12 +61,14 @@ def review(
         raise typer.BadParameter("use --plan or --base, and not both")
     source = "plan" if plan else "live" if base is None else "code"
     try:
-        accepted = [" ".join(line.split()) for line in (*_accepted_lines(), *(accept or ()))]
-        report = _report([*(plan or ()), *(more_plans or ())], base, source, accepted)
+        accepted = accepted_lines(accept or ())
+        stacks = _stacks([*(plan or ()), *(more_plans or ())], base)
+        report = judged(stacks, source, accepted)
     except CommandError as error:
         if not post:
             raise
-        report = judge([Stack("review", error=str(error))], source)  # otherwise the old comment would stay
+        stacks = [Stack("review", error=str(error))]  # otherwise the old comment would stay
+        report = judge(stacks, source)
     title = printable(title)
     if output is Format.text:
         typer.echo(text.render(report, full=full), color=False if os.environ.get("NO_COLOR") else None)
@@ -73,20 +82,40 @@ def review(
         raise typer.Exit(EXIT_ERROR)
     if report.blocked:
         raise typer.Exit(EXIT_CHECK_FAILED)
+    if fail_on_changes and (changing := _changing(stacks, report)):
+        typer.echo(f"A deploy would change {', '.join(changing)}, and --fail-on-changes is given.", err=True)
+        raise typer.Exit(EXIT_CHECK_FAILED)
 
 
-def _report(plans: list[Path], base: str | None, source: str, accepted: list[str]) -> Report:
-    from gatehouse.review.judge import judge
+def _stacks(plans: list[Path], base: str | None) -> list[Stack]:
     from gatehouse.review.sources import code, live, plan
 
     try:
-        stacks = plan.read_files(plans) if plans else live.plan_stacks() if base is None else code.compare_with(base)
+        return plan.read_files(plans) if plans else live.plan_stacks() if base is None else code.compare_with(base)
+    except RecursionError:
+        raise CommandError(_TOO_DEEP) from None
+
+
+def judged(stacks: Sequence[Stack], source: str, accepted: Collection[str] = ()) -> Report:
+    from gatehouse.review.judge import judge
+
+    try:
         return judge(stacks, source, accepted)
     except RecursionError:
-        raise CommandError("a value in the plan is nested too deeply to review; flatten it") from None
+        raise CommandError(_TOO_DEEP) from None
 
 
-def _accepted_lines() -> list[str]:
+def _changing(stacks: Sequence[Stack], report: Report) -> list[str]:
+    """Names the stacks that have a change, even one that is too small for a line in the review."""
+    return [
+        reviewed.name
+        for stack, reviewed in zip(stacks, report.stacks, strict=True)
+        if reviewed.findings or any(resource.before != resource.after for resource in stack.resources)
+    ]
+
+
+def accepted_lines(given: Sequence[str]) -> list[str]:
+    """Returns the lines of the project's file of accepted changes, and those given with --accept."""
     from constructs_lib.checks.errors import ConfigError
     from constructs_lib.checks.files import read_text
     from gatehouse.review.output.words import ACCEPTED_FILE
@@ -97,4 +126,5 @@ def _accepted_lines() -> list[str]:
         lines = read_text(path, 2**20).splitlines() if path.exists() else []
     except ConfigError as error:
         raise CommandError(str(error)) from None
-    return [line for line in lines if line.strip() and not line.lstrip().startswith("#")]
+    committed = (line for line in lines if line.strip() and not line.lstrip().startswith("#"))
+    return [" ".join(line.split()) for line in (*committed, *given)]

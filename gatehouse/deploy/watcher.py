@@ -1,0 +1,62 @@
+"""Watches the pods of the releases that Helm waits for, because Helm only says that its time ran out."""
+
+import threading
+import time
+from collections.abc import Collection, Mapping
+from typing import Self
+
+from gatehouse.deploy.rollback import Release
+from gatehouse.errors import CommandError
+from gatehouse.health import Cause, Kind, causes
+from gatehouse.verify.live import LiveCluster
+
+PERIOD_SECONDS = 2
+
+
+class Watcher:
+    """Reads the cluster in a thread of its own, so that a slow API server never delays a Ctrl-C."""
+
+    def __init__(self, releases: Mapping[str, Release], patience: int) -> None:
+        self._releases, self._patience = releases, patience
+        self._watched: Collection[str] = ()
+        self._final_since: dict[tuple[str, str, Kind], float] = {}
+        self._ended = threading.Event()
+        self.causes: dict[str, list[Cause]] = {}
+        """By address, why a release's pods were last seen not to be ready."""
+        self.failing: dict[str, list[Cause]] = {}
+        """By address, the causes that will not heal, once they have lasted for the patience."""
+        self.problem: str | None = None
+        """Why the cluster could not be read at the last attempt."""
+
+    def __enter__(self) -> Self:
+        if self._releases:
+            threading.Thread(target=self._run, daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._ended.set()
+
+    def watch(self, addresses: Collection[str]) -> None:
+        self._watched = self._releases.keys() & addresses
+
+    def _run(self) -> None:
+        live = LiveCluster(next(iter(self._releases.values())).stack)
+        while not self._ended.wait(PERIOD_SECONDS):
+            for address in self._watched:
+                try:
+                    self._note(address, causes(live, self._releases[address].namespace, self._releases[address].name))
+                    self.problem = None
+                except CommandError as error:
+                    self.problem = f"its pods cannot be watched, so only its timeout can end it: {error}"
+
+    def _note(self, address: str, found: list[Cause]) -> None:
+        now, present = time.monotonic(), {(address, cause.subject, cause.kind): cause for cause in found}
+        # A crashing container seems able to heal each time that it runs again, so a verdict lasts while its cause does.
+        since = {key: at for key, at in self._final_since.items() if key[0] != address or key in present}
+        self._final_since = {key: now for key, cause in present.items() if not cause.may_heal} | since
+        lasting = [present[key] for key in present if now - self._final_since.get(key, float("inf")) >= self._patience]
+        self.failing = {**self.failing, address: lasting}
+        # When Helm's time runs out, its rollback deletes the pods, and what was known about them must stay.
+        known = [cause for cause in found if cause.kind is not Kind.STARTING]
+        if known or (found and address not in self.causes):
+            self.causes = {**self.causes, address: known or found}
