@@ -5,6 +5,8 @@ export GATEHOUSE_TOOLS := $(CURDIR)/.tools
 
 VENV := .tools/venv
 ACTIVATE := . .tools/activate &&
+LOG := .tools/deploy.log
+SHOW_LOG := { tail -n 100 $(LOG); echo "error: the deploy failed; its whole text is in $(LOG)"; exit 1; } >&2
 
 .PHONY: setup deploy test quick lint bench down
 .NOTPARALLEL:
@@ -13,10 +15,12 @@ setup: $(VENV)/installed
 	@$(VENV)/bin/gatehouse setup
 
 # The environment is forced in the recipe, where neither the shell nor make's arguments can change it: this target
-# approves its own plan.
+# approves its own plan. The log is searched because cdktf exits 0 when its Terraform is killed.
 deploy: setup
 	$(ACTIVATE) gatehouse cluster up
-	$(ACTIVATE) GATEHOUSE_ENV=embedded cdktf deploy '*' --auto-approve
+	@echo "Running cdktf deploy. Its text is in $(LOG)"
+	@$(ACTIVATE) GATEHOUSE_ENV=embedded cdktf deploy '*' --auto-approve --no-color > $(LOG) 2>&1 || $(SHOW_LOG)
+	@grep 'Apply complete' $(LOG) || $(SHOW_LOG)
 	$(ACTIVATE) GATEHOUSE_ENV=embedded gatehouse verify --allow-no-node
 
 # Three processes fill two cores, as a cluster test spends much of its time waiting for pods.

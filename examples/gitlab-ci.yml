@@ -4,6 +4,7 @@
 # merge requests do not get it. A fork's pipeline has none, and its review is then in the job's log.
 # KUBECONFIG_FILE: a protected variable of the type File, for the environment `production`.
 # Turn on "Prevent outdated deployment jobs", as a resource group does not keep the order of commits.
+# Add a pipeline schedule for the default branch, which runs the job `drift`.
 default:
   image: python:3.13
   before_script:
@@ -30,9 +31,27 @@ deploy:
   resource_group: production
   environment: production
   rules:
-    - if: $CI_PIPELINE_SOURCE == "push" && $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
+    - if: $CI_PIPELINE_SOURCE =~ /^(push|web)$/ && $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
+  variables:
+    GIT_DEPTH: "0"
   script:
     - install -D -m 600 "$KUBECONFIG_FILE" ~/.kube/config
-    - gatehouse review
-    - cdktf deploy '*' --auto-approve
-    - gatehouse verify
+    # The deploy stops if its plan has a change that the review against the commit before the merge lacks. A pipeline
+    # that is run by hand has only zeros for that commit, and is held to nothing.
+    - BASE=$(echo "$CI_COMMIT_BEFORE_SHA" | sed '/^0*$/d')
+    - gatehouse deploy --yes ${BASE:+--expect-base "$BASE"}
+
+drift:
+  stage: deploy
+  resource_group: production
+  environment:
+    name: production
+    action: verify
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "schedule"
+  script:
+    - install -D -m 600 "$KUBECONFIG_FILE" ~/.kube/config
+    - failed=0
+    - gatehouse review --fail-on-changes || failed=1
+    - gatehouse verify || failed=1
+    - exit "$failed"

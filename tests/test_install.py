@@ -56,7 +56,11 @@ def assert_deploys(project, cluster=None):
     def shell(command):
         return as_a_user("sh", "-c", command, cwd=project, cluster=cluster).stdout
 
-    assert "dns/dns example.test 4 4 4 ok" in " ".join(shell("make deploy").split())
+    deployed = shell("make deploy")
+    assert "dns/dns example.test 4 4 4 ok" in " ".join(deployed.split())
+    assert "Apply complete" in deployed
+    assert "will be created" not in deployed
+    assert "will be created" in (project / ".tools/deploy.log").read_text()
     assert "2 passed" in shell("make test")
     commit_all(project)
     zone = project / "stacks/zones/example.test.zone"
@@ -101,7 +105,7 @@ def test_a_new_project_has_our_layout_and_passes_our_checks(project):
     assert len({(folder / "stacks/environments.py").read_text() for folder in (new, project.folder / "other/new")}) == 2
     layout = {"cdktf.json", "main.py", "requirements.txt", "pyproject.toml", "Makefile", "stacks", "tests", ".github"}
     assert layout <= {path.name for path in new.iterdir()} & {path.name for path in ROOT.iterdir()}
-    assert {path.name for path in (new / ".github/workflows").iterdir()} == {"deploy.yml", "review.yml"}
+    assert {path.stem for path in (new / ".github/workflows").iterdir()} == {"deploy", "drift", "review"}
     run(
         "mypy",
         "--strict",

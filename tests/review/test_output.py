@@ -107,7 +107,7 @@ def test_a_terminal_gets_colour(tmp_path, env, coloured):
 
 def test_the_workflows_pass_their_linters_and_a_pull_request_gets_no_secret():
     workflows = [*(STARTER / "dot-github/workflows").iterdir(), *(ROOT / ".github/workflows").iterdir()]
-    assert len(workflows) == 3
+    assert len(workflows) == 4
     run("actionlint", "-shellcheck=", *workflows)
     run("check-jsonschema", "--builtin-schema=vendor.gitlab-ci", ROOT / "examples/gitlab-ci.yml")
     assert not re.search(r"secrets\.|pull_request_target", (STARTER / "dot-github/workflows/review.yml").read_text())

@@ -5,6 +5,8 @@ export GATEHOUSE_TOOLS := $(CURDIR)/.tools
 
 VENV := .tools/venv
 ACTIVATE := . .tools/activate &&
+LOG := .tools/deploy.log
+SHOW_LOG := { tail -n 100 $(LOG); echo "error: the deploy failed; its whole text is in $(LOG)"; exit 1; } >&2
 
 .PHONY: setup deploy test down
 .NOTPARALLEL:
@@ -13,9 +15,12 @@ setup: $(VENV)/installed
 	@$(VENV)/bin/gatehouse setup --cli cdktf
 
 # This always deploys to the embedded cluster, because it approves its own plan.
+# The log is searched because cdktf exits 0 when its Terraform is killed.
 deploy: setup
 	$(ACTIVATE) gatehouse cluster up
-	$(ACTIVATE) GATEHOUSE_ENV=embedded cdktf deploy '*' --auto-approve
+	@echo "Running cdktf deploy. Its text is in $(LOG)"
+	@$(ACTIVATE) GATEHOUSE_ENV=embedded cdktf deploy '*' --auto-approve --no-color > $(LOG) 2>&1 || $(SHOW_LOG)
+	@grep 'Apply complete' $(LOG) || $(SHOW_LOG)
 	$(ACTIVATE) GATEHOUSE_ENV=embedded gatehouse verify --allow-no-node
 
 test: setup

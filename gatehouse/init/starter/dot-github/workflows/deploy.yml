@@ -4,13 +4,14 @@ name: Deploy
 on:
   push:
     branches: [main]
+  workflow_dispatch: # is held to no pull request: for drift, or for changes that an earlier deploy left undone
 
 permissions:
   contents: read
 
 concurrency:
   group: deploy-production
-  cancel-in-progress: false # a deploy that is cut off leaves its release pending
+  cancel-in-progress: false # a deploy that is cancelled rolls back what it had begun
 
 jobs:
   deploy:
@@ -22,6 +23,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
+          fetch-depth: 0 # for the commit before the merge
           persist-credentials: false
       - run: make setup
       - name: Reach the cluster
@@ -32,9 +34,10 @@ jobs:
           mkdir -p ~/.kube
           printf '%s\n' "$KUBECONFIG_FILE" > ~/.kube/config
       - name: Review against the cluster, deploy and verify
-        # Give each Secret's value here, as in: env: { TF_VAR_secret_apps_db_password: ... }
-        run: |
+        env:
+          # The deploy stops if its plan has a change that the review against this commit lacks.
+          BASE: ${{ !github.event.created && github.event.before || '' }}
+          # Give each Secret's value here too, as TF_VAR_secret_apps_db_password and so on.
+        run: | # with exec, the signal of a cancelled job reaches the command
           . .tools/activate
-          gatehouse review --post
-          cdktf deploy '*' --auto-approve
-          gatehouse verify
+          exec gatehouse deploy --yes --post ${BASE:+--expect-base "$BASE"}
