@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from gatehouse.health import Cause
@@ -18,24 +18,32 @@ _COLUMNS = ("COMPONENT", "NAMESPACE", "STATE", "READY", "VERSION", "HOSTS AND PO
 
 
 def print_status(rows: Sequence[Row]) -> None:
-    console, table = plain_console(), Table(*_COLUMNS, box=None, pad_edge=False)
-    for column in table.columns:
-        column.overflow = "fold"
-    for row in (row for row in rows if not row.plumbing):
-        expires = [f"{each.what} {in_words(each.at)}" for each in sorted(row.expires, key=lambda each: each.at)]
-        table.add_row(
-            printable(row.component),
-            row.namespace,
-            Text(row.state, "green" if row.state == "ok" else "bold red"),
-            f"{row.ready}/{row.wanted}" if row.wanted else "-",
-            *map(_cell, (row.versions, [*_few(row.hosts), *_few(row.ports)], _few(row.volumes), _few(expires))),
-        )
-    console.print(table if table.rows else "The app declares no component.")
+    console, shown = plain_console(), [row for row in rows if not row.plumbing]
+    cells, columns = list(map(_cells, shown)), dict(enumerate(_COLUMNS))
+    if console.is_terminal:  # where width is scarce, leave out what says nothing
+        columns = {index: title for index, title in columns.items() if any(each[index] != "-" for each in cells)}
+        if len({row.component.partition("/")[0] for row in shown}) == 1:
+            cells = [[str(first).partition("/")[2], *rest] for first, *rest in cells]
+    table = Table(*(Column(title, overflow="fold") for title in columns.values()), box=None, pad_edge=False)
+    for each in cells:
+        table.add_row(*(each[index] for index in columns))
+    console.print(table if shown else "The app declares no component.")
     for row in rows:
         if lines := list(_troubles(row)):
             console.print(f"\n{printable(row.component)}:", *lines, sep="\n  ")
     if refusal := next((reason for row in rows for reason in row.unread), None):
         console.print(f"\nSome of it was not read: {refusal}")
+
+
+def _cells(row: Row) -> list[str | Text]:
+    expires = [f"{each.what} {in_words(each.at)}" for each in sorted(row.expires, key=lambda each: each.at)]
+    return [
+        printable(row.component),
+        row.namespace,
+        Text(row.state, "green" if row.state == "ok" else "bold red"),
+        f"{row.ready}/{row.wanted}" if row.wanted else "-",
+        *map(_cell, (row.versions, [*_few(row.hosts), *_few(row.ports)], _few(row.volumes), _few(expires))),
+    ]
 
 
 def _few(lines: list[str]) -> list[str]:

@@ -40,7 +40,8 @@ def survey(stacks: Sequence[DeclaredStack]) -> list[Row]:
 
 def _row(live: LiveCluster, resources: Sequence[DeclaredResource]) -> Row:
     path = resources[0].component
-    row = Row(path, resources[0].namespace, plumbing=f"/{live.stack.id}/{_SITE}/" in f"/{path}/")
+    only_helpers = all(each.bundled and each.manifests and all(map(_is_helper, each.manifests)) for each in resources)
+    row = Row(path, resources[0].namespace, plumbing=only_helpers or f"/{live.stack.id}/{_SITE}/" in f"/{path}/")
     for resource in resources:
         with _as_far_as_allowed(row):
             if resource.kind == "release":

@@ -5,6 +5,7 @@ folder, and refuses every request that could change something.
 """
 
 import atexit
+import os
 import shutil
 import subprocess
 import tempfile
@@ -13,6 +14,7 @@ from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import httpx
 
@@ -56,7 +58,7 @@ class Api:
             assert self._proxy.stdout is not None
             if not self._proxy.stdout.readline():
                 log.seek(0)
-                reason = (log.read().strip().splitlines() or ["kubectl failed"])[-1]
+                reason = (log.read().strip().splitlines() or ["kubectl failed"])[-1].removeprefix("error: ")
                 self.close()
                 raise CommandError(self._cannot_read(reason))
         atexit.register(self.close)
@@ -78,7 +80,7 @@ class Api:
     def get(self, api_version: str, kind: str, namespace: str, name: str) -> Object:
         """Returns an object, or an empty dict if it or its kind does not exist."""
         path = self._path(api_version, kind, namespace)
-        response = self._request(f"{path}/{name}") if path else None
+        response = self._request(f"{path}/{quote(name, safe=':')}") if path else None
         return dict(response.json()) if response else {}
 
     def every(
@@ -144,13 +146,14 @@ class Api:
         return f"cannot read the cluster {self._context!r}: {reason if reason.isprintable() else ascii(reason)}"
 
 
-_OPEN: dict[tuple[Path, str], Api] = {}
+_OPEN: dict[tuple[Path, str, float], Api] = {}
 _OPENING = threading.Lock()
 
 
 def api_of(kubeconfig: Path, context: str) -> Api:
-    """Returns the one connection that all the stacks of a cluster share."""
+    """Returns the one connection that all the stacks of a cluster share. A rewritten kubeconfig gets a new one."""
+    key = kubeconfig, context, kubeconfig.stat().st_mtime if os.access(kubeconfig, os.R_OK) else 0
     with _OPENING:
-        if (kubeconfig, context) not in _OPEN:
-            _OPEN[kubeconfig, context] = Api(kubeconfig, context)
-        return _OPEN[kubeconfig, context]
+        if key not in _OPEN:
+            _OPEN[key] = Api(kubeconfig, context)
+        return _OPEN[key]

@@ -51,7 +51,8 @@ def _changed_files(folder: Path, chart: Body) -> Iterator[str]:
     if isinstance(own.get("appVersion"), str) and own["appVersion"] != at(chart, "metadata", "appVersion"):
         yield "Chart.yaml"
     # Helm merges the values of subcharts into those that it stores.
-    if not (folder / "charts").is_dir() and not _same(_document(folder / "values.yaml"), chart.get("values") or {}):
+    written = _document(folder / "values.yaml")
+    if written and not (folder / "charts").is_dir() and not _same(written, chart.get("values") or {}):
         yield "values.yaml"
 
 

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from gatehouse.review.documents import at, items, mapping
 from gatehouse.review.model import Body
@@ -67,9 +68,16 @@ def _of_values(release: DeclaredResource, deployed: Revision) -> list[str]:
         path = re.split(r"(?<!\\)\.", str(at(setting, "name")).partition("[")[0])
         for values in (old, new):
             _remove(values, [key.replace("\\.", ".") for key in path])
-    for side, values in ((found, old), (declared, new)):
+    for side, values in ((found, _without_dropped_text(old, new)), (declared, new)):
         side[0].body["values"] = values
     return in_review_words(found, _filled(declared, found))
+
+
+def _without_dropped_text(old: Any, new: Any) -> Any:
+    """Hides each text that the code no longer sets, because it may have been set as a sensitive value."""
+    if isinstance(old, dict) and not any(map(has_wildcard, (new, *mapping(new)))):
+        return {key: _without_dropped_text(value, mapping(new).get(key)) for key, value in old.items()}
+    return "(a value)" if new is None and old and isinstance(old, str | list) else old
 
 
 def _remove(values: Body, path: Sequence[str]) -> None:

@@ -15,6 +15,8 @@ from constructs import Construct
 from constructs_lib import ClusterStack, CustomResourceDefinition
 from constructs_lib.synth.terraform import address
 from gatehouse.cluster import CONTEXT
+from gatehouse.project import declared_stack
+from gatehouse.verify.run import Options, verify_stacks
 from tests.contract.catalog import DEPLOYED, NOT_TAKEN, SECRET_VALUE, WIDGETS, build_all, secret_variables
 from tests.contract.objects import check_released_objects
 from tests.support.project import Project
@@ -93,6 +95,14 @@ def test_the_second_plan_is_empty_and_no_file_or_output_has_the_secret(live, dep
     for content in (*written, *(path.read_bytes() for path in files)):
         assert SECRET_VALUE.encode() not in content
         assert b"czNjcjN0LTJmOWM3MWQw" not in content
+
+
+def test_verify_finds_no_difference_in_any_construct_with_or_without_tokens(live, deployed, monkeypatch):
+    for name, value in {**live.env, **deployed.env}.items():
+        monkeypatch.setenv(name, value)
+    results = verify_stacks([declared_stack(deployed.stack_folder(stack)) for stack in STACKS], Options())
+    assert (results.problems, results.drifts, results.unchecked) == ([], [], [])
+    assert results.compared > 2 * len(DEPLOYED)
 
 
 def test_nesting_and_renaming_everything_plans_nothing(live, deployed):

@@ -6,6 +6,7 @@ import re
 import socket
 import ssl
 import time
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -102,6 +103,14 @@ def test_one_deploy_from_nothing_puts_working_keys_into_secrets_and_nowhere_else
     assert not KEY.search("".join([deployed.output, public, *written, *logs]))
 
 
+def test_verify_passes_and_status_says_when_each_key_expires(live, deployed):
+    components = json.loads(deployed.gatehouse("status", "--format", "json").stdout)["components"]
+    keys = [each["at"] for row in components for each in row["expires"] if each["what"] == "pre-auth key"]
+    assert [round((datetime.fromisoformat(at) - datetime.now(UTC)) / timedelta(days=1)) for at in keys] == [90, 90]
+    assert {row["state"] for row in components} == {"ok"}
+    assert not KEY.search(deployed.gatehouse("verify", "--strict").output)
+
+
 def test_its_objects_are_strict_and_restricted_and_its_text_is_exact(live, deployed):
     assert check_released_objects(live, HOME) == 2
     config = json.loads(live.get(HOME, "configmap", "vpn")["data"]["config.json"])
@@ -162,6 +171,15 @@ def test_with_both_pods_killed_and_its_api_key_lost_it_carries_on(live, deployed
 @pytest.mark.skipif(REAL is not None, reason="only the double records its calls")
 def test_every_call_kept_to_the_openapi_document(live, deployed, public_headscale):
     check_calls(public_headscale, _file(live, "/var/lib/headscale/calls.jsonl").splitlines())
+
+
+def test_verify_names_a_user_whose_key_the_controller_cannot_keep(live, deployed):
+    theirs = {"metadata": {"annotations": None, "labels": None}, "data": {"authkey": None}}
+    live.kubectl("patch", "-n", APPS, "secret/bob-key", "--type=merge", "-p", json.dumps(theirs))
+    eventually(lambda: not live.get(APPS, "headscaleuser", "bob")["status"]["ready"])
+    output = " ".join(deployed.gatehouse("verify", expect=3).stdout.split())
+    assert f"The headscale user {APPS}/bob is not ready: SecretNotOwned: Secret bob-key is not this" in output
+    assert "its key is not in the Secret bob-key" in output
 
 
 def test_destroy_ends_and_keeps_the_data_the_crd_and_other_peoples_resources(live, deployed):

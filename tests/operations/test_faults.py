@@ -94,6 +94,7 @@ def test_edits_by_hand_and_a_lost_state_leave_the_data_and_the_keys(live, projec
         output = project.gatehouse("repair", "--yes").output
         output += project.apply().output
     assert load.lost == 0
+    project.env[variable] = PASSWORD  # verify compares the Secret with its variable
     edge.assert_healthy()
     assert objects() == before
     assert live.exec(namespace, "deploy/app", "cat", "/data/file") == "kept\n"

@@ -1,10 +1,13 @@
 import base64
+import hashlib
+import ssl
 
 import pytest
 
 from constructs_lib import ConfigError, Secret, Workload
+from tests.support.certificates import write_certificate
 from tests.support.live import IDLE
-from tests.support.project import refused
+from tests.support.project import refused, released, run
 
 
 def test_a_missing_value_fails_the_deploy_at_once_with_its_name(project):
@@ -49,6 +52,49 @@ def test_bytes_arrive_exactly_as_base64(live, project, namespace):
     assert live.get(namespace, "secret", "x")["data"] == {"key": content}
     project.assert_no_changes()
     assert content not in (project.folder / "terraform.edge.tfstate").read_text()
+
+
+def _with_certificate(project, files):
+    """Returns the Secret's block, and the pod templates of an app that reads its key and of one that does not."""
+
+    def build(stack):
+        secret = Secret(stack, "tls", namespace="a", files={**files, "note": "note.txt"})
+        for key in ("tls.key", "note"):
+            Workload(stack, key.replace(".", "-"), namespace="a", image="busybox", env={"A": secret.ref(key)})
+
+    stack = project.synth_stack(build)
+    pods = (released(stack, f"release_a_{name}")[f"Deployment/{name}"] for name in ("tls-key", "note"))
+    return stack["resource"]["kubernetes_secret_v1"]["secret_a_tls"], *(pod["spec"]["template"] for pod in pods)
+
+
+def test_a_renewal_is_in_the_plan_and_restarts_only_the_pods_that_read_it(project):
+    files = {name: str(project.folder / name) for name in ("tls.crt", "tls.key")}
+    absent = _with_certificate(project, files)
+    assert "annotations" not in absent[0]["metadata"]
+    first = _with_certificate(project, write_certificate(project.folder))
+    second = _with_certificate(project, write_certificate(project.folder))
+    der = ssl.PEM_cert_to_DER_cert((project.folder / "tls.crt").read_text())
+    assert hashlib.sha256(der).hexdigest()[:16] in second[0]["metadata"]["annotations"]["gatehouse/certificate"]
+    assert first[0]["binary_data_wo_revision"] != second[0]["binary_data_wo_revision"]
+    assert first[1] != second[1]
+    assert absent[2] == first[2] == second[2]
+
+
+def test_no_private_key_has_any_effect_on_the_plan_even_inside_the_certificates_file(project):
+    files = write_certificate(project.folder)
+    before, certificate = _with_certificate(project, files), (project.folder / "tls.crt").read_text()
+    write_certificate(project.folder)
+    (project.folder / "tls.crt").write_text((project.folder / "tls.key").read_text() + certificate)
+    assert _with_certificate(project, files) == before
+
+
+def test_a_review_of_code_sees_a_certificate_only_if_git_has_it(project, monkeypatch):
+    monkeypatch.setenv("GATEHOUSE_OFFLINE", "1")
+    run("git", "init", cwd=project.folder)
+    files = write_certificate(project.folder)
+    assert "annotations" not in _with_certificate(project, files)[0]["metadata"]
+    run("git", "add", "tls.crt", cwd=project.folder)
+    assert "annotations" in _with_certificate(project, files)[0]["metadata"]
 
 
 def test_values_given_in_code_are_refused_and_not_repeated(project):
