@@ -6,7 +6,9 @@ export GATEHOUSE_TOOLS := $(CURDIR)/.tools
 VENV := .tools/venv
 ACTIVATE := . .tools/activate &&
 LOG := .tools/deploy.log
-SHOW_LOG := { tail -n 100 $(LOG); echo "error: the deploy failed; its whole text is in $(LOG)"; exit 1; } >&2
+# cdktf moves the cursor even when it writes to a file.
+WITHOUT_ESCAPES := sed "s/$$(printf '\033')\[[0-9;?]*[A-Za-z]//g"
+SHOW_LOG := { tail -n 100 $(LOG) | $(WITHOUT_ESCAPES); echo "error: the deploy failed; its whole text is in $(LOG)"; exit 1; } >&2
 
 .PHONY: setup deploy test quick lint bench down
 .NOTPARALLEL:
@@ -20,7 +22,7 @@ deploy: setup
 	$(ACTIVATE) gatehouse cluster up
 	@echo "Running cdktf deploy. Its text is in $(LOG)"
 	@$(ACTIVATE) GATEHOUSE_ENV=embedded cdktf deploy '*' --auto-approve --no-color > $(LOG) 2>&1 || $(SHOW_LOG)
-	@grep 'Apply complete' $(LOG) || $(SHOW_LOG)
+	@grep -o 'Apply complete.*' $(LOG) || $(SHOW_LOG)
 	$(ACTIVATE) GATEHOUSE_ENV=embedded gatehouse verify --allow-no-node
 
 # Three processes fill two cores, as a cluster test spends much of its time waiting for pods.

@@ -48,7 +48,7 @@ class Terraform:
             name for name in variables if name.startswith(SECRET_VARIABLE) and variables[name].get("ephemeral")
         )
         placeholders = {} if real_secrets else {f"TF_VAR_{name}": PLACEHOLDER for name in write_only}
-        # Terraform and its providers are short-lived, and spend a fifth of a plan collecting garbage.
+        # Terraform and its providers are short-lived, so they are quicker if they collect garbage less often.
         self.env = {"GOGC": "400", **os.environ, **placeholders}
         given = (os.environ.get(f"TF_VAR_{name}") for name, variable in variables.items() if variable.get("sensitive"))
         self.secrets = set(filter(None, given))

@@ -5,6 +5,7 @@ which it starts nothing more. Once the provider is busy only with releases that 
 Terraform takes those for failed, keeps their old state, and releases its lock. They are then rolled back from here.
 """
 
+import re
 import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -23,6 +24,8 @@ SETTLING_SECONDS = 1  # with no event for this long, Terraform has started all t
 FINISHING_SECONDS = 2  # after a Ctrl-C, for releases that are nearly done; a CI runner kills a job after about 10
 MAX_ERRORS = 3
 MAX_ERROR_LINES = 6
+
+_WAS_STOPPED = re.compile(r"(?i)execution halted|cancell?ed|Plugin did not respond|Plugin error")
 
 
 @dataclass(frozen=True)
@@ -105,7 +108,9 @@ class Apply:
         expendable = undoable if self._interrupts.count and waited >= FINISHING_SECONDS else hopeless
         # A second Ctrl-C stops waiting for the releases that cannot be undone.
         if in_helm and waited >= SETTLING_SECONDS and (in_helm <= expendable or self._interrupts.count > 1):
-            self._cut_off |= {address for address, _ in in_helm}
+            for address in {address for address, _ in in_helm} - self._cut_off:
+                self._output.log(self._plan.stack.name, f"{address}: Gatehouse ends the Helm provider's wait")
+                self._cut_off.add(address)
             terraform.kill_providers("helm")
 
     def _explain(self, address: str, verdict: str, found: list[Cause]) -> None:
@@ -125,7 +130,7 @@ class Apply:
         errors = [
             error
             for error in terraform.errors
-            if not terraform.interrupted or (error.address and error.address not in self._cut_off)
+            if error.address not in self._cut_off and not (terraform.interrupted and _WAS_STOPPED.search(error.summary))
         ]
         for error in errors[:MAX_ERRORS]:
             subject = (error.address and (component_of(error.address) or error.address)) or "Terraform"

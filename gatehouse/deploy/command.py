@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from gatehouse.errors import CommandError
 from gatehouse.review.command import DEFAULT_TITLE, accepted_lines
 from gatehouse.verify.command import _parse_server
 from gatehouse.verify.defaults import EXPIRY_DAYS
@@ -58,29 +59,34 @@ def deploy(
     Exits 1 if a plan or an apply fails. Exits 3 if a change is blocked, unexpected or not approved, or if the
     verification fails. Example: gatehouse deploy --yes --expect-base 'HEAD^1'
     """
-    from gatehouse.deploy.applying import EarlyStop
-    from gatehouse.deploy.expected import expected_review
-    from gatehouse.deploy.gate import Rules
-    from gatehouse.deploy.run import run
-    from gatehouse.review.judge import printable
-    from gatehouse.verify.run import Options
+    from concurrent.futures import ThreadPoolExecutor
+
+    from gatehouse.deploy.interrupts import Interrupted, Interrupts
+    from gatehouse.deploy.stacks import synthesize
+    from gatehouse.project import Project
+    from gatehouse.terraform import program
 
     if expect is not None and expect_base is not None:
         raise typer.BadParameter("use --expect or --expect-base, and not both")
     if patience and not early_stop:
         raise typer.BadParameter("--patience has no effect with --no-early-stop; drop one")
     servers = {name: (host, port) for name, host, port in map(_parse_server, server or ())}
+    accepted, project, interrupts = accepted_lines(accept or ()), Project.find(), Interrupts()
+    program()
+    with interrupts.handled(), ThreadPoolExecutor(1) as pool:
+        try:
+            synthesis = pool.submit(synthesize, project)  # it runs while the rest of the command is imported
+            from gatehouse.deploy.applying import EarlyStop
+            from gatehouse.deploy.expected import expected_review
+            from gatehouse.deploy.gate import Rules
+            from gatehouse.deploy.run import run
+            from gatehouse.verify.run import Options
 
-    def read_rules() -> Rules:
-        return Rules(
-            yes=yes,
-            accepted=accepted_lines(accept or ()),
-            expected=expected_review(expect, expect_base),
-            full=full,
-            post_title=printable(title) if post else None,
-        )
-
-    checks = Options(
-        servers=servers, sample=sample, allow_no_node=allow_no_node, strict=strict, expiry_days=expiry_days
-    )
-    raise typer.Exit(run(read_rules, EarlyStop(early_stop, patience), checks))
+            expected = expected_review(expect, expect_base)
+            rules = Rules(yes=yes, accepted=accepted, expected=expected, full=full, post_title=title if post else None)
+            checks = Options(
+                servers=servers, sample=sample, allow_no_node=allow_no_node, strict=strict, expiry_days=expiry_days
+            )
+            raise typer.Exit(run(project, synthesis, rules, EarlyStop(early_stop, patience), checks, interrupts))
+        except Interrupted:
+            raise CommandError("the deploy was interrupted before it changed anything.") from None

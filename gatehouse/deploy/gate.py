@@ -12,6 +12,7 @@ from gatehouse.deploy.output import Output
 from gatehouse.deploy.plans import Plan
 from gatehouse.errors import EXIT_CHECK_FAILED, EXIT_ERROR
 from gatehouse.review.command import judged
+from gatehouse.review.judge import printable
 from gatehouse.review.model import Level, Report, StackReport
 from gatehouse.review.output import text
 from gatehouse.review.output.post import post
@@ -75,7 +76,7 @@ class Gate:
     def _show(self, report: Report, whole: Report) -> None:
         self._output.say(text.render(report, full=self._rules.full))
         if self._rules.post_title is not None:
-            self._output.say(post(whole, self._rules.post_title))
+            self._output.say(post(whole, printable(self._rules.post_title)))
 
     def _decide(self, report: Report, plans: Sequence[Plan], *, first: bool) -> None:
         if failed := [stack.name for stack in report.stacks if stack.error]:

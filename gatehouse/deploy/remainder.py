@@ -28,6 +28,7 @@ from gatehouse.verify.live import LiveCluster
 _ROUTES = "helm_release.routes_"
 _KINDS = {"kubernetes_service_v1": "Service", "kubernetes_secret_v1": "Secret"}
 _CONFIG = "cdk.tf.json"
+_UNSAVED_STATE = "errored.tfstate"  # where Terraform puts a state that its backend did not take
 
 
 class Remainder:
@@ -46,6 +47,10 @@ class Remainder:
                 continue
             if block_of(address) not in held or (address.startswith(_ROUTES) and self._free_routes(address, held)):
                 self.targets.append(address)
+        # A target brings in all that it waits for, such as the deletion of a shared ConfigMap's old version.
+        pending = downstream(self._graph, [block_of(each) for each in self.targets if each not in self._routes]) - held
+        for body in (self._body(block_of(address)) for address in self._routes):
+            body["depends_on"] = [each for each in body.get("depends_on", ()) if each in pending]
 
     @contextmanager
     def planned(self, planner: Planner) -> Iterator[Plan]:
@@ -70,7 +75,6 @@ class Remainder:
         )
         if values is not None:
             self._routes[address] = values
-            body["depends_on"] = [each for each in body["depends_on"] if each not in held]
         return values is not None
 
     def _is_unready(self, namespace: str, kind: str, name: str, unready: set[str]) -> bool:
@@ -111,7 +115,11 @@ class Remainder:
                 (folder / f"gatehouse-routes-{number}.json").write_text(values, encoding="utf-8")
                 self._body(block_of(address))["values"][0] = f'${{file("gatehouse-routes-{number}.json")}}'
             (folder / _CONFIG).write_text(json.dumps(self._config), encoding="utf-8")
-            yield replace(stack, terraform=Terraform(folder, real_secrets=True))
+            try:
+                yield replace(stack, terraform=Terraform(folder, real_secrets=True))
+            finally:
+                if (unsaved := folder / _UNSAVED_STATE).is_file() and not unsaved.is_symlink():
+                    unsaved.replace(stack.terraform.folder / _UNSAVED_STATE)
 
 
 def _agrees(approved: Any, unknown: Any, planned: Any) -> bool:

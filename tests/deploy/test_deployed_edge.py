@@ -65,7 +65,7 @@ def test_a_first_deploy_shows_each_component_once_sends_the_real_secret_and_veri
     ]
     assert sorted(done) == sorted(components)
     assert "www.good.test/ dp-apps/good http 200 ok" in " ".join(deployed.first.split())
-    assert live.exec("dp-apps", "deploy/good", "printenv", "PASSWORD") == f"{PASSWORD}\n"
+    assert live.exec("dp-apps", "deploy/good", "sh", "-c", "echo $PASSWORD") == f"{PASSWORD}\n"
     assert "edge: Apply complete!" in log_of(deployed)
     assert PASSWORD not in deployed.first + log_of(deployed)
     assert saved_plans(deployed) == []

@@ -7,6 +7,8 @@ import signal
 
 import pytest
 
+from gatehouse.deploy.expected import expected_review
+from gatehouse.errors import CommandError
 from tests.deploy.support import Running, log_of, private_temp, saved_plans
 from tests.support.live import eventually
 from tests.support.project import commit_all
@@ -243,11 +245,10 @@ def test_a_deploy_that_is_held_to_its_base_passes_also_when_its_job_is_run_again
         ('{"version": 1, "stacks": [{"name": "a", "error": "no", "findings": []}]}', "is a review that failed"),
     ],
 )
-def test_a_file_that_is_no_review_is_refused(project, content, message):
-    project.write_app("")
-    (project.folder / "review.json").write_text(content)
-    refusal = project.gatehouse("deploy", "--expect", "review.json", expect=1).stderr
-    assert refusal.startswith(f"error: review.json {message}")
+def test_a_file_that_is_no_review_is_refused(tmp_path, content, message):
+    (tmp_path / "review.json").write_text(content)
+    with pytest.raises(CommandError, match=f"review.json {message}"):
+        expected_review(tmp_path / "review.json", None)
 
 
 def test_a_wrong_server_is_refused_before_anything_changes(project):
