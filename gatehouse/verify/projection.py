@@ -59,7 +59,8 @@ def projected(live: Any, wanted: Any, by_hand: list[Any], path: tuple[str, ...] 
         return list(_projected_items(live, items(wanted), by_hand, path))
     if not isinstance(live, dict):
         same_amount = _QUANTITIES & {*path[-2:]} and amount(live) is not None and amount(live) == amount(str(wanted))
-        return wanted if same_amount else live
+        same_float = {type(live), type(wanted)} <= {int, float} and float(live) == float(wanted)  # Go rounds large ones
+        return wanted if same_amount or same_float else live
     released = mapping(wanted)
     result = {key: value for key, value in released.items() if key not in live and _is_dropped(key, value)}
     for key, value in live.items():

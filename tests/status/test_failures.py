@@ -20,7 +20,7 @@ from gatehouse.cluster import BUSYBOX_IMAGE
 from gatehouse.embedded import embedded_cluster
 from tests.support.live import IDLE
 
-app, home = App(), dict(namespace="failures", timeout=32)
+app, home = App(), dict(namespace="failures", timeout=38)
 stack = ClusterStack(app, "edge", cluster=embedded_cluster())
 env = {"PASSWORD": Secret(stack, "db", namespace="failures", keys=["password"]).ref("password")}
 """

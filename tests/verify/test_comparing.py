@@ -45,6 +45,7 @@ def test_only_the_changed_line_of_a_zone_with_a_late_serial_differs():
         ),
         ({"args": ["a", None]}, {"args": ["a", ""]}, True),
         ({"caBundle": ""}, {"caBundle": "injected"}, True),
+        ({"maximum": 9.223372036854776e18}, {"maximum": 9223372036854776000}, True),
         ({"replicas": 0}, {"replicas": 1}, False),
         ({"hostNetwork": False}, {"hostNetwork": True}, False),
         ({"env": [{"name": "A", "value": ""}]}, {"env": [{"name": "A", "value": "b"}]}, False),
