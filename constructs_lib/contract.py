@@ -15,7 +15,12 @@ RUN_CHECKS = "GATEHOUSE_RUN_CHECKS"  # names a JSON file of CheckRuns, which syn
 
 # Terraform.
 PROVIDER_ALIAS = "gatehouse"  # every Helm and Kubernetes resource of ours uses the provider with this alias
+PLUMBING = "gatehouse_"  # starts the names of the blocks that only make a deploy safe
 PIN = "gatehouse_cluster"  # starts the names of the resources that tie a state to its cluster
+RECORDS = "gatehouse_records"  # the data source that reads owner records, and the local that has their fields
+HELD = "gatehouse_held_"  # starts the locals with the routes that a stack serves until another has taken them over
+SERVERS = "gatehouse_servers"  # remembers the names of the servers, to notice a rename
+HANDS_OVER = "gatehouse_hands_over"  # a variable that the command sets, as it can hand a moved Secret to its new stack
 SECRET_VARIABLE = "secret_"  # starts the name of each write-only variable
 PLACEHOLDER = "dW51c2Vk"  # the value that a review gives such a variable: "unused", in base64
 OBJECTS_ASSET = "objects-chart"  # is in the chart path of every release of the bundled chart
@@ -29,6 +34,8 @@ class Role(StrEnum):
     DELEGATION = "delegation"  # holds the records that a CoreDns's parent zones need
     DRAIN = "drain"  # the release of the drain hook, beside the official CoreDNS chart
     GUARD = "guard"  # an empty Secret, which fails a plan when the cluster is unreachable
+    OWNER = "owner"  # a component's owner record
+    ROUTES = "routes"  # the release with one controller's routes in one namespace
     SERIAL = "serial"  # remembers when a zone last changed; a hash of the origin follows it
 
 
@@ -39,6 +46,7 @@ ROUTE_LABELS = {NAME_LABEL: "gatehouse-route"}  # on the Ingresses that `publish
 SHARD_LABEL = "gatehouse/zones-of"  # on a ConfigMap that holds parts of large zones; the value is the CoreDns's name
 HELPER_LABEL = "gatehouse/helper"  # never in a selector or a pod template, where adding it would restart pods
 GUARD_NAME = "gatehouse-guard-"  # the API server adds a suffix
+OWNER_NAME = "gatehouse-owner"  # starts the name of an owner record
 WAIT_ACCOUNT = "headscale-user-wait"  # the service account of Helper.WAIT
 
 
@@ -47,6 +55,7 @@ class Helper(StrEnum):
 
     DRAIN = "drain"  # a hook Pod that holds a deploy open while the old pods drain
     GUARD = "guard"  # the Secret of Role.GUARD
+    OWNER = "owner"  # the Secret of Role.OWNER
     PROBE = "probe"  # the Ingress and Service that show when a new Traefik pod has loaded its routes
     WAIT = "wait"  # a hook Pod that waits for the headscale controller
 
@@ -65,6 +74,27 @@ RESOURCE_POLICY = "helm.sh/resource-policy"
 KEEP = {RESOURCE_POLICY: "keep"}
 PORT_ANNOTATION = "gatehouse/"  # on a controller's Service, followed by a port's name; the value is where it leads
 WRITER_LABEL = "gatehouse/writes-to"  # on a headscale pod; the value is a hash of its claim's name
+
+
+class Owner(StrEnum):
+    """The annotations of an owner record, which is a Secret with no data."""
+
+    STACK = "gatehouse/stack"  # the id of the stack that owns the component
+    STACKS = "gatehouse/stacks"  # the ids of the app's stacks in this cluster, with spaces between them
+    PROJECT = "gatehouse/project"  # the project of the stack's KubernetesState when the record was made, or "-"
+    RESOURCES = "gatehouse/resources"  # JSON: what `terraform import` takes, by address
+
+
+# What to do instead of an edit that a plan refuses. A review of the code alone gives the same advice.
+RENAME_STEPS = (
+    "Kubernetes cannot rename it, so it would be deleted and made again, and requests would be lost. To rename it in "
+    "the code alone, keep its old name= and namespace=. To replace it, deploy the new one beside it, move the clients, "
+    "and remove the old one in a later deploy."
+)
+SWAP_STEPS = (
+    "A node port cannot change hands in one deploy. First give the Service that has it another one that is free, and "
+    "deploy; then hand this one on."
+)
 
 
 class Restart(StrEnum):

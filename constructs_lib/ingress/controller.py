@@ -13,8 +13,8 @@ from constructs_lib.ingress.allocator import PortAllocator
 from constructs_lib.ingress.backend import backends, described, site_of
 from constructs_lib.ingress.engines.choice import engine_named
 from constructs_lib.ingress.exposing import ADDRESS_PORT, OpenPort, Ports
-from constructs_lib.ingress.publishing import Routes, Tls, certificate_source
-from constructs_lib.ingress.route import Route, ingress_name, parse_host, parse_path
+from constructs_lib.ingress.publishing import Routes, Tls, certificate_source, route_name
+from constructs_lib.ingress.route import Route, parse_host, parse_path
 from constructs_lib.ingress.settings import HTTP_PORT, HTTPS_PORT, MAX_NAME_LENGTH, BodySize, Settings, Spread
 from constructs_lib.ingress.stream import Stream
 from constructs_lib.kube.chart import Chart
@@ -195,7 +195,7 @@ class IngressController(Component):
                 elif record:
                     problems.add("record is True, but the controller has no dns; give it dns= and addresses=")
             if not problems.found:
-                name = ingress_name(host, path, f"{self.namespace}/{self.name} {site.stack.node.id}")
+                name = route_name(self, site, host, path)
                 route = Route(
                     call=call, name=name, host=host, path=path, backend=backend, tls=source, redirect=redirect
                 )
@@ -250,6 +250,7 @@ class IngressController(Component):
     def _take_place(self, service: ServiceSettings) -> None:
         """Claims its class, addresses and node ports, and puts its stack after that of its DNS."""
         settings = self._engine.settings
+        self._site.plan_checks.add_server("IngressController", f"{self.namespace}/{self.name}")
         claims = [_CLASS(self.class_name), *self._engine.claims()]
         if settings.default_class:
             claims.append(_DEFAULT_CLASS())

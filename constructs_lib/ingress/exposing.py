@@ -78,6 +78,7 @@ class Ports:
         if not is_token(node_port) and self._edge_ports.get(node_port) != port:
             self._edge_ports.setdefault(node_port, port)
             self._owner._claim(NODE_PORT(node_port, fix="give one of them another node_port="), call)
+            self._site.plan_checks.add_node_port(node_port, self._name)
 
     def add(
         self, call: Call, service: ServiceRef, backends: Sequence[Backend], port: int | None, node_port: int | None

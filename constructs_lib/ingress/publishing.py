@@ -9,22 +9,36 @@ from constructs_lib.checks.annotations import type_of
 from constructs_lib.checks.arguments import MAX_SUBDOMAIN_LENGTH, check_name, release_name
 from constructs_lib.checks.errors import ConfigError, Problems, shown
 from constructs_lib.checks.tokens import is_token
-from constructs_lib.contract import DeclaredRoute
+from constructs_lib.contract import PIN, DeclaredRoute, Role
 from constructs_lib.ingress import stack_order
 from constructs_lib.ingress.engines.engine import Engine
-from constructs_lib.ingress.route import Issuer, Route
+from constructs_lib.ingress.handover import Copy, held_values
+from constructs_lib.ingress.route import Issuer, Route, ingress_name
 from constructs_lib.kube.refs import SecretRef
 from constructs_lib.pods.deployment import Object
 from constructs_lib.resources.secret import TLS_KEYS, Secret, declared_secret
 from constructs_lib.synth.cdk import TerraformResource
 from constructs_lib.synth.claims import Unique
-from constructs_lib.synth.component import Component, Part
-from constructs_lib.synth.release import Release
+from constructs_lib.synth.component import Component, Part, holding_of
+from constructs_lib.synth.ownership import Holding
+from constructs_lib.synth.release import Release, release_settings
 from constructs_lib.synth.service_ref import ServiceRef
 from constructs_lib.synth.site import Site
+from constructs_lib.synth.terraform import logical_id
+from constructs_lib.synth.values import Values
 
 Tls = str | Secret | SecretRef | Issuer
 _ROUTE = Unique[str, str]("the route {}{}", "remove one, or change its path=")
+_SAFETY = {"atomic": True, "cleanup_on_fail": True}
+
+
+def route_name(controller: Component, site: Site, host: str, path: str) -> str:
+    """Returns the name that a route's Ingress has in a stack."""
+    return ingress_name(host, path, f"{controller.namespace}/{controller.name} {site.stack.node.id}")
+
+
+def _release_name(controller: Component, site: Site) -> str:
+    return release_name("routes", f"{controller.name}.{controller.namespace}.{site.stack.node.id}")
 
 
 class _RouteRelease:
@@ -33,8 +47,7 @@ class _RouteRelease:
     def __init__(self, site: Site, namespace: str, controller: Component) -> None:
         name = f"{controller.name}.{controller.namespace}"
         part = Part(site, f"routes-{namespace}.{name}", name=name, namespace=namespace)
-        settings = {"atomic": True, "cleanup_on_fail": True}
-        self.release = Release(part, release_name("routes", f"{name}.{site.stack.node.id}"), "routes", settings)
+        self.release = Release(part, _release_name(controller, site), Role.ROUTES, _SAFETY)
         self.routes: list[Route] = []
         self._site = site
         self._waits_for: set[TerraformResource] = set()
@@ -60,6 +73,7 @@ class Routes:
         self._releases: dict[tuple[Site, str], _RouteRelease] = {}
         self._secured: dict[str, Route] = {}  # by host: the first route that has tls
         self._by_backend_key: dict[str, Route] = {}
+        self._moves_with: dict[str, Holding] = {}  # by the name of a route
 
     def add(self, route: Route, service: ServiceRef, site: Site) -> None:
         """`site` is the stack that has `service`."""
@@ -87,12 +101,16 @@ class Routes:
         release.routes.append(route)
         if service.resource is not None:
             release.wait_for(service.resource)
+        if holding := self._owner._holding if service.resource is None else holding_of(service.resource):
+            self._moves_with[route.name] = holding
+            holding.after.add(release.release.resource.node.id)
 
     def render(self) -> list[DeclaredRoute]:
         """Fills the releases, and returns the routes as `gatehouse verify` reads them."""
         declared = []
-        for (_, namespace), group in self._releases.items():
-            objects: dict[str, list[Object]] = {}
+        objects: dict[tuple[Site, str], list[Object]] = {}
+        copies: dict[tuple[Site, str], list[Copy]] = {}
+        for (site, namespace), group in self._releases.items():
             issued = set()
             for written in sorted(group.routes, key=lambda route: (route.host, route.path)):
                 # TLS belongs to the host, because a certificate is chosen before the path is known.
@@ -108,10 +126,30 @@ class Routes:
                     if missing := TLS_KEYS - set(secret.keys):
                         lacks = f"{secret.node.path} has no key {' or '.join(sorted(missing))}"
                         self._site.coordinator.report(self._owner, f"{route.call}: {lacks}; add it for tls=")
-                objects[route.name] = self._engine.route_objects(route)
-                declared.append(_declared(route, objects[route.name][0], secured))
-            group.release.set_objects([item for items in objects.values() for item in items])
+                rendered = self._engine.route_objects(route)
+                objects.setdefault((site, namespace), []).extend(rendered)
+                declared.append(_declared(route, rendered[0], secured))
+                for other in (other for other in site.peers if other is not site and route.name in self._moves_with):
+                    there = replace(route, name=route_name(self._owner, other, route.host, route.path))
+                    copy = Copy(self._moves_with[route.name], route.host, self._engine.route_objects(there))
+                    copies.setdefault((other, namespace), []).append(copy)
+        for site, namespace in {**objects, **copies}:
+            self._fill(site, namespace, objects.get((site, namespace), []), copies.get((site, namespace), []))
         return declared
+
+    def _fill(self, site: Site, namespace: str, objects: list[Object], copies: list[Copy]) -> None:
+        values = Values.for_objects(objects)
+        if copies:
+            label = logical_id(Role.ROUTES, namespace, self._owner.name, self._owner.namespace)
+            entry, holds_any = held_values(site, label, copies)
+            values.more.append(entry)
+        if objects:
+            self._releases[site, namespace].release.set_values(values)
+            return
+        # Terraform moves the stack's former release to the first instance by itself.
+        settings = {**release_settings(namespace, _release_name(self._owner, site)), **site.objects_chart(), **_SAFETY}
+        only_copies = {"count": f"${{{holds_any} ? 1 : 0}}", "depends_on": [f"terraform_data.{PIN}"]}
+        site.blocks.resource("helm_release", label, {**settings, "values": [values.text, *values.more], **only_copies})
 
 
 def _declared(route: Route, ingress: Object, secured: Route | None) -> DeclaredRoute:

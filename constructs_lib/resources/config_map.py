@@ -96,8 +96,7 @@ class ConfigMapGenerator(Component):
         }
         # Each content has an address of its own. Were it replaced at one address, a revert after a failed deploy
         # would try to create the ConfigMap that is still there.
-        role = f"config-{self.fingerprint}" if hash_suffix else "config"
-        self._add_resource("kubernetes_config_map_v1", role, settings)
+        self._add_resource("kubernetes_config_map_v1", "config", settings, self.fingerprint if hash_suffix else "")
         self.name = generated
 
     @classmethod

@@ -39,6 +39,7 @@ class KubernetesState:
             )
         if is_token(os.fspath(site.cluster.kubeconfig) + site.cluster.context):
             raise ConfigError(f"{stack.node.path}: a backend takes no token; write the kubeconfig and context as text")
+        site.ownership.project = self.project
         backend = _Backend(stack, "backend", "kubernetes")
         # A dot, so that no two projects and stacks give one name. Terraform keeps a final number for its own use.
         name = f"{self.project}.{stack.node.id}"

@@ -10,6 +10,9 @@ from constructs_lib.kube.cluster_settings import ClusterSettings
 from constructs_lib.synth.cdk import TerraformLocal, TerraformResource
 from constructs_lib.synth.terraform import add_data_source, add_resource
 
+# A data source that waits for this resource is not read in a stack's first plan, so that plan needs no cluster.
+FIRST_APPLY = f"terraform_data.{PIN}_first"
+
 
 def add_pin(scope: Construct, stack_id: str, cluster: ClusterSettings) -> TerraformResource:
     """Adds the resources that check the cluster, and returns the one that must be applied first.
@@ -17,11 +20,10 @@ def add_pin(scope: Construct, stack_id: str, cluster: ClusterSettings) -> Terraf
     Without this check, a state that is used with another cluster would change or destroy the releases there that have
     the same names.
     """
+    add_resource(scope, "terraform_data", f"{PIN}_first", {})
     uid = '""'
     if cluster.known_by == "uid" or (cluster.known_by is None and cluster.create_namespaces):
-        # Waiting for a resource that is new in the first plan puts off the read, so that plan needs no cluster.
-        add_resource(scope, "terraform_data", f"{PIN}_first", {})
-        read = {"metadata": {"name": "kube-system"}, "depends_on": [f"terraform_data.{PIN}_first"]}
+        read = {"metadata": {"name": "kube-system"}, "depends_on": [FIRST_APPLY]}
         add_data_source(scope, "kubernetes_namespace_v1", PIN, read)
         uid = f"data.kubernetes_namespace_v1.{PIN}.metadata[0].uid"
     # A token may hold something that must not be stored.

@@ -13,6 +13,7 @@ from constructs_lib.synth.arguments import Arguments
 from constructs_lib.synth.cdk import Annotations, TerraformElement, TerraformResource
 from constructs_lib.synth.claims import Claim, Unique
 from constructs_lib.synth.coordinator import Applied
+from constructs_lib.synth.ownership import Holding
 from constructs_lib.synth.service_ref import ServiceRef
 from constructs_lib.synth.terraform import add_resource, logical_id
 
@@ -116,12 +117,21 @@ class Component(Construct):
         self.__built_in = True
         self._site = arguments.site
         self._depends_on = arguments.depends_on
+        self._holding: Holding | None = None
+        """What moves with it to another stack."""
         for warning in arguments.warnings:
             self._warn(warning)
 
-    def _add_resource(self, kind: str, role: str, settings: dict[str, object]) -> TerraformResource:
-        """Adds a resource that is applied after the component's earlier ones, and makes it `resource`."""
-        resource = add_resource(self, kind, logical_id(role, self.namespace, self.name), settings)
+    def _add_resource(self, kind: str, role: str, settings: dict[str, object], version: str = "") -> TerraformResource:
+        """Adds a resource that is applied after the component's earlier ones, and makes it `resource`.
+
+        Each `version` of it has an address of its own.
+        """
+        label = logical_id(f"{role}-{version}" if version else role, self.namespace, self.name)
+        resource = add_resource(self, kind, label, settings)
+        if role != Role.ROUTES:  # each stack has a release of its own at that address
+            self._holding = self._holding or self._site.ownership.holding(role, self.namespace, self.name)
+            self._holding.add(resource, settings)
         if "resource" in vars(self):
             self.__order([resource], [self.resource])
         else:
@@ -146,6 +156,12 @@ class Part(Component):
         with Arguments(Part, locals(), name_limit=MAX_SUBDOMAIN_LENGTH, dots=True) as arguments:
             pass
         self._start(arguments)
+
+
+def holding_of(resource: TerraformResource) -> Holding | None:
+    """Returns what a resource moves with, or None if it is the user's own."""
+    holding = vars(owner).get("_holding") if isinstance(owner := resource.node.scope, Component) else None
+    return holding if isinstance(holding, Holding) else None
 
 
 def _applied_in(construct: Construct) -> Iterator[Applied]:

@@ -15,6 +15,17 @@ from constructs_lib.synth.values import Values
 DEFAULT_TIMEOUT_SECONDS = 300  # Helm's own
 
 
+def release_settings(namespace: str, name: str) -> dict[str, object]:
+    """Returns the settings that all of our releases have."""
+    return {
+        "name": name,
+        "namespace": namespace,
+        "max_history": MAX_RELEASE_HISTORY,
+        "reset_values": True,  # Helm would otherwise keep the old values when the new ones are empty
+        "set_wo_revision": 1,  # stops the provider from printing all the old values in every update's plan
+    }
+
+
 class Release:
     """A `helm_release` that belongs to `owner`. Without `chart` it uses the bundled chart, which takes any objects."""
 
@@ -23,13 +34,7 @@ class Release:
     ) -> None:
         self.owner, self._name, self._chart = owner, name, chart
         owner._claim(RELEASE(owner.namespace, name))
-        common = {
-            "name": name,
-            "namespace": owner.namespace,
-            "max_history": MAX_RELEASE_HISTORY,
-            "reset_values": True,  # Helm would otherwise keep the old values when the new ones are empty
-            "set_wo_revision": 1,  # stops the provider from printing all the old values in every update's plan
-        }
+        common = release_settings(owner.namespace, name)
         self.resource = owner._add_resource("helm_release", role, {**common, **self._source(), **settings})
 
     @classmethod

@@ -120,6 +120,7 @@ def claim_service(owner: Component, name: str, settings: ServiceSettings) -> Non
     owner._claim(OBJECT("Service", owner.namespace, name))
     if settings.node_port is not None and not is_token(settings.node_port):
         owner._claim(NODE_PORT(settings.node_port))
+        owner._site.plan_checks.add_node_port(settings.node_port, f"{owner.namespace}/{name}")
     if settings.cluster_ip is not None and not is_token(settings.cluster_ip):
         owner._claim(CLUSTER_IP(settings.cluster_ip))
 

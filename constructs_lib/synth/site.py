@@ -17,7 +17,6 @@ from constructs_lib.contract import FILE_NAME, FORMAT, GUARD_NAME, OBJECTS_ASSET
 from constructs_lib.kube.cluster_settings import ClusterSettings
 from constructs_lib.synth.cdk import (
     Annotations,
-    App,
     TerraformAsset,
     TerraformProvider,
     TerraformResource,
@@ -27,8 +26,10 @@ from constructs_lib.synth.cdk import (
 )
 from constructs_lib.synth.cluster_pin import add_pin
 from constructs_lib.synth.coordinator import Coordinator
+from constructs_lib.synth.ownership import Ownership
+from constructs_lib.synth.plan_checks import PlanChecks
 from constructs_lib.synth.provider_resources import block, resource_kind, resource_settings
-from constructs_lib.synth.terraform import Provider, add_resource, logical_id
+from constructs_lib.synth.terraform import Blocks, Provider, add_resource, logical_id, stack_folder
 
 _ID = "gatehouse"
 OBJECTS_CHART = Path(__file__).parent / "objects_chart"
@@ -57,8 +58,15 @@ class Site(Construct):
             Provider(self, name, settings, aliased=True)
         # An empty stack needs this too, because it destroys everything that it had.
         self._pin = add_pin(self, stack.node.id, cluster)
+        self.blocks = Blocks(self)
+        self.plan_checks = PlanChecks(stack, cluster, self.blocks, self._pin)
+        self.ownership = Ownership(stack, cluster, self.blocks, self.plan_checks)
+        self.peers: list[Site] = self.coordinator.shared((cluster.identity, "sites"), list)
+        """The app's stacks in the same cluster, this one included."""
+        self.peers.append(self)
         self.coordinator.at_synth(stack, self._join_users_resources)
-        self.coordinator.at_synth(stack, self._write_declared, last=True)
+        for step in (self.ownership.render, self.plan_checks.render, self._write_declared):
+            self.coordinator.at_synth(stack, step, last=True)
 
     @classmethod
     def attach(cls, stack: TerraformStack, cluster: ClusterSettings) -> None:
@@ -190,7 +198,7 @@ class Site(Construct):
             return
         if not is_token(self._kubeconfig + self.cluster.context):
             self.declared["cluster"] = {"kubeconfig": self._kubeconfig, "context": self.cluster.context}
-        folder = _stack_folder(self.stack)
+        folder = stack_folder(self.stack)
         folder.mkdir(parents=True, exist_ok=True)
         (folder / FILE_NAME).write_text(json.dumps(self.declared, indent=1, sort_keys=True) + "\n", encoding="utf-8")
 
@@ -202,8 +210,4 @@ def path_for_terraform(stack: TerraformStack, file: str | os.PathLike[str]) -> s
     path = Path(text)
     if path.is_absolute() and not path.is_relative_to(Path.cwd()):
         return str(path)
-    return os.path.relpath(Path.cwd() / path, _stack_folder(stack))
-
-
-def _stack_folder(stack: TerraformStack) -> Path:
-    return Path(App.of(stack).outdir).resolve() / "stacks" / stack.node.id
+    return os.path.relpath(Path.cwd() / path, stack_folder(stack))

@@ -5,12 +5,14 @@ providers have, which takes several times as long as the rest of a synth.
 """
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from constructs import Construct
 
 from constructs_lib.contract import PROVIDER_ALIAS
 from constructs_lib.synth.cdk import (
+    App,
     DefaultTokenResolver,
     StringConcat,
     TerraformDataSource,
@@ -37,6 +39,39 @@ class Provider(TerraformProvider):
             terraform_generator_metadata={"provider_name": name, "provider_version": PROVIDER_VERSIONS[name]},
         )
         _set(self, {**settings, "alias": PROVIDER_ALIAS if aliased else None})
+
+
+class Blocks(TerraformElement):
+    """Plain Terraform JSON for a stack. It takes what CDKTF has no class for, and is quick to add to in bulk."""
+
+    def __init__(self, scope: Construct) -> None:
+        super().__init__(scope, "blocks")
+        self._document: dict[str, Any] = {}
+
+    def add(self, kind: str, name: str, body: object) -> None:
+        self._document.setdefault(kind, {})[name] = body
+
+    def append(self, kind: str, body: Mapping[str, object]) -> None:
+        """Adds a block that has no name, such as an `import`."""
+        self._document.setdefault(kind, []).append(body)
+
+    def local(self, name: str, value: object) -> str:
+        self.add("locals", name, value)
+        return f"local.{name}"
+
+    def resource(self, kind: str, name: str, settings: Mapping[str, object]) -> None:
+        self._document.setdefault("resource", {}).setdefault(kind, {})[name] = _with_provider(kind, settings)
+
+    def data_source(self, kind: str, name: str, settings: Mapping[str, object]) -> str:
+        self._document.setdefault("data", {}).setdefault(kind, {})[name] = _with_provider(kind, settings)
+        return f"data.{kind}.{name}"
+
+    def to_terraform(self) -> Any:
+        return self._document
+
+
+def stack_folder(stack: TerraformStack) -> Path:
+    return Path(App.of(stack).outdir).resolve() / "stacks" / stack.node.id
 
 
 def logical_id(*names: str) -> str:
@@ -68,8 +103,12 @@ def address(element: TerraformElement) -> str:
 
 def _place(element: TerraformElement, kind: str, name: str, settings: Mapping[str, object]) -> None:
     element.override_logical_id(name)
+    _set(element, _with_provider(kind, settings))
+
+
+def _with_provider(kind: str, settings: Mapping[str, object]) -> dict[str, object]:
     provider = kind.partition("_")[0]
-    _set(element, {**settings, "provider": f"{provider}.{PROVIDER_ALIAS}" if provider in PROVIDER_VERSIONS else None})
+    return {**settings, **({"provider": f"{provider}.{PROVIDER_ALIAS}"} if provider in PROVIDER_VERSIONS else {})}
 
 
 def _set(element: TerraformElement, settings: Mapping[str, object]) -> None:

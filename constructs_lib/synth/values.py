@@ -36,6 +36,8 @@ class Values:
         self._late = encoder.late
         self.text = text
         """JSON, with a marker for each token."""
+        self.more: list[str] = []
+        """Entries that Helm merges over these values."""
         self._for_objects_chart = objects is not None
         # The bundled chart's release stores the text twice, as values and as the manifest. The spare twentieth is
         # for the chart, and for Helm's compressor being a little worse than this one.
@@ -84,7 +86,7 @@ class Values:
             for group in ([marker for marker in late if (marker in apart) == side] for side in (False, True)):
                 if pairs := ", ".join(f"{quoted(marker)} = {late[marker]}" for marker in group):
                     entries.append(f"${{jsonencode({{ late = {{ {pairs} }} }})}}")
-        release.add_override("values", entries)
+        release.add_override("values", [*entries, *self.more])
         if late and isinstance(owner := release.node.scope, Construct):
             site.coordinator.at_synth(owner, lambda: self._refuse_secrets(site), last=True)
 

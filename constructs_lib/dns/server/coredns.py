@@ -180,6 +180,7 @@ class CoreDns(Component):
             pods.check(arguments, arguments.warnings)
             official = official_chart.checked(arguments, chart, values, pods, service, self._config.blocks, adopt=adopt)
         self._start(arguments)
+        self._site.plan_checks.add_server("CoreDns", f"{namespace}/{self.name}")
         release = self._release = Release.rolling(self, timeout, chart)
         self._renderer = (
             ChartRenderer(release, official, timeout) if official else ObjectsRenderer(release, pods, service)

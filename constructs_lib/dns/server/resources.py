@@ -26,6 +26,8 @@ class ServerResources:
 
     def _add(self, kind: str, role: str, settings: Mapping[str, object]) -> TerraformResource:
         resource = add_resource(self._server, kind, self._id(role), settings)
+        if kind != "terraform_data" and self._server._holding:
+            self._server._holding.add(resource, settings)
         self._site.coordinator.order(resource, after=self._site.namespace_ready(self._server.namespace))
         self._site.coordinator.order(self._release, after=resource)
         return resource

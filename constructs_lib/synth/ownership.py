@@ -1,0 +1,224 @@
+"""Gives each component one owning stack, and lets it move to another stack of its cluster in any deploy order.
+
+A component has an owner record in the cluster, which names its stack and its resources. A stack forgets, instead of
+destroying, whatever another stack declares. It imports a component that is new to it, if the record names a stack of
+the same app, and it refuses one whose record names any other.
+"""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from constructs_lib.checks.arguments import release_name
+from constructs_lib.checks.tokens import is_token, terraform_text
+from constructs_lib.contract import HANDS_OVER, OWNER_NAME, PLUMBING, RECORDS, Helper, Owner, Role
+from constructs_lib.kube.cluster_settings import ClusterSettings
+from constructs_lib.synth.cdk import TerraformResource, TerraformStack
+from constructs_lib.synth.cluster_pin import FIRST_APPLY
+from constructs_lib.synth.coordinator import Coordinator
+from constructs_lib.synth.plan_checks import PlanChecks, formatted, literal
+from constructs_lib.synth.terraform import Blocks, expression, logical_id, stack_folder
+
+_SECRET = "kubernetes_secret_v1"
+_ARRIVED = f"{PLUMBING}arrived"
+_UNKNOWN_IN_A_PLAN = re.compile(r"\$\{(?!var\.|data\.terraform_remote_state\.)")
+
+
+@dataclass
+class Holding:
+    """The Helm and Kubernetes resources of one component, which move together."""
+
+    role: str
+    namespace: str
+    name: str
+    ids: dict[str, str] = field(default_factory=dict)
+    """What `terraform import` takes, by address."""
+    resources: dict[str, TerraformResource] = field(default_factory=dict)
+    after: set[str] = field(default_factory=set)
+    """More addresses to apply before the record names this stack."""
+
+    @property
+    def key(self) -> str:
+        return logical_id(self.role, self.namespace, self.name)
+
+    @property
+    def record_address(self) -> str:
+        return f"{_SECRET}.{Role.OWNER}_{self.key}"
+
+    @property
+    def record_metadata(self) -> dict[str, str]:
+        return {"namespace": self.namespace, "name": release_name(OWNER_NAME, f"{self.role}.{self.name}")}
+
+    def add(self, resource: TerraformResource, settings: Mapping[str, Any]) -> None:
+        address, name = resource.node.id, settings.get("metadata", settings).get("name")
+        self.resources[address] = resource
+        self.ids[address] = f"{self.namespace}/{name}" if name else f"${{{address}.id}}"
+
+
+class Ownership:
+    """What one stack owns."""
+
+    def __init__(self, stack: TerraformStack, cluster: ClusterSettings, blocks: Blocks, checks: PlanChecks) -> None:
+        self._stack, self._cluster, self._blocks, self._checks = stack, cluster, blocks, checks
+        self._id = stack.node.id
+        self._peers: list[Ownership] = Coordinator.of(stack).shared((cluster.identity, "owners"), list)
+        self._peers.append(self)
+        self._holdings: dict[str, Holding] = {}
+        self._watched: dict[str, Holding] = {}
+        self.project = ""
+        """Tells this app from another that has the same stack ids, if its backend has a name for it."""
+
+    def holding(self, role: str, namespace: str, name: str) -> Holding:
+        new = Holding(role, namespace, name)
+        return self._holdings.setdefault(new.key, new)
+
+    def still_owns(self, holding: Holding) -> str:
+        """Returns an expression that is true while another stack has yet to take over `holding` from this one."""
+        self._watched[holding.key] = holding
+        return f'try(local.{RECORDS}_in_plan["{holding.key}"]["{Owner.STACK}"], "") == {literal(self._id)}'
+
+    def render(self) -> None:
+        """Writes the Terraform blocks. It must run last, when every resource of the app exists."""
+        others = [peer for peer in self._peers if peer is not self]
+        own = {address for each in self._holdings.values() for address in (*each.ids, each.record_address)}
+        theirs = {a for peer in others for each in peer._holdings.values() for a in (*each.ids, each.record_address)}
+        for address in sorted(theirs - own):
+            self._blocks.append("removed", {"from": address, "lifecycle": {"destroy": False}})
+        if not self._holdings and not self._watched:
+            return
+        self._look_up_records()
+        for holding in self._holdings.values():
+            self._add_record(holding)
+        self._refuse_strangers()
+        if others:
+            self._take_over()
+
+    @cached_property
+    def _stack_ids(self) -> list[str]:
+        return sorted(peer._id for peer in self._peers)
+
+    @cached_property
+    def _looks_in_plan(self) -> bool:
+        """True if a move is possible. Otherwise the first plan reads no record, and so needs no cluster."""
+        kubeconfig, _ = self._cluster.identity
+        if len(self._peers) == 1 or self._makes_its_cluster:
+            return False
+        return (is_token(kubeconfig) or Path(kubeconfig).exists()) and any(p._may_have_state for p in self._peers)
+
+    @cached_property
+    def _makes_its_cluster(self) -> bool:
+        """True if the kubeconfig or the context comes from one of the stack's own resources."""
+        return bool(_UNKNOWN_IN_A_PLAN.search(expression(self._stack, "".join(self._cluster.identity))))
+
+    @cached_property
+    def _may_have_state(self) -> bool:
+        backend = self._stack.ensure_backend_exists().to_terraform()["terraform"].get("backend", {})
+        if "local" not in backend:
+            return True
+        state: Path = stack_folder(self._stack) / backend["local"].get("path", "terraform.tfstate")
+        return state.is_file() and state.stat().st_size > 0
+
+    def _look_up_records(self) -> None:
+        wanted = {key: each.record_metadata for key, each in sorted((self._holdings | self._watched).items())}
+        lookup = {
+            "for_each": wanted,
+            "metadata": {"name": "${each.value.name}", "namespace": "${each.value.namespace}"},
+            "depends_on": [] if self._looks_in_plan else [FIRST_APPLY],
+        }
+        found, fields = self._blocks.data_source(_SECRET, RECORDS, lookup), "found.metadata[0].annotations"
+        exists = f'try({fields}["{Owner.STACK}"], "") != ""'
+        records = self._blocks.local(RECORDS, f"${{{{ for key, found in {found} : key => {fields} if {exists} }}}}")
+        self._blocks.local(f"{RECORDS}_in_plan", f"${{{records}}}" if self._looks_in_plan else "${{}}")
+
+    def _add_record(self, holding: Holding) -> None:
+        """Adds the record. It is a Secret with no data, as every role that can use Helm may write Secrets."""
+        annotations = {
+            Owner.STACK: terraform_text(self._id),
+            Owner.STACKS: terraform_text(" ".join(self._stack_ids)),
+            Owner.PROJECT: self.project or "-",
+            Owner.RESOURCES: json.dumps(holding.ids, sort_keys=True),
+        }
+        body = {
+            "metadata": {**holding.record_metadata, "labels": Helper.OWNER.labels, "annotations": annotations},
+            "depends_on": sorted({*holding.ids, *holding.after}),
+            # So that moving the state to another backend changes nothing.
+            "lifecycle": {"ignore_changes": [f'metadata[0].annotations["{Owner.PROJECT}"]']},
+        }
+        self._blocks.resource(_SECRET, f"{Role.OWNER}_{holding.key}", body)
+
+    def _refuse_strangers(self) -> None:
+        """Refuses a component that belongs to another app, or to a stack that has left the code."""
+        owner, project = f'record["{Owner.STACK}"]', f'try(record["{Owner.PROJECT}"], "-")'
+        foreign = f"!contains([{', '.join(map(literal, self._stack_ids))}], {owner})"
+        if projects := sorted({peer.project for peer in self._peers} - {""}):
+            foreign += f" || !contains({json.dumps(['-', *projects])}, {project})"
+        message = formatted(
+            "%s belongs to a stack %s that is not in this app. If that stack has left the code, put it back with its "
+            "backend and no constructs, and deploy; then it can go. If it is another app's, use another name here. "
+            "Only if no Terraform state has it any more, delete its owner record, and run `gatehouse repair`: "
+            "kubectl delete secret -n %s %s",
+            f"local.{PLUMBING}names[key]",
+            owner,
+            *(f"data.{_SECRET}.{RECORDS}[key].metadata[0].{part}" for part in ("namespace", "name")),
+        )
+        names = {key: f"{each.namespace}/{each.name}" for key, each in self._holdings.items()}
+        self._blocks.local(f"{PLUMBING}names", names or "${{}}")
+        ours = f"contains(keys(local.{PLUMBING}names), key)"
+        problems = self._checks.refuse(
+            "strangers", f"[for key, record in local.{RECORDS} : {message} if {ours} && ({foreign})]"
+        )
+        # A destroy only warns of a condition, but does stop at an expression that fails.
+        self._blocks.local(f"{PLUMBING}no_strangers", f'${{length({problems}) == 0 || tobool(join(" ", {problems}))}}')
+
+    def _take_over(self) -> None:
+        # An instance keeps the time of the plan that made it, so only that plan finds its own time there.
+        arrived = {
+            "for_each": f"${{local.{PLUMBING}names}}",
+            "input": "${plantimestamp()}",
+            "lifecycle": {"ignore_changes": ["input"]},
+        }
+        self._blocks.resource("terraform_data", _ARRIVED, arrived)
+        is_new = f'try(terraform_data.{_ARRIVED}[key].input, "") == plantimestamp()'
+        ids = f'jsondecode(record["{Owner.RESOURCES}"])'
+        arriving = self._blocks.local(
+            f"{PLUMBING}arriving", f"${{{{ for key, record in local.{RECORDS}_in_plan : key => {ids} if {is_new} }}}}"
+        )
+        for key, holding in sorted(self._holdings.items()):
+            record_id = "{namespace}/{name}".format_map(holding.record_metadata)
+            self._import(holding.record_address, f'can({arriving}["{key}"]) ? ["{record_id}"] : []')
+            for address, resource in sorted(holding.resources.items()):
+                if not address.startswith(_SECRET) and not resource.to_terraform().get("import"):
+                    self._import(address, f'try([{arriving}["{key}"]["{address}"]], [])')
+        self._refuse_moves_that_need_help()
+
+    def _import(self, address: str, ids: str) -> None:
+        self._blocks.append("import", {"for_each": f"${{toset({ids})}}", "to": address, "id": "${each.value}"})
+
+    def _refuse_moves_that_need_help(self) -> None:
+        owner, own = f'record["{Owner.STACK}"]', f"local.{PLUMBING}names"
+        arrives = f"contains(keys({own}), key) && {owner} != {literal(self._id)}"
+        if self._makes_its_cluster:
+            leaves = f"!contains(keys({own}), key) && {owner} == {literal(self._id)}"
+            message = formatted(
+                "%s moves between stacks, which needs a cluster that is known before the plan. For one deploy, write "
+                "the Cluster's kubeconfig and context as text.",
+                "key",
+            )
+            self._checks.refuse(
+                "blind_moves", f"[for key, record in local.{RECORDS} : {message} if ({arrives}) || ({leaves})]"
+            )
+        elif secrets := sorted(a for each in self._holdings.values() for a in each.ids if a.startswith(_SECRET)):
+            self._blocks.add("variable", HANDS_OVER, {"type": "bool", "default": False})
+            listed = f'setintersection(keys(jsondecode(record["{Owner.RESOURCES}"])), {json.dumps(secrets)})'
+            message = formatted(
+                "%s moves here from the stack %s, but Terraform cannot import its Secret without storing the values. "
+                "Deploy with `gatehouse deploy`, or run `gatehouse repair` first; both hand it over without them.",
+                f"{own}[key]",
+                owner,
+            )
+            needs_help = f"{arrives} && length({listed}) > 0 && !var.{HANDS_OVER}"
+            self._checks.refuse("moved_secrets", f"[for key, record in local.{RECORDS}_in_plan : {message} if {needs_help}]")
