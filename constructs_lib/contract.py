@@ -20,6 +20,7 @@ PIN = "gatehouse_cluster"  # starts the names of the resources that tie a state 
 RECORDS = "gatehouse_records"  # the data source that reads owner records, and the local that has their fields
 HELD = "gatehouse_held_"  # starts the locals with the routes that a stack serves until another has taken them over
 SERVERS = "gatehouse_servers"  # remembers the names of the servers, to notice a rename
+NODE_PORTS = "gatehouse_node_ports"  # the local with a stack's fixed node ports, and the data source of their holders
 HANDS_OVER = "gatehouse_hands_over"  # a variable that the command sets, as it can hand a moved Secret to its new stack
 SECRET_VARIABLE = "secret_"  # starts the name of each write-only variable
 PLACEHOLDER = "dW51c2Vk"  # the value that a review gives such a variable: "unused", in base64
@@ -90,6 +91,10 @@ RENAME_STEPS = (
     "Kubernetes cannot rename it, so it would be deleted and made again, and requests would be lost. To rename it in "
     "the code alone, keep its old name= and namespace=. To replace it, deploy the new one beside it, move the clients, "
     "and remove the old one in a later deploy."
+)
+REMOVED_STACK_STEPS = (
+    "To retire it, keep it in the code with its backend and no constructs, and deploy every stack until its plan is "
+    "empty; then remove it."
 )
 SWAP_STEPS = (
     "A node port cannot change hands in one deploy. First give the Service that has it another one that is free, and "

@@ -15,7 +15,7 @@ from typing import Any
 
 from constructs_lib.checks.arguments import release_name
 from constructs_lib.checks.tokens import is_token, terraform_text
-from constructs_lib.contract import HANDS_OVER, OWNER_NAME, PLUMBING, RECORDS, Helper, Owner, Role
+from constructs_lib.contract import HANDS_OVER, OWNER_NAME, PIN, PLUMBING, RECORDS, REMOVED_STACK_STEPS, Helper, Owner, Role
 from constructs_lib.kube.cluster_settings import ClusterSettings
 from constructs_lib.synth.cdk import TerraformResource, TerraformStack
 from constructs_lib.synth.cluster_pin import FIRST_APPLY
@@ -25,6 +25,7 @@ from constructs_lib.synth.terraform import Blocks, expression, logical_id, stack
 
 _SECRET = "kubernetes_secret_v1"
 _ARRIVED = f"{PLUMBING}arrived"
+_NAMES = f"local.{PLUMBING}names"  # the namespace/name of each component of the stack, by its key
 _UNKNOWN_IN_A_PLAN = re.compile(r"\$\{(?!var\.|data\.terraform_remote_state\.)")
 
 
@@ -90,6 +91,8 @@ class Ownership:
             self._blocks.append("removed", {"from": address, "lifecycle": {"destroy": False}})
         if not self._holdings and not self._watched:
             return
+        names = {key: f"{each.namespace}/{each.name}" for key, each in self._holdings.items()}
+        self._blocks.local(_NAMES.removeprefix("local."), names or "${{}}")
         self._look_up_records()
         for holding in self._holdings.values():
             self._add_record(holding)
@@ -156,28 +159,30 @@ class Ownership:
         foreign = f"!contains([{', '.join(map(literal, self._stack_ids))}], {owner})"
         if projects := sorted({peer.project for peer in self._peers} - {""}):
             foreign += f" || !contains({json.dumps(['-', *projects])}, {project})"
+        ours = f"contains(keys({_NAMES}), key) && ({foreign})"
+        strangers = self._blocks.local(
+            f"{PLUMBING}foreign", f"${{{{ for key, record in local.{RECORDS} : key => {owner} if {ours} }}}}"
+        )
+        secret = f"data.{_SECRET}.{RECORDS}[key].metadata[0]"
+        deletion = formatted("  kubectl delete secret -n %s %s", f"{secret}.namespace", f"{secret}.name")
         message = formatted(
-            "%s belongs to a stack %s that is not in this app. If that stack has left the code, put it back with its "
-            "backend and no constructs, and deploy; then it can go. If it is another app's, use another name here. "
-            "Only if no Terraform state has it any more, delete its owner record, and run `gatehouse repair`: "
-            "kubectl delete secret -n %s %s",
-            f"local.{PLUMBING}names[key]",
-            owner,
-            *(f"data.{_SECRET}.{RECORDS}[key].metadata[0].{part}" for part in ("namespace", "name")),
+            "%s belongs to a stack that is not in this app: %s. If that is another app's, use another name here. Or "
+            f"did the stack leave the code? {REMOVED_STACK_STEPS} Only if no other Terraform state has it any more, "
+            "run this, and then `gatehouse repair`:\n%s",
+            f'join(", ", [for key in keys({strangers}) : {_NAMES}[key]])',
+            f'join(", ", distinct(values({strangers})))',
+            f'join("\\n", [for key in keys({strangers}) : {deletion}])',
         )
-        names = {key: f"{each.namespace}/{each.name}" for key, each in self._holdings.items()}
-        self._blocks.local(f"{PLUMBING}names", names or "${{}}")
-        ours = f"contains(keys(local.{PLUMBING}names), key)"
-        problems = self._checks.refuse(
-            "strangers", f"[for key, record in local.{RECORDS} : {message} if {ours} && ({foreign})]"
-        )
-        # A destroy only warns of a condition, but does stop at an expression that fails.
-        self._blocks.local(f"{PLUMBING}no_strangers", f'${{length({problems}) == 0 || tobool(join(" ", {problems}))}}')
+        problems = self._checks.refuse("strangers", f"length({strangers}) == 0 ? [] : [{message}]")
+        # A destroy only warns of a condition, but does stop at an expression that fails. This one waits for the pin,
+        # so that any other plan gives the condition's clearer message.
+        stop = f"[terraform_data.{PIN}, length({problems}) == 0 ? true : tobool({problems}[0])][1]"
+        self._blocks.local(f"{PLUMBING}no_strangers", f"${{{stop}}}")
 
     def _take_over(self) -> None:
         # An instance keeps the time of the plan that made it, so only that plan finds its own time there.
         arrived = {
-            "for_each": f"${{local.{PLUMBING}names}}",
+            "for_each": f"${{{_NAMES}}}",
             "input": "${plantimestamp()}",
             "lifecycle": {"ignore_changes": ["input"]},
         }
@@ -199,10 +204,10 @@ class Ownership:
         self._blocks.append("import", {"for_each": f"${{toset({ids})}}", "to": address, "id": "${each.value}"})
 
     def _refuse_moves_that_need_help(self) -> None:
-        owner, own = f'record["{Owner.STACK}"]', f"local.{PLUMBING}names"
-        arrives = f"contains(keys({own}), key) && {owner} != {literal(self._id)}"
+        owner = f'record["{Owner.STACK}"]'
+        arrives = f"contains(keys({_NAMES}), key) && {owner} != {literal(self._id)}"
         if self._makes_its_cluster:
-            leaves = f"!contains(keys({own}), key) && {owner} == {literal(self._id)}"
+            leaves = f"!contains(keys({_NAMES}), key) && {owner} == {literal(self._id)}"
             message = formatted(
                 "%s moves between stacks, which needs a cluster that is known before the plan. For one deploy, write "
                 "the Cluster's kubeconfig and context as text.",
@@ -217,8 +222,10 @@ class Ownership:
             message = formatted(
                 "%s moves here from the stack %s, but Terraform cannot import its Secret without storing the values. "
                 "Deploy with `gatehouse deploy`, or run `gatehouse repair` first; both hand it over without them.",
-                f"{own}[key]",
+                f"{_NAMES}[key]",
                 owner,
             )
             needs_help = f"{arrives} && length({listed}) > 0 && !var.{HANDS_OVER}"
-            self._checks.refuse("moved_secrets", f"[for key, record in local.{RECORDS}_in_plan : {message} if {needs_help}]")
+            self._checks.refuse(
+                "moved_secrets", f"[for key, record in local.{RECORDS}_in_plan : {message} if {needs_help}]"
+            )

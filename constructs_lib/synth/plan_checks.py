@@ -5,14 +5,12 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from constructs_lib.checks.tokens import terraform_text
-from constructs_lib.contract import PLUMBING, RENAME_STEPS, SERVERS, SWAP_STEPS
+from constructs_lib.contract import NODE_PORTS, PLUMBING, RENAME_STEPS, SERVERS, SWAP_STEPS
 from constructs_lib.kube.cluster_settings import ClusterSettings
 from constructs_lib.synth.cdk import TerraformResource, TerraformStack
 from constructs_lib.synth.cluster_pin import FIRST_APPLY
 from constructs_lib.synth.coordinator import Coordinator
 from constructs_lib.synth.terraform import Blocks
-
-_SERVICES = f"{PLUMBING}node_ports"
 
 
 @dataclass
@@ -80,12 +78,14 @@ class PlanChecks:
         wanted = {str(port): service for port, (service, stack) in everyone.items() if stack is self._stack}
         # A stack that this one waits for gives up its ports in time.
         holders = {service for service, stack in everyone.values() if not self._stack.depends_on(stack)}
-        if not wanted or len(holders) < 2:
+        if not wanted:
+            return
+        ports = self._blocks.local(NODE_PORTS, wanted)
+        if len(holders) < 2:
             return
         metadata = {"namespace": '${split("/", each.key)[0]}', "name": '${split("/", each.key)[1]}'}
         lookup = {"for_each": dict.fromkeys(sorted(holders), ""), "metadata": metadata, "depends_on": [FIRST_APPLY]}
-        found = self._blocks.data_source("kubernetes_service_v1", _SERVICES, lookup)
-        ports = self._blocks.local(_SERVICES, wanted)
+        found = self._blocks.data_source("kubernetes_service_v1", NODE_PORTS, lookup)
         message = formatted(f"Service %s takes the node port %s from %s. {SWAP_STEPS}", "taker", "port", "holder")
         holds = "holder != taker && contains(try(found.spec[0].port[*].node_port, []), tonumber(port))"
         self.refuse(

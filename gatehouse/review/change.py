@@ -1,7 +1,7 @@
 """Pairs each object with what it becomes."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from constructs_lib.contract import RESOURCE_POLICY
@@ -102,20 +102,23 @@ class Changes:
         self.before, self.after = list(before), list(after)
         self.everywhere = self.after
         """The objects of all the reviewed stacks after the deploy."""
+        self.explained_elsewhere = False
+        """True if a finding that no reader makes, such as a move, explains a change of plumbing."""
         self.all = list(_paired(self.before, self.after, set(replaced)))
-
-    @classmethod
-    def of_resources(cls, resources: Sequence[Resource]) -> "Changes":
-        before: list[Item] = []
-        after: list[Item] = []
-        for resource in resources:
-            old = [] if resource.forgotten else items_of(resource, resource.before)
-            before += old
-            after += old if resource.after == resource.before and old else items_of(resource, resource.after)
-        return cls(joined(before), joined(after), (resource.address for resource in resources if resource.replaced))
 
     def of(self, *kinds: str) -> list[Change]:
         return [change for change in self.all if change.kind in kinds]
+
+
+def objects_of(resources: Iterable[Resource]) -> tuple[list[Item], list[Item]]:
+    """Returns a stack's objects before and after the deploy."""
+    before: list[Item] = []
+    after: list[Item] = []
+    for resource in resources:
+        old = [] if resource.forgotten else items_of(resource, resource.before)
+        before += old
+        after += old if resource.after == resource.before and old else items_of(resource, resource.after)
+    return joined(before), joined(after)
 
 
 def _paired(before: list[Item], after: list[Item], replaced: set[str]) -> Iterator[Change]:

@@ -1,6 +1,6 @@
 """Turns the resources of stacks into a report, in four phases.
 
-1. `change` pairs each object with what it becomes, and `plumbing` removes side effects from both.
+1. `between_stacks` and `change` pair each object with what it becomes, and `plumbing` removes side effects from both.
 2. The `readers` report the fields that they understand, and mark them as explained.
 3. `rest` reports every field that no reader explained.
 4. This module removes secrets, merges lines, and applies the accepted changes.
@@ -11,8 +11,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from gatehouse.review import rest
+from gatehouse.review.between_stacks import changes_of
 from gatehouse.review.change import Changes
-from gatehouse.review.model import Finding, Level, Report, Stack, StackReport
+from gatehouse.review.model import Finding, Level, Report, Resource, Stack, StackReport
 from gatehouse.review.objects import Item
 from gatehouse.review.pod_template import TEMPLATE, images
 from gatehouse.review.readers import (
@@ -36,15 +37,16 @@ READERS = (storage, zones, signing, corefile, routes, ports, tailnet, moves, pod
 
 
 def judge(stacks: Sequence[Stack], source: str, accepted: Collection[str] = ()) -> Report:
-    changes = [Changes.of_resources(stack.resources) for stack in stacks]
+    paired = changes_of(stacks, source)
+    changes = [each for _, each, _ in paired]
     everywhere = [item for each in changes for item in each.after]
     scrub = scrubber([item for each in changes for item in (*each.before, *each.after)], stacks)
     reports, unused = [], Counter(accepted)
-    for stack, its_changes in zip(stacks, changes, strict=True):
+    for stack, (resources, its_changes, moved) in zip(stacks, paired, strict=True):
         its_changes.everywhere = everywhere
         error = stack.error and "\n".join(map(printable, scrub([stack.error])[0].splitlines()))
         report = StackReport(printable(stack.name), error=error)
-        found = [] if error else tidied([*_of_stack(stack), *read(its_changes)], scrub)
+        found = [] if error else tidied([*_of_stack(stack, resources), *moved, *read(its_changes)], scrub)
         for index, finding in enumerate(found):
             if finding.level is Level.BLOCKED and unused[name := " ".join(report.name_of(finding).split())]:
                 found[index] = replace(finding, level=Level.ACCEPTED)
@@ -76,11 +78,12 @@ def scrubber(objects: Sequence[Item], stacks: Sequence[Stack] = ()) -> Scrubber:
     return Scrubber(secrets, names)
 
 
-def _of_stack(stack: Stack) -> Iterator[Finding]:
+def _of_stack(stack: Stack, resources: Sequence[Resource]) -> Iterator[Finding]:
     if stack.caution:
         yield Finding(Level.CHECK, "", stack.caution)
-    imported = {(each.type, each.id) for each in stack.resources if each.imported}
-    for resource in stack.resources:
+    yield from stack.refusals
+    imported = {(each.type, each.id) for each in resources if each.imported}
+    for resource in resources:
         if resource.after is None and not resource.forgotten and (resource.type, resource.id) in imported:
             fix = f"run `terraform state rm {resource.address}` first"
             yield Finding(Level.BLOCKED, resource.address, f"is taken over at another address, and then deleted; {fix}")

@@ -38,6 +38,8 @@ class Stack:
     error: str | None = None
     caution: str | None = None
     """Something to check about the stack as a whole."""
+    refusals: list["Finding"] = field(default_factory=list)
+    """The blocked changes that its resources do not show."""
 
 
 class Level(IntEnum):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from constructs_lib.checks.arguments import short_hash
-from constructs_lib.contract import COMPANION, INSTANCE_LABEL, PIN, STREAM_NAME, VERSION_KEY, Helper, Role
+from constructs_lib.contract import COMPANION, INSTANCE_LABEL, PLUMBING, STREAM_NAME, VERSION_KEY, Helper, Role
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at, from_yaml, mapping
 from gatehouse.review.fields import Difference, differences
@@ -34,7 +34,7 @@ _TEMPLATE_CALL = re.compile(r"\{\{ b64dec `([^`]*)`.*?\}\}")
 
 
 _BOOKKEEPING = tuple(
-    f"terraform_data.{name}" for name in (f"{Role.ADDRESS}_", f"{Role.COMPONENT}_", f"{Role.SERIAL}-", PIN)
+    f"terraform_data.{name}" for name in (f"{Role.ADDRESS}_", f"{Role.COMPONENT}_", f"{Role.SERIAL}-", PLUMBING)
 )
 
 
@@ -57,7 +57,7 @@ def read(changes: Changes) -> Iterator[Finding]:
         # Plumbing is reported only when no other change explains it, or when it gains privileges.
         in_own_release = change.kind == "Pod" and not change.address.startswith(f"helm_release.{Role.DRAIN}_")
         follows = comes_or_goes or change.kind in ("Pod", "terraform_data")
-        explained = change.address in busy if in_own_release else busy and follows
+        explained = change.address in busy if in_own_release else (busy or changes.explained_elsewhere) and follows
         if _is_plumbing(change) and explained and not any(map(_opens, found)):
             continue
         if comes_or_goes and not change.reported:

@@ -5,16 +5,17 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from constructs_lib.contract import OFFLINE, PIN, Role
+from constructs_lib.contract import HANDS_OVER, OFFLINE, PLUMBING, REMOVED_STACK_STEPS, Role
 from gatehouse.errors import CommandError
 from gatehouse.project import Project, read_json
 from gatehouse.review.model import Body, Resource, Stack
 from gatehouse.review.secrets import marked, masked
 from gatehouse.review.sources.expressions import Evaluator
+from gatehouse.review.sources.refusals import refusals_between
 
 _NO_CLUSTER = {OFFLINE: "1"}
 _META_ARGUMENTS = ("//", "depends_on", "lifecycle")
@@ -32,7 +33,14 @@ def compare_with(revision: str) -> list[Stack]:
             caution = f"{revision} has no project in this folder, so everything is shown as new, and nothing as deleted"
             return [replace(compared(stack, None, folder), caution=caution) for stack, folder in new.items()]
         old = {folder.name: folder for folder in _synthesize_base(base, revision, repository, tree)}
-        return [compared(stack, old.get(stack), new.get(stack)) for stack in sorted({*old, *new})]
+        return compare_apps(old, new)
+
+
+def compare_apps(old: Mapping[str, Path], new: Mapping[str, Path]) -> list[Stack]:
+    """Compares two synthesized apps. Each is the folder of each stack, by its id."""
+    stacks = [compared(stack, old.get(stack), new.get(stack)) for stack in sorted({*old, *new})]
+    refusals = refusals_between(old, new)
+    return [replace(stack, refusals=refusals.get(stack.name, [])) for stack in stacks]
 
 
 def _synthesize_base(base: Path, revision: str, repository: Path, tree: Path) -> list[Path]:
@@ -80,7 +88,9 @@ def _check_out(root: Path, revision: str, scratch: Path) -> Path:
 
 def compared(name: str, old_folder: Path | None, new_folder: Path | None) -> Stack:
     if new_folder is None:
-        return Stack(name, caution="the stack leaves the code, and what it deployed stays; run `cdktf destroy` first")
+        return Stack(
+            name, caution=f"the stack leaves the code, and whatever it still has goes on running. {REMOVED_STACK_STEPS}"
+        )
     stack = Stack(name)
     config = read_json(new_folder / "cdk.tf.json")
     old = dict(configured(old_folder)) if old_folder else {}
@@ -117,7 +127,7 @@ def configured(folder: Path) -> Iterator[tuple[str, Body]]:
         blocks |= {
             f"data.{kind}.{name}": body
             for name, body in named.items()
-            if not name.startswith((f"{Role.ADDRESS}_", PIN))
+            if not name.startswith((f"{Role.ADDRESS}_", PLUMBING))
         }
     for kind in ("module", "output", "variable"):
         blocks |= {f"{kind}.{name}": body for name, body in config.get(kind, {}).items() if not body.get("ephemeral")}
@@ -129,7 +139,15 @@ def configured(folder: Path) -> Iterator[tuple[str, Body]]:
             ):
                 blocks[f"provider.{name}.{body.get('alias', 'default')}"] = target
     for address, body in blocks.items():
+        if address == f"variable.{HANDS_OVER}" or _exists_only_in_a_plan(address, body):
+            continue
         yield (
             address,
             {key: evaluate(v) for key, v in body.items() if key not in _META_ARGUMENTS and not key.endswith("_wo")},
         )
+
+
+def _exists_only_in_a_plan(address: str, body: Body) -> bool:
+    """True for the blocks of ours whose instances depend on the cluster or the state."""
+    repeated = body.keys() & {"count", "for_each"}
+    return bool(repeated) and address.startswith((f"terraform_data.{PLUMBING}", f"helm_release.{Role.ROUTES}_"))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from constructs_lib.checks.arguments import short_hash
-from constructs_lib.contract import Role
+from constructs_lib.contract import HELD, Role
 from gatehouse.review.documents import from_json
 from gatehouse.review.model import UNKNOWN, Body
 
@@ -61,6 +61,8 @@ class Evaluator:
     def _expression(self, text: str) -> Any:
         if text in ('"$"', '"%"'):
             return text[1]
+        if text.startswith(f"local.{HELD}"):  # copies of another stack's routes, which only exist during a move
+            return "{}"
         if file := _FILE.fullmatch(text):
             path = (self._folder / file[2]).resolve()
             if path.is_relative_to(self._folder.resolve()) and path.is_file():

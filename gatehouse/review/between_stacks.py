@@ -1,0 +1,169 @@
+"""Finds what moves from one stack to another, so that the readers see it as one thing that stays."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from constructs_lib.contract import HELPER_LABEL, OWNER_NAME, ROUTE_LABELS, Helper, Owner, Role
+from gatehouse.review.change import Changes, objects_of
+from gatehouse.review.documents import at, from_json, items, mapping
+from gatehouse.review.model import AT_APPLY, Body, Finding, Level, Resource, Stack
+from gatehouse.review.objects import Item
+
+RECORDED = "Gatehouse records in the cluster which stack owns each component"
+
+_SECRET = "kubernetes_secret_v1"
+_NOUNS = {"volume": "volume ", "secret": "Secret ", "config": "ConfigMap ", "crd": "CRD "}
+
+
+@dataclass
+class _Side:
+    """One stack, without its owner records."""
+
+    id: str
+    resources: dict[str, Resource]
+    siblings: set[str] = field(default_factory=set)
+    """The ids of the other stacks in its cluster."""
+    previous: dict[str, str] = field(default_factory=dict)
+    """The former owner of each address that the plan imports by its owner record."""
+    new_records: bool = False
+    findings: list[Finding] = field(default_factory=list)
+    before: list[Item] = field(default_factory=list)
+    after: list[Item] = field(default_factory=list)
+
+
+def changes_of(stacks: Sequence[Stack], source: str) -> list[tuple[list[Resource], Changes, list[Finding]]]:
+    """Returns for each stack its resources, its changes, and the findings about what moves in or out."""
+    sides = [_side(stack) for stack in stacks]
+    for side in sides:
+        _take_in(side, [other for other in sides if other.id in side.siblings], source)
+    for side in sides:
+        side.before, side.after = objects_of(side.resources.values())
+    for side in sides:
+        _hand_on_routes(side, [other for other in sides if side.id in other.siblings])
+    result = []
+    for side in sides:
+        resources = list(side.resources.values())
+        changes = Changes(side.before, side.after, (each.address for each in resources if each.replaced))
+        changes.explained_elsewhere = bool(side.findings) or side.new_records
+        recorded = [Finding(Level.ROUTINE, "", RECORDED)] * side.new_records
+        result.append((resources, changes, [*side.findings, *recorded]))
+    return result
+
+
+def _record(body: Body | None) -> Body:
+    """Returns the fields of an owner record, or nothing if this Secret is more than that."""
+    metadata = next(iter(items(at(body, "metadata"))), at(body, "metadata"))
+    content = (value for key, value in (body or {}).items() if "data" in key.split("_") and value != AT_APPLY)
+    named = str(at(metadata, "name")).startswith(OWNER_NAME) and at(metadata, "labels", HELPER_LABEL) == Helper.OWNER
+    return mapping(at(metadata, "annotations")) if named and not any(content) else {}
+
+
+def _side(stack: Stack) -> _Side:
+    side = _Side(stack.name, {each.address: each for each in stack.resources})
+    for resource in (each for each in stack.resources if each.address.startswith(f"{_SECRET}.{Role.OWNER}_")):
+        old, new = _record(resource.before), _record(resource.after)
+        if bool(old) != (resource.before is not None) or bool(new) != (resource.after is not None):
+            continue
+        del side.resources[resource.address]
+        side.id = str((new or old).get(Owner.STACK))
+        side.siblings |= set(str(new.get(Owner.STACKS, "")).split()) - {side.id}
+        if resource.imported:
+            side.previous |= dict.fromkeys(mapping(from_json(old.get(Owner.RESOURCES))), str(old.get(Owner.STACK)))
+        elif new and old.get(Owner.STACKS) != new.get(Owner.STACKS):
+            # The record of a new component is part of that component.
+            owned = (side.resources.get(address) for address in mapping(from_json(new.get(Owner.RESOURCES))))
+            side.new_records |= bool(old) or any(each and each.before and not each.imported for each in owned)
+    return side
+
+
+def _take_in(side: _Side, others: list[_Side], source: str) -> None:
+    """Gives each resource that arrives in a stack the past that it had in another."""
+    arrivals: dict[tuple[str, str], bool] = defaultdict(bool)  # by component and stack: does it need help?
+    for address, resource in list(side.resources.items()):
+        giver = next((each for each in others if (had := each.resources.get(address)) and had.forgotten), None)
+        if resource.after is None or not (giver or address in side.previous):
+            continue
+        component, before = _component(address), resource.before
+        if giver:
+            had = giver.resources.pop(address)
+            before = had.before if before is None or resource.imported else before
+            giver.findings.append(Finding(Level.ROUTINE, "", f"{component} moves to the stack {side.id}"))
+        elif resource.type == "helm_release":  # an import knows its values, but not its settings
+            before = {**resource.after, "values": at(before, "values")}
+        if resource.before is not None and not resource.imported:
+            continue  # this stack has taken it over already
+        created = resource.before is None and not resource.after.get("upgrade_install")
+        needs_help = created and (source != "code" or resource.type == _SECRET)
+        arrivals[component, giver.id if giver else side.previous[address]] |= needs_help
+        after = resource.after if resource.type == "helm_release" else _kept(resource.after, before)
+        side.resources[address] = replace(resource, before=before, after=after, imported=False)
+    for (component, previous), needs_help in arrivals.items():
+        text = f"{component} " + (
+            "is taken back into this stack" if previous == side.id else f"moves here from the stack {previous}"
+        )
+        help = "; a plain `cdktf deploy` cannot take it over, so use `gatehouse deploy`, or `gatehouse repair` first"
+        level = Level.CHECK if needs_help else Level.ROUTINE
+        side.findings.append(Finding(level, "", f"{text}, and is not made again{help * needs_help}"))
+
+
+def _component(address: str) -> str:
+    """Names the component of one of our resources. Its address has a role, a namespace and a name."""
+    role, namespace, name = [*address.partition(".")[2].split("_", 2), "", ""][:3]
+    return f"{_NOUNS.get(role.partition('-')[0], '')}{namespace}/{name.replace('_', '.')}"
+
+
+def _kept(after: Any, before: Any) -> Any:
+    """Fills in what the server computes, as an object that exists keeps that."""
+    if isinstance(after, dict):
+        return {key: _kept(value, mapping(before).get(key)) for key, value in after.items()}
+    if isinstance(after, list) and len(after) == len(items(before)):
+        return [_kept(*pair) for pair in zip(after, items(before), strict=True)]
+    return before if after == AT_APPLY else after
+
+
+def _hand_on_routes(side: _Side, takers: list[_Side]) -> None:
+    """Moves the past of each route that another stack now has, and hides the copies that are kept meanwhile."""
+    had_copy, keeps_copy = (set(_copies(side, when)) for when in ("before", "after"))
+    side.after = [item for item in side.after if item.key not in keeps_copy]
+    stays = {_route(item) for item in side.after}
+    taken = {_route(item): (taker, item) for taker in takers for item in taker.after if _is_own(taker, item)}
+    for item in list(side.before):
+        if (route := _route(item)) is None or route in stays or route not in taken:
+            continue
+        taker, new = taken[route]
+        side.before.remove(item)
+        subject = route[2] + route[3] * (route[3] != "/")
+        if route not in map(_route, taker.before):
+            taker.before.append(replace(item, name=new.name, address=new.address))
+            taker.findings.append(Finding(Level.ROUTINE, subject, f"the route moves here from the stack {side.id}"))
+        if item.key not in had_copy:
+            copy = ", and a copy stays here until the next deploy" * (item.key in keeps_copy)
+            side.findings.append(Finding(Level.ROUTINE, subject, f"the route moves to the stack {taker.id}{copy}"))
+        elif item.key not in keeps_copy:
+            side.findings.append(Finding(Level.ROUTINE, subject, f"removes its copy, as the stack {taker.id} has it"))
+
+
+def _is_own(side: _Side, item: Item) -> bool:
+    return _route(item) is not None and item.key not in _copies(side, "after", item.address)
+
+
+def _copies(side: _Side, when: str, address: str = "") -> Iterator[tuple[str, str, str]]:
+    """Yields the objects that a stack keeps for another. They are in a last `values` entry of their own."""
+    for resource in [side.resources[address]] if address in side.resources else side.resources.values():
+        body = getattr(resource, when)
+        if resource.address.startswith(f"helm_release.{Role.ROUTES}_"):
+            for entry in map(from_json, items(at(body, "values"))[1:]):
+                for kind, _, name in (key.partition("/") for key in mapping(at(entry, "objects"))):
+                    yield kind, body["namespace"], name
+
+
+def _route(item: Item) -> tuple[str, str, str, str] | None:
+    """Returns the namespace, class, host and path of an Ingress that `publish` made."""
+    if item.kind != "Ingress" or at(item.body, "metadata", "labels") != ROUTE_LABELS:
+        return None
+    match at(item.body, "spec"):
+        case {"ingressClassName": str(edge), "rules": [{"host": str(host), "http": {"paths": [{"path": str(path)}]}}]}:
+            return item.namespace, edge, host, path
+    return None
