@@ -1,16 +1,14 @@
 """Reads the owner records in a cluster, and finds the stacks that still run there but have left the code."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from constructs_lib.contract import HELPER_LABEL, Helper, Owner, Role
-from gatehouse.errors import CommandError
 from gatehouse.project import DeclaredStack, read_json
 from gatehouse.review.documents import at, from_json, mapping
 from gatehouse.review.model import Body
+from gatehouse.verify.api import ForbiddenError
 from gatehouse.verify.live import LiveCluster
 
 _SECRET = "kubernetes_secret_v1"
@@ -71,33 +69,28 @@ def declared_records(config: Body) -> dict[str, Record]:
 
 def live_records(live: LiveCluster, namespaces: Iterable[str]) -> dict[str, Record]:
     """Returns the cluster's records by id. A role that may not list them everywhere gets those in `namespaces`."""
-
-    def listed(*where: str) -> list[Body]:
-        with live.reader() as cluster:
-            found = cluster.get("secrets", *where, f"--selector={HELPER_LABEL}={Helper.OWNER}", "--output=json")
-        return list(json.loads(found)["items"])
-
+    labels = f"{HELPER_LABEL}={Helper.OWNER}"
     try:
-        secrets = listed("--all-namespaces")
-    except CommandError as error:
-        if "forbidden" not in str(error):
-            raise
-        secrets = [each for namespace in sorted({*namespaces}) for each in listed("--namespace", namespace)]
+        secrets = live.api.every("v1", "Secret", labels=labels)
+    except ForbiddenError:
+        secrets = [
+            each for name in sorted({*namespaces}) for each in live.api.every("v1", "Secret", name, labels=labels)
+        ]
     return {record.id: record for record in (Record.of(each["metadata"]) for each in secrets)}
 
 
-def removed_stacks(stacks: Sequence[tuple[DeclaredStack, Path]]) -> list[RemovedStack]:
-    """Takes each stack of the app with its folder. It reads each of their clusters once."""
+def removed_stacks(stacks: Sequence[DeclaredStack]) -> list[RemovedStack]:
+    """Takes all the stacks of the app, and reads each of their clusters once."""
     clusters = defaultdict(list)
-    for stack, folder in stacks:
+    for stack in stacks:
         if stack.kubeconfig is not None:
-            clusters[stack.kubeconfig, stack.context].append((stack, folder))
+            clusters[stack.kubeconfig, stack.context].append(stack)
     removed = []
     for members in clusters.values():
-        configs = (read_json(folder / "cdk.tf.json") for _, folder in members)
+        configs = (read_json(stack.folder / "cdk.tf.json") for stack in members)
         declared = [record for config in configs for record in declared_records(config).values()]
-        found = live_records(LiveCluster(members[0][0]), (record.namespace for record in declared))
-        removed += left_behind({stack.id for stack, _ in members}, declared, list(found.values()))
+        found = live_records(LiveCluster(members[0]), (record.namespace for record in declared))
+        removed += left_behind({stack.id for stack in members}, declared, list(found.values()))
     return removed
 
 

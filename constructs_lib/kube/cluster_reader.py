@@ -24,6 +24,10 @@ class ClusterReader:
     def helm_flags(self) -> list[str]:
         return [f"--kubeconfig={self.kubeconfig}", f"--kube-context={self.context}"]
 
+    @property
+    def _kubectl_flags(self) -> list[str]:
+        return [f"--kubeconfig={self.kubeconfig}", f"--context={self.context}", "--request-timeout=20s"]
+
     def helm(self, *arguments: str, given: str = "", absent: str | None = None) -> str:
         return self._run("helm", *self.helm_flags, *arguments, given=given, absent=absent)
 
@@ -31,8 +35,10 @@ class ClusterReader:
         self._run("helm", *self.helm_flags, *arguments, verb="change")
 
     def get(self, *arguments: str, given: str = "") -> str:
-        cluster = [f"--kubeconfig={self.kubeconfig}", f"--context={self.context}"]
-        return self._run("kubectl", *cluster, "--request-timeout=20s", "get", *arguments, given=given)
+        return self._run("kubectl", *self._kubectl_flags, "get", *arguments, given=given)
+
+    def annotate(self, *arguments: str) -> None:
+        self._run("kubectl", *self._kubectl_flags, "annotate", "--overwrite", *arguments, verb="change")
 
     def release(self, namespace: str, name: str) -> Object | None:
         """Returns the release as Helm last deployed it, or None if there is no such release."""

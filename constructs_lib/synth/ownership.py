@@ -15,7 +15,17 @@ from typing import Any
 
 from constructs_lib.checks.arguments import release_name
 from constructs_lib.checks.tokens import is_token, terraform_text
-from constructs_lib.contract import HANDS_OVER, OWNER_NAME, PIN, PLUMBING, RECORDS, REMOVED_STACK_STEPS, Helper, Owner, Role
+from constructs_lib.contract import (
+    HANDS_OVER,
+    OWNER_NAME,
+    PIN,
+    PLUMBING,
+    RECORDS,
+    REMOVED_STACK_STEPS,
+    Helper,
+    Owner,
+    Role,
+)
 from constructs_lib.kube.cluster_settings import ClusterSettings
 from constructs_lib.synth.cdk import TerraformResource, TerraformStack
 from constructs_lib.synth.cluster_pin import FIRST_APPLY

@@ -2,22 +2,30 @@
 
 import json
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from constructs_lib.contract import PIN, PROVIDER_ALIAS, Role
 from gatehouse.errors import CommandError
+from gatehouse.project import is_declared
 from gatehouse.review.documents import at
 from gatehouse.terraform import Terraform, program
 from gatehouse.verify.live import LiveCluster
 
-_KINDS = {
+KINDS = {
     "helm_release": "release",
     "kubernetes_config_map_v1": "configmap",
     "kubernetes_secret_v1": "secret",
     "kubernetes_service_v1": "service",
 }
+
+
+@dataclass(frozen=True)
+class Step:
+    text: str
+    run: Callable[[], object] | None = None
+    """None if the user has to take this step."""
 
 
 @dataclass(frozen=True)
@@ -33,10 +41,10 @@ class Managed:
 
 def declared_resources(config: Mapping[str, Any]) -> Iterator[Managed]:
     """Yields Gatehouse's resources that cannot simply be created again: they would clash, or leave a copy behind."""
-    for resource_type, kind in _KINDS.items():
+    for resource_type, kind in KINDS.items():
         for label, body in config.get("resource", {}).get(resource_type, {}).items():
             made_again = label.startswith(f"{Role.GUARD}_") or body.get("upgrade_install")
-            if str(body.get("provider")).endswith(f".{PROVIDER_ALIAS}") and not made_again:
+            if is_declared(body) and not made_again:
                 names = body.get("metadata", body)
                 name = names.get("name") or names["generate_name"]
                 yield Managed(f"{resource_type}.{label}", kind, names["namespace"], name, "name" not in names, body)
@@ -65,12 +73,15 @@ class State:
                     "run `gatehouse review` to see the ways to correct that"
                 )
 
-    def take(self, resource: Managed, id: str) -> None:
-        if resource.kind != "secret":
-            self._terraform("import", "-input=false", resource.address, id)
+    def take(self, address: str, id: str) -> None:
+        """Puts an object that exists into the state."""
+        resource_type, label = address.split(".")
+        if KINDS[resource_type] != "secret":
+            self._terraform("import", "-input=false", address, id)
             return
+        body = self._terraform.config["resource"][resource_type][label]
         # An import would copy the values into the state. With a revision, the provider leaves them alone.
-        revisions = {key: value for key, value in resource.body.items() if key.endswith("_wo_revision")}
+        revisions = {key: value for key, value in body.items() if key.endswith("_wo_revision")}
         namespace, _, name = id.partition("/")
         attributes = {"id": id, "metadata": [{"name": name, "namespace": namespace}], **revisions}
         registry = "registry.opentofu.org" if "tofu" in program() else "registry.terraform.io"
@@ -79,7 +90,8 @@ class State:
         state["resources"].append(
             {
                 "mode": "managed",
-                **dict(zip(("type", "name"), resource.address.split("."), strict=True)),
+                "type": resource_type,
+                "name": label,
                 "provider": f'provider["{registry}/hashicorp/kubernetes"].{PROVIDER_ALIAS}',
                 "instances": [{"schema_version": 0, "attributes": attributes}],
             }

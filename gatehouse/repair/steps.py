@@ -1,28 +1,21 @@
 """Finds what keeps a stack from deploying, or from matching its state."""
 
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 from constructs_lib.contract import FILE_NAME, OBJECTS_ASSET
 from gatehouse.errors import CommandError
 from gatehouse.project import declared_stack
-from gatehouse.repair.state import Managed, State, declared_resources
+from gatehouse.repair.moves import Arrivals
+from gatehouse.repair.state import Managed, State, Step, declared_resources
 from gatehouse.review.documents import from_json, items
 from gatehouse.terraform import Terraform, TerraformError
 from gatehouse.verify.drift import Drift, find_drift
 from gatehouse.verify.live import LiveCluster
 
 _PROVIDER = "HashiCorp"  # the Kubernetes provider, as the manager of a field
-
-
-@dataclass(frozen=True)
-class Step:
-    text: str
-    run: Callable[[], object] | None = None
-    """None if the user has to take this step."""
 
 
 def steps_for(folder: Path) -> list[Step]:
@@ -44,14 +37,16 @@ def steps_for(folder: Path) -> list[Step]:
             steps.append(Step(f"{drift.release}: {drift.by_hand}"))
         if drift.command[0] == "uninstall":
             leaving.add(drift.release)
-    for resource in declared_resources(terraform.config):
+    arrivals = Arrivals(terraform.config, state, live)
+    steps += arrivals.steps
+    for resource in (each for each in declared_resources(terraform.config) if each.address not in arrivals.settled):
         leaves = resource.kind == "release" and f"{resource.namespace}/{resource.name}" in leaving
         if resource.address not in state and not leaves and (found := _existing(live, resource)):
             name, ours = found
             id = f"{resource.namespace}/{name}"
             text = f"the {resource.kind} {id} exists, and the state lacks it"
             if ours:
-                steps.append(Step(f"{text}: import it", partial(state.take, resource, id)))
+                steps.append(Step(f"{text}: import it", partial(state.take, resource.address, id)))
             else:
                 steps.append(Step(f"{text}, but it is not as this code made it; rename yours, or pass adopt=True"))
     return steps

@@ -11,7 +11,7 @@ from constructs_lib.contract import HELPER_LABEL
 from constructs_lib.kube.merging import merged
 from constructs_lib.pods.deployment import container, drain_hook
 from gatehouse.review import judge, rest
-from gatehouse.review.change import Changes
+from gatehouse.review.between_stacks import changes_of
 from gatehouse.review.objects import items_of
 from gatehouse.review.sources.code import compared
 from gatehouse.review.sources.plan import read_plan
@@ -148,7 +148,7 @@ def test_every_helper_has_the_label_and_no_selector_or_pod_template_has_it(proje
 @pytest.mark.parametrize("name", CASES)
 def test_the_order_of_the_readers_changes_no_finding_and_none_edits_an_object(name):
     def findings(readers):
-        changes = Changes.of_resources(read_plan("edge", plan(*CASES[name][0]), "plan").resources)
+        changes = changes_of([read_plan("edge", plan(*CASES[name][0]), "plan")], "plan")[0][1]
         objects = json.dumps([(each.before, each.after, each.old, each.new) for each in changes.all])
         found = [finding for reader in (*readers, rest) for finding in reader.read(changes)]
         assert json.dumps([(each.before, each.after, each.old, each.new) for each in changes.all]) == objects

@@ -88,9 +88,8 @@ def _check_out(root: Path, revision: str, scratch: Path) -> Path:
 
 def compared(name: str, old_folder: Path | None, new_folder: Path | None) -> Stack:
     if new_folder is None:
-        return Stack(
-            name, caution=f"the stack leaves the code, and whatever it still has goes on running. {REMOVED_STACK_STEPS}"
-        )
+        leaves = "the stack leaves the code, and whatever it still has goes on running"
+        return Stack(name, caution=f"{leaves}. {REMOVED_STACK_STEPS}")
     stack = Stack(name)
     config = read_json(new_folder / "cdk.tf.json")
     old = dict(configured(old_folder)) if old_folder else {}

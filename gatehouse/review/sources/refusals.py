@@ -31,10 +31,8 @@ def _renames(old: Body, new: Body) -> Iterator[tuple[str, str]]:
     for key, names in mapping(at(new, "locals", SERVERS)).items():
         was = at(old, "locals", SERVERS, key) or names
         if gone := ", ".join(sorted({*was} - {*names})):
-            yield (
-                f"the {key.partition('/')[0]} {gone} is renamed to {', '.join(sorted({*names} - {*was}))}",
-                RENAME_STEPS,
-            )
+            added = ", ".join(sorted({*names} - {*was}))
+            yield f"the {key.partition('/')[0]} {gone} is renamed to {added}", RENAME_STEPS
 
 
 def _held_node_ports(old: list[Body], new: Body) -> Iterator[tuple[str, str]]:
