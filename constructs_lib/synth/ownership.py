@@ -176,11 +176,11 @@ class Ownership:
         secret = f"data.{_SECRET}.{RECORDS}[key].metadata[0]"
         deletion = formatted("  kubectl delete secret -n %s %s", f"{secret}.namespace", f"{secret}.name")
         message = formatted(
-            "%s belongs to a stack that is not in this app: %s. If that is another app's, use another name here. Or "
-            f"did the stack leave the code? {REMOVED_STACK_STEPS} Only if no other Terraform state has it any more, "
+            "A stack that is not in this app, %s, owns %s. If that stack is another app's, use other names here. Or "
+            f"did it leave the code? {REMOVED_STACK_STEPS} Only if no other Terraform state has them any more, "
             "run this, and then `gatehouse repair`:\n%s",
+            f'join(" or ", distinct(values({strangers})))',
             f'join(", ", [for key in keys({strangers}) : {_NAMES}[key]])',
-            f'join(", ", distinct(values({strangers})))',
             f'join("\\n", [for key in keys({strangers}) : {deletion}])',
         )
         problems = self._checks.refuse("strangers", f"length({strangers}) == 0 ? [] : [{message}]")

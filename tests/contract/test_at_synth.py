@@ -84,7 +84,7 @@ def test_a_first_plan_needs_no_cluster(project):
     project.synth_stack(lambda stack: build_all(stack, "apps"))
     project.env = secret_variables(project.built)
     changes = [change for change in project.plan_json()["resource_changes"] if change["mode"] == "managed"]
-    assert {change["address"] for change in changes} == addresses(project.stacks["edge"])
+    assert {change["address"].partition("[")[0] for change in changes} == addresses(project.stacks["edge"])
     assert all(change["change"]["actions"] == ["create"] for change in changes)
 
 

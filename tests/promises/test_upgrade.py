@@ -10,6 +10,7 @@ import pytest
 
 from constructs_lib.contract import HELPER_LABEL
 from constructs_lib.dns.zones.dnssec import write_key
+from gatehouse.review.between_stacks import RECORDED
 from gatehouse.review.judge import judge
 from gatehouse.review.sources.code import compared
 from tests.contract.catalog import CHART, WIDGETS
@@ -92,19 +93,44 @@ def files_of(stacks):
     return files
 
 
-def test_an_app_with_every_construct_synthesizes_as_before_apart_from_the_labels(synthesized):
+def without_ownership(config):
+    """Without the blocks that let a component move between stacks, and the checks that a plan makes."""
+
+    def kept(blocks):
+        return {name: body for name, body in blocks.items() if not re.match(r"owner_|gatehouse_(?!cluster)", name)}
+
+    config = {key: value for key, value in json.loads(config).items() if key not in ("import", "removed")}
+    for section in ("resource", "data"):
+        config[section] = {kind: kept(named) for kind, named in config[section].items() if kept(named)}
+    for section in config.keys() & {"locals", "variable"}:
+        config[section] = kept(config[section])
+    config["resource"]["terraform_data"]["gatehouse_cluster"]["lifecycle"].pop("precondition", None)
+    releases = config["resource"]["helm_release"]
+    for name in list(releases):
+        if "count" in releases[name]:
+            del releases[name]
+        elif "gatehouse_held_" in releases[name].get("values", [""])[-1]:
+            releases[name]["values"].pop()
+    return {key: value for key, value in config.items() if value != {}}
+
+
+def test_an_app_with_every_construct_synthesizes_as_before_apart_from_labels_and_ownership(synthesized):
     old, new, _ = map(files_of, synthesized)
     label = rf'\\*"{HELPER_LABEL}\\*":\\*"\w+\\*"'
-    unlabelled = {name: re.sub(rf'\\*"labels\\*":\{{{label}\}},|,{label}', "", text) for name, text in new.items()}
     assert HELPER_LABEL not in str(old)
     assert HELPER_LABEL in str(new)
-    assert [name for name in old | new if unlabelled.get(name) != old.get(name)] == []
+    for name in (name for name in old | new if "/held-" not in name):
+        unlabelled = re.sub(rf'\\*"labels\\*":\{{{label}\}},|,{label}', "", new[name])
+        if name.endswith("cdk.tf.json"):
+            assert without_ownership(unlabelled) == json.loads(old[name])
+        else:
+            assert unlabelled == old[name], name
 
 
-def test_the_review_of_that_upgrade_names_only_the_labels(synthesized):
+def test_the_review_of_that_upgrade_names_only_the_labels_and_the_records(synthesized):
     old, new, _ = synthesized
     for stack in ("names", "edge", "apps"):
-        assert lines_of(judge([compared(stack, old / stack, new / stack)], "plan")) == [LABELS_ONLY]
+        assert lines_of(judge([compared(stack, old / stack, new / stack)], "plan")) == [RECORDED, LABELS_ONLY]
 
 
 def test_it_synthesizes_the_same_on_cdktn(synthesized):
@@ -142,13 +168,14 @@ def test_a_cluster_that_the_last_release_deployed_takes_this_one_with_every_uid_
     assert {"Pod", "PersistentVolumeClaim", "HeadscaleUser", "IngressClass", "Service"} <= {kind for kind, _ in before}
     assert live.every(HOME, "secrets,ingresses", "-l", HELPER_LABEL) == []
     assert [line.strip() for line in deployed.gatehouse("review").stdout.splitlines()] == [
-        "edge: 1 routine",
+        "edge: 2 routine",
+        RECORDED,
         LABELS_ONLY,
     ]
     with Load.of_queries(live.port(HOME, "dns"), "app.example.test") as load:
         deployed.cdktf("deploy", "--auto-approve")
     assert load.lost == 0
-    assert len(live.every(HOME, "secrets,ingresses", "-l", HELPER_LABEL)) == 2
+    assert len(live.every(HOME, "secrets,ingresses", "-l", f"{HELPER_LABEL} in (guard, probe)")) == 2
     assert before.items() <= objects(live).items()
 
 

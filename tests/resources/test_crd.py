@@ -40,7 +40,7 @@ def test_a_file_as_it_is_saved_or_exported_installs_the_same(project, content):
 
 def test_each_crd_has_an_address_of_its_own_and_other_kinds_are_named(project):
     stack = load(project, f"{TEXT}{WHEELS}---\nkind: Deployment\n")
-    assert {address for address in addresses(stack) if "crd" in address} == {
+    assert {address for address in addresses(stack) if ".crd" in address} == {
         "helm_release.crd_default_widgets_example_test",
         "helm_release.crd_default_wheels_example_test",
     }

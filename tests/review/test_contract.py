@@ -139,6 +139,7 @@ def test_every_helper_has_the_label_and_no_selector_or_pod_template_has_it(proje
         ("Pod", "drain"),
         ("Pod", "wait"),
         ("Secret", "guard"),
+        ("Secret", "owner"),
         ("Ingress", "probe"),
         ("Service", "probe"),
     }

@@ -89,7 +89,8 @@ class Sample:
 class Load:
     """Makes each of `requests` 25 times a second, with no retry, until the `with` block ends or five minutes pass."""
 
-    def __init__(self, *requests):
+    def __init__(self, *requests, pause=0.04):
+        self._pause = pause
         self.samples = []
         self._stop = threading.Event()
         self._threads = [threading.Thread(target=self._run, args=(request,)) for request in requests]
@@ -113,7 +114,7 @@ class Load:
 
     def _run(self, request):
         deadline = time.monotonic() + 300
-        while not self._stop.wait(0.04) and time.monotonic() < deadline:
+        while not self._stop.wait(self._pause) and time.monotonic() < deadline:
             sent = time.monotonic()
             try:
                 self.samples.append(Sample(sent, request() or None))
