@@ -266,3 +266,5 @@ class Declared(TypedDict):
     dns: NotRequired[list[DeclaredDns]]
     ingress: NotRequired[list[DeclaredIngress]]
     checks: NotRequired[list[DeclaredCheck]]
+    copies: NotRequired[list[str]]
+    """The namespace/name of each Ingress that the stack may have as a copy, after its route moved to another stack."""

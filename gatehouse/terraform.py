@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from constructs_lib.contract import FILE_NAME, PLACEHOLDER, SECRET_VARIABLE
+from constructs_lib.contract import FILE_NAME, HANDS_OVER, PLACEHOLDER, SECRET_VARIABLE
 from gatehouse.errors import CommandError
 from gatehouse.project import declared_stack, read_json
 
@@ -49,7 +49,7 @@ class Terraform:
         )
         placeholders = {} if real_secrets else {f"TF_VAR_{name}": PLACEHOLDER for name in write_only}
         # Terraform and its providers are short-lived, and spend a fifth of a plan collecting garbage.
-        self.env = {"GOGC": "400", **os.environ, **placeholders}
+        self.env = {"GOGC": "400", **os.environ, **placeholders, f"TF_VAR_{HANDS_OVER}": "true"}
         given = (os.environ.get(f"TF_VAR_{name}") for name, variable in variables.items() if variable.get("sensitive"))
         self.secrets = set(filter(None, given))
 

@@ -133,6 +133,7 @@ class Routes:
                     there = replace(route, name=route_name(self._owner, other, route.host, route.path))
                     copy = Copy(self._moves_with[route.name], route.host, self._engine.route_objects(there))
                     copies.setdefault((other, namespace), []).append(copy)
+                    other.declared.setdefault("copies", []).append(f"{namespace}/{there.name}")
         for site, namespace in {**objects, **copies}:
             self._fill(site, namespace, objects.get((site, namespace), []), copies.get((site, namespace), []))
         return declared

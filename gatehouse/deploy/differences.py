@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable
 
+from gatehouse.review.between_stacks import COPY_REMOVED, RECORDED
 from gatehouse.review.model import AT_APPLY, UNKNOWN, Report
 from gatehouse.review.secret_text import NEW_SECRET, SECRET
 
@@ -22,6 +23,8 @@ def statements(report: Report) -> Statements:
 
 def statements_of(subject: str, text: str, details: Iterable[str]) -> list[str]:
     """A review joins the statements about one subject, and which ones it joins depends on what else changes."""
+    if text in (RECORDED, COPY_REMOVED):  # bookkeeping, which only a plan shows and which changes nothing for a client
+        return []
     parts = [f"{subject}: {part}" if subject else part for part in text.split("; ")]
     return [*parts, *(f"{subject or parts[0]}: {detail}" for detail in details)]
 

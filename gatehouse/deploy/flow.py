@@ -7,12 +7,14 @@ from pathlib import Path
 from gatehouse.deploy.applying import Apply, EarlyStop, Outcome
 from gatehouse.deploy.gate import Gate, Rules
 from gatehouse.deploy.interrupts import Interrupts
+from gatehouse.deploy.moves import hand_over_secrets, keeps_copies, only_removes_copies
 from gatehouse.deploy.output import Output
 from gatehouse.deploy.plans import Plan, Planner, in_parallel
 from gatehouse.deploy.progress import components_of
 from gatehouse.deploy.remainder import Remainder
 from gatehouse.deploy.stacks import AppStack, waves
 from gatehouse.errors import CommandError
+from gatehouse.review.sources.live import removed_from
 
 MAX_NAMED_COMPONENTS = 8
 
@@ -33,13 +35,18 @@ class Deploy:
     def run(self, stacks: Sequence[AppStack]) -> None:
         """Raises Refused if the gate says no, and Interrupted after a Ctrl-C. A failed apply is noted in `failed`."""
         plans = {plan.stack: plan for plan in self._planner.plan_first(stacks)}
-        self._gate.approve(list(plans.values()))
+        self._gate.approve(list(plans.values()), removed_from([stack.declared for stack in stacks if stack.declared]))
         for wave in waves(stacks):
             ready = [stack for stack in wave if not stack.needs & self.failed.keys()]
             self.skipped += [stack.name for stack in wave if stack not in ready and plans[stack].has_work]
             stale = [stack for stack in ready if stack.reads_what_others_apply and stack.needs & self.changed]
             plans |= {plan.stack: plan for plan in self.plan_again(stale)}
+            with self._interrupts.deferred():
+                given = [stack for stack in ready if hand_over_secrets(plans[stack], list(plans.values()))]
+            plans |= {plan.stack: plan for plan in self.plan_again(given)}
             self.apply([plans[stack] for stack in ready])
+        if not self.failed and (keeping := [stack for stack, plan in plans.items() if keeps_copies(plan)]):
+            self.apply([plan for plan in self._planner.plan(keeping) if only_removes_copies(plan)])
 
     def plan_again(self, stacks: Sequence[AppStack]) -> list[Plan]:
         """Returns new plans that may be applied. A change that the approved review lacked goes through the gate."""

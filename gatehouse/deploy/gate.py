@@ -12,7 +12,7 @@ from gatehouse.deploy.output import Output
 from gatehouse.deploy.plans import Plan
 from gatehouse.errors import EXIT_CHECK_FAILED, EXIT_ERROR
 from gatehouse.review.command import judged
-from gatehouse.review.model import Level, Report, StackReport
+from gatehouse.review.model import Level, Report, Stack, StackReport
 from gatehouse.review.output import text
 from gatehouse.review.output.post import post
 from gatehouse.review.output.words import shortened
@@ -42,10 +42,12 @@ class Gate:
     def __init__(self, rules: Rules, output: Output) -> None:
         self._rules, self._output = rules, output
         self._plans: dict[str, Plan] = {}
+        self._removed: Sequence[Stack] = ()
         self._approved: Statements = {}
 
-    def approve(self, plans: Sequence[Plan]) -> None:
-        """Raises Refused unless the first plans of every stack may be applied."""
+    def approve(self, plans: Sequence[Plan], removed: Sequence[Stack]) -> None:
+        """Raises Refused unless the first plans of every stack may be applied. `removed` have left the code."""
+        self._removed = removed
         report = self._review(plans)
         self._show(report, report)
         self._decide(report, plans, first=True)
@@ -70,7 +72,8 @@ class Gate:
     def _review(self, plans: Sequence[Plan]) -> Report:
         """Judges the latest plans of all stacks together, because a line about one can depend on another."""
         self._plans |= {plan.stack.name: plan for plan in plans}
-        return judged([self._plans[name].reviewed for name in sorted(self._plans)], "live", self._rules.accepted)
+        planned = (self._plans[name].reviewed for name in sorted(self._plans))
+        return judged([*planned, *self._removed], "live", self._rules.accepted)
 
     def _show(self, report: Report, whole: Report) -> None:
         self._output.say(text.render(report, full=self._rules.full))

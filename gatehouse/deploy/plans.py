@@ -13,7 +13,7 @@ from gatehouse.deploy.interrupts import Interrupts
 from gatehouse.deploy.output import Output
 from gatehouse.deploy.process import Diagnostic, TerraformProcess
 from gatehouse.deploy.stacks import AppStack
-from gatehouse.review.change import Changes
+from gatehouse.review.change import objects_of
 from gatehouse.review.judge import scrubber
 from gatehouse.review.model import Stack
 from gatehouse.review.secrets import Scrubber
@@ -49,8 +49,8 @@ class Plan:
     @cached_property
     def scrub(self) -> Scrubber:
         """Also knows the Secrets inside a release's values. It is slow to make, so it is only for failures."""
-        objects = Changes.of_resources(self.reviewed.resources)
-        return scrubber([*objects.before, *objects.after], [self.reviewed])
+        before, after = objects_of(self.reviewed.resources)
+        return scrubber([*before, *after], [self.reviewed])
 
 
 def in_parallel(work: Callable[[_T], _R], each: Sequence[_T]) -> list[_R]:

@@ -14,7 +14,7 @@ REMINDER_SECONDS = 30
 
 _PLUMBING = re.compile(
     rf"data\.|terraform_data\.({'|'.join(Role)}|gatehouse)[-_]|helm_release\.namespace_"
-    rf"|kubernetes_secret_v1\.{Role.GUARD}_|kubernetes_config_map_v1\.owner_"
+    rf"|kubernetes_secret_v1\.({Role.GUARD}|{Role.OWNER})_"
 )
 _ROUTES = re.compile(r"helm_release\.routes_([^_]+)_(.+)_([^_\[]+)(\[0\])?")
 _OWNED = re.compile(

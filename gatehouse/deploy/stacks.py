@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
-from constructs_lib.contract import FILE_NAME, PIN, READ_ONLY
+from constructs_lib.contract import FILE_NAME, PLUMBING, READ_ONLY
 from gatehouse.errors import CommandError
 from gatehouse.project import DeclaredStack, Project, declared_stack, read_json
 from gatehouse.terraform import Terraform
@@ -33,7 +33,7 @@ class AppStack:
     def reads_what_others_apply(self) -> bool:
         """Whether its plan may hold a value that an earlier stack changes, such as an output or a Service's address."""
         sources = (name for named in self.terraform.config.get("data", {}).values() for name in named)
-        return "module" in self.terraform.config or any(not name.startswith(PIN) for name in sources)
+        return "module" in self.terraform.config or any(not name.startswith(PLUMBING) for name in sources)
 
     def secrets(self) -> Iterator[str]:
         """Yields the values that its Secrets get from variables and files. No plan has them."""

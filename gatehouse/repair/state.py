@@ -73,15 +73,16 @@ class State:
                     "run `gatehouse review` to see the ways to correct that"
                 )
 
-    def take(self, address: str, id: str) -> None:
-        """Puts an object that exists into the state."""
+    def take(self, address: str, id: str, known: Mapping[str, Any] | None = None) -> None:
+        """Puts an object that exists into the state. `known` is what another state had for it, if it is a Secret."""
         resource_type, label = address.split(".")
         if KINDS[resource_type] != "secret":
             self._terraform("import", "-input=false", address, id)
             return
         body = self._terraform.config["resource"][resource_type][label]
         # An import would copy the values into the state. With a revision, the provider leaves them alone.
-        revisions = {key: value for key, value in body.items() if key.endswith("_wo_revision")}
+        # Unless it is known which values were sent last, the revision is one that makes the next deploy send them.
+        revisions = {key: (known or {}).get(key) or 1 for key in body if key.endswith("_wo_revision")}
         namespace, _, name = id.partition("/")
         attributes = {"id": id, "metadata": [{"name": name, "namespace": namespace}], **revisions}
         registry = "registry.opentofu.org" if "tofu" in program() else "registry.terraform.io"

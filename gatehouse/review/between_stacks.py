@@ -1,7 +1,7 @@
 """Finds what moves from one stack to another, so that the readers see it as one thing that stays."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from gatehouse.review.model import AT_APPLY, Body, Finding, Level, Resource, Sta
 from gatehouse.review.objects import Item
 
 RECORDED = "Gatehouse records in the cluster which stack owns each component"
+COPY_REMOVED = "the copy of the route that this stack kept during a move is removed"
 
 _SECRET = "kubernetes_secret_v1"
 _NOUNS = {"volume": "volume ", "secret": "Secret ", "config": "ConfigMap ", "crd": "CRD "}
@@ -31,6 +32,9 @@ class _Side:
     findings: list[Finding] = field(default_factory=list)
     before: list[Item] = field(default_factory=list)
     after: list[Item] = field(default_factory=list)
+    """Without the copies that it keeps of another stack's routes."""
+    had_copies: set[tuple[str, str, str]] = field(default_factory=set)
+    keeps_copies: set[tuple[str, str, str]] = field(default_factory=set)
 
 
 def changes_of(stacks: Sequence[Stack], source: str) -> list[tuple[list[Resource], Changes, list[Finding]]]:
@@ -39,7 +43,11 @@ def changes_of(stacks: Sequence[Stack], source: str) -> list[tuple[list[Resource
     for side in sides:
         _take_in(side, [other for other in sides if other.id in side.siblings], source)
     for side in sides:
-        side.before, side.after = objects_of(side.resources.values())
+        routes = [each for each in side.resources.values() if each.address.startswith(f"helm_release.{Role.ROUTES}_")]
+        side.had_copies = _copies(each.before for each in routes)
+        side.keeps_copies = _copies(each.after for each in routes)
+        side.before, after = objects_of(side.resources.values())
+        side.after = [item for item in after if item.key not in side.keeps_copies]
     for side in sides:
         _hand_on_routes(side, [other for other in sides if side.id in other.siblings])
     result = []
@@ -80,7 +88,7 @@ def _side(stack: Stack) -> _Side:
 
 def _take_in(side: _Side, others: list[_Side], source: str) -> None:
     """Gives each resource that arrives in a stack the past that it had in another."""
-    arrivals: dict[tuple[str, str], bool] = defaultdict(bool)  # by component and stack: does it need help?
+    arrivals: dict[tuple[str, str], set[str]] = defaultdict(set)  # by component and stack: the types not imported
     for address, resource in list(side.resources.items()):
         giver = next((each for each in others if (had := each.resources.get(address)) and had.forgotten), None)
         if resource.after is None or not (giver or address in side.previous):
@@ -88,24 +96,29 @@ def _take_in(side: _Side, others: list[_Side], source: str) -> None:
         component, before = _component(address), resource.before
         if giver:
             had = giver.resources.pop(address)
-            before = had.before if before is None or resource.imported else before
+            before = had.before
             giver.findings.append(Finding(Level.ROUTINE, "", f"{component} moves to the stack {side.id}"))
-        elif resource.type == "helm_release":  # an import knows its values, but not its settings
-            before = {**resource.after, "values": at(before, "values")}
+        elif resource.type == "helm_release" or before is None:  # an import knows the values, but not the settings
+            before = {**resource.after, **({"values": before.get("values")} if before else {})}
         if resource.before is not None and not resource.imported:
             continue  # this stack has taken it over already
         created = resource.before is None and not resource.after.get("upgrade_install")
-        needs_help = created and (source != "code" or resource.type == _SECRET)
-        arrivals[component, giver.id if giver else side.previous[address]] |= needs_help
+        missed = created and (source != "code" or resource.type == _SECRET)
+        arrivals[component, giver.id if giver else side.previous[address]] |= {resource.type} if missed else set()
         after = resource.after if resource.type == "helm_release" else _kept(resource.after, before)
         side.resources[address] = replace(resource, before=before, after=after, imported=False)
-    for (component, previous), needs_help in arrivals.items():
-        text = f"{component} " + (
-            "is taken back into this stack" if previous == side.id else f"moves here from the stack {previous}"
-        )
-        help = "; a plain `cdktf deploy` cannot take it over, so use `gatehouse deploy`, or `gatehouse repair` first"
-        level = Level.CHECK if needs_help else Level.ROUTINE
-        side.findings.append(Finding(level, "", f"{text}, and is not made again{help * needs_help}"))
+    side.findings += (_arrival(*key, side.id, missed) for key, missed in arrivals.items())
+
+
+def _arrival(component: str, previous: str, id: str, not_imported: set[str]) -> Finding:
+    comes = f"{component} " + ("is taken back" if previous == id else f"moves here from the stack {previous}")
+    if not_imported - {_SECRET}:
+        fix = "deploy once without the move, or run `gatehouse repair`"
+        return Finding(Level.BLOCKED, "", f"{comes}, but has no owner record yet; {fix}")
+    if not_imported:
+        fix = "a plain `cdktf deploy` cannot take over a Secret, so use `gatehouse deploy`, or `gatehouse repair` first"
+        return Finding(Level.CHECK, "", f"{comes}, and is not made again; {fix}")
+    return Finding(Level.ROUTINE, "", f"{comes}, and is not made again")
 
 
 def _component(address: str) -> str:
@@ -124,11 +137,9 @@ def _kept(after: Any, before: Any) -> Any:
 
 
 def _hand_on_routes(side: _Side, takers: list[_Side]) -> None:
-    """Moves the past of each route that another stack now has, and hides the copies that are kept meanwhile."""
-    had_copy, keeps_copy = (set(_copies(side, when)) for when in ("before", "after"))
-    side.after = [item for item in side.after if item.key not in keeps_copy]
+    """Moves the past of each route that another stack now has to that stack."""
     stays = {_route(item) for item in side.after}
-    taken = {_route(item): (taker, item) for taker in takers for item in taker.after if _is_own(taker, item)}
+    taken = {_route(item): (taker, item) for taker in takers for item in taker.after}
     for item in list(side.before):
         if (route := _route(item)) is None or route in stays or route not in taken:
             continue
@@ -138,25 +149,21 @@ def _hand_on_routes(side: _Side, takers: list[_Side]) -> None:
         if route not in map(_route, taker.before):
             taker.before.append(replace(item, name=new.name, address=new.address))
             taker.findings.append(Finding(Level.ROUTINE, subject, f"the route moves here from the stack {side.id}"))
-        if item.key not in had_copy:
-            copy = ", and a copy stays here until the next deploy" * (item.key in keeps_copy)
-            side.findings.append(Finding(Level.ROUTINE, subject, f"the route moves to the stack {taker.id}{copy}"))
-        elif item.key not in keeps_copy:
-            side.findings.append(Finding(Level.ROUTINE, subject, f"removes its copy, as the stack {taker.id} has it"))
+        if item.key not in side.had_copies:
+            side.findings.append(Finding(Level.ROUTINE, subject, f"the route moves to the stack {taker.id}"))
+        elif item.key not in side.keeps_copies:
+            side.findings.append(Finding(Level.ROUTINE, subject, COPY_REMOVED))
 
 
-def _is_own(side: _Side, item: Item) -> bool:
-    return _route(item) is not None and item.key not in _copies(side, "after", item.address)
+def copies_in(release: Body | None) -> Body:
+    """Returns the objects that a routes release keeps for another stack. They are in a `values` entry of their own."""
+    entries = items(at(release, "values"))[1:]
+    return {key: text for entry in entries for key, text in mapping(at(from_json(entry), "objects")).items()}
 
 
-def _copies(side: _Side, when: str, address: str = "") -> Iterator[tuple[str, str, str]]:
-    """Yields the objects that a stack keeps for another. They are in a last `values` entry of their own."""
-    for resource in [side.resources[address]] if address in side.resources else side.resources.values():
-        body = getattr(resource, when)
-        if resource.address.startswith(f"helm_release.{Role.ROUTES}_"):
-            for entry in map(from_json, items(at(body, "values"))[1:]):
-                for kind, _, name in (key.partition("/") for key in mapping(at(entry, "objects"))):
-                    yield kind, body["namespace"], name
+def _copies(releases: Iterable[Body | None]) -> set[tuple[str, str, str]]:
+    keys = ((str(at(release, "namespace")), key.split("/")) for release in releases for key in copies_in(release))
+    return {(parts[0], namespace, parts[-1]) for namespace, parts in keys}
 
 
 def _route(item: Item) -> tuple[str, str, str, str] | None:

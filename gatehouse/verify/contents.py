@@ -28,6 +28,8 @@ def undeployed(release: DeclaredResource, deployed: Revision) -> list[str]:
         item_of(body, release.namespace, release.subject, by_helm=True) for body in deployed.objects + deployed.hooks
     ]
     declared = _filled([item for item in release.items[1:] if not is_test(item.body)], found)
+    copies = {("Ingress", *each.split("/")) for each in release.stack.declared.get("copies", ())}
+    found = [item for item in found if item.key not in copies]  # they are compared as the controller's routes
     if release.items[0].body.get(_UNREAD):  # values that only Terraform can read may add objects
         keys = {item.key for item in declared}
         found = [item for item in found if item.key in keys]

@@ -2,7 +2,7 @@
 
 import ssl
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
@@ -76,8 +76,8 @@ class LiveController:
                 result.answers.append("objects not read")
         return results
 
-    def leftovers(self, how_to_remove: Callable[[Object], str]) -> Iterator[EdgeResult]:
-        for what, service, ingress in self.objects.leftovers() if self.objects else ():
+    def leftovers(self, copies: Collection[str], how_to_remove: Callable[[Object], str]) -> Iterator[EdgeResult]:
+        for what, service, ingress in self.objects.leftovers(copies) if self.objects else ():
             advice = how_to_remove(ingress) if ingress else f"deploy the stack {self.live.stack.id}"
             yield EdgeResult(self._name, printable(what), service, differences=[f"{_LEFT_OVER}; {advice}"])
 

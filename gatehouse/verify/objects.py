@@ -1,6 +1,6 @@
 """Compares a controller's declared routes and ports with the objects in the cluster."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from constructs_lib.contract import PORT_ANNOTATION, ROUTE_LABELS, DeclaredIngress, DeclaredPort, DeclaredRoute
 from gatehouse.verify.live import LiveCluster, Object
@@ -27,9 +27,7 @@ class ControllerObjects:
         if (found := self._ingresses.get(name)) is None:
             yield f"the controller has no Ingress {name}; deploy it"
             return
-        annotations = found["metadata"].get("annotations", {}).items()
-        acting = {key: value for key, value in annotations if any(part in key for part in _READ_BY_OTHERS)}
-        if route["content"] not in (None, {"spec": found["spec"], "annotations": acting}):
+        if route["content"] not in (None, _content(found)):
             yield f"the Ingress {name} differs from the code in its Service, port, TLS or annotations; deploy it"
         if not_found and "externalName" in self._services.get(service, {}).get("spec", {}):
             yield f"got 404, and {service} is an ExternalName Service, which Traefik routes only if told to"
@@ -49,10 +47,15 @@ class ControllerObjects:
             yield f"it leads to {target or 'another Service'}; deploy it"
         yield from self._backend_differences(port["service"], port["service_port"], port["protocol"])
 
-    def leftovers(self) -> Iterator[tuple[str, str, Object | None]]:
-        """Yields each route or port that is deployed but no longer in the code, its Service, and a route's Ingress."""
+    def leftovers(self, copies: Collection[str]) -> Iterator[tuple[str, str, Object | None]]:
+        """Yields each route or port that is deployed but no longer in the code, its Service, and a route's Ingress.
+
+        One of `copies`, which a stack keeps after a route has moved, is no leftover if it does what that route does.
+        """
         routes = {f"{route['namespace']}/{route['ingress']}" for route in self._declared["routes"]}
         for name, item in self._ingresses.items():
+            if name in copies and any(route["content"] == _content(item) for route in self._declared["routes"]):
+                continue
             if name not in routes and ROUTE_LABELS.items() <= item["metadata"].get("labels", {}).items():
                 for host, path, backend in paths_of(item):
                     yield host + path, f"{item['metadata']['namespace']}/{backend.get('name')}", item
@@ -72,6 +75,12 @@ class ControllerObjects:
                 yield f"Service {name} has no {protocol} port {port}"
             elif name not in self._ready:
                 yield f"Service {name} has no ready pod"
+
+
+def _content(ingress: Object) -> Object:
+    annotations = ingress["metadata"].get("annotations", {}).items()
+    acting = {key: value for key, value in annotations if any(part in key for part in _READ_BY_OTHERS)}
+    return {"spec": ingress["spec"], "annotations": acting}
 
 
 def _name(item: Object) -> str:

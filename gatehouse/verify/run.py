@@ -3,12 +3,15 @@
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 
 import typer
 
-from constructs_lib.contract import Declared, DeclaredDns, DeclaredIngress
+from constructs_lib.contract import REMOVED_STACK_STEPS, Declared, DeclaredDns, DeclaredIngress
 from gatehouse.errors import CommandError
+from gatehouse.owners import removed_stacks
 from gatehouse.project import USE_THE_APPS_COMMAND, DeclaredStack
+from gatehouse.verify.api import ForbiddenError
 from gatehouse.verify.components import ResourceResult, check_resource
 from gatehouse.verify.declared import declared_resources
 from gatehouse.verify.defaults import EXPIRY_DAYS
@@ -53,7 +56,8 @@ def verify_stacks(stacks: Sequence[DeclaredStack], options: Options) -> Results:
         if not given and (embedded := live.embedded) and embedded.control_plane_only:
             results.no_node = embedded.no_node_notice
             return results
-    declared = [(live, each) for live in _readable(clusters, given, results) for each in declared_resources(live.stack)]
+    readable = list(_readable(clusters, given, results))
+    declared = [(live, each) for live in readable for each in declared_resources(live.stack)]
     files = certificate_files(each for _, each in declared)
     controllers = [
         LiveController(each, live, (given.get(_name(each)) or (None,))[0], files)
@@ -70,6 +74,7 @@ def verify_stacks(stacks: Sequence[DeclaredStack], options: Options) -> Results:
             for each in live.stack.declared.get("dns", [])
         ]
         resources = [pool.submit(check_resource, each, live, options.expiry_days) for live, each in declared]
+        _add_removed_stacks(results, [live.stack for live in readable])
     results.checks = checks.result()
     results.zones = [result for future in zones for result in future.result()]
     compared = [future.result() for future in resources]
@@ -103,9 +108,19 @@ def _add_resources(results: Results, compared: Sequence[ResourceResult]) -> None
     results.unchecked += [f"{what} was not checked: {reason}" for what, reason in refusals.items()]
 
 
+def _add_removed_stacks(results: Results, stacks: Sequence[DeclaredStack]) -> None:
+    try:
+        for each in removed_stacks(stacks):
+            title = f"{each.id}: {each.sentence}"
+            results.problems.append(Problem(ProblemKind.REMOVED_STACK, each.id, "", title, advice=REMOVED_STACK_STEPS))
+    except ForbiddenError as error:
+        results.unchecked.append(f"It was not checked whether a stack has left the code: {error}")
+
+
 def _add_strays(results: Results, controller: LiveController, owners: Owners) -> None:
     if controller.objects is not None:
-        results.edges += controller.leftovers(lambda ingress: owners.how_to_remove(ingress, controller.declared))
+        advice = partial(owners.how_to_remove, controller=controller.declared)
+        results.edges += controller.leftovers(owners.copies, advice)
         results.problems += owners.undeclared(controller.declared)
 
 

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from constructs_lib.checks.arguments import release_name
-from constructs_lib.contract import ROUTE_LABELS, DeclaredIngress
+from constructs_lib.contract import REMOVED_STACK_STEPS, ROUTE_LABELS, DeclaredIngress
 from gatehouse.project import DeclaredStack
 from gatehouse.review.documents import at, mapping
 from gatehouse.review.judge import printable
@@ -27,6 +27,8 @@ class Owners:
         self._live = live
         self._stacks = [s for s in stacks if (s.kubeconfig, s.context) == (live.stack.kubeconfig, live.stack.context)]
         self._results = [result for result in results if result.resource.stack in self._stacks]
+        self.copies = {name for stack in self._stacks for name in stack.declared.get("copies", ())}
+        """The Ingresses that a stack may keep after their routes have moved to another."""
 
     def undeclared(self, controller: DeclaredIngress) -> Iterator[Problem]:
         released = {key for result in self._results for key in result.objects or ()}
@@ -61,8 +63,8 @@ class Owners:
         with self._live.reader() as cluster:
             uninstall = shlex.join(["helm", *cluster.helm_flags, "uninstall", "-n", namespace, name])
         return printable(
-            f"its release {namespace}/{name} is in no stack of this app, so no deploy removes it. If its stack was "
-            "removed from the code, put that back and run `cdktf destroy` on it. "
+            f"its release {namespace}/{name} is in no stack of this app, so no deploy removes it. Has its stack "
+            f"left the code? {REMOVED_STACK_STEPS} "
             f"To remove only the routes: {uninstall}"
         )
 

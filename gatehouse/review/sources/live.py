@@ -1,11 +1,15 @@
 """Plans every stack against its cluster."""
 
 import tempfile
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from gatehouse.project import Project
-from gatehouse.review.model import Stack
+from constructs_lib.contract import FILE_NAME, REMOVED_STACK_STEPS
+from gatehouse.errors import CommandError
+from gatehouse.owners import removed_stacks
+from gatehouse.project import DeclaredStack, Project, declared_stack
+from gatehouse.review.model import Finding, Level, Stack
 from gatehouse.review.sources.plan import read_plan
 from gatehouse.terraform import MAX_PARALLEL_STACKS, Terraform, TerraformError, program
 
@@ -16,7 +20,19 @@ def plan_stacks() -> list[Stack]:
     project = Project.find()
     folders = project.synthesize(project.output)
     with ThreadPoolExecutor(MAX_PARALLEL_STACKS) as pool:
-        return list(pool.map(_planned, folders))
+        planned = pool.map(_planned, folders)
+        removed = removed_from([declared_stack(folder) for folder in folders if (folder / FILE_NAME).is_file()])
+        return [*planned, *removed]
+
+
+def removed_from(stacks: Sequence[DeclaredStack]) -> list[Stack]:
+    """Returns a blocked change for each stack that still runs, but is not among `stacks` any more."""
+    try:
+        removed = removed_stacks(stacks)
+    except CommandError:  # a first plan needs no cluster, and any other reports one that it cannot read
+        return []
+    steps = (REMOVED_STACK_STEPS,)
+    return [Stack(each.id, refusals=[Finding(Level.BLOCKED, "", each.sentence, steps)]) for each in removed]
 
 
 def _planned(folder: Path) -> Stack:

@@ -1,0 +1,50 @@
+"""The two parts of a move between stacks that one Terraform apply cannot do."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from constructs_lib.contract import Owner, Role
+from gatehouse.deploy.plans import Plan
+from gatehouse.repair.state import State
+from gatehouse.review.between_stacks import copies_in
+from gatehouse.review.documents import at, from_json, items, mapping
+
+_SECRET = "kubernetes_secret_v1"
+_ROUTES = f"helm_release.{Role.ROUTES}_"
+
+
+def hand_over_secrets(plan: Plan, others: Iterable[Plan]) -> bool:
+    """Puts the Secrets that move to a stack into its state, without their values. Returns whether there were any.
+
+    The plan would create them, so the stack must be planned again.
+    """
+    arriving = {
+        address: id
+        for record, change in plan.changes.items()
+        if record.startswith(f"{_SECRET}.{Role.OWNER}_") and "importing" in change
+        for address, id in mapping(
+            from_json(at(change["before"]["metadata"][0], "annotations", Owner.RESOURCES))
+        ).items()
+        if address.startswith(_SECRET) and at(plan.changes, address, "actions") == ["create"]
+    }
+    for address, id in arriving.items():
+        left = (each.changes[address] for each in others if at(each.changes, address, "actions") == ["forget"])
+        State(plan.stack.terraform).take(address, id, next((change["before"] for change in left), None))
+    return bool(arriving)
+
+
+def keeps_copies(plan: Plan) -> bool:
+    """True if the stack serves copies of another stack's routes once this plan is applied."""
+    releases = (each for each in plan.reviewed.resources if each.address.startswith(_ROUTES))
+    return any(copies_in(each.after) for each in releases)
+
+
+def only_removes_copies(plan: Plan) -> bool:
+    def removes_copies(change: dict[str, Any]) -> bool:
+        before, after = change["before"], change["after"]
+        own = [
+            [at(from_json(text), "objects") or {} for text in items(at(side, "values"))[:1]] for side in (before, after)
+        ]
+        return bool(before) and own[0] == (own[1] or [{}]) and copies_in(after).items() <= copies_in(before).items()
+
+    return all(address.startswith(_ROUTES) and removes_copies(change) for address, change in plan.changes.items())
