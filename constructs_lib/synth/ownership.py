@@ -132,7 +132,8 @@ class Ownership:
         backend = self._stack.ensure_backend_exists().to_terraform()["terraform"].get("backend", {})
         if "local" not in backend:
             return True
-        state: Path = stack_folder(self._stack) / backend["local"].get("path", "terraform.tfstate")
+        # The stack's folder may not exist yet, so `..` in the path cannot be followed through it.
+        state = Path(stack_folder(self._stack), backend["local"].get("path", "terraform.tfstate")).resolve()
         return state.is_file() and state.stat().st_size > 0
 
     def _look_up_records(self) -> None:
@@ -216,13 +217,16 @@ class Ownership:
     def _refuse_moves_that_need_help(self) -> None:
         owner = f'record["{Owner.STACK}"]'
         arrives = f"contains(keys({_NAMES}), key) && {owner} != {literal(self._id)}"
-        if self._makes_its_cluster:
+        if not self._looks_in_plan:
             leaves = f"!contains(keys({_NAMES}), key) && {owner} == {literal(self._id)}"
-            message = formatted(
-                "%s moves between stacks, which needs a cluster that is known before the plan. For one deploy, write "
-                "the Cluster's kubeconfig and context as text.",
-                "key",
+            fix = (
+                "needs a cluster that is known before the plan. For one deploy, write the Cluster's kubeconfig and "
+                "context as text"
+                if self._makes_its_cluster
+                else "needs the Terraform states, and synth found none at the paths of the local backends. Put them "
+                "there, or run `gatehouse repair` if they are lost"
             )
+            message = formatted(f"The component %s moves between stacks, which {fix}.", "key")
             self._checks.refuse(
                 "blind_moves", f"[for key, record in local.{RECORDS} : {message} if ({arrives}) || ({leaves})]"
             )

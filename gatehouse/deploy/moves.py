@@ -3,13 +3,15 @@
 from collections.abc import Iterable
 from typing import Any
 
-from constructs_lib.contract import Owner, Role
+from constructs_lib.contract import Role
 from gatehouse.deploy.plans import Plan
+from gatehouse.owners import Record
 from gatehouse.repair.state import State
 from gatehouse.review.between_stacks import copies_in
 from gatehouse.review.documents import at, from_json, items, mapping
 
 _SECRET = "kubernetes_secret_v1"
+_RECORD = f"{_SECRET}.{Role.OWNER}_"
 _ROUTES = f"helm_release.{Role.ROUTES}_"
 
 
@@ -18,13 +20,11 @@ def hand_over_secrets(plan: Plan, others: Iterable[Plan]) -> bool:
 
     The plan would create them, so the stack must be planned again.
     """
+    records = (each for each in plan.reviewed.resources if each.imported and each.address.startswith(_RECORD))
     arriving = {
         address: id
-        for record, change in plan.changes.items()
-        if record.startswith(f"{_SECRET}.{Role.OWNER}_") and "importing" in change
-        for address, id in mapping(
-            from_json(at(change["before"]["metadata"][0], "annotations", Owner.RESOURCES))
-        ).items()
+        for record in records
+        for address, id in Record.of((record.before or {})["metadata"][0]).resources.items()
         if address.startswith(_SECRET) and at(plan.changes, address, "actions") == ["create"]
     }
     for address, id in arriving.items():
@@ -42,9 +42,10 @@ def keeps_copies(plan: Plan) -> bool:
 def only_removes_copies(plan: Plan) -> bool:
     def removes_copies(change: dict[str, Any]) -> bool:
         before, after = change["before"], change["after"]
-        own = [
-            [at(from_json(text), "objects") or {} for text in items(at(side, "values"))[:1]] for side in (before, after)
-        ]
-        return bool(before) and own[0] == (own[1] or [{}]) and copies_in(after).items() <= copies_in(before).items()
+        return bool(before) and _own(before) == _own(after) and copies_in(after).items() <= copies_in(before).items()
 
     return all(address.startswith(_ROUTES) and removes_copies(change) for address, change in plan.changes.items())
+
+
+def _own(release: dict[str, Any] | None) -> dict[str, Any]:
+    return mapping(at(from_json(next(iter(items(at(release, "values"))), "")), "objects"))
