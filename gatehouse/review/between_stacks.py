@@ -15,6 +15,7 @@ RECORDED = "Gatehouse records in the cluster which stack owns each component"
 COPY_REMOVED = "the copy of the route that this stack kept during a move is removed"
 
 _SECRET = "kubernetes_secret_v1"
+_DELEGATIONS = (f"terraform_data.{Role.DELEGATION}_", f"output.{Role.DELEGATION}_")
 _NOUNS = {"volume": "volume ", "secret": "Secret ", "config": "ConfigMap ", "crd": "CRD "}
 
 
@@ -41,7 +42,9 @@ def changes_of(stacks: Sequence[Stack], source: str) -> list[tuple[list[Resource
     """Returns for each stack its resources, its changes, and the findings about what moves in or out."""
     sides = [_side(stack) for stack in stacks]
     for side in sides:
-        _take_in(side, [other for other in sides if other.id in side.siblings], source)
+        others = [other for other in sides if other.id in side.siblings]
+        _take_in(side, others, source)
+        _take_delegations(side, others)
     for side in sides:
         routes = [each for each in side.resources.values() if each.address.startswith(f"helm_release.{Role.ROUTES}_")]
         side.had_copies = _copies(each.before for each in routes)
@@ -105,9 +108,25 @@ def _take_in(side: _Side, others: list[_Side], source: str) -> None:
         created = resource.before is None and not resource.after.get("upgrade_install")
         missed = created and (source != "code" or resource.type == _SECRET)
         arrivals[component, giver.id if giver else side.previous[address]] |= {resource.type} if missed else set()
-        after = resource.after if resource.type == "helm_release" else _kept(resource.after, before)
+        after = _kept(resource.after, before)
+        if (
+            resource.type == "helm_release"
+        ):  # an import reads Helm's description of the last deploy, which is no setting
+            after = {**resource.after, "description": at(before, "description")}
+            before = {**(before or {}), "description": after["description"]}
         side.resources[address] = replace(resource, before=before, after=after, imported=False)
     side.findings += (_arrival(*key, side.id, missed) for key, missed in arrivals.items())
+
+
+def _take_delegations(side: _Side, others: list[_Side]) -> None:
+    """A CoreDns's list of what its parent zones need exists only in the state, so it is made again in a new stack."""
+    for address, resource in list(side.resources.items()):
+        if resource.after is None or not address.startswith(_DELEGATIONS):
+            continue
+        for other in (each for each in others if address in each.resources and each.resources[address].after is None):
+            before = other.resources.pop(address).before
+            if resource.before is None:
+                side.resources[address] = replace(resource, before=before, after=_kept(resource.after, before))
 
 
 def _arrival(component: str, previous: str, id: str, not_imported: set[str]) -> Finding:

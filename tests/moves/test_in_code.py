@@ -6,14 +6,15 @@ import json
 import pytest
 from cdktf import TerraformResource, TerraformStack, TerraformVariable
 
-from constructs_lib import Cluster, ClusterStack, HelmRelease, IngressController, Workload
+from constructs_lib import Cluster, ClusterStack, CoreDns, DnssecKey, HelmRelease, IngressController, Workload
+from constructs_lib.dns.zones.dnssec import write_key
 from gatehouse.owners import Record, left_behind
 from gatehouse.review.judge import judge
 from gatehouse.review.model import Level
 from gatehouse.review.sources.code import compare_apps
 from tests.moves.edge import PASSWORD, all_in, arrivals, moves_between, synth, synth_at_random
-from tests.review.plans import entry, lines
-from tests.support.project import Project, addresses, config_map
+from tests.review.plans import entry, lines, lines_of
+from tests.support.project import Project, addresses, config_map, example_zone
 
 STACKS = ["a", "b", "c"]
 PLACEMENTS = 12
@@ -73,6 +74,25 @@ def test_an_edit_that_comes_with_a_move_is_still_reviewed(app):
     assert [finding.text for finding in report.stacks[1].findings if finding.level is Level.CHECK][-1] == (
         "volume mv-apps/data (1Mi) is no longer retained: removing it will delete its data"
     )
+
+
+def test_a_signed_zone_that_moves_keeps_its_key_and_one_that_loses_it_on_the_way_is_blocked(tmp_path):
+    key = DnssecKey.from_file(write_key("example.test", tmp_path / "keys"))
+
+    def folders(name, home, keys):
+        def build(app):
+            stacks = {id: ClusterStack(app, id, cluster=Cluster(context="prod")) for id in "ab"}
+            CoreDns(stacks[home], "dns", namespace="dns", zones=[example_zone()], dnssec_keys=keys)
+
+        (tmp_path / name).mkdir()
+        project = Project(tmp_path / name)
+        return {id: project.stack_folder(id) for id in project.synth(build)}
+
+    before = folders("before", "a", [key])
+    assert [
+        line for line in lines_of(judge(compare_apps(before, folders("moved", "b", [key])), "code")) if "key" in line
+    ] == []
+    assert "is no longer signed" in judge(compare_apps(before, folders("unsigned", "b", [])), "code").blocked[0]
 
 
 @pytest.mark.parametrize(

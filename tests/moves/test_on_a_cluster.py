@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import time
 from contextlib import contextmanager
 
@@ -147,7 +148,9 @@ def test_a_random_refactor_plans_only_moves_and_deploys_in_a_random_order(edge, 
         assert "delete" not in change["change"]["actions"] or change["address"].startswith(MAY_GO)
     report = judge([read_plan(id, json.dumps(plan).encode(), id) for id, plan in plans.items()], "plan")
     assert arrivals(report) == moves_between(edge.places, places)
-    assert {finding.level for stack in report.stacks for finding in stack.findings} <= {Level.ROUTINE}
+    for finding in (finding for stack in report.stacks for finding in stack.findings):
+        assert finding.level is Level.ROUTINE, finding
+        assert re.search("moves|copy of the route|known at apply", finding.sentence), finding
     with edge.unharmed():
         for stack in random.Random(seed).sample(STACKS, len(STACKS)):
             edge.project.apply(stack)
