@@ -1,10 +1,14 @@
 import base64
 import hashlib
+import re
 import ssl
+from pathlib import Path
 
 import pytest
 
 from constructs_lib import ConfigError, Secret, Workload
+from gatehouse.review.judge import judge
+from tests.review.plans import lines_of, two_synths
 from tests.support.certificates import write_certificate
 from tests.support.live import IDLE
 from tests.support.project import refused, released, run
@@ -123,3 +127,12 @@ def test_two_keys_never_share_a_variable(project):
 
     with refused("edge/a: the variable TF_VAR_secret_n_a_b_c is also declared by edge/a-b"):
         project.synth_stack(build)
+
+
+def test_the_review_says_that_a_certificate_is_renewed(tmp_path):
+    def build(stack):
+        Secret(stack, "tls", namespace="a", files=write_certificate(Path.cwd()))
+
+    (line,) = lines_of(judge([two_synths(tmp_path, build, build)], "code"))
+    assert line.startswith("Secret a/tls: its certificate is renewed: ")
+    assert len({*re.findall("SHA-256 [0-9a-f]{16}", line)}) == 2

@@ -5,8 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from constructs_lib.contract import CERTIFICATE_ANNOTATION
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at, has_only, items, mapping
+from gatehouse.review.fields import arrow
 from gatehouse.review.model import UNKNOWN, Finding, Level
 
 SECRET_FIELDS = ("data", "stringData", "binaryData")
@@ -96,6 +98,10 @@ def _secret(change: Change) -> Iterator[Finding]:
         for key in sorted(key for key in {*old, *new} if old.get(key) != new.get(key)):
             said.append(f"its key {key} {'is added' if key not in old else 'changes' if key in new else 'is removed'}")
     revisions = [change.take(field) for field in ("dataWoRevision", "binaryDataWoRevision")]
+    had, has = change.take("metadata", "annotations", CERTIFICATE_ANNOTATION)
+    if had != has:
+        renewed = f"its certificate is renewed: {arrow(had, has)}" if had else f"has the certificate {has}"
+        said.append(renewed if has else f"no longer has the certificate {had}")
     if any(old != new for old, new in revisions):
         said.append("its values are sent again")
     if said and change.edited:
