@@ -133,6 +133,6 @@ def test_the_review_says_that_a_certificate_is_renewed(tmp_path):
     def build(stack):
         Secret(stack, "tls", namespace="a", files=write_certificate(Path.cwd()))
 
-    (line,) = lines_of(judge([two_synths(tmp_path, build, build)], "code"))
+    (line,) = lines_of(judge([two_synths(tmp_path, build, build)], "plan"))
     assert line.startswith("Secret a/tls: its certificate is renewed: ")
     assert len({*re.findall("SHA-256 [0-9a-f]{16}", line)}) == 2
