@@ -1,0 +1,195 @@
+"""Finds what moves from one stack to another, so that the readers see it as one thing that stays."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from constructs_lib.contract import HELPER_LABEL, OWNER_NAME, ROUTE_LABELS, Helper, Owner, Role
+from gatehouse.review.change import Changes, objects_of
+from gatehouse.review.documents import at, from_json, items, mapping
+from gatehouse.review.model import AT_APPLY, Body, Finding, Level, Resource, Stack
+from gatehouse.review.objects import Item
+
+RECORDED = "Gatehouse records in the cluster which stack owns each component"
+COPY_REMOVED = "the copy of the route that this stack kept during a move is removed"
+
+_SECRET = "kubernetes_secret_v1"
+_DELEGATIONS = (f"terraform_data.{Role.DELEGATION}_", f"output.{Role.DELEGATION}_")
+_NOUNS = {"volume": "volume ", "secret": "Secret ", "config": "ConfigMap ", "crd": "CRD "}
+
+
+@dataclass
+class _Side:
+    """One stack, without its owner records."""
+
+    id: str
+    resources: dict[str, Resource]
+    siblings: set[str] = field(default_factory=set)
+    """The ids of the other stacks in its cluster."""
+    previous: dict[str, str] = field(default_factory=dict)
+    """The former owner of each address that the plan imports by its owner record."""
+    new_records: bool = False
+    findings: list[Finding] = field(default_factory=list)
+    before: list[Item] = field(default_factory=list)
+    after: list[Item] = field(default_factory=list)
+    """Without the copies that it keeps of another stack's routes."""
+    had_copies: set[tuple[str, str, str]] = field(default_factory=set)
+    keeps_copies: set[tuple[str, str, str]] = field(default_factory=set)
+
+
+def changes_of(stacks: Sequence[Stack], source: str) -> list[tuple[list[Resource], Changes, list[Finding]]]:
+    """Returns for each stack its resources, its changes, and the findings about what moves in or out."""
+    sides = [_side(stack) for stack in stacks]
+    for side in sides:
+        others = [other for other in sides if other.id in side.siblings]
+        _take_in(side, others, source)
+        _take_delegations(side, others)
+    for side in sides:
+        routes = [each for each in side.resources.values() if each.address.startswith(f"helm_release.{Role.ROUTES}_")]
+        side.had_copies = _copies(each.before for each in routes)
+        side.keeps_copies = _copies(each.after for each in routes)
+        side.before, after = objects_of(side.resources.values())
+        side.after = [item for item in after if item.key not in side.keeps_copies]
+    for side in sides:
+        _hand_on_routes(side, [other for other in sides if side.id in other.siblings])
+    result = []
+    for side in sides:
+        resources = list(side.resources.values())
+        changes = Changes(side.before, side.after, (each.address for each in resources if each.replaced))
+        changes.explained_elsewhere = bool(side.findings) or side.new_records
+        recorded = [Finding(Level.ROUTINE, "", RECORDED)] * side.new_records
+        result.append((resources, changes, [*side.findings, *recorded]))
+    return result
+
+
+def _record(body: Body | None) -> Body:
+    """Returns the fields of an owner record, or nothing if this Secret is more than that."""
+    metadata = next(iter(items(at(body, "metadata"))), at(body, "metadata"))
+    content = (value for key, value in (body or {}).items() if "data" in key.split("_") and value != AT_APPLY)
+    named = str(at(metadata, "name")).startswith(OWNER_NAME) and at(metadata, "labels", HELPER_LABEL) == Helper.OWNER
+    return mapping(at(metadata, "annotations")) if named and not any(content) else {}
+
+
+def _side(stack: Stack) -> _Side:
+    side = _Side(stack.name, {each.address: each for each in stack.resources})
+    for resource in (each for each in stack.resources if each.address.startswith(f"{_SECRET}.{Role.OWNER}_")):
+        old, new = _record(resource.before), _record(resource.after)
+        if bool(old) != (resource.before is not None) or bool(new) != (resource.after is not None):
+            continue
+        del side.resources[resource.address]
+        side.id = str((new or old).get(Owner.STACK))
+        side.siblings |= set(str(new.get(Owner.STACKS, "")).split()) - {side.id}
+        if resource.imported:
+            side.previous |= dict.fromkeys(mapping(from_json(old.get(Owner.RESOURCES))), str(old.get(Owner.STACK)))
+        elif new and old.get(Owner.STACKS) != new.get(Owner.STACKS):
+            # The record of a new component is part of that component.
+            owned = (side.resources.get(address) for address in mapping(from_json(new.get(Owner.RESOURCES))))
+            side.new_records |= bool(old) or any(each and each.before and not each.imported for each in owned)
+    return side
+
+
+def _take_in(side: _Side, others: list[_Side], source: str) -> None:
+    """Gives each resource that arrives in a stack the past that it had in another."""
+    arrivals: dict[tuple[str, str], set[str]] = defaultdict(set)  # by component and stack: the types not imported
+    for address, resource in list(side.resources.items()):
+        giver = next((each for each in others if (had := each.resources.get(address)) and had.forgotten), None)
+        if resource.after is None or not (giver or address in side.previous):
+            continue
+        component, before = _component(address), resource.before
+        if giver:
+            had = giver.resources.pop(address)
+            before = had.before
+            giver.findings.append(Finding(Level.ROUTINE, "", f"{component} moves to the stack {side.id}"))
+        elif resource.type == "helm_release" or before is None:  # an import knows the values, but not the settings
+            before = {**resource.after, **({"values": before.get("values")} if before else {})}
+        if resource.before is not None and not resource.imported:
+            continue  # this stack has taken it over already
+        created = resource.before is None and not resource.after.get("upgrade_install")
+        missed = created and (source != "code" or resource.type == _SECRET)
+        arrivals[component, giver.id if giver else side.previous[address]] |= {resource.type} if missed else set()
+        after = _kept(resource.after, before)
+        if (
+            resource.type == "helm_release"
+        ):  # an import reads Helm's description of the last deploy, which is no setting
+            after = {**resource.after, "description": at(before, "description")}
+            before = {**(before or {}), "description": after["description"]}
+        side.resources[address] = replace(resource, before=before, after=after, imported=False)
+    side.findings += (_arrival(*key, side.id, missed) for key, missed in arrivals.items())
+
+
+def _take_delegations(side: _Side, others: list[_Side]) -> None:
+    """A CoreDns's list of what its parent zones need exists only in the state, so it is made again in a new stack."""
+    for address, resource in list(side.resources.items()):
+        if resource.after is None or not address.startswith(_DELEGATIONS):
+            continue
+        for other in (each for each in others if address in each.resources and each.resources[address].after is None):
+            before = other.resources.pop(address).before
+            if resource.before is None:
+                side.resources[address] = replace(resource, before=before, after=_kept(resource.after, before))
+
+
+def _arrival(component: str, previous: str, id: str, not_imported: set[str]) -> Finding:
+    comes = f"{component} " + ("is taken back" if previous == id else f"moves here from the stack {previous}")
+    if not_imported - {_SECRET}:
+        fix = "deploy once without the move, or run `gatehouse repair`"
+        return Finding(Level.BLOCKED, "", f"{comes}, but has no owner record yet; {fix}")
+    if not_imported:
+        fix = "a plain `cdktf deploy` cannot take over a Secret, so use `gatehouse deploy`, or `gatehouse repair` first"
+        return Finding(Level.CHECK, "", f"{comes}, and is not made again; {fix}")
+    return Finding(Level.ROUTINE, "", f"{comes}, and is not made again")
+
+
+def _component(address: str) -> str:
+    """Names the component of one of our resources. Its address has a role, a namespace and a name."""
+    role, namespace, name = [*address.partition(".")[2].split("_", 2), "", ""][:3]
+    return f"{_NOUNS.get(role.partition('-')[0], '')}{namespace}/{name.replace('_', '.')}"
+
+
+def _kept(after: Any, before: Any) -> Any:
+    """Fills in what the server computes, as an object that exists keeps that."""
+    if isinstance(after, dict):
+        return {key: _kept(value, mapping(before).get(key)) for key, value in after.items()}
+    if isinstance(after, list) and len(after) == len(items(before)):
+        return [_kept(*pair) for pair in zip(after, items(before), strict=True)]
+    return before if after == AT_APPLY else after
+
+
+def _hand_on_routes(side: _Side, takers: list[_Side]) -> None:
+    """Moves the past of each route that another stack now has to that stack."""
+    stays = {_route(item) for item in side.after}
+    taken = {_route(item): (taker, item) for taker in takers for item in taker.after}
+    for item in list(side.before):
+        if (route := _route(item)) is None or route in stays or route not in taken:
+            continue
+        taker, new = taken[route]
+        side.before.remove(item)
+        subject = route[2] + route[3] * (route[3] != "/")
+        if route not in map(_route, taker.before):
+            taker.before.append(replace(item, name=new.name, address=new.address))
+            taker.findings.append(Finding(Level.ROUTINE, subject, f"the route moves here from the stack {side.id}"))
+        if item.key not in side.had_copies:
+            side.findings.append(Finding(Level.ROUTINE, subject, f"the route moves to the stack {taker.id}"))
+        elif item.key not in side.keeps_copies:
+            side.findings.append(Finding(Level.ROUTINE, subject, COPY_REMOVED))
+
+
+def copies_in(release: Body | None) -> Body:
+    """Returns the objects that a routes release keeps for another stack. They are in a `values` entry of their own."""
+    entries = items(at(release, "values"))[1:]
+    return {key: text for entry in entries for key, text in mapping(at(from_json(entry), "objects")).items()}
+
+
+def _copies(releases: Iterable[Body | None]) -> set[tuple[str, str, str]]:
+    keys = ((str(at(release, "namespace")), key.split("/")) for release in releases for key in copies_in(release))
+    return {(parts[0], namespace, parts[-1]) for namespace, parts in keys}
+
+
+def _route(item: Item) -> tuple[str, str, str, str] | None:
+    """Returns the namespace, class, host and path of an Ingress that `publish` made."""
+    if item.kind != "Ingress" or at(item.body, "metadata", "labels") != ROUTE_LABELS:
+        return None
+    match at(item.body, "spec"):
+        case {"ingressClassName": str(edge), "rules": [{"host": str(host), "http": {"paths": [{"path": str(path)}]}}]}:
+            return item.namespace, edge, host, path
+    return None
