@@ -34,6 +34,7 @@ os.environ.update(GOGC="400", GOMAXPROCS="1")
 # Files that take minutes start first, so that none of them is left to run alone at the end.
 SLOW_FILES = (
     "install",
+    "on_a_cluster",
     "faults",
     "real_plans",
     "deployed_edge",

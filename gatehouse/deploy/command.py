@@ -7,7 +7,7 @@ import typer
 
 from gatehouse.errors import CommandError
 from gatehouse.review.command import DEFAULT_TITLE, accepted_lines
-from gatehouse.verify.command import _parse_server
+from gatehouse.verify.command import parse_server
 from gatehouse.verify.defaults import EXPIRY_DAYS
 
 
@@ -70,7 +70,7 @@ def deploy(
         raise typer.BadParameter("use --expect or --expect-base, and not both")
     if patience and not early_stop:
         raise typer.BadParameter("--patience has no effect with --no-early-stop; drop one")
-    servers = {name: (host, port) for name, host, port in map(_parse_server, server or ())}
+    servers = {name: (host, port) for name, host, port in map(parse_server, server or ())}
     accepted, project, interrupts = accepted_lines(accept or ()), Project.find(), Interrupts()
     program()
     with interrupts.handled(), ThreadPoolExecutor(1) as pool:

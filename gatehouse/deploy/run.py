@@ -19,7 +19,7 @@ from gatehouse.review.judge import judge, printable
 from gatehouse.review.model import Stack
 from gatehouse.review.output.post import post
 from gatehouse.verify.report import print_report
-from gatehouse.verify.run import Options, _check_names, verify_stacks
+from gatehouse.verify.run import Options, check_names, verify_stacks
 
 SETTLING_SECONDS = 10  # for a controller to load a new route, and a node to learn of a new Service
 _REPAIR = "Run `gatehouse repair`, and deploy again."
@@ -37,7 +37,7 @@ def run(
     output = Output(project.output)
     stacks = _synthesized(synthesis, rules, output)
     declared = [stack.declared for stack in stacks if stack.declared]
-    _check_names(declared, checks.servers)
+    check_names(declared, checks.servers)
     private = tempfile.TemporaryDirectory(prefix="gatehouse-")  # only this user can enter it
     deploy = Deploy(Path(private.name), rules, early_stop, output, interrupts)
     try:

@@ -52,7 +52,7 @@ def verify(
     from gatehouse.verify.report import print_report
     from gatehouse.verify.run import Options, verify_stacks
 
-    servers = {name: (host, port) for name, host, port in map(_parse_server, server or ())}
+    servers = {name: (host, port) for name, host, port in map(parse_server, server or ())}
     options = Options(
         servers=servers, sample=sample, allow_no_node=allow_no_node, strict=strict, expiry_days=expiry_days
     )
@@ -66,7 +66,7 @@ def verify(
         raise typer.Exit(EXIT_CHECK_FAILED)
 
 
-def _parse_server(text: str) -> tuple[str, str, int | None]:
+def parse_server(text: str) -> tuple[str, str, int | None]:
     name, _, address = text.rpartition("=")
     try:
         parts = urlsplit(f"//{address}")

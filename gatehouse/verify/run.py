@@ -49,7 +49,7 @@ def verify_stacks(stacks: Sequence[DeclaredStack], options: Options) -> Results:
     Raises CommandError if a cluster cannot be read.
     """
     given = options.servers
-    _check_names(stacks, given)
+    check_names(stacks, given)
     results = Results(allow_no_node=options.allow_no_node, strict=options.strict)
     clusters = [LiveCluster(stack) for stack in stacks]
     for live in clusters:
@@ -146,7 +146,7 @@ def _dns_server(declared: DeclaredDns, given: Servers) -> Address | None:
     return Address(at[0], at[1] or 53) if at else None
 
 
-def _check_names(stacks: Sequence[DeclaredStack], given: Servers) -> None:
+def check_names(stacks: Sequence[DeclaredStack], given: Servers) -> None:
     known: dict[str, str] = {}
     for stack in stacks:
         if unknown := ", ".join(sorted(stack.declared.keys() - Declared.__annotations__.keys())):
