@@ -29,7 +29,7 @@ def hand_over_secrets(plan: Plan, others: Iterable[Plan]) -> bool:
     }
     for address, id in arriving.items():
         left = (each.changes[address] for each in others if at(each.changes, address, "actions") == ["forget"])
-        State(plan.stack.terraform).take(address, id, next((change["before"] for change in left), None))
+        State(plan.stack.terraform).take(address, id, next((change["before"] for change in left), {}))
     return bool(arriving)
 
 

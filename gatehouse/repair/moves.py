@@ -53,7 +53,7 @@ class Arrivals:
 
     def _hand_over(self, record: Record, address: str) -> None:
         if address not in self._state:
-            self._state.take(address, record.resources[address])
+            self._state.take(address, record.resources[address], sent={})  # its revision may have been raised too
         self._unlist(record, address)
 
     def _unlist(self, record: Record, address: str) -> None:

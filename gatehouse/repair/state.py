@@ -73,16 +73,21 @@ class State:
                     "run `gatehouse review` to see the ways to correct that"
                 )
 
-    def take(self, address: str, id: str, known: Mapping[str, Any] | None = None) -> None:
-        """Puts an object that exists into the state. `known` is what another state had for it, if it is a Secret."""
+    def take(self, address: str, id: str, sent: Mapping[str, Any] | None = None) -> None:
+        """Puts an object that exists into the state.
+
+        For a Secret, `sent` has the revision whose values the cluster has. By default that is the declared one, and if
+        `sent` is empty, the next deploy sends the values.
+        """
         resource_type, label = address.split(".")
         if KINDS[resource_type] != "secret":
             self._terraform("import", "-input=false", address, id)
             return
         body = self._terraform.config["resource"][resource_type][label]
         # An import would copy the values into the state. With a revision, the provider leaves them alone.
-        # Unless it is known which values were sent last, the revision is one that makes the next deploy send them.
-        revisions = {key: (known or {}).get(key) or 1 for key in body if key.endswith("_wo_revision")}
+        revisions = {
+            key: (body if sent is None else sent).get(key) or 1 for key in body if key.endswith("_wo_revision")
+        }
         namespace, _, name = id.partition("/")
         attributes = {"id": id, "metadata": [{"name": name, "namespace": namespace}], **revisions}
         registry = "registry.opentofu.org" if "tofu" in program() else "registry.terraform.io"
