@@ -9,7 +9,7 @@ from constructs_lib.checks.annotations import type_of
 from constructs_lib.checks.arguments import MAX_SUBDOMAIN_LENGTH, check_name, release_name
 from constructs_lib.checks.errors import ConfigError, Problems, shown
 from constructs_lib.checks.tokens import is_token
-from constructs_lib.contract import PIN, DeclaredRoute, Role
+from constructs_lib.contract import DeclaredRoute, Role
 from constructs_lib.ingress import stack_order
 from constructs_lib.ingress.engines.engine import Engine
 from constructs_lib.ingress.handover import Copy, held_values
@@ -149,7 +149,7 @@ class Routes:
             return
         # Terraform moves the stack's former release to the first instance by itself.
         settings = {**release_settings(namespace, _release_name(self._owner, site)), **site.objects_chart(), **_SAFETY}
-        only_copies = {"count": f"${{{holds_any} ? 1 : 0}}", "depends_on": [f"terraform_data.{PIN}"]}
+        only_copies = {"count": f"${{{holds_any} ? 1 : 0}}", "depends_on": [site.plan_checks.resource.node.id]}
         site.blocks.resource("helm_release", label, {**settings, "values": [values.text, *values.more], **only_copies})
 
 

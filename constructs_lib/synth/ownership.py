@@ -18,7 +18,6 @@ from constructs_lib.checks.tokens import is_token, terraform_text
 from constructs_lib.contract import (
     HANDS_OVER,
     OWNER_NAME,
-    PIN,
     PLUMBING,
     RECORDS,
     REMOVED_STACK_STEPS,
@@ -185,9 +184,9 @@ class Ownership:
             f'join("\\n", [for key in keys({strangers}) : {deletion}])',
         )
         problems = self._checks.refuse("strangers", f"length({strangers}) == 0 ? [] : [{message}]")
-        # A destroy only warns of a condition, but does stop at an expression that fails. This one waits for the pin,
+        # A destroy only warns of a condition, but does stop at an expression that fails. This one waits for the checks,
         # so that any other plan gives the condition's clearer message.
-        stop = f"[terraform_data.{PIN}, length({problems}) == 0 ? true : tobool({problems}[0])][1]"
+        stop = f"[{self._checks.resource.node.id}, length({problems}) == 0 ? true : tobool({problems}[0])][1]"
         self._blocks.local(f"{PLUMBING}no_strangers", f"${{{stop}}}")
 
     def _take_over(self) -> None:

@@ -10,7 +10,7 @@ from constructs_lib.kube.cluster_settings import ClusterSettings
 from constructs_lib.synth.cdk import TerraformResource, TerraformStack
 from constructs_lib.synth.cluster_pin import FIRST_APPLY
 from constructs_lib.synth.coordinator import Coordinator
-from constructs_lib.synth.terraform import Blocks
+from constructs_lib.synth.terraform import Blocks, add_resource
 
 
 @dataclass
@@ -24,10 +24,12 @@ class _Declared:
 
 
 class PlanChecks:
-    """The checks of one stack. They are conditions of its pin, which is applied before anything else of ours."""
+    """The checks of one stack. They are conditions of `resource`, which everything else of ours waits for."""
 
     def __init__(self, stack: TerraformStack, cluster: ClusterSettings, blocks: Blocks, pin: TerraformResource) -> None:
-        self._stack, self._blocks, self._pin = stack, blocks, pin
+        self._stack, self._blocks = stack, blocks
+        # After the pin, because in the wrong cluster only its message is true.
+        self.resource = add_resource(blocks, "terraform_data", f"{PLUMBING}checks", {"depends_on": [pin.node.id]})
         self._declared = Coordinator.of(stack).shared((cluster.identity, "plan checks"), _Declared)
         self._conditions: list[dict[str, str]] = []
 
@@ -44,7 +46,7 @@ class PlanChecks:
         self._conditions.append(
             {"condition": f"${{length({local}) == 0}}", "error_message": f'${{join("\\n\\n", {local})}}'}
         )
-        self._pin.add_override("lifecycle.precondition", self._conditions)
+        self.resource.add_override("lifecycle.precondition", self._conditions)
         return local
 
     def render(self) -> None:

@@ -57,9 +57,9 @@ class Site(Construct):
         for name, settings in self._provider_settings().items():
             Provider(self, name, settings, aliased=True)
         # An empty stack needs this too, because it destroys everything that it had.
-        self._pin = add_pin(self, stack.node.id, cluster)
+        pin = add_pin(self, stack.node.id, cluster)
         self.blocks = Blocks(self)
-        self.plan_checks = PlanChecks(stack, cluster, self.blocks, self._pin)
+        self.plan_checks = PlanChecks(stack, cluster, self.blocks, pin)
         self.ownership = Ownership(stack, cluster, self.blocks, self.plan_checks)
         self.peers: list[Site] = self.coordinator.shared((cluster.identity, "sites"), list)
         """The app's stacks in the same cluster, this one included."""
@@ -110,7 +110,7 @@ class Site(Construct):
             if self.cluster.create_namespaces:
                 self._namespace_releases[namespace] = self._add_namespace(namespace)
                 self.coordinator.order(guard, after=self._namespace_releases[namespace])
-            self.coordinator.order(self._namespace_releases.get(namespace, guard), after=self._pin)
+            self.coordinator.order(self._namespace_releases.get(namespace, guard), after=self.plan_checks.resource)
         return self._guards[namespace]
 
     def _add_namespace(self, namespace: str) -> TerraformResource:

@@ -99,12 +99,12 @@ def without_ownership(config):
     def kept(blocks):
         return {name: body for name, body in blocks.items() if not re.match(r"owner_|gatehouse_(?!cluster)", name)}
 
+    config = config.replace('["terraform_data.gatehouse_checks"]', '["terraform_data.gatehouse_cluster"]')
     config = {key: value for key, value in json.loads(config).items() if key not in ("import", "removed")}
     for section in ("resource", "data"):
         config[section] = {kind: kept(named) for kind, named in config[section].items() if kept(named)}
     for section in config.keys() & {"locals", "variable"}:
         config[section] = kept(config[section])
-    config["resource"]["terraform_data"]["gatehouse_cluster"]["lifecycle"].pop("precondition", None)
     releases = config["resource"]["helm_release"]
     for name in list(releases):
         if "count" in releases[name]:
@@ -119,10 +119,12 @@ def test_an_app_with_every_construct_synthesizes_as_before_apart_from_labels_and
     label = rf'\\*"{HELPER_LABEL}\\*":\\*"\w+\\*"'
     assert HELPER_LABEL not in str(old)
     assert HELPER_LABEL in str(new)
-    for name in (name for name in old | new if "/held-" not in name):
+    for name in (name for name in old | new if "gatehouse_held-" not in name):
         unlabelled = re.sub(rf'\\*"labels\\*":\{{{label}\}},|,{label}', "", new[name])
         if name.endswith("cdk.tf.json"):
             assert without_ownership(unlabelled) == json.loads(old[name])
+        elif name.endswith("gatehouse.json"):
+            assert {**json.loads(unlabelled), "copies": None} == {**json.loads(old[name]), "copies": None}
         else:
             assert unlabelled == old[name], name
 

@@ -65,6 +65,7 @@ def test_a_role_that_may_not_create_namespaces_gets_none(project):
         "helm_release.release_apps_x",
         "kubernetes_secret_v1.guard_apps",
         "kubernetes_secret_v1.owner_release_apps_x",
+        "terraform_data.gatehouse_checks",
         "terraform_data.gatehouse_cluster",
         "terraform_data.gatehouse_cluster_first",
     }
