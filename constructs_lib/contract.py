@@ -18,6 +18,7 @@ PROVIDER_ALIAS = "gatehouse"  # every Helm and Kubernetes resource of ours uses 
 PLUMBING = "gatehouse_"  # starts the names of the blocks that only make a deploy safe
 PIN = "gatehouse_cluster"  # starts the names of the resources that tie a state to its cluster
 RECORDS = "gatehouse_records"  # the data source that reads owner records, and the local that has their fields
+ARRIVED = "gatehouse_arrived"  # has an instance for each component, with the time at which it came into the stack
 HELD = "gatehouse_held_"  # starts the locals with the routes that a stack serves until another has taken them over
 SERVERS = "gatehouse_servers"  # remembers the names of the servers, to notice a rename
 NODE_PORTS = "gatehouse_node_ports"  # the local with a stack's fixed node ports, and the data source of their holders

@@ -47,14 +47,19 @@ class Record:
 
 
 @dataclass(frozen=True)
-class RemovedStack:
+class LeftBehind:
+    """What a stack owns in the cluster, although the code says otherwise."""
+
     id: str
     resources: list[str]
-    """The namespace/name of what it still owns."""
+    """Each as namespace/name."""
+    in_code: bool = False
+    """True if the stack is still in the code, and only these have left it."""
 
     @property
     def sentence(self) -> str:
-        return f"the stack has left the code, but still runs {', '.join(self.resources)}"
+        owned = ", ".join(self.resources)
+        return f"{'the code no longer has' if self.in_code else 'the stack is not in the code, but still owns'} {owned}"
 
 
 def declared_records(config: Body) -> dict[str, Record]:
@@ -79,7 +84,7 @@ def live_records(live: LiveCluster, namespaces: Iterable[str]) -> dict[str, Reco
     return {record.id: record for record in (Record.of(each["metadata"]) for each in secrets)}
 
 
-def removed_stacks(stacks: Sequence[DeclaredStack]) -> list[RemovedStack]:
+def find_left_behind(stacks: Sequence[DeclaredStack]) -> list[LeftBehind]:
     """Takes all the stacks of the app, and reads each of their clusters once."""
     clusters = defaultdict(list)
     for stack in stacks:
@@ -94,15 +99,19 @@ def removed_stacks(stacks: Sequence[DeclaredStack]) -> list[RemovedStack]:
     return removed
 
 
-def left_behind(ids: set[str], declared: Sequence[Record], found: Sequence[Record]) -> list[RemovedStack]:
-    """Returns the stacks that were last deployed together with one of `ids`, and are not among them."""
+def left_behind(ids: set[str], declared: Sequence[Record], found: Sequence[Record]) -> list[LeftBehind]:
+    """Returns what the app left behind, and what it declares although a stack that it lacks owns that."""
     ours = {record.id for record in declared}
     owned: dict[str, set[str]] = defaultdict(set)
     for record in found:
-        if record.stack in ids or not all(map(record.may_share_an_app_with, declared)):
-            continue
-        # Another app may have a stack with one of our ids. That stack's records then name this one, and are not ours.
-        naming = [other.id in ours for other in found if other.stack in ids and record.stack in other.stacks]
-        if record.stacks & ids and (any(naming) or not naming):
+        of_this_app = bool(record.stacks & ids) and all(map(record.may_share_an_app_with, declared))
+        if record.stack in ids:  # only a move can leave it in no state, and many apps have one stack of the same id
+            left = of_this_app and record.id not in ours and record.stacks == ids and len(ids) > 1
+        else:
+            # Another app may have a stack with one of our ids. Its records then name this stack, and are not ours.
+            naming = [other for other in found if other.stack in ids and record.stack in other.stacks]
+            named_by_us = any(other.id in ours and other.project == record.project for other in naming)
+            left = record.id in ours or (of_this_app and (named_by_us or not naming))
+        if left:
             owned[record.stack].add(min(record.resources.values(), default=record.id))
-    return [RemovedStack(id, sorted(names)) for id, names in sorted(owned.items())]
+    return [LeftBehind(id, sorted(names), in_code=id in ids) for id, names in sorted(owned.items())]

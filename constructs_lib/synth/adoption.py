@@ -32,6 +32,7 @@ class Adoption:
         if is_token(kubeconfig + context):
             raise ConfigError("adopt=True reads the cluster at synth; give the Cluster a path and a context as text")
         self._site, self._namespace = site, namespace
+        site.ownership.adopts = True
         self._cluster = ClusterReader(Path(kubeconfig), context)
         self.problems = Problems()
         self.found: dict[ObjectId, Object] = {}

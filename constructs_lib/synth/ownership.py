@@ -16,6 +16,7 @@ from typing import Any
 from constructs_lib.checks.arguments import release_name
 from constructs_lib.checks.tokens import is_token, terraform_text
 from constructs_lib.contract import (
+    ARRIVED,
     HANDS_OVER,
     OWNER_NAME,
     PLUMBING,
@@ -33,7 +34,7 @@ from constructs_lib.synth.plan_checks import PlanChecks, formatted, literal
 from constructs_lib.synth.terraform import Blocks, expression, logical_id, stack_folder
 
 _SECRET = "kubernetes_secret_v1"
-_ARRIVED = f"{PLUMBING}arrived"
+_VERSIONED = "kubernetes_(config_map|secret)_v1[.][a-z]+-"
 _NAMES = f"local.{PLUMBING}names"  # the namespace/name of each component of the stack, by its key
 _UNKNOWN_IN_A_PLAN = re.compile(r"\$\{(?!var\.|data\.terraform_remote_state\.)")
 
@@ -63,6 +64,11 @@ class Holding:
     def record_metadata(self) -> dict[str, str]:
         return {"namespace": self.namespace, "name": release_name(OWNER_NAME, f"{self.role}.{self.name}")}
 
+    @property
+    def has_versions(self) -> bool:
+        """True if it has files for pods that get a new address when they change, such as a generated ConfigMap."""
+        return any(re.match(_VERSIONED, address) for address in self.ids)
+
     def add(self, resource: TerraformResource, settings: Mapping[str, Any]) -> None:
         address, name = resource.node.id, settings.get("metadata", settings).get("name")
         self.resources[address] = resource
@@ -79,6 +85,8 @@ class Ownership:
         self._peers.append(self)
         self._holdings: dict[str, Holding] = {}
         self._watched: dict[str, Holding] = {}
+        self.adopts = False
+        """True if its plan imports what runs. A refusal must then come in the plan, as an apply saves imports first."""
         self.project = ""
         """Tells this app from another that has the same stack ids, if its backend has a name for it."""
 
@@ -98,6 +106,8 @@ class Ownership:
         theirs = {a for peer in others for each in peer._holdings.values() for a in (*each.ids, each.record_address)}
         for address in sorted(theirs - own):
             self._blocks.append("removed", {"from": address, "lifecycle": {"destroy": False}})
+        versioned = {key: each for peer in self._peers for key, each in peer._holdings.items() if each.has_versions}
+        self._watched |= versioned if others else {}
         if not self._holdings and not self._watched:
             return
         names = {key: f"{each.namespace}/{each.name}" for key, each in self._holdings.items()}
@@ -108,6 +118,7 @@ class Ownership:
         self._refuse_strangers()
         if others:
             self._take_over()
+            self._refuse_moves_that_cannot_work(versioned)
 
     @cached_property
     def _stack_ids(self) -> list[str]:
@@ -140,7 +151,7 @@ class Ownership:
         lookup = {
             "for_each": wanted,
             "metadata": {"name": "${each.value.name}", "namespace": "${each.value.namespace}"},
-            "depends_on": [] if self._looks_in_plan else [FIRST_APPLY],
+            "depends_on": [] if self._looks_in_plan or self.adopts else [FIRST_APPLY],
         }
         found, fields = self._blocks.data_source(_SECRET, RECORDS, lookup), "found.metadata[0].annotations"
         exists = f'try({fields}["{Owner.STACK}"], "") != ""'
@@ -196,8 +207,8 @@ class Ownership:
             "input": "${plantimestamp()}",
             "lifecycle": {"ignore_changes": ["input"]},
         }
-        self._blocks.resource("terraform_data", _ARRIVED, arrived)
-        is_new = f'try(terraform_data.{_ARRIVED}[key].input, "") == plantimestamp()'
+        self._blocks.resource("terraform_data", ARRIVED, arrived)
+        is_new = f'try(terraform_data.{ARRIVED}[key].input, "") == plantimestamp()'
         ids = f'jsondecode(record["{Owner.RESOURCES}"])'
         arriving = self._blocks.local(
             f"{PLUMBING}arriving", f"${{{{ for key, record in local.{RECORDS}_in_plan : key => {ids} if {is_new} }}}}"
@@ -208,16 +219,26 @@ class Ownership:
             for address, resource in sorted(holding.resources.items()):
                 if not address.startswith(_SECRET) and not resource.to_terraform().get("import"):
                     self._import(address, f'try([{arriving}["{key}"]["{address}"]], [])')
-        self._refuse_moves_that_need_help()
 
     def _import(self, address: str, ids: str) -> None:
         self._blocks.append("import", {"for_each": f"${{toset({ids})}}", "to": address, "id": "${each.value}"})
 
-    def _refuse_moves_that_need_help(self) -> None:
-        owner = f'record["{Owner.STACK}"]'
+    def _refuse_moves_that_cannot_work(self, versioned: Mapping[str, Holding]) -> None:
+        owner, listed = f'record["{Owner.STACK}"]', f'keys(jsondecode(record["{Owner.RESOURCES}"]))'
         arrives = f"contains(keys({_NAMES}), key) && {owner} != {literal(self._id)}"
+        leaves = f"!contains(keys({_NAMES}), key) && {owner} == {literal(self._id)}"
+        if versioned:  # the old stack can only forget an address that the code still has
+            addresses = sorted(address for each in versioned.values() for address in each.ids)
+            known = self._blocks.local(f"{PLUMBING}versions", addresses)
+            gone = f'[for each in setsubtract({listed}, {known}) : each if can(regex("^{_VERSIONED}", each))]'
+            message = formatted(
+                "The component %s moves between stacks while its content changes, so the old stack would delete what "
+                "the running pods use. Deploy the move first, and the change afterwards.",
+                "key",
+            )
+            both = f"(({arrives}) || ({leaves})) && length({gone}) > 0"
+            self._checks.refuse("changed_moves", f"[for key, record in local.{RECORDS}_in_plan : {message} if {both}]")
         if not self._looks_in_plan:
-            leaves = f"!contains(keys({_NAMES}), key) && {owner} == {literal(self._id)}"
             fix = (
                 "needs a cluster that is known before the plan. For one deploy, write the Cluster's kubeconfig and "
                 "context as text"
@@ -231,14 +252,14 @@ class Ownership:
             )
         elif secrets := sorted(a for each in self._holdings.values() for a in each.ids if a.startswith(_SECRET)):
             self._blocks.add("variable", HANDS_OVER, {"type": "bool", "default": False})
-            listed = f'setintersection(keys(jsondecode(record["{Owner.RESOURCES}"])), {json.dumps(secrets)})'
+            moved = f"setintersection({listed}, {json.dumps(secrets)})"
             message = formatted(
                 "%s moves here from the stack %s, but Terraform cannot import its Secret without storing the values. "
                 "Deploy with `gatehouse deploy`, or run `gatehouse repair` first; both hand it over without them.",
                 f"{_NAMES}[key]",
                 owner,
             )
-            needs_help = f"{arrives} && length({listed}) > 0 && !var.{HANDS_OVER}"
+            needs_help = f"{arrives} && length({moved}) > 0 && !var.{HANDS_OVER}"
             self._checks.refuse(
                 "moved_secrets", f"[for key, record in local.{RECORDS}_in_plan : {message} if {needs_help}]"
             )

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from gatehouse.review.between_stacks import copies_in
 from gatehouse.review.documents import at, from_json, items, mapping
 
 IsHeld = Callable[[str, str], bool]
@@ -19,6 +20,8 @@ def without_held_routes(change: Mapping[str, Any], is_held: IsHeld) -> str | Non
     if not after or not (values := mapping(from_json(after[0]))):
         return None
     old, new = mapping(at(from_json(before[0]) if before else None, "objects")), mapping(values.get("objects"))
+    # A route whose move is reverted was a copy before.
+    old = {**{k: v for k, v in copies_in(change["before"]).items() if k not in copies_in(change["after"])}, **old}
     objects = {}
     for key in sorted({*old, *new}):
         if key in old and old[key] == new.get(key):

@@ -3,6 +3,8 @@
 import threading
 import time
 from collections.abc import Collection, Mapping
+from dataclasses import replace
+from datetime import timedelta
 from typing import Self
 
 from gatehouse.deploy.rollback import Release
@@ -11,6 +13,7 @@ from gatehouse.health import Cause, Kind, causes
 from gatehouse.verify.live import LiveCluster
 
 PERIOD_SECONDS = 2
+CLOCK_SECONDS = 2  # the cluster gives its time, and dates its objects, in whole seconds
 
 
 class Watcher:
@@ -40,11 +43,16 @@ class Watcher:
         self._watched = self._releases.keys() & addresses
 
     def _run(self) -> None:
-        live = LiveCluster(next(iter(self._releases.values())).stack)
+        live, started = LiveCluster(next(iter(self._releases.values())).stack), time.monotonic()
         while not self._ended.wait(PERIOD_SECONDS):
             for address in self._watched:
                 try:
-                    self._note(address, causes(live, self._releases[address].namespace, self._releases[address].name))
+                    found = causes(live, self._releases[address].namespace, self._releases[address].name)
+                    began = live.api.now - timedelta(seconds=time.monotonic() - started + CLOCK_SECONDS)
+                    # A pod that was failing before this deploy may be the one that it cures.
+                    self._note(
+                        address, [replace(each, may_heal=True) if each.since < began else each for each in found]
+                    )
                     self.problem = None
                 except CommandError as error:
                     self.problem = f"its pods cannot be watched, so only its timeout can end it: {error}"

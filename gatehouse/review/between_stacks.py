@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from constructs_lib.contract import HELPER_LABEL, OWNER_NAME, ROUTE_LABELS, Helper, Owner, Role
+from constructs_lib.contract import ARRIVED, HELPER_LABEL, OWNER_NAME, ROUTE_LABELS, Helper, Owner, Role
 from gatehouse.review.change import Changes, objects_of
 from gatehouse.review.documents import at, from_json, items, mapping
 from gatehouse.review.model import AT_APPLY, Body, Finding, Level, Resource, Stack
@@ -29,7 +29,11 @@ class _Side:
     """The ids of the other stacks in its cluster."""
     previous: dict[str, str] = field(default_factory=dict)
     """The former owner of each address that the plan imports by its owner record."""
+    recorded: set[str] = field(default_factory=set)
+    """The addresses of the components that arrive with a record, also those that it does not list."""
     new_records: bool = False
+    comings_and_goings: bool = False
+    """True if a component has come or gone since the stack's last deploy."""
     findings: list[Finding] = field(default_factory=list)
     before: list[Item] = field(default_factory=list)
     after: list[Item] = field(default_factory=list)
@@ -57,7 +61,7 @@ def changes_of(stacks: Sequence[Stack], source: str) -> list[tuple[list[Resource
     for side in sides:
         resources = list(side.resources.values())
         changes = Changes(side.before, side.after, (each.address for each in resources if each.replaced))
-        changes.explained_elsewhere = bool(side.findings) or side.new_records
+        changes.explained_elsewhere = bool(side.findings) or side.new_records or side.comings_and_goings
         recorded = [Finding(Level.ROUTINE, "", RECORDED)] * side.new_records
         result.append((resources, changes, [*side.findings, *recorded]))
     return result
@@ -73,6 +77,9 @@ def _record(body: Body | None) -> Body:
 
 def _side(stack: Stack) -> _Side:
     side = _Side(stack.name, {each.address: each for each in stack.resources})
+    for resource in (each for each in stack.resources if each.address.startswith(f"terraform_data.{ARRIVED}[")):
+        del side.resources[resource.address]
+        side.comings_and_goings |= resource.before != resource.after
     for resource in (each for each in stack.resources if each.address.startswith(f"{_SECRET}.{Role.OWNER}_")):
         old, new = _record(resource.before), _record(resource.after)
         if bool(old) != (resource.before is not None) or bool(new) != (resource.after is not None):
@@ -81,6 +88,7 @@ def _side(stack: Stack) -> _Side:
         side.id = str((new or old).get(Owner.STACK))
         side.siblings |= set(str(new.get(Owner.STACKS, "")).split()) - {side.id}
         if resource.imported:
+            side.recorded |= mapping(from_json(new.get(Owner.RESOURCES))).keys()
             side.previous |= dict.fromkeys(mapping(from_json(old.get(Owner.RESOURCES))), str(old.get(Owner.STACK)))
         elif new and old.get(Owner.STACKS) != new.get(Owner.STACKS):
             # The record of a new component is part of that component.
@@ -105,6 +113,8 @@ def _take_in(side: _Side, others: list[_Side], source: str) -> None:
             before = {**resource.after, **({"values": before.get("values")} if before else {})}
         if resource.before is not None and not resource.imported:
             continue  # this stack has taken it over already
+        if resource.before is None and address in side.recorded - side.previous.keys():
+            continue  # it was deleted by hand, and is made again
         created = resource.before is None and not resource.after.get("upgrade_install")
         missed = created and (source != "code" or resource.type == _SECRET)
         arrivals[component, giver.id if giver else side.previous[address]] |= {resource.type} if missed else set()

@@ -20,6 +20,7 @@ class ProblemKind(StrEnum):
     UNHEALTHY = "unhealthy"
     HEADSCALE_USER = "headscale-user"
     EXPIRING = "expiring"
+    REMOVED_COMPONENT = "removed-component"
     REMOVED_STACK = "removed-stack"
     UNDECLARED_INGRESS = "undeclared-ingress"
 

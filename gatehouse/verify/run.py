@@ -9,7 +9,7 @@ import typer
 
 from constructs_lib.contract import REMOVED_STACK_STEPS, Declared, DeclaredDns, DeclaredIngress
 from gatehouse.errors import CommandError
-from gatehouse.owners import removed_stacks
+from gatehouse.owners import find_left_behind
 from gatehouse.project import USE_THE_APPS_COMMAND, DeclaredStack
 from gatehouse.verify.api import ForbiddenError
 from gatehouse.verify.components import ResourceResult, check_resource
@@ -74,7 +74,7 @@ def verify_stacks(stacks: Sequence[DeclaredStack], options: Options) -> Results:
             for each in live.stack.declared.get("dns", [])
         ]
         resources = [pool.submit(check_resource, each, live, options.expiry_days) for live, each in declared]
-        _add_removed_stacks(results, [live.stack for live in readable])
+        _add_left_behind(results, [live.stack for live in readable])
     results.checks = checks.result()
     results.zones = [result for future in zones for result in future.result()]
     compared = [future.result() for future in resources]
@@ -108,11 +108,14 @@ def _add_resources(results: Results, compared: Sequence[ResourceResult]) -> None
     results.unchecked += [f"{what} was not checked: {reason}" for what, reason in refusals.items()]
 
 
-def _add_removed_stacks(results: Results, stacks: Sequence[DeclaredStack]) -> None:
+def _add_left_behind(results: Results, stacks: Sequence[DeclaredStack]) -> None:
+    put_back = "If a deploy does not remove that, put it back into the code, deploy every stack, and then remove it."
     try:
-        for each in removed_stacks(stacks):
+        for each in find_left_behind(stacks):
+            kind = ProblemKind.REMOVED_COMPONENT if each.in_code else ProblemKind.REMOVED_STACK
+            advice = put_back if each.in_code else REMOVED_STACK_STEPS
             title = f"{each.id}: {each.sentence}"
-            results.problems.append(Problem(ProblemKind.REMOVED_STACK, each.id, "", title, advice=REMOVED_STACK_STEPS))
+            results.problems.append(Problem(kind, each.id, "", title, advice=advice, warning=each.in_code))
     except ForbiddenError as error:
         results.unchecked.append(f"It was not checked whether a stack has left the code: {error}")
 

@@ -35,7 +35,7 @@ serve = {"image": "busybox", "port": 8080}
 serve["command"] = ["sh", "-c", "echo -n ok > /tmp/index.html; trap exit TERM; httpd -f -p 8080 -h /tmp & wait"]
 data = Volume(at["data"], "data", name="data", **inside, size="1Mi", retain=settings.get("retain", True))
 password = Secret(at["db"], "db", **inside, keys=["password"]).ref("password")
-config = ConfigMapGenerator(at["web"], "env", **inside, literals=["A=b"])
+config = ConfigMapGenerator(at["web"], "env", **inside, literals=[settings.get("literal", "A=b")])
 web = Workload(at["web"], "web", **inside, **serve, volumes={"/data": data}, env={"P": password}, env_from=[config])
 public.publish(web.service, host="web.example.test")
 if "api" in at:

@@ -8,6 +8,7 @@ from cdktf import TerraformResource, TerraformStack, TerraformVariable
 
 from constructs_lib import Cluster, ClusterStack, CoreDns, DnssecKey, HelmRelease, IngressController, Workload
 from constructs_lib.dns.zones.dnssec import write_key
+from gatehouse.deploy.routes import without_held_routes
 from gatehouse.owners import Record, left_behind
 from gatehouse.review.judge import judge
 from gatehouse.review.model import Level
@@ -202,3 +203,35 @@ def record(name, stack, stacks, project="-"):
 def test_a_stack_counts_as_removed_only_if_it_was_part_of_this_app(found, removed):
     left = left_behind({"edge"}, [record("mine", "edge", "edge", project="acme")], found)
     assert [(stack.id, stack.resources) for stack in left] == [("old", ["apps/left"])] * removed
+
+
+def test_a_stack_that_owns_what_the_app_declares_is_reported_and_so_is_a_component_that_no_stack_declares():
+    (renamed,) = left_behind({"new"}, [record("web", "new", "new")], [record("web", "old", "old")])
+    assert renamed.sentence == "the stack is not in the code, but still owns apps/web"
+    (forgotten,) = left_behind({"a", "b"}, [], [record("web", "a", "a b")])
+    assert (forgotten.in_code, forgotten.sentence) == (True, "the code no longer has apps/web")
+    assert left_behind({"a"}, [], [record("web", "a", "a")]) == []
+
+
+def routes_release(own, copies):
+    def values(names):
+        spec = {name: {"rules": [{"http": {"paths": [{"backend": {"service": {"name": name}}}]}}]} for name in names}
+        return json.dumps({"objects": {f"Ingress/{name}": json.dumps({"spec": spec[name]}) for name in names}})
+
+    return {"values": [values(own), values(copies)]}
+
+
+def test_a_failed_app_keeps_a_route_that_was_only_a_copy():
+    change = {"before": routes_release([], ["web"]), "after": routes_release(["web", "api"], [])}
+    kept = without_held_routes(change, lambda _, name: name == "web")
+    assert json.loads(kept)["objects"].keys() == {"Ingress/web", "Ingress/api"}
+
+
+def test_a_release_that_a_failed_move_imported_is_reviewed_as_an_update():
+    def values(text):
+        return json.dumps({"files": {}, "objects": {"ConfigMap/x": json.dumps(config_map("x", {"a": text}))}})
+
+    names = {"name": "x", "namespace": "apps"}
+    before = {**names, "chart": "gatehouse-objects", "values": None, "metadata": {"values": values("1")}}
+    after = {**names, "chart": "./assets/objects-chart", "values": [values("2")], "set_wo_revision": 1}
+    assert lines(entry("helm_release.release_apps_x", before, after))[0] == "apps/x: ConfigMap a 1 -> 2"

@@ -108,6 +108,14 @@ def test_a_workload_and_a_volume_that_is_not_retained_move_to_an_earlier_stack(e
     assert edge.ingresses() == ["api.example.test", "web.example.test"]
 
 
+def test_a_move_with_new_content_for_a_config_map_is_refused_in_both_stacks(edge):
+    before = edge.places
+    edge.move(all_in("edge"), literal="A=c")
+    for stack in STACKS:
+        assert "config_mv-apps_env moves between stacks while its content changes" in edge.refusal(stack)
+    edge.move(before)
+
+
 def test_a_move_that_only_the_old_stack_deployed_can_be_reverted(edge):
     before = edge.places
     with edge.unharmed():
@@ -122,7 +130,7 @@ def test_a_removed_stack_is_reported_and_nothing_is_taken_from_it(edge):
     edge.move(all_in("edge"), ["edge"])
     assert "A stack that is not in this app, apps, owns mv-apps/env, mv-apps/web" in edge.refusal("edge")
     assert "belongs to a stack that is not in this app: apps" in edge.project.gatehouse("repair", expect=3).stdout
-    left = "the stack has left the code, but still runs mv-apps/env-"
+    left = "the stack is not in the code, but still owns mv-apps/env-"
     verified = edge.project.gatehouse("verify", expect=3).stdout
     assert left in verified
     assert "keep it in the code with its backend and no constructs" in verified
@@ -164,4 +172,4 @@ def test_gatehouse_deploy_empties_a_stack_in_one_run_and_the_stack_can_then_go(e
     assert edge.ingresses() == ["api.example.test", "web.example.test"]
     assert not any("p4ss" in state.read_text() for state in edge.project.folder.glob("*.tfstate*"))
     edge.move(all_in("edge"), ["edge"])
-    assert "left the code" not in edge.project.gatehouse("review").stdout
+    assert "not in the code" not in edge.project.gatehouse("review").stdout

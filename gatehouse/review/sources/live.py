@@ -7,7 +7,7 @@ from pathlib import Path
 
 from constructs_lib.contract import FILE_NAME, REMOVED_STACK_STEPS
 from gatehouse.errors import CommandError
-from gatehouse.owners import removed_stacks
+from gatehouse.owners import find_left_behind
 from gatehouse.project import DeclaredStack, Project, declared_stack
 from gatehouse.review.model import Finding, Level, Stack
 from gatehouse.review.sources.plan import read_plan
@@ -28,7 +28,7 @@ def plan_stacks() -> list[Stack]:
 def removed_from(stacks: Sequence[DeclaredStack]) -> list[Stack]:
     """Returns a blocked change for each stack that still runs, but is not among `stacks` any more."""
     try:
-        removed = removed_stacks(stacks)
+        removed = [each for each in find_left_behind(stacks) if not each.in_code]
     except CommandError:  # a first plan needs no cluster, and any other reports one that it cannot read
         return []
     steps = (REMOVED_STACK_STEPS,)
