@@ -50,9 +50,7 @@ class Watcher:
                     found = causes(live, self._releases[address].namespace, self._releases[address].name)
                     began = live.api.now - timedelta(seconds=time.monotonic() - started + CLOCK_SECONDS)
                     # A pod that was failing before this deploy may be the one that it cures.
-                    self._note(
-                        address, [replace(each, may_heal=True) if each.since < began else each for each in found]
-                    )
+                    self._note(address, [replace(one, may_heal=one.may_heal or one.since < began) for one in found])
                     self.problem = None
                 except CommandError as error:
                     self.problem = f"its pods cannot be watched, so only its timeout can end it: {error}"

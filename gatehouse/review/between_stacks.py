@@ -67,12 +67,17 @@ def changes_of(stacks: Sequence[Stack], source: str) -> list[tuple[list[Resource
     return result
 
 
-def _record(body: Body | None) -> Body:
-    """Returns the fields of an owner record, or nothing if this Secret is more than that."""
+def _record(body: Body | None) -> Body | None:
+    """Returns the fields of an owner record, or None if this Secret is more than that.
+
+    There are no fields if it does not exist, or if it lists a ConfigMap whose name is not known yet.
+    """
+    if body is None:
+        return {}
     metadata = next(iter(items(at(body, "metadata"))), at(body, "metadata"))
-    content = (value for key, value in (body or {}).items() if "data" in key.split("_") and value != AT_APPLY)
+    content = (value for key, value in body.items() if "data" in key.split("_") and value != AT_APPLY)
     named = str(at(metadata, "name")).startswith(OWNER_NAME) and at(metadata, "labels", HELPER_LABEL) == Helper.OWNER
-    return mapping(at(metadata, "annotations")) if named and not any(content) else {}
+    return mapping(at(metadata, "annotations")) if named and not any(content) else None
 
 
 def _side(stack: Stack) -> _Side:
@@ -82,11 +87,12 @@ def _side(stack: Stack) -> _Side:
         side.comings_and_goings |= resource.before != resource.after
     for resource in (each for each in stack.resources if each.address.startswith(f"{_SECRET}.{Role.OWNER}_")):
         old, new = _record(resource.before), _record(resource.after)
-        if bool(old) != (resource.before is not None) or bool(new) != (resource.after is not None):
+        if old is None or new is None:
             continue
         del side.resources[resource.address]
-        side.id = str((new or old).get(Owner.STACK))
-        side.siblings |= set(str(new.get(Owner.STACKS, "")).split()) - {side.id}
+        side.id = str((new or ({} if resource.imported else old)).get(Owner.STACK, side.id))
+        if resource.after is not None:
+            side.siblings |= set(str((new or old).get(Owner.STACKS, "")).split())
         if resource.imported:
             side.recorded |= mapping(from_json(new.get(Owner.RESOURCES))).keys()
             side.previous |= dict.fromkeys(mapping(from_json(old.get(Owner.RESOURCES))), str(old.get(Owner.STACK)))
@@ -94,6 +100,7 @@ def _side(stack: Stack) -> _Side:
             # The record of a new component is part of that component.
             owned = (side.resources.get(address) for address in mapping(from_json(new.get(Owner.RESOURCES))))
             side.new_records |= bool(old) or any(each and each.before and not each.imported for each in owned)
+    side.siblings.discard(side.id)
     return side
 
 

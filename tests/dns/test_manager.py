@@ -56,6 +56,7 @@ def test_what_a_second_pod_writes_is_served_and_outlives_a_rename_a_destroy_and_
     project.assert_no_changes()
 
     claim = live.get(namespace, "pvc", "zones")["metadata"]["uid"]
+    project.terraform("state rm", "terraform_data.gatehouse_servers")  # accepts the outage of a rename
     assert served(deploy("second", name="renamed")) == expected
     project.destroy()
     assert live.get(namespace, "deploy", "renamed") is None

@@ -55,7 +55,7 @@ def test_100000_records_and_500_zones_are_served_and_one_change_is_one_line(live
     with Load.of_queries(port, "h99996.example.test") as load:
         output = project.terraform("apply", "plan.bin").output
     assert load.lost == 0
-    assert "1 added, 1 changed, 1 destroyed" in output
+    assert "1 added, 2 changed, 1 destroyed" in output  # the release, and the owner record that lists the ConfigMap
     assert answers(port, "www.example.test") == ["192.0.2.2"]
     assert len(before ^ {item["metadata"]["name"] for item in live.every(namespace, "configmaps")}) == 2
 

@@ -105,12 +105,8 @@ def _resource(address: str, kind: str, change: Body) -> Resource:
     before, after = masked(change.get("before"), change.get("after"), masks)
     after = _with_unknowns(after, change.get("after_unknown"))
     # Our releases have this setting once they are applied, so one without it was imported by an earlier command.
-    imported_earlier = at(after, "set_wo_revision") and not at(before, "set_wo_revision") and not at(before, "values")
-    if (
-        ("importing" in change or imported_earlier)
-        and kind == "helm_release"
-        and (values := at(before, "metadata", "values"))
-    ):
+    unapplied = at(after, "set_wo_revision") and not at(before, "set_wo_revision") and not at(before, "values")
+    if ("importing" in change or unapplied) and kind == "helm_release" and (values := at(before, "metadata", "values")):
         before = {**before, "values": [values]}  # an import fills in only what the provider computes
     if actions == {"no-op"}:
         after = before
