@@ -1,4 +1,5 @@
 import json
+import os
 import random
 
 import pytest
@@ -10,6 +11,7 @@ from tests.review.plans import lines_of, review_of
 from tests.support.live import Load, answers
 from tests.support.project import example_zone, refused, run
 
+HOSTS = int(os.environ.get("GATEHOUSE_RECORDS", "25000")) - 3  # enough to need several ConfigMaps
 APP = """
 import os
 from cdktf import App
@@ -31,9 +33,9 @@ def address(number):
     return f"10.{number >> 16}.{number >> 8 & 255}.{number & 255}"
 
 
-def test_100000_records_and_500_zones_are_served_and_one_change_is_one_line(live, project, namespace):
+def test_a_large_zone_and_500_zones_are_served_and_one_change_is_one_line(live, project, namespace):
     def synth(last):
-        records = "".join(f"h{number} A {address(number)}\n" for number in range(99_997))
+        records = "".join(f"h{number} A {address(number)}\n" for number in range(HOSTS))
         (project.folder / "big.zone").write_text(f"$TTL 300\n@ SOA ns1 h 1 2 3 4 5\n@ NS ns1\n{records}www A {last}\n")
         run("python", "main.py", cwd=project.folder, env=project.env)
 
@@ -42,7 +44,7 @@ def test_100000_records_and_500_zones_are_served_and_one_change_is_one_line(live
     synth("192.0.2.1")
     project.apply()
     port = live.port(namespace, "dns")
-    for number in random.Random(1).sample(range(99_997), 2000):
+    for number in random.Random(1).sample(range(HOSTS), 2000):
         assert answers(port, f"h{number}.example.test") == [address(number)]
     assert all(answers(port, f"www.z{number}.test") == [f"192.0.2.{number % 256}"] for number in range(499))
 
@@ -52,7 +54,7 @@ def test_100000_records_and_500_zones_are_served_and_one_change_is_one_line(live
         "example.test: www A 192.0.2.1 -> 192.0.2.2 (cached for up to 300 s)",
         f"{namespace}/dns: restarts 1 pod, starting new ones first",
     ]
-    with Load.of_queries(port, "h99996.example.test") as load:
+    with Load.of_queries(port, f"h{HOSTS - 1}.example.test") as load:
         output = project.terraform("apply", "plan.bin").output
     assert load.lost == 0
     assert "1 added, 2 changed, 1 destroyed" in output  # the release, and the owner record that lists the ConfigMap

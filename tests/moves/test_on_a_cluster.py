@@ -48,7 +48,7 @@ class Edge:
 
     @contextmanager
     def unharmed(self):
-        """Sends three requests at a time throughout, and then checks that no request, object or file was lost."""
+        """Sends rounds of three requests throughout, and then checks that no request, object or file was lost."""
         with Load(lambda: all(self.requests()), pause=0.1) as load:
             yield
             load.results_after(time.monotonic(), count=5)

@@ -87,7 +87,7 @@ class Sample:
 
 
 class Load:
-    """Makes each of `requests` 25 times a second, with no retry, until the `with` block ends or five minutes pass."""
+    """Makes each of `requests` after every `pause`, with no retry, until the `with` block ends or five minutes pass."""
 
     def __init__(self, *requests, pause=0.04):
         self._pause = pause

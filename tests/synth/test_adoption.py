@@ -2,13 +2,13 @@ import json
 
 import pytest
 
-from constructs_lib import Chart, CoreDns, HelmRelease, Volume
+from constructs_lib import Chart, ClusterStack, CoreDns, HelmRelease, Volume
 from constructs_lib.kube.adoption_rules import added_protocols, losses
 from gatehouse.cluster import COREDNS_IMAGE
 from tests.contract.catalog import CHART
 from tests.review.plans import entry, k8s, lines, lines_of, review_of
 from tests.support.live import Load, answers
-from tests.support.project import commit_all, config_map, example_zone, refused
+from tests.support.project import Project, commit_all, config_map, example_zone, refused
 
 STORE = CHART.with_name("store_chart")
 PASSWORD = "p4ss-77c1e0"
@@ -63,6 +63,15 @@ def test_a_release_and_its_claim_are_taken_over_only_if_nothing_is_lost(live, pr
         synth(**moved, adopt=adopt)
         project.assert_no_changes()
     assert uids(live, namespace, *objects) == before
+
+    # Another app is refused in its plan, as an apply would save the import before it failed.
+    other = Project(project.folder / "other")
+    other.folder.mkdir()
+    settings = {"namespace": namespace, "adopt": True, "chart": Chart.folder(STORE), **moved["release"]}
+    other.synth(lambda app: HelmRelease(ClusterStack(app, "other", cluster=live.cluster), "store", **settings))
+    assert "A stack that is not in this app, edge, owns" in " ".join(
+        other.terraform("plan", stack="other", expect=1).output.split()
+    )
     project.destroy()
     assert live.get(namespace, "service/store") is None
     assert "deletionTimestamp" not in live.get(namespace, "pvc/data")["metadata"]
