@@ -13,7 +13,7 @@ from dataclasses import replace
 from gatehouse.review import rest
 from gatehouse.review.between_stacks import changes_of
 from gatehouse.review.change import Changes
-from gatehouse.review.model import Finding, Level, Report, Resource, Stack, StackReport
+from gatehouse.review.model import AT_APPLY, Finding, Level, Report, Resource, Stack, StackReport
 from gatehouse.review.objects import Item
 from gatehouse.review.pod_template import TEMPLATE, images
 from gatehouse.review.readers import (
@@ -75,7 +75,7 @@ def scrubber(objects: Sequence[Item], stacks: Sequence[Stack] = ()) -> Scrubber:
             secrets += leaves([item.body.get(field) for field in access.SECRET_FIELDS])
         elif item.kind in TEMPLATE:
             names |= {image.rpartition("/")[2].partition(":")[0] for image in images(item.kind, item.body)}
-    return Scrubber(secrets, names)
+    return Scrubber({*secrets} - {AT_APPLY}, names)  # a new Secret has that in place of its data
 
 
 def _of_stack(stack: Stack, resources: Sequence[Resource]) -> Iterator[Finding]:

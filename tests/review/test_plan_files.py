@@ -281,3 +281,9 @@ def test_reading_a_plan_starts_no_node(tmp_path):
     assert "a 1 -> 2" in result.stdout
     assert "gatehouse.review.judge" in result.stderr
     assert "jsii" not in result.stderr
+
+
+def test_an_unknown_value_is_not_taken_for_the_data_of_a_new_secret():
+    secret = entry("kubernetes_secret_v1.new", None, {"metadata": [{"name": "new"}]}, after_unknown={"data": True})
+    other = entry("x_y.z", {"a": "1"}, {"a": None}, after_unknown={"a": True})
+    assert "x_y.z: a 1 -> (known at apply)" in lines(secret, other)
