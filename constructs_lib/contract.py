@@ -41,6 +41,10 @@ class Role(StrEnum):
     SERIAL = "serial"  # remembers when a zone last changed; a hash of the origin follows it
 
 
+SECRET_TYPE = "kubernetes_secret_v1"
+RECORD_ADDRESS = f"{SECRET_TYPE}.{Role.OWNER}_"  # starts the address of each owner record
+ROUTES_ADDRESS = f"helm_release.{Role.ROUTES}_"  # starts the address of each routes release
+
 # Labels.
 NAME_LABEL = "app.kubernetes.io/name"
 INSTANCE_LABEL = "app.kubernetes.io/instance"
@@ -84,9 +88,11 @@ class Owner(StrEnum):
 
     STACK = "gatehouse/stack"  # the id of the stack that owns the component
     STACKS = "gatehouse/stacks"  # the ids of the app's stacks in this cluster, with spaces between them
-    PROJECT = "gatehouse/project"  # the project of the stack's KubernetesState when the record was made, or "-"
+    PROJECT = "gatehouse/project"  # the project of the stack's KubernetesState when the record was made
     RESOURCES = "gatehouse/resources"  # JSON: what `terraform import` takes, by address
 
+
+NO_PROJECT = "-"  # the Owner.PROJECT of a stack that has another backend
 
 # What to do instead of an edit that a plan refuses. A review of the code alone gives the same advice.
 RENAME_STEPS = (

@@ -4,15 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from constructs_lib.contract import HELPER_LABEL, Helper, Owner, Role
+from constructs_lib.contract import HELPER_LABEL, NO_PROJECT, SECRET_TYPE, Helper, Owner, Role
 from gatehouse.project import DeclaredStack, read_json
 from gatehouse.review.documents import at, from_json, mapping
 from gatehouse.review.model import Body
 from gatehouse.verify.api import ForbiddenError
 from gatehouse.verify.live import LiveCluster
-
-_SECRET = "kubernetes_secret_v1"
-_NO_PROJECT = "-"
 
 
 @dataclass(frozen=True)
@@ -34,7 +31,7 @@ class Record:
             metadata["name"],
             fields.get(Owner.STACK, ""),
             frozenset(fields.get(Owner.STACKS, "").split()),
-            fields.get(Owner.PROJECT, _NO_PROJECT),
+            fields.get(Owner.PROJECT, NO_PROJECT),
             mapping(from_json(fields.get(Owner.RESOURCES))),
         )
 
@@ -43,7 +40,7 @@ class Record:
         return f"{self.namespace}/{self.name}"
 
     def may_share_an_app_with(self, other: "Record") -> bool:
-        return self.project == other.project or _NO_PROJECT in (self.project, other.project)
+        return self.project == other.project or NO_PROJECT in (self.project, other.project)
 
 
 @dataclass(frozen=True)
@@ -64,9 +61,9 @@ class LeftBehind:
 
 def declared_records(config: Body) -> dict[str, Record]:
     """Returns the records in a stack's Terraform JSON, by address."""
-    secrets = mapping(at(config, "resource", _SECRET)).items()
+    secrets = mapping(at(config, "resource", SECRET_TYPE)).items()
     return {
-        f"{_SECRET}.{label}": Record.of(body["metadata"])
+        f"{SECRET_TYPE}.{label}": Record.of(body["metadata"])
         for label, body in secrets
         if label.startswith(f"{Role.OWNER}_") and at(body, "metadata", "labels", HELPER_LABEL) == Helper.OWNER
     }

@@ -18,10 +18,13 @@ from constructs_lib.checks.tokens import is_token, terraform_text
 from constructs_lib.contract import (
     ARRIVED,
     HANDS_OVER,
+    NO_PROJECT,
     OWNER_NAME,
     PLUMBING,
+    RECORD_ADDRESS,
     RECORDS,
     REMOVED_STACK_STEPS,
+    SECRET_TYPE,
     Helper,
     Owner,
     Role,
@@ -33,7 +36,6 @@ from constructs_lib.synth.coordinator import Coordinator
 from constructs_lib.synth.plan_checks import PlanChecks, formatted, literal
 from constructs_lib.synth.terraform import Blocks, expression, logical_id, stack_folder
 
-_SECRET = "kubernetes_secret_v1"
 _VERSIONED = "kubernetes_(config_map|secret)_v1[.][a-z]+-"
 _NAMES = f"local.{PLUMBING}names"  # the namespace/name of each component of the stack, by its key
 _UNKNOWN_IN_A_PLAN = re.compile(r"\$\{(?!var\.|data\.terraform_remote_state\.)")
@@ -58,7 +60,7 @@ class Holding:
 
     @property
     def record_address(self) -> str:
-        return f"{_SECRET}.{Role.OWNER}_{self.key}"
+        return RECORD_ADDRESS + self.key
 
     @property
     def record_metadata(self) -> dict[str, str]:
@@ -153,7 +155,7 @@ class Ownership:
             "metadata": {"name": "${each.value.name}", "namespace": "${each.value.namespace}"},
             "depends_on": [] if self._looks_in_plan or self.adopts else [FIRST_APPLY],
         }
-        found, fields = self._blocks.data_source(_SECRET, RECORDS, lookup), "found.metadata[0].annotations"
+        found, fields = self._blocks.data_source(SECRET_TYPE, RECORDS, lookup), "found.metadata[0].annotations"
         exists = f'try({fields}["{Owner.STACK}"], "") != ""'
         records = self._blocks.local(RECORDS, f"${{{{ for key, found in {found} : key => {fields} if {exists} }}}}")
         self._blocks.local(f"{RECORDS}_in_plan", f"${{{records}}}" if self._looks_in_plan else "${{}}")
@@ -163,7 +165,7 @@ class Ownership:
         annotations = {
             Owner.STACK: terraform_text(self._id),
             Owner.STACKS: terraform_text(" ".join(self._stack_ids)),
-            Owner.PROJECT: self.project or "-",
+            Owner.PROJECT: self.project or NO_PROJECT,
             Owner.RESOURCES: json.dumps(holding.ids, sort_keys=True),
         }
         body = {
@@ -172,19 +174,19 @@ class Ownership:
             # So that moving the state to another backend changes nothing.
             "lifecycle": {"ignore_changes": [f'metadata[0].annotations["{Owner.PROJECT}"]']},
         }
-        self._blocks.resource(_SECRET, f"{Role.OWNER}_{holding.key}", body)
+        self._blocks.resource(SECRET_TYPE, f"{Role.OWNER}_{holding.key}", body)
 
     def _refuse_strangers(self) -> None:
         """Refuses a component that belongs to another app, or to a stack that has left the code."""
-        owner, project = f'record["{Owner.STACK}"]', f'try(record["{Owner.PROJECT}"], "-")'
+        owner, project = f'record["{Owner.STACK}"]', f'try(record["{Owner.PROJECT}"], "{NO_PROJECT}")'
         foreign = f"!contains([{', '.join(map(literal, self._stack_ids))}], {owner})"
         if projects := sorted({peer.project for peer in self._peers} - {""}):
-            foreign += f" || !contains({json.dumps(['-', *projects])}, {project})"
+            foreign += f" || !contains({json.dumps([NO_PROJECT, *projects])}, {project})"
         ours = f"contains(keys({_NAMES}), key) && ({foreign})"
         strangers = self._blocks.local(
             f"{PLUMBING}foreign", f"${{{{ for key, record in local.{RECORDS} : key => {owner} if {ours} }}}}"
         )
-        secret = f"data.{_SECRET}.{RECORDS}[key].metadata[0]"
+        secret = f"data.{SECRET_TYPE}.{RECORDS}[key].metadata[0]"
         deletion = formatted("  kubectl delete secret -n %s %s", f"{secret}.namespace", f"{secret}.name")
         message = formatted(
             "A stack that is not in this app, %s, owns %s. If that stack is another app's, use other names here. Or "
@@ -217,7 +219,7 @@ class Ownership:
             record_id = "{namespace}/{name}".format_map(holding.record_metadata)
             self._import(holding.record_address, f'can({arriving}["{key}"]) ? ["{record_id}"] : []')
             for address, resource in sorted(holding.resources.items()):
-                if not address.startswith(_SECRET) and not resource.to_terraform().get("import"):
+                if not address.startswith(SECRET_TYPE) and not resource.to_terraform().get("import"):
                     self._import(address, f'try([{arriving}["{key}"]["{address}"]], [])')
 
     def _import(self, address: str, ids: str) -> None:
@@ -250,7 +252,7 @@ class Ownership:
             self._checks.refuse(
                 "blind_moves", f"[for key, record in local.{RECORDS} : {message} if ({arrives}) || ({leaves})]"
             )
-        elif secrets := sorted(a for each in self._holdings.values() for a in each.ids if a.startswith(_SECRET)):
+        elif secrets := sorted(a for each in self._holdings.values() for a in each.ids if a.startswith(SECRET_TYPE)):
             self._blocks.add("variable", HANDS_OVER, {"type": "bool", "default": False})
             moved = f"setintersection({listed}, {json.dumps(secrets)})"
             message = formatted(

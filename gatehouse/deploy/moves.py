@@ -3,16 +3,12 @@
 from collections.abc import Iterable
 from typing import Any
 
-from constructs_lib.contract import Role
+from constructs_lib.contract import RECORD_ADDRESS, ROUTES_ADDRESS, SECRET_TYPE
 from gatehouse.deploy.plans import Plan
 from gatehouse.owners import Record
 from gatehouse.repair.state import State
 from gatehouse.review.between_stacks import copies_in
 from gatehouse.review.documents import at, from_json, items, mapping
-
-_SECRET = "kubernetes_secret_v1"
-_RECORD = f"{_SECRET}.{Role.OWNER}_"
-_ROUTES = f"helm_release.{Role.ROUTES}_"
 
 
 def hand_over_secrets(plan: Plan, others: Iterable[Plan]) -> bool:
@@ -20,12 +16,12 @@ def hand_over_secrets(plan: Plan, others: Iterable[Plan]) -> bool:
 
     The plan would create them, so the stack must be planned again.
     """
-    records = (each for each in plan.reviewed.resources if each.imported and each.address.startswith(_RECORD))
+    records = (each for each in plan.reviewed.resources if each.imported and each.address.startswith(RECORD_ADDRESS))
     arriving = {
         address: id
         for record in records
         for address, id in Record.of((record.before or {})["metadata"][0]).resources.items()
-        if address.startswith(_SECRET) and at(plan.changes, address, "actions") == ["create"]
+        if address.startswith(SECRET_TYPE) and at(plan.changes, address, "actions") == ["create"]
     }
     for address, id in arriving.items():
         left = (each.changes[address] for each in others if at(each.changes, address, "actions") == ["forget"])
@@ -35,7 +31,7 @@ def hand_over_secrets(plan: Plan, others: Iterable[Plan]) -> bool:
 
 def keeps_copies(plan: Plan) -> bool:
     """True if the stack serves copies of another stack's routes once this plan is applied."""
-    releases = (each for each in plan.reviewed.resources if each.address.startswith(_ROUTES))
+    releases = (each for each in plan.reviewed.resources if each.address.startswith(ROUTES_ADDRESS))
     return any(copies_in(each.after) for each in releases)
 
 
@@ -44,7 +40,9 @@ def only_removes_copies(plan: Plan) -> bool:
         before, after = change["before"], change["after"]
         return bool(before) and _own(before) == _own(after) and copies_in(after).items() <= copies_in(before).items()
 
-    return all(address.startswith(_ROUTES) and removes_copies(change) for address, change in plan.changes.items())
+    return all(
+        address.startswith(ROUTES_ADDRESS) and removes_copies(change) for address, change in plan.changes.items()
+    )
 
 
 def _own(release: dict[str, Any] | None) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from constructs_lib.contract import ROUTES_ADDRESS
 from gatehouse.deploy.applying import Outcome
 from gatehouse.deploy.graph import block_of, dependencies, downstream
 from gatehouse.deploy.plans import Plan, Planner
@@ -25,7 +26,6 @@ from gatehouse.review.documents import at
 from gatehouse.terraform import Terraform
 from gatehouse.verify.live import LiveCluster
 
-_ROUTES = "helm_release.routes_"
 _KINDS = {"kubernetes_service_v1": "Service", "kubernetes_secret_v1": "Secret"}
 _CONFIG = "cdk.tf.json"
 _UNSAVED_STATE = "errored.tfstate"  # where Terraform puts a state that its backend did not take
@@ -45,7 +45,9 @@ class Remainder:
             # Nothing is deleted, because the pods that were rolled back may still need it.
             if approved.changes[address]["actions"] not in (["create"], ["update"]) or block_of(address) in failed:
                 continue
-            if block_of(address) not in held or (address.startswith(_ROUTES) and self._free_routes(address, held)):
+            if block_of(address) not in held or (
+                address.startswith(ROUTES_ADDRESS) and self._free_routes(address, held)
+            ):
                 self.targets.append(address)
         # A target brings in all that it waits for, such as the deletion of a shared ConfigMap's old version.
         pending = downstream(self._graph, [block_of(each) for each in self.targets if each not in self._routes]) - held

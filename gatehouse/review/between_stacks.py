@@ -5,7 +5,18 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from constructs_lib.contract import ARRIVED, HELPER_LABEL, OWNER_NAME, ROUTE_LABELS, Helper, Owner, Role
+from constructs_lib.contract import (
+    ARRIVED,
+    HELPER_LABEL,
+    OWNER_NAME,
+    RECORD_ADDRESS,
+    ROUTE_LABELS,
+    ROUTES_ADDRESS,
+    SECRET_TYPE,
+    Helper,
+    Owner,
+    Role,
+)
 from gatehouse.review.change import Changes, objects_of
 from gatehouse.review.documents import at, from_json, items, mapping
 from gatehouse.review.model import AT_APPLY, Body, Finding, Level, Resource, Stack
@@ -14,7 +25,6 @@ from gatehouse.review.objects import Item
 RECORDED = "Gatehouse records in the cluster which stack owns each component"
 COPY_REMOVED = "the copy of the route that this stack kept during a move is removed"
 
-_SECRET = "kubernetes_secret_v1"
 _DELEGATIONS = (f"terraform_data.{Role.DELEGATION}_", f"output.{Role.DELEGATION}_")
 _NOUNS = {"volume": "volume ", "secret": "Secret ", "config": "ConfigMap ", "crd": "CRD "}
 
@@ -50,7 +60,7 @@ def changes_of(stacks: Sequence[Stack], source: str) -> list[tuple[list[Resource
         _take_in(side, others, source)
         _take_delegations(side, others)
     for side in sides:
-        routes = [each for each in side.resources.values() if each.address.startswith(f"helm_release.{Role.ROUTES}_")]
+        routes = [each for each in side.resources.values() if each.address.startswith(ROUTES_ADDRESS)]
         side.had_copies = _copies(each.before for each in routes)
         side.keeps_copies = _copies(each.after for each in routes)
         side.before, after = objects_of(side.resources.values())
@@ -85,7 +95,7 @@ def _side(stack: Stack) -> _Side:
     for resource in (each for each in stack.resources if each.address.startswith(f"terraform_data.{ARRIVED}[")):
         del side.resources[resource.address]
         side.comings_and_goings |= resource.before != resource.after
-    for resource in (each for each in stack.resources if each.address.startswith(f"{_SECRET}.{Role.OWNER}_")):
+    for resource in (each for each in stack.resources if each.address.startswith(RECORD_ADDRESS)):
         old, new = _record(resource.before), _record(resource.after)
         if old is None or new is None:
             continue
@@ -123,14 +133,14 @@ def _take_in(side: _Side, others: list[_Side], source: str) -> None:
         if resource.before is None and address in side.recorded - side.previous.keys():
             continue  # it was deleted by hand, and is made again
         created = resource.before is None and not resource.after.get("upgrade_install")
-        missed = created and (source != "code" or resource.type == _SECRET)
+        missed = created and (source != "code" or resource.type == SECRET_TYPE)
         arrivals[component, giver.id if giver else side.previous[address]] |= {resource.type} if missed else set()
-        after = _kept(resource.after, before)
-        if (
-            resource.type == "helm_release"
-        ):  # an import reads Helm's description of the last deploy, which is no setting
+        if resource.type == "helm_release":
+            # An import reads Helm's description of the last deploy, which is no setting.
             after = {**resource.after, "description": at(before, "description")}
             before = {**(before or {}), "description": after["description"]}
+        else:
+            after = _kept(resource.after, before)
         side.resources[address] = replace(resource, before=before, after=after, imported=False)
     side.findings += (_arrival(*key, side.id, missed) for key, missed in arrivals.items())
 
@@ -148,7 +158,7 @@ def _take_delegations(side: _Side, others: list[_Side]) -> None:
 
 def _arrival(component: str, previous: str, id: str, not_imported: set[str]) -> Finding:
     comes = f"{component} " + ("is taken back" if previous == id else f"moves here from the stack {previous}")
-    if not_imported - {_SECRET}:
+    if not_imported - {SECRET_TYPE}:
         fix = "deploy once without the move, or run `gatehouse repair`"
         return Finding(Level.BLOCKED, "", f"{comes}, but has no owner record yet; {fix}")
     if not_imported:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from constructs_lib.contract import HANDS_OVER, OFFLINE, PLUMBING, REMOVED_STACK_STEPS, Role
+from constructs_lib.contract import HANDS_OVER, OFFLINE, PLUMBING, REMOVED_STACK_STEPS, ROUTES_ADDRESS, Role
 from gatehouse.errors import CommandError
 from gatehouse.project import Project, read_json
 from gatehouse.review.model import Body, Resource, Stack
@@ -149,4 +149,4 @@ def configured(folder: Path) -> Iterator[tuple[str, Body]]:
 def _exists_only_in_a_plan(address: str, body: Body) -> bool:
     """True for the blocks of ours whose instances depend on the cluster or the state."""
     repeated = body.keys() & {"count", "for_each"}
-    return bool(repeated) and address.startswith((f"terraform_data.{PLUMBING}", f"helm_release.{Role.ROUTES}_"))
+    return bool(repeated) and address.startswith((f"terraform_data.{PLUMBING}", ROUTES_ADDRESS))
