@@ -75,7 +75,7 @@ class ControllerPod:
         spec = {**deployment.pod(main | deployment.probes(ready, alive)), **_as_account(_SHARED_NAME, volumes)}
         annotations: dict[str, str] = {Restart.SECRETS: secret_versions}
         return [
-            deployment.single_pod(self.name, selector, merged(spec, self.pod_spec), annotations),
+            deployment.single_pod(self.name, selector, deployment.with_pod_spec(spec, self.pod_spec), annotations),
             *(
                 merged(program, {"metadata": {"namespace": each}})
                 for each in sorted({self.namespace, *self.namespaces})

@@ -77,7 +77,7 @@ class ServerPod:
             "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [alone]}},
         }
         annotations = {**deployment.token_annotations(self.files), Restart.SECRETS: secret_versions}
-        pod = deployment.single_pod(self.name, self.labels, merged(spec, self.pod_spec), annotations)
+        pod = deployment.single_pod(self.name, self.labels, deployment.with_pod_spec(spec, self.pod_spec), annotations)
         return [config_map, merged(pod, {"spec": {"template": {"metadata": {"labels": writer}}}})]
 
     def _container(self) -> Object:

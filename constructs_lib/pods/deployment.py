@@ -11,6 +11,8 @@ from constructs_lib.kube.escaping import Encoder, Lines
 from constructs_lib.kube.image import Image
 from constructs_lib.kube.merging import merged
 from constructs_lib.kube.quantity import Resources
+from constructs_lib.pods.patching import patched, restricted
+from constructs_lib.synth.arguments import Arguments
 
 Object = dict[str, Any]
 
@@ -25,14 +27,12 @@ POD_SPEC_FIELDS = frozenset(
     "hostname imagePullSecrets initContainers nodeName nodeSelector os preemptionPolicy priorityClassName "
     "readinessGates resourceClaims runtimeClassName schedulerName schedulingGates securityContext serviceAccountName "
     "setHostnameAsFQDN shareProcessNamespace subdomain terminationGracePeriodSeconds tolerations "
-    "topologySpreadConstraints".split()
+    "topologySpreadConstraints containers volumes".split()
 )
 # The other fields of PodSpec, each with the way to set it.
 _SET_ELSEWHERE = {
-    "containers": "Gatehouse writes it from image= and the other arguments; for more containers, use a HelmRelease",
     "dnsConfig": "use a Workload's dns_config=",
     "dnsPolicy": "use a Workload's dns_config=PodDnsConfig(policy=...)",
-    "volumes": "Gatehouse writes it; use the volumes= argument of a Workload or a CoreDns",
     "serviceAccount": "it is the old name of serviceAccountName; use that",
     **dict.fromkeys(
         ("activeDeadlineSeconds", "restartPolicy"), "Kubernetes does not allow it for pods that keep running; remove it"
@@ -57,13 +57,21 @@ def check_pod_spec(problems: Problems, pod_spec: Mapping[str, Any]) -> None:
             problems.add(f"pod_spec cannot set {shown(key)}; {fix}")
 
 
-def checked_pod_spec(problems: Problems, pod_spec: Mapping[str, Any] | None) -> dict[str, Any]:
+def checked_pod_spec(arguments: Arguments, pod_spec: Mapping[str, Any] | None) -> dict[str, Any]:
     """A `pod_spec=` argument as a dict, with its fields and its values checked."""
-    fields = problems.keyed("pod_spec", pod_spec)
-    check_pod_spec(problems, fields)
-    with problems.catching():
+    fields = arguments.keyed("pod_spec", pod_spec)
+    check_pod_spec(arguments, fields)
+    with arguments.catching():
         Encoder().encode(fields, "pod_spec")
     return fields
+
+
+def with_pod_spec(ours: Object, pod_spec: Mapping[str, Any]) -> Object:
+    """Merges a `pod_spec` that `checked_pod_spec` returned into a pod spec of ours, as `kubectl patch` would.
+
+    Containers and volumes are merged by name, and an entry of `containers` with no name is the main container.
+    """
+    return patched(ours, pod_spec)
 
 
 def container(name: str, image: Image, resources: Resources, **security: object) -> Object:
@@ -73,7 +81,7 @@ def container(name: str, image: Image, resources: Resources, **security: object)
         "image": str(image),
         **({"imagePullPolicy": image.pull_policy} if image.pull_policy else {}),
         "resources": resources.to_kubernetes(),
-        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}, **security},
+        "securityContext": {**restricted(), **security},
     }
 
 

@@ -10,7 +10,6 @@ from constructs_lib.checks.arguments import MAX_PORT, check_number
 from constructs_lib.checks.errors import ConfigError, shown
 from constructs_lib.checks.tokens import is_token
 from constructs_lib.kube.image import Image
-from constructs_lib.kube.merging import merged
 from constructs_lib.kube.quantity import Resources
 from constructs_lib.kube.refs import SecretRef, ServicePort
 from constructs_lib.pods import deployment
@@ -92,9 +91,8 @@ class Workload(Component):
             main = deployment.container("main", arguments.image(image), resources)
         self._start(arguments)
         main |= self._process.fields | (_serving(port, health_path) if port is not None else {})
-        self._spec = merged(
-            {**deployment.pod(main, user), **(dns_config.to_kubernetes() if dns_config else {})}, pod_spec
-        )
+        self._spec = {**deployment.pod(main, user), **(dns_config.to_kubernetes() if dns_config else {})}
+        self._pod_spec = pod_spec
         if volumes:
             main["volumeMounts"], self._spec["volumes"] = mounts_and_volumes(volumes)
         self._replicas = replicas
@@ -121,7 +119,7 @@ class Workload(Component):
         rendered = deployment.deployment(
             self.name,
             self._labels,
-            self._spec,
+            deployment.with_pod_spec(self._spec, self._pod_spec),
             replicas=self._replicas,
             annotations=self._process.restart_annotations(self._release),
             strategy=deployment.STOP_FIRST if self._process.single_node_volumes else deployment.START_FIRST,

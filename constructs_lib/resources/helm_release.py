@@ -1,16 +1,17 @@
 """Any Helm chart, or any list of Kubernetes objects."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from constructs import Construct
 
 from constructs_lib.kube.chart import Chart, check_chart
-from constructs_lib.kube.objects import checked_objects
+from constructs_lib.kube.objects import ObjectId, checked_objects
 from constructs_lib.synth.adoption import Adoption
 from constructs_lib.synth.arguments import Arguments
 from constructs_lib.synth.component import Component
 from constructs_lib.synth.release import DEFAULT_TIMEOUT_SECONDS, Release
+from constructs_lib.synth.site import Site
 from constructs_lib.synth.values import Values
 
 
@@ -52,11 +53,18 @@ class HelmRelease(Component):
                 arguments.add("pass either chart= with optional values=, or objects=")
             elif chart is not None:
                 check_chart(arguments, chart)
+            self._objects: list[Mapping[str, Any]] | None = None
             if objects is None:
                 encoded = Values.for_chart(arguments.keyed("values", values))
             else:
-                encoded = Values.for_objects(checked_objects(arguments, objects, namespace, arguments.warnings))
+                self._objects = checked_objects(arguments, objects, namespace, arguments.warnings)
+                encoded = Values.for_objects(self._objects)
         self._start(arguments)
+        raw_ingresses(self._site).extend(
+            RawIngress(self, ObjectId.of(item, namespace).namespace, item)
+            for item in self._objects or ()
+            if item["kind"] == "Ingress" and item["apiVersion"].startswith("networking.k8s.io/")
+        )
         release = Release.rolling(self, timeout, chart)
 
         def take_over() -> None:
@@ -69,3 +77,17 @@ class HelmRelease(Component):
             self._at_synth(take_over)
         else:
             release.set_values(encoded)
+
+
+class RawIngress(NamedTuple):
+    """An Ingress in the `objects=` of a HelmRelease."""
+
+    release: HelmRelease
+    namespace: str
+    """The Ingress's own namespace, or else that of its release."""
+    body: Mapping[str, Any]
+
+
+def raw_ingresses(site: Site) -> list[RawIngress]:
+    """Returns those that any stack of the app releases in the cluster of `site`. The list is complete at synth."""
+    return site.coordinator.shared((site.cluster.identity, RawIngress), list)

@@ -197,7 +197,11 @@ def test_a_bad_image_hides_no_other_mistake(project, kind, arguments, other, ima
 
 @pytest.mark.parametrize(
     ("field", "fix"),
-    [("volumes", "volumes="), ("nodeSelecter", "did you mean nodeSelector?"), ("colour", "it is not a PodSpec field")],
+    [
+        ("resources", "resources="),
+        ("nodeSelecter", "did you mean nodeSelector?"),
+        ("colour", "it is not a PodSpec field"),
+    ],
 )
 def test_a_refused_field_of_pod_spec_is_told_which_mistake_it_is(project, field, fix):
     with refused(f"pod_spec cannot set '{field}'; ", fix):

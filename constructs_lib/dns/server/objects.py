@@ -12,7 +12,6 @@ from constructs_lib.contract import COMPANION, COREDNS_FOLDER, KEY_FOLDER, SHARD
 from constructs_lib.dns.server import config
 from constructs_lib.kube.escaping import Lines
 from constructs_lib.kube.image import Image
-from constructs_lib.kube.merging import merged
 from constructs_lib.kube.quantity import Resources
 from constructs_lib.pods import deployment
 from constructs_lib.pods.deployment import Object
@@ -117,7 +116,7 @@ class Pods:
             deployment.deployment(
                 self.name,
                 self.labels,
-                merged(spec, self.pod_spec),
+                deployment.with_pod_spec(spec, self.pod_spec),
                 replicas=self.replicas,
                 annotations={**self.annotations(files), **versions},
                 strategy=deployment.rolling(self.rolling_update.max_surge, self.rolling_update.max_unavailable),
