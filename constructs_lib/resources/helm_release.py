@@ -1,17 +1,21 @@
 """Any Helm chart, or any list of Kubernetes objects."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from constructs import Construct
 
+from constructs_lib.checks.errors import Problems, shown
 from constructs_lib.kube.chart import Chart, check_chart
-from constructs_lib.kube.objects import ObjectId, checked_objects
+from constructs_lib.kube.objects import checked_objects
+from constructs_lib.kube.refs import ServicePort
+from constructs_lib.resources.release_services import ChartServices, ListedServices
 from constructs_lib.synth.adoption import Adoption
 from constructs_lib.synth.arguments import Arguments
 from constructs_lib.synth.component import Component
+from constructs_lib.synth.raw_ingresses import record_ingresses
 from constructs_lib.synth.release import DEFAULT_TIMEOUT_SECONDS, Release
-from constructs_lib.synth.site import Site
+from constructs_lib.synth.service_ref import ServiceRef
 from constructs_lib.synth.values import Values
 
 
@@ -53,18 +57,19 @@ class HelmRelease(Component):
                 arguments.add("pass either chart= with optional values=, or objects=")
             elif chart is not None:
                 check_chart(arguments, chart)
-            self._objects: list[Mapping[str, Any]] | None = None
             if objects is None:
-                encoded = Values.for_chart(arguments.keyed("values", values))
+                values = arguments.keyed("values", values)
+                encoded = Values.for_chart(values)
             else:
-                self._objects = checked_objects(arguments, objects, namespace, arguments.warnings)
-                encoded = Values.for_objects(self._objects)
+                encoded = Values.for_objects(checked_objects(arguments, objects, namespace, arguments.warnings))
         self._start(arguments)
-        raw_ingresses(self._site).extend(
-            RawIngress(self, ObjectId.of(item, namespace).namespace, item)
-            for item in self._objects or ()
-            if item["kind"] == "Ingress" and item["apiVersion"].startswith("networking.k8s.io/")
-        )
+        self.__services: ChartServices | ListedServices
+        if chart is None:
+            self.__services = ListedServices(namespace, encoded.objects)
+            record_ingresses(self, self._site, namespace, "objects", encoded.objects)
+        else:
+            self.__services = ChartServices(self.name, namespace, chart, values or {})
+            record_ingresses(self, self._site, namespace, "values", values)
         release = Release.rolling(self, timeout, chart)
 
         def take_over() -> None:
@@ -78,16 +83,25 @@ class HelmRelease(Component):
         else:
             release.set_values(encoded)
 
+    def service(
+        self, name: str | None = None, *, port: int | ServicePort | Sequence[int | ServicePort] | None = None
+    ) -> ServiceRef:
+        """Refers to a Service of this release, for `publish` and `expose`. A route to it waits for the release.
 
-class RawIngress(NamedTuple):
-    """An Ingress in the `objects=` of a HelmRelease."""
+        Synth does not render a chart, so it is `gatehouse verify` that reports a name or port which the chart lacks.
 
-    release: HelmRelease
-    namespace: str
-    """The Ingress's own namespace, or else that of its release."""
-    body: Mapping[str, Any]
-
-
-def raw_ingresses(site: Site) -> list[RawIngress]:
-    """Returns those that any stack of the app releases in the cluster of `site`. The list is complete at synth."""
-    return site.coordinator.shared((site.cluster.identity, RawIngress), list)
+        Args:
+            name: The Service's name. Default: for a chart, the full name that most charts use. That is
+                `fullnameOverride`, or else the release's name, followed by the chart's unless it contains that already.
+                For `objects`, their only Service.
+            port: The Service's port, or a list of its ports. A bare number is a TCP port. Default: for a chart's
+                default Service, `service.port` in its values. For `objects`, the ports that the Service has there.
+        """
+        with Problems(f"{self.node.path}: service()").check_types(HelmRelease.service, locals()) as problems:
+            ports = None if port is None else port if isinstance(port, list | tuple) else [port]
+            if isinstance(port, str):
+                problems.add(f"port is {shown(port)}; pass a whole number, or a ServicePort with its number and name")
+            if not problems.found:
+                name, namespace, chosen = self.__services.find(name, ports)  # type: ignore[arg-type]
+                found = ServiceRef(name, namespace, chosen, resource=self.resource)
+        return found

@@ -153,6 +153,11 @@ class Site(Construct):
         return {v.friendly_unique_id for v in self._members if isinstance(v, TerraformVariable) and v.sensitive}
 
     @cached_property
+    def resources(self) -> list[TerraformResource]:
+        """The stack's Terraform resources. Only for use at synth, when the user's all exist."""
+        return [member for member in self._members if isinstance(member, TerraformResource)]
+
+    @cached_property
     def _members(self) -> list[IConstruct]:
         """The stack's constructs. Only for use at synth, when they all exist."""
         members: list[IConstruct] = []
@@ -182,9 +187,8 @@ class Site(Construct):
             if name not in defaults:
                 Provider(self, name, settings, aliased=False)
 
-        resources = [member for member in self._members if isinstance(member, TerraformResource)]
-        addresses = Counter(f"{r.terraform_resource_type}.{r.friendly_unique_id}" for r in resources)
-        for resource in resources:
+        addresses = Counter(f"{r.terraform_resource_type}.{r.friendly_unique_id}" for r in self.resources)
+        for resource in self.resources:
             address = f"{resource.terraform_resource_type}.{resource.friendly_unique_id}"
             if addresses[address] > 1 and resource.node.id != address:
                 self.coordinator.report(resource, f"has the address {address}, like another resource; change its id")

@@ -108,6 +108,7 @@ class World:
             "Headscale": {"base_domain": "ts.test"},
             "HeadscaleController": {"api_key": self.secret},
             "HelmRelease": {"objects": []},
+            "HelmRelease.service": {"name": "a", "port": 80},
             "IngressController.expose": {"port": 2222},
             "PreAuthKey": {"expires_after": timedelta(days=1)},
             "Secret": {"keys": ["apps"]},
