@@ -43,6 +43,11 @@ t TXT "a" "" "b"
 empty TXT ""
 a\.b\032c\$\'\(\200 A 192.0.2.9
 alias CNAME ns1
+far CNAME any.preview.example.test.
+near CNAME any.wild.types.test.
+*.wild A 192.0.2.21
+$GENERATE 1-7 hop$ CNAME hop${1}
+hop8 CNAME ns1
 moved DNAME example.net.
 last A 192.0.2.99
 """
@@ -102,10 +107,13 @@ def test_every_kind_of_record_and_name_is_served_as_written(live, project, names
         path.write_text(text)
     files["example.test"] = ROOT / "stacks/zones/example.test.zone"
     port = deploy(live, project, namespace, files)
-    assert [assert_all_served(port, origin, path) for origin, path in files.items()] == [35, 3, 14]
+    assert [assert_all_served(port, origin, path) for origin, path in files.items()] == [46, 3, 14]
     project.gatehouse("verify")
 
     assert answers(port, "any.thing.preview.example.test") == ["192.0.2.20"]
+    # The chains that synth accepts at a published host: to another zone, to a wildcard, and of the greatest length.
+    for name, address in {"far": "192.0.2.20", "near": "192.0.2.21", "hop1": "192.0.2.53"}.items():
+        assert address in answers(port, f"{name}.types.test"), name
     referral = ask(port, "host.lab.example.test")
     assert not referral.answer
     assert [str(records[0]) for records in referral.authority + referral.additional] == [

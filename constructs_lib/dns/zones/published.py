@@ -9,6 +9,7 @@ from dns.rdatatype import RdataType
 
 from constructs_lib.checks.errors import ConfigError, Problems
 from constructs_lib.checks.tokens import is_token
+from constructs_lib.dns.zones.aliases import Aliases
 from constructs_lib.dns.zones.record import parse_data
 from constructs_lib.dns.zones.zone import Data, Zone
 
@@ -43,24 +44,28 @@ class PublishedRecords:
     def served_zones(self, warn: Callable[[str], None]) -> list[Zone]:
         """Returns checked copies of the zones, with the published records.
 
-        Call it at synth, when the zones are final.
+        A host that is a CNAME gets no records, and must lead to its addresses. Call this at synth, when the zones
+        are final.
         """
         final = {zone: zone.final() for zone in self._zones}
         added: dict[Zone, list[tuple[Name, RdataType, Data, str]]] = {zone: [] for zone in final.values()}
-        with Problems() as problems:
-            for name, (given, wanted, place) in self._hosts.items():
-                zone = final[given]
-                for obstacle in _obstacles(zone, name, wanted):
-                    problems.add(f"{place} points {name} at {_listed(wanted)}, but {obstacle}, or pass record=False")
+        for name, (given, wanted, place) in self._hosts.items():
+            if not (zone := final[given]).has(name, RdataType.CNAME):
                 lacking = (kind for kind in wanted if not zone.has(name, kind))
                 added[zone].extend((name, kind, data, place) for kind in lacking for data in wanted[kind])
+        served = [zone.extended(records) if records else zone for zone, records in added.items()]
+        aliases = Aliases(served)  # a CNAME may lead to another published host
+        with Problems() as problems:
+            for name, (given, wanted, place) in self._hosts.items():
+                for obstacle in _obstacles(final[given], name, wanted, aliases, warn):
+                    problems.add(f"{place} points {name} at {_listed(wanted)}, but {obstacle}, or pass record=False")
             for zone in final.values():
                 with problems.catching():
                     for warning in zone.check():
                         warn(warning)
         for warning in self._warnings(final):
             warn(warning)
-        return [zone.extended(records) if records else zone for zone, records in added.items()]
+        return served
 
     def _warnings(self, final: dict[Zone, Zone]) -> Iterator[str]:
         """A wildcard does not answer for a name that has records of its own, even if none is an address."""
@@ -76,12 +81,22 @@ class PublishedRecords:
                         yield f"{place}: {name} has other records, so {wildcard} gives it no address; publish it too"
 
 
-def _obstacles(zone: Zone, name: Name, wanted: Addresses) -> Iterator[str]:
+def _obstacles(
+    zone: Zone, name: Name, wanted: Addresses, aliases: Aliases, warn: Callable[[str], None]
+) -> Iterator[str]:
     if cut := zone.cut_above(name):
         yield f"the zone {zone.origin} hands {cut} elsewhere; give that zone to the same CoreDns"
-    for kind in (RdataType.CNAME, *wanted):
+    for target, place in zone.data_at(name, RdataType.CNAME).items():
+        end, alias = aliases.follow(target), f"CNAME {_listed({RdataType.CNAME: [target]})}"
+        if end.description or any(found and set(found) != set(wanted[kind]) for kind, found in end.addresses.items()):
+            outcome = end.description or f"ends at {_listed(end.addresses)}"
+            yield f"{place} gives it {alias}, which {outcome}; remove that record, point it at a published host"
+        elif lacking := {kind: data for kind, data in wanted.items() if data and not end.addresses[kind]}:
+            fix = f"add that to {end.name}"
+            warn(f"{place}: {name} is published, but its {alias} does not lead to {_listed(lacking)}; {fix}")
+    for kind in wanted:
         found = zone.data_at(name, kind)
-        if found and set(found) != set(wanted.get(kind, ())):
+        if found and set(found) != set(wanted[kind]):
             place = next(iter(found.values()))
             yield f"{place} gives it {kind.name} {_listed({kind: list(found)})}; remove that record"
 
