@@ -27,7 +27,18 @@ if TYPE_CHECKING:
     from constructs_lib.headscale.user import HeadscaleUser as HeadscaleUser
     from constructs_lib.ingress.allocator import PortAllocator as PortAllocator
     from constructs_lib.ingress.controller import IngressController as IngressController
+    from constructs_lib.ingress.cors import Cors as Cors
+    from constructs_lib.ingress.guards import BasicAuth as BasicAuth
+    from constructs_lib.ingress.guards import ForwardAuth as ForwardAuth
+    from constructs_lib.ingress.guards import RateLimit as RateLimit
+    from constructs_lib.ingress.options import RouteDefaults as RouteDefaults
     from constructs_lib.ingress.route import Issuer as Issuer
+    from constructs_lib.ingress.served import ServedPort as ServedPort
+    from constructs_lib.ingress.served import ServedRecord as ServedRecord
+    from constructs_lib.ingress.served import ServedRoute as ServedRoute
+    from constructs_lib.ingress.targets import ExternalService as ExternalService
+    from constructs_lib.ingress.targets import Passthrough as Passthrough
+    from constructs_lib.ingress.targets import Split as Split
     from constructs_lib.kube.chart import Chart as Chart
     from constructs_lib.kube.git import GitSource as GitSource
     from constructs_lib.kube.image import Image as Image
@@ -52,6 +63,7 @@ if TYPE_CHECKING:
     from constructs_lib.synth.testing import synthesize as synthesize
 
 _MODULES = {
+    "BasicAuth": "ingress.guards",
     "Chart": "kube.chart",
     "Cluster": "synth.cluster",
     "ClusterStack": "synth.stack",
@@ -61,11 +73,14 @@ _MODULES = {
     "ConfigWarning": "checks.errors",
     "CoreDns": "dns.server.coredns",
     "Corefile": "dns.corefile.reader",
+    "Cors": "ingress.cors",
     "CustomResource": "resources.crd",
     "CustomResourceDefinition": "resources.crd",
     "Derp": "headscale.settings",
     "DnsZoneManager": "dns.server.manager",
     "DnssecKey": "dns.zones.dnssec",
+    "ExternalService": "ingress.targets",
+    "ForwardAuth": "ingress.guards",
     "GitSource": "kube.git",
     "Headscale": "headscale.server",
     "HeadscaleController": "headscale.controller",
@@ -78,19 +93,26 @@ _MODULES = {
     "KubernetesState": "synth.backend",
     "Oidc": "headscale.settings",
     "OverlayZone": "dns.zones.derived",
+    "Passthrough": "ingress.targets",
     "PodDnsConfig": "pods.dns_config",
     "PortAllocator": "ingress.allocator",
     "Postgres": "headscale.settings",
     "PreAuthKey": "headscale.pre_auth_key",
+    "RateLimit": "ingress.guards",
     "Record": "dns.zones.record",
     "Resources": "kube.quantity",
     "ReverseZone": "dns.zones.derived",
     "RollingUpdate": "pods.rolling",
+    "RouteDefaults": "ingress.options",
     "Secret": "resources.secret",
     "SecretRef": "kube.refs",
+    "ServedPort": "ingress.served",
+    "ServedRecord": "ingress.served",
+    "ServedRoute": "ingress.served",
     "ServicePort": "kube.refs",
     "ServiceRef": "synth.service_ref",
     "SourceRef": "resources.config_map_resource",
+    "Split": "ingress.targets",
     "Volume": "resources.volume",
     "Workload": "pods.workload",
     "Zone": "dns.zones.zone",

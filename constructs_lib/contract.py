@@ -8,6 +8,9 @@ import re
 from enum import StrEnum
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
+from constructs_lib.routing import traefik
+from constructs_lib.routing.behaviour import Behaviour
+
 # Environment variables that the command sets when it runs the app.
 READ_ONLY = "GATEHOUSE_READ_ONLY"  # synth must not write into the project
 OFFLINE = "GATEHOUSE_OFFLINE"  # synth must not read a cluster
@@ -149,9 +152,11 @@ class ZoneVolume(StrEnum):
 # Ingress controllers.
 TRAEFIK = "traefik"  # the application in its selector, and the start of its container's name
 TRAEFIK_CONTAINER = re.compile(TRAEFIK + "(-[0-9a-f]{6})?")  # the suffix is a hash of the exposed ports
-TRAEFIK_ROUTER = "traefik.ingress.kubernetes.io/router"  # starts the annotations that it reads on an Ingress
-TRAEFIK_PROBE = "probe"  # the entry point of Helper.PROBE
-TRAEFIK_TO_HTTPS = "to-https"  # the middleware that redirects
+TRAEFIK_ROUTER = traefik.ROUTER  # starts the annotations that it reads on an Ingress
+ROUTER = "router"  # the sidecar that turns the behaviour of routes into Traefik's configuration
+ROUTER_PROGRAM = "-router-program"  # follows the controller's name in that of the ConfigMap with its source
+TRAEFIK_PROBE = traefik.PROBE  # the entry point of Helper.PROBE
+TRAEFIK_TO_HTTPS = traefik.TO_HTTPS  # the middleware that redirects
 TRAEFIK_REDIRECT = {f"{TRAEFIK_ROUTER}.middlewares": f"{TRAEFIK_TO_HTTPS}@file"}
 NGINX_REDIRECT = {"nginx.ingress.kubernetes.io/ssl-redirect": "true"}
 
@@ -224,6 +229,10 @@ class DeclaredRoute(TypedDict):
     redirect: bool
     content: dict[str, Any] | None
     """The Ingress's `spec` and `annotations`."""
+    behaviour: NotRequired[Behaviour]
+    """Absent if it only leads a prefix to a Service."""
+    call: NotRequired[str]
+    """The call that made it, with its file and line."""
 
 
 class DeclaredPort(TypedDict):
@@ -238,7 +247,17 @@ class DeclaredPort(TypedDict):
 
 DeclaredIngress = TypedDict(
     "DeclaredIngress",
-    {"namespace": str, "name": str, "class": str, "routes": list[DeclaredRoute], "ports": list[DeclaredPort]},
+    {
+        "namespace": str,
+        "name": str,
+        "class": str,
+        "routes": list[DeclaredRoute],
+        "ports": list[DeclaredPort],
+        "engine": NotRequired[str],
+        "call": NotRequired[str],  # the construct's path, with the file and line that made it
+        "trusted_proxies": NotRequired[list[str]],
+        "proxy_protocol": NotRequired[bool],
+    },
 )
 
 

@@ -21,8 +21,8 @@ from constructs_lib.headscale.pre_auth_key import PreAuthKey
 from constructs_lib.headscale.server_objects import CONTAINER, HTTP, STUN_PORT_NAME, ServerPod, service_ports
 from constructs_lib.headscale.settings import Derp, Oidc, Postgres
 from constructs_lib.headscale.user import HeadscaleUser
+from constructs_lib.ingress.calls import Tls
 from constructs_lib.ingress.controller import IngressController
-from constructs_lib.ingress.publishing import Tls
 from constructs_lib.kube.escaping import Lines
 from constructs_lib.kube.image import Image, as_image
 from constructs_lib.kube.merging import merged

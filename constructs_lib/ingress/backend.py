@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from constructs_lib.checks.annotations import type_of
 from constructs_lib.checks.errors import ConfigError
 from constructs_lib.checks.tokens import is_token
+from constructs_lib.ingress.targets import ExternalService, Split
 from constructs_lib.kube.refs import ServicePort
 from constructs_lib.synth.service_ref import ServiceRef, chosen_ports
 from constructs_lib.synth.site import Site
@@ -24,6 +25,10 @@ class Backend:
 
 
 def described(service: object) -> str:
+    if isinstance(service, Split):
+        return ", ".join(described(each) for each, _ in service.weights)
+    if isinstance(service, ExternalService):
+        return f"{service.host}:{service.port}"
     return f"{service.namespace}/{service.name}" if isinstance(service, ServiceRef) else "..."
 
 

@@ -1,6 +1,8 @@
 """The way into a cluster: HTTP routes, TCP and UDP ports, and the DNS records that lead to them."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+import re
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 from constructs import Construct
@@ -8,20 +10,31 @@ from constructs import Construct
 from constructs_lib.checks.errors import Call, ConfigError, shown
 from constructs_lib.contract import PORT_ANNOTATION
 from constructs_lib.dns.server.coredns import CoreDns
-from constructs_lib.ingress import stack_order
+from constructs_lib.ingress import calls, served, stack_order
 from constructs_lib.ingress.allocator import PortAllocator
 from constructs_lib.ingress.backend import backends, described, site_of
+from constructs_lib.ingress.calls import Draft, Tls
+from constructs_lib.ingress.cors import Cors
 from constructs_lib.ingress.engines.choice import engine_named
 from constructs_lib.ingress.exposing import ADDRESS_PORT, OpenPort, Ports
-from constructs_lib.ingress.publishing import Routes, Tls, certificate_source, route_name
-from constructs_lib.ingress.route import Route, parse_host, parse_path
+from constructs_lib.ingress.guards import BasicAuth, ForwardAuth, RateLimit, networks
+from constructs_lib.ingress.options import RouteDefaults
+from constructs_lib.ingress.publishing import Routes
+from constructs_lib.ingress.raw import check_beside_raw
+from constructs_lib.ingress.route import parse_host
+from constructs_lib.ingress.secrets import default_certificate, order_after_certificate
+from constructs_lib.ingress.served import ServedPort, ServedRecord, ServedRoute
 from constructs_lib.ingress.settings import HTTP_PORT, HTTPS_PORT, MAX_NAME_LENGTH, BodySize, Settings, Spread
 from constructs_lib.ingress.stream import Stream
+from constructs_lib.ingress.targets import ExternalService, Passthrough, Split
 from constructs_lib.kube.chart import Chart
 from constructs_lib.kube.image import Image
 from constructs_lib.kube.quantity import Resources
-from constructs_lib.kube.refs import ServicePort
+from constructs_lib.kube.refs import SecretRef, ServicePort
+from constructs_lib.pods import deployment
 from constructs_lib.pods.rolling import RollingUpdate
+from constructs_lib.resources.secret import Secret
+from constructs_lib.routing.behaviour import Protocol
 from constructs_lib.synth.arguments import Arguments
 from constructs_lib.synth.claims import OBJECT, Unique
 from constructs_lib.synth.component import Component
@@ -66,6 +79,18 @@ class IngressController(Component):
         service_annotations: The Service's annotations, such as those for a cloud's load balancer. Default: none.
         max_body_size: The largest request body, in bytes or as a size such as "200M". Default: no limit.
         response_headers: Headers to set on every response. A value of None removes the header. Default: none.
+        route_defaults: What each `publish` call gets unless it says otherwise, such as a login. Default: nothing.
+        default_tls: The certificate of every host that has none of its own: a Secret in the controller's namespace, or
+            the name of one. Default: none.
+        keep_client_address: Whether nodes pass connections on with the client's address. Only a node that runs one of
+            its pods then answers. Default: False.
+        trusted_proxies: The addresses or ranges of the proxies in front of it, whose X-Forwarded-For it believes.
+            Default: none.
+        proxy_protocol: Whether those proxies give the client's address with the PROXY protocol instead. Default: False.
+        access_log: Whether it logs each request. Default: Traefik does not, and ingress-nginx does.
+        metrics: Whether it serves Prometheus metrics, on port 10254 of each pod. Default: it does, unless the pods are
+            on their node's network.
+        pod_spec: PodSpec fields that are merged over ours, such as a volume or a sidecar. Default: none.
         image: The engine's image. Default: the official image of Traefik v3.7.9, or of ingress-nginx v1.15.1.
         resources: Each pod's requests and limits. Default: 100m of CPU and 128Mi of memory, with no limits.
         chart: Another source of the ingress-nginx chart. Traefik uses none. Default: the official chart.
@@ -101,6 +126,14 @@ class IngressController(Component):
         service_annotations: Mapping[str, str] | None = None,
         max_body_size: int | str | None = None,
         response_headers: Mapping[str, str | None] | None = None,
+        route_defaults: RouteDefaults | None = None,
+        default_tls: str | Secret | SecretRef | None = None,
+        keep_client_address: bool = False,
+        trusted_proxies: Sequence[str] = (),
+        proxy_protocol: bool = False,
+        access_log: bool | None = None,
+        metrics: bool | None = None,
+        pod_spec: Mapping[str, Any] | None = None,
         image: str | Image | None = None,
         resources: Resources = Resources(cpu="100m", memory="128Mi"),
         chart: Chart | None = None,
@@ -110,7 +143,11 @@ class IngressController(Component):
     ) -> None:
         with Arguments(IngressController, locals(), name_limit=MAX_NAME_LENGTH) as arguments:
             service = ServiceSettings(
-                ports=[_HTTP, _HTTPS], type=service_type, cluster_ip=cluster_ip, annotations=service_annotations or {}
+                ports=[_HTTP, _HTTPS],
+                type=service_type,
+                cluster_ip=cluster_ip,
+                annotations=service_annotations or {},
+                keeps_client_address=keep_client_address and service_type != "ClusterIP",
             ).checked(arguments)
             self._node_ports = {_HTTP: http_node_port, _HTTPS: https_node_port}
             for port, node_port in self._node_ports.items():
@@ -133,6 +170,14 @@ class IngressController(Component):
                 max_body_size=BodySize.checked(arguments, max_body_size),
                 response_headers=arguments.keyed("response_headers", response_headers),
                 image=arguments.image(engine_named(engine).default_image if image is None else image),
+                router_image=arguments.image(deployment.PYTHON_IMAGE),
+                default_tls=default_certificate(arguments, default_tls),
+                sees_clients=keep_client_address or service_type == "ClusterIP",
+                trusted_proxies=networks(arguments, "trusted_proxies", trusted_proxies),
+                proxy_protocol=proxy_protocol,
+                access_log=access_log,
+                metrics=metrics,
+                pod_spec=deployment.checked_pod_spec(arguments, pod_spec),
                 resources=resources,
                 values=arguments.keyed("values", values),
             )
@@ -144,6 +189,9 @@ class IngressController(Component):
         self.class_name = settings.class_name
         self.addresses = settings.addresses
         self.dns = dns
+        self._made, self._defaults = Call(self.node.path), route_defaults or RouteDefaults()
+        self._recorded: set[str] = set()
+        self._records_read: Call | None = None
         self._release = Release.rolling(self, timeout, self._engine.chart, self._engine.release_name)
         self.service = add_service(self, service, self._engine.selector)
         """Its own Service, with the ports 80 and 443."""
@@ -153,53 +201,111 @@ class IngressController(Component):
 
     def publish(
         self,
-        service: ServiceRef,
+        service: ServiceRef | Split | ExternalService,
         *,
         host: str,
-        path: str = "/",
-        tls: Tls | None = None,
+        path: str | re.Pattern[str] = "/",
+        exact: bool = False,
+        tls: Tls | Passthrough | None = None,
         redirect: bool = True,
         record: bool | None = None,
         service_port: int | str | None = None,
+        allow: Sequence[str] | None = None,
+        auth: BasicAuth | ForwardAuth | None = None,
+        client_ca: SecretRef | None = None,
+        rate_limit: RateLimit | None = None,
+        unguarded: bool = False,
+        strip_prefix: bool = False,
+        rewrite: str | None = None,
+        cors: Cors | None = None,
+        request_headers: Mapping[str, str | None] | None = None,
+        response_headers: Mapping[str, str | None] | None = None,
+        max_body_size: int | str | None = None,
+        timeout: int | None = None,
+        sticky: bool = False,
+        protocol: Protocol | None = None,
+        backend_ca: SecretRef | None = None,
+        backend_name: str | None = None,
+        annotations: Mapping[str, str] | None = None,
     ) -> None:
         """Routes a host and path to a Service, and adds the host's DNS records. Mistakes in the call are listed at
         synth.
 
         Args:
-            service: The Service to route to.
+            service: The Service to route to, a `Split` between several, or an `ExternalService`.
             host: The host name, which may start with `*.`.
-            path: The route serves this path and everything under it. Default: "/".
+            path: The route serves this path and everything under it. A `re.compile(...)` is matched from the start of
+                the request's path. Default: "/".
+            exact: Whether it serves only `path` itself. Default: False.
             tls: The certificate: a Secret in the Service's namespace, the name of one, or an `Issuer`. It applies to
-                every path of the host. Default: none.
+                every path of the host. With `Passthrough()`, the app ends TLS itself. Default: the controller's
+                `default_tls`, if any.
             redirect: Whether plain HTTP is redirected to HTTPS, if the host has a certificate. Default: True.
             record: Whether the host gets DNS records. Default: it does if the controller has a `dns`.
             service_port: The number or name of one of the Service's ports. Default: its only TCP port.
+            allow: The addresses and ranges that may ask. Any other gets the status 403. Default: all.
+            auth: A login: `BasicAuth` or `ForwardAuth`. Default: none.
+            client_ca: The key of a Secret with the CA that must have signed each client's certificate. Every route of
+                the host needs the same. Default: none.
+            rate_limit: How many requests each client may make. Default: no limit.
+            unguarded: Says that the route may lack the guards of a shorter path, and of `route_defaults`. Default:
+                False, so that lacking one is refused.
+            strip_prefix: Whether the app gets the path without `path`. Default: False.
+            rewrite: The path that the app gets, where `$1` to `$9` are the groups of a regular expression. The query
+                is kept. Default: the request's.
+            cors: The other origins that may call it from a browser. Default: the app decides.
+            request_headers: Headers to set on each request. A value of None removes the header. Default: none.
+            response_headers: Headers to set on each response. A value of None removes the header. Default: none.
+            max_body_size: The largest request body, in bytes or as a size such as "200M". Default: no limit.
+            timeout: The seconds that the app may take to start its answer, up to 3600. Default: no limit on Traefik,
+                and 3600 on ingress-nginx.
+            sticky: Whether a cookie keeps each client on one pod, and on one side of a `Split`. Default: False.
+            protocol: What the app speaks: "http", "https", "h2c", "grpc", or "grpcs" for gRPC over TLS. Default:
+                "https" if the port is 443 or its name starts with https, and otherwise "http".
+            backend_ca: The key of a Secret with the CA that checks the app's certificate. Default: it is not checked.
+            backend_name: The name that this certificate must have. Default: SERVICE.NAMESPACE.svc, or the host of an
+                `ExternalService`.
+            annotations: More annotations for its Ingress, which are checked against the engine. Default: none.
         """
-        call = self._call(f"publish({described(service)})")
-        with self._site.coordinator.checking(self, call) as problems:
-            problems.check_types(IngressController.publish, locals())
-            site = site_of(service, self._site)
-            with problems.catching():
-                (backend, *_) = backends(service, service_port, ["TCP"])
-            with problems.catching():
-                source = certificate_source(tls, service, site)
-            with problems.catching():
-                path = parse_path(path)
-            host = parse_host(host)
-            with problems.catching():
-                if self.dns is not None and record is not False:
-                    self.dns.published.add(host, self.addresses, f"{self.node.path}, {call}")
-                    self._site.coordinator.prefer_order(
-                        site.stack, after=self.dns._site.stack, rank=stack_order.APP_AFTER_DNS
-                    )
-                elif record:
-                    problems.add("record is True, but the controller has no dns; give it dns= and addresses=")
-            if not problems.found:
-                name = route_name(self, site, host, path)
-                route = Route(
-                    call=call, name=name, host=host, path=path, backend=backend, tls=source, redirect=redirect
-                )
-                self._routes.add(route, service, site)
+        given, call = dict(locals()), self._call(f"publish({described(service)})")
+        settings = self._engine.settings
+        self._add_route(
+            call,
+            IngressController.publish,
+            given,
+            lambda: calls.published(call, given, settings, self._defaults, self._site),
+        )
+
+    def redirect(
+        self,
+        host: str,
+        *,
+        to: str,
+        path: str = "/",
+        exact: bool = False,
+        permanent: bool = True,
+        keep_path: bool = True,
+        tls: Tls | None = None,
+        record: bool | None = None,
+    ) -> None:
+        """Redirects a host and path to a URL, and adds the host's DNS records. Mistakes in the call are listed at
+        synth.
+
+        Args:
+            host: The host name, which may start with `*.`.
+            to: The URL to send clients to.
+            path: It redirects this path and everything under it. Default: "/".
+            exact: Whether it redirects only `path` itself. Default: False.
+            permanent: Whether clients may remember the redirect. Default: True.
+            keep_path: Whether what follows `path`, and the query, are added to `to`. Default: True.
+            tls: As for `publish`, with a Secret in the controller's namespace. Default: `default_tls`, if any.
+            record: Whether the host gets DNS records. Default: it does if the controller has a `dns`.
+        """
+        given, call = dict(locals()), self._call(f"redirect({shown(host)})")
+        settings = self._engine.settings
+        self._add_route(
+            call, IngressController.redirect, given, lambda: calls.redirected(call, given, settings, self._site)
+        )
 
     def expose(
         self,
@@ -242,6 +348,52 @@ class IngressController(Component):
 
         return OpenPort(refused)
 
+    @property
+    def routes(self) -> tuple[ServedRoute, ...]:
+        """The routes from the calls so far, sorted by host and path."""
+        routes = self._routes
+        return tuple(served.route(each, routes.certificate(each.host) is not None) for _, each in routes.finished())
+
+    @property
+    def ports(self) -> tuple[ServedPort, ...]:
+        """The ports from the `expose` calls so far. Reading them makes the allocator pick now, not at synth."""
+        return tuple(served.port(stream) for stream in self._ports.streams())
+
+    @property
+    def records(self) -> tuple[ServedRecord, ...]:
+        """The DNS records that the hosts so far need, whether or not it has a `dns`. Read them after the last call."""
+        self._records_read = self._records_read or Call(".records")
+        return served.records(self._recorded, self.addresses)
+
+    def _add_route(
+        self, call: Call, method: Callable[..., None], given: Mapping[str, Any], draft: Callable[[], Draft]
+    ) -> None:
+        with self._site.coordinator.checking(self, call) as problems:
+            problems.check_types(method, given)
+            with problems.catching():
+                drafted = draft()
+            with contextlib.suppress(ConfigError):  # drafting has reported a wrong host
+                host = parse_host(given["host"])
+                with problems.catching():
+                    self._add_record(call, host, given["record"])
+            if not problems.found:
+                self._routes.add(drafted)
+                if self.dns is not None and given["record"] is not False:
+                    self._site.coordinator.prefer_order(
+                        drafted.site.stack, after=self.dns._site.stack, rank=stack_order.APP_AFTER_DNS
+                    )
+
+    def _add_record(self, call: Call, host: str, record: bool | None) -> None:
+        if record and self.dns is None:
+            raise ConfigError("record is True, but the controller has no dns; give it dns= and addresses=")
+        if record is False:
+            return
+        if self.dns is not None:
+            self.dns.published.add(host, self.addresses, f"{self.node.path}, {call}")
+        if self._records_read and host not in self._recorded:
+            self._warn(f"{call} adds {host} after {self._records_read} was read, which so lacks it; read that last")
+        self._recorded.add(host)
+
     def _call(self, text: str) -> Call:
         call = Call(text)
         self._site.coordinator.refuse_if_resolved(str(call))
@@ -269,14 +421,26 @@ class IngressController(Component):
 
     def _render(self) -> None:
         streams, routes = self._ports.streams(), self._routes.render()
+        check_beside_raw(self, self._engine, [route for _, route in self._routes.finished()])
+        order_after_certificate(self._release, self._engine.settings.default_tls)
         self._release.set_values(self._engine.render(streams, drain=self.cluster.wait))
         node_ports = {**self._node_ports, **{stream.service_port: stream.node_port for stream in streams}}
         self.resource.add_override("spec.port", [port_block(port, number) for port, number in node_ports.items()])
         for stream in streams:  # the Service changes after the pods, so this says where each port really leads
             self.resource.add_override(f"metadata.annotations.{PORT_ANNOTATION}{stream.name}", stream.target)
-        ports = [stream.declared for stream in streams]
+        settings = self._engine.settings
         self._site.declared.setdefault("ingress", []).append(
-            {"namespace": self.namespace, "name": self.name, "class": self.class_name, "routes": routes, "ports": ports}
+            {
+                "namespace": self.namespace,
+                "name": self.name,
+                "class": self.class_name,
+                "routes": routes,
+                "ports": [stream.declared for stream in streams],
+                "engine": self._engine.name,
+                "call": str(self._made),
+                "trusted_proxies": list(settings.trusted_proxies),
+                "proxy_protocol": settings.proxy_protocol,
+            }
         )
 
 

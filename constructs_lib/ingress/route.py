@@ -1,8 +1,9 @@
 """One host and path, and where it leads."""
 
 import re
-from dataclasses import KW_ONLY, dataclass
-from typing import Literal
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Literal, Self
 
 import dns.name
 
@@ -11,10 +12,10 @@ from constructs_lib.checks.errors import Call, ConfigError, shown, value_problem
 from constructs_lib.checks.tokens import is_token
 from constructs_lib.dns.zones.record import parse_name
 from constructs_lib.ingress.backend import Backend
+from constructs_lib.routing.behaviour import Behaviour
+from constructs_lib.routing.paths import MAX_PATH_LENGTH, Path, regex_mistake
 
 IssuerKind = Literal["ClusterIssuer", "Issuer"]
-
-MAX_PATH_LENGTH = 1024
 
 
 @dataclass(frozen=True)
@@ -46,13 +47,40 @@ class Route:
     name: str
     """The name of its Ingress."""
     host: str
-    path: str
+    behaviour: Behaviour
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    """The ones that the code gives."""
     backend: Backend
+    """The first Service of a split. For a route that leads to no Service, it is one that the engine must make."""
     tls: str | Issuer | None
     """A string is the name of a Secret."""
     redirect: bool
     requests_certificate: bool = False
     """True for the one route of a host that asks its Issuer for the certificate."""
+
+    @property
+    def path(self) -> Path:
+        return Path.of(self.behaviour)
+
+    @property
+    def is_plain(self) -> bool:
+        """True if it only leads a prefix to a Service."""
+        return self.behaviour.keys() == {"path"}
+
+    @property
+    def needs_service(self) -> bool:
+        """True if its engine must make the Service `backend`, as an Ingress cannot do without one."""
+        return "external" in self.behaviour or "redirect_to" in self.behaviour
+
+    @property
+    def target(self) -> str:
+        if "external" in self.behaviour:
+            return "{host}:{port}".format_map(self.behaviour["external"])
+        return self.behaviour["redirect_to"]["url"] if "redirect_to" in self.behaviour else str(self.backend)
+
+    def named(self, name: str) -> Self:
+        backend = replace(self.backend, name=f"route-{short_hash(name)}") if self.needs_service else self.backend
+        return replace(self, name=name, backend=backend)
 
     @property
     def secret_name(self) -> str | None:
@@ -65,8 +93,9 @@ class Route:
         return name if len(name) <= MAX_SUBDOMAIN_LENGTH else f"{short_hash(self.host)}-tls"
 
 
-def ingress_name(host: str, path: str, owner: str) -> str:
+def ingress_name(host: str, where: Path, owner: str) -> str:
     """Returns a readable name that no two releases share, because only one Helm release can own an object."""
+    path = " ".join(map(str, where.keys.values()))
     readable = re.sub(r"[^a-z0-9]+", "-", f"{host.replace('*', 'any')}{path}".lower())[:48].strip("-")
     return f"{readable}-{short_hash(f'{owner} {host}{path}')}"
 
@@ -84,13 +113,26 @@ def parse_host(host: object) -> str:
     )
 
 
-def parse_path(path: object) -> str:
-    """Returns the path without a final slash, which makes no difference to a prefix."""
+def parse_path(path: object, *, exact: bool = False) -> Path:
+    """A prefix loses its final slash, which makes no difference to it."""
+    if isinstance(path, re.Pattern):
+        return _parse_regex(path, exact)
     # The characters of ingress-nginx's validPathType, so that a change of engine loses no route.
     valid = isinstance(path, str) and re.fullmatch(r"(?=/)(/(?!\.\.?(/|\Z))[-.\w]+)*/?", path, re.ASCII)
     if not isinstance(path, str) or not valid or len(path) > MAX_PATH_LENGTH:
         raise ConfigError(
             f"path is {shown(path)}; write a prefix such as '/api', in up to {MAX_PATH_LENGTH} letters, digits, "
-            "'-', '_', '.' and '/'"
+            "'-', '_', '.' and '/', or pass a regular expression as re.compile(...)"
         )
-    return path.removesuffix("/") or "/"
+    return Path(path, "exact") if exact else Path(path.removesuffix("/") or "/")
+
+
+def _parse_regex(pattern: re.Pattern[str], exact: bool) -> Path:
+    if exact:
+        raise ConfigError("exact is for a plain path; end the regular expression with $")
+    if not isinstance(pattern.pattern, str) or pattern.flags & ~(re.IGNORECASE | re.UNICODE | re.ASCII):
+        raise ConfigError("path is a regular expression of bytes, or with flags; use text, and at most re.IGNORECASE")
+    text = pattern.pattern.removeprefix("(?i)").removeprefix("^")
+    if mistake := regex_mistake(text):
+        raise ConfigError(f"path is the regular expression {shown(pattern.pattern)}; {mistake}")
+    return Path(text, "regex", bool(pattern.flags & re.IGNORECASE))

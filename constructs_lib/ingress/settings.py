@@ -9,6 +9,7 @@ from typing import Any, Literal
 from constructs_lib.checks.arguments import MAX_SUBDOMAIN_LENGTH, check_name, check_number, is_ip_address
 from constructs_lib.checks.errors import Problems, shown
 from constructs_lib.checks.tokens import is_token
+from constructs_lib.ingress.text import check_headers
 from constructs_lib.kube.image import Image
 from constructs_lib.kube.quantity import Resources
 from constructs_lib.pods import deployment
@@ -20,6 +21,7 @@ Spread = Literal["preferred", "required", "none"]
 MAX_NAME_LENGTH = 45  # a release name has 53 characters, and an engine may add a suffix
 HTTP_PORT = 80
 HTTPS_PORT = 443
+MAX_TIMEOUT = 3600  # seconds; both engines give a request this long to arrive
 _SIZE_UNITS = ("", "K", "M", "G")
 
 
@@ -62,7 +64,17 @@ class Settings:
     host_ports: bool
     max_body_size: BodySize | None
     response_headers: Mapping[str, str | None]
+    default_tls: str | None
+    """The name of a Secret in its namespace."""
+    sees_clients: bool
+    """True if no node replaces the source address of a connection."""
+    trusted_proxies: Sequence[str]
+    proxy_protocol: bool
+    access_log: bool | None
+    metrics: bool | None
     image: Image
+    router_image: Image
+    pod_spec: Mapping[str, Any]
     resources: Resources
     values: Mapping[str, Any]
 
@@ -72,15 +84,11 @@ class Settings:
                 problems.add(f"addresses has {shown(address)}; list the IP addresses at which clients reach it")
         check_name(problems, "class_name", self.class_name, limit=MAX_SUBDOMAIN_LENGTH, dots=True)
         check_number(problems, "replicas", self.replicas, 1)
-        seen = set()
-        for header, text in self.response_headers.items():
-            if not isinstance(header, str) or not re.fullmatch(r"[-\w]+", header, re.ASCII) or header.lower() in seen:
-                problems.add(f"response_headers has {shown(header)}; name each once, in letters, digits, '-' and '_'")
-            elif text is not None and not (isinstance(text, str) and re.fullmatch(r"[ -~]+", text)):
-                problems.add(
-                    f"response_headers[{header!r}] is {shown(text)}; use printable ASCII, or None to remove it"
-                )
-            seen.add(str(header).lower())
+        check_headers(problems, "response_headers", self.response_headers)
+        if self.proxy_protocol and not self.trusted_proxies:
+            problems.add("proxy_protocol lets a peer claim any address; list the load balancer's in trusted_proxies=")
+        if everyone := [network for network in self.trusted_proxies if network.endswith("/0")]:
+            problems.add(f"trusted_proxies has {everyone[0]}, so any client could forge its address; list the proxies")
 
     @property
     def known_addresses(self) -> list[str]:

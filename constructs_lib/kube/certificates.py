@@ -29,6 +29,21 @@ class Certificate:
             return None
 
 
+def names_in(content: bytes) -> list[str] | None:
+    """Returns the DNS names of a file's first certificate, or None if it has no certificate."""
+    from cryptography import x509
+
+    if not (chain := certificates_in(content)):
+        return None
+    try:
+        names = x509.load_der_x509_certificate(chain[0].der).extensions.get_extension_for_class(
+            x509.SubjectAlternativeName
+        )
+    except (ValueError, x509.ExtensionNotFound):
+        return []
+    return [name.lower() for name in names.value.get_values_for_type(x509.DNSName)]
+
+
 def certificates_in(content: bytes) -> list[Certificate]:
     """Returns the certificates in their order, in which a server's own comes first."""
     found = []

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 
 from constructs import Construct
 
@@ -73,7 +74,8 @@ class Secret(Component):
         self.keys = tuple(sorted(files or keys))
         # A new key must be sent too, even if nobody raised the revision.
         self._plain_version = _version(revision, self.keys, base64)
-        self._certificates = _certificates(files or {})
+        self._files = {key: user_path("files", file) for key, file in (files or {}).items()}
+        self._certificates = _certificates(self._files)
         certificates = "; ".join(f"{key} {text}" for key, text in self._certificates.items())
         self.version = _version(self._plain_version, certificates) if certificates else self._plain_version
         """Changes whenever the values are sent."""
@@ -106,6 +108,10 @@ class Secret(Component):
         if key not in self.keys:
             raise ConfigError(f"{self.node.path}: has no key {shown(key)}; use one of {', '.join(self.keys)}")
         return SecretRef(self.name, key, namespace=self.namespace)
+
+    def _content(self, key: str) -> bytes | None:
+        """Returns None unless the key comes from a file that is there at synth."""
+        return content_of(self._files[key]) if key in self._files else None
 
     def _version_of(self, keys: Iterable[str]) -> int:
         """A renewal changes a certificate and its private key, so it does not restart what reads only other keys."""
@@ -159,11 +165,10 @@ def _version(*parts: object) -> int:
     return int(short_hash(repr(parts)), 16) % MAX_INT32 + 1
 
 
-def _certificates(files: Mapping[str, str | os.PathLike[str]]) -> dict[str, str]:
+def _certificates(files: Mapping[str, Path]) -> dict[str, str]:
     """Describes each file that holds certificates. A file may be absent until the deploy."""
     found = {}
-    for key in sorted(files):
-        path = user_path("files", files[key])
+    for key, path in sorted(files.items()):
         # `review --base` finds only git's files at the older revision, so any other would always seem new.
         if (chain := certificates_in(content_of(path) or b"")) and not (os.environ.get(OFFLINE) and is_untracked(path)):
             found[key] = described(chain)

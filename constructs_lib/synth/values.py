@@ -38,6 +38,7 @@ class Values:
         """JSON, with a marker for each token."""
         self.more: list[str] = []
         """Entries that Helm merges over these values."""
+        self._program: Values | None = None
         self._for_objects_chart = objects is not None
         # The bundled chart's release stores the text twice, as values and as the manifest. The spare twentieth is
         # for the chart, and for Helm's compressor being a little worse than this one.
@@ -74,6 +75,11 @@ class Values:
         text = '{"files":{' + ",".join(files) + '},"objects":{' + ",".join(members) + "}}"
         return cls(encoder, text, objects=objects, apart=apart)
 
+    def with_program(self, config_map: Mapping[str, Any]) -> "Values":
+        """Adds a ConfigMap with a program of ours, in an entry of its own, so that the other objects stay short."""
+        self._program, self.objects = Values.for_objects([config_map]), [*self.objects, config_map]
+        return self
+
     def apply_to(self, release: TerraformResource, site: Site) -> None:
         late = {marker: self._late_json(release, number, marker) for number, marker in enumerate(self._late)}
         if late and not self._for_objects_chart:
@@ -86,6 +92,8 @@ class Values:
             for group in ([marker for marker in late if (marker in apart) == side] for side in (False, True)):
                 if pairs := ", ".join(f"{quoted(marker)} = {late[marker]}" for marker in group):
                     entries.append(f"${{jsonencode({{ late = {{ {pairs} }} }})}}")
+        if self._program:
+            entries.append(self._program._from_file(release, site, "program"))
         release.add_override("values", [*entries, *self.more])
         if late and isinstance(owner := release.node.scope, Construct):
             site.coordinator.at_synth(owner, lambda: self._refuse_secrets(site), last=True)
@@ -98,8 +106,8 @@ class Values:
         json = rf'replace(replace(jsonencode(local.{name}), "\u0085", "\\u0085"), "\u00ab", "\\u00ab")'
         return json if self._late[marker].whole else rf'trimsuffix(trimprefix({json}, "\""), "\"")'
 
-    def _from_file(self, release: TerraformResource, site: Site) -> str:
-        path = site.text_asset(f"values-{release.friendly_unique_id}", "values.json", self.text)
+    def _from_file(self, release: TerraformResource, site: Site, kind: str = "values") -> str:
+        path = site.text_asset(f"{kind}-{release.friendly_unique_id}", "values.json", self.text)
         return f'${{file("{path}")}}'
 
     def _refuse_secrets(self, site: Site) -> None:

@@ -1,10 +1,11 @@
 """What the controller needs from an engine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import ClassVar
 
 from constructs_lib.checks.errors import Problems, nearest, shown
+from constructs_lib.ingress.neighbours import Neighbour
 from constructs_lib.ingress.route import Route
 from constructs_lib.ingress.settings import Settings
 from constructs_lib.ingress.stream import Stream
@@ -41,6 +42,25 @@ class Engine(ABC):
         """Refuses the settings that it cannot honour."""
 
     @abstractmethod
+    def check_route(self, route: Route, problems: Problems) -> None:
+        """Refuses what it cannot honour of one route."""
+
+    @abstractmethod
+    def take_routes(self, routes: Sequence[Route], refuse: Callable[[Route, str], None]) -> None:
+        """Sees all the routes at synth, before it renders any, and refuses what it cannot honour of them together."""
+
+    @abstractmethod
+    def check_annotations(self, annotations: Mapping[str, str], problems: Problems, ignored: list[str]) -> None:
+        """Checks the annotations that the code gives a route, or a raw Ingress of its class.
+
+        `ignored` gets a message for each that has no effect and guards nothing. A raw Ingress may have those.
+        """
+
+    @abstractmethod
+    def guards_in(self, annotations: Mapping[str, str]) -> set[str]:
+        """Which of "allow", "auth" and "client_ca" those annotations give an Ingress."""
+
+    @abstractmethod
     def route_objects(self, route: Route) -> list[Object]:
         """The objects that serve one route, starting with its Ingress. They are released in its Service's namespace."""
 
@@ -50,6 +70,10 @@ class Engine(ABC):
 
     def claims(self) -> list[Claim]:
         """What no other controller in the cluster may have too."""
+        return []
+
+    def raw_routes(self) -> list[Neighbour]:
+        """The routes that `values` adds."""
         return []
 
     def backend_key(self, route: Route) -> str | None:

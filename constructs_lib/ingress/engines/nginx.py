@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from constructs_lib.checks.arguments import LABEL, short_hash
@@ -19,6 +19,7 @@ from constructs_lib.kube.escaping import Encoder
 from constructs_lib.kube.merging import merged
 from constructs_lib.pods import deployment
 from constructs_lib.pods.deployment import Object
+from constructs_lib.routing.foreign import nginx_guards
 from constructs_lib.synth.claims import CLUSTER_WIDE_OBJECT, Claim, Unique
 from constructs_lib.synth.values import Values
 
@@ -81,6 +82,19 @@ class Nginx(Engine):
     def claims(self) -> list[Claim]:
         role = str(self.settings.values.get("fullnameOverride", self.settings.name))
         return [_CONTROLLER_VALUE(self._controller_value), CLUSTER_WIDE_OBJECT("ClusterRole", role)]
+
+    def check_route(self, route: Route, problems: Problems) -> None:
+        if not route.is_plain:
+            problems.add("the engine ingress-nginx only leads a prefix to a Service; use engine='traefik'")
+
+    def take_routes(self, routes: Sequence[Route], refuse: Callable[[Route, str], None]) -> None:
+        """Plain routes do not affect each other."""
+
+    def check_annotations(self, annotations: Mapping[str, str], problems: Problems, ignored: list[str]) -> None:
+        """ingress-nginx reads them all."""
+
+    def guards_in(self, annotations: Mapping[str, str]) -> set[str]:
+        return nginx_guards(annotations)
 
     def route_objects(self, route: Route) -> list[Object]:
         annotations = dict(NGINX_REDIRECT) if route.redirect else dict.fromkeys(NGINX_REDIRECT, "false")

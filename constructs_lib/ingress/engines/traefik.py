@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 from constructs_lib import contract
 from constructs_lib.checks.errors import Problems, shown
@@ -10,19 +11,27 @@ from constructs_lib.checks.tokens import is_token
 from constructs_lib.ingress.engines import traefik_config as config
 from constructs_lib.ingress.engines.engine import Engine
 from constructs_lib.ingress.engines.ingress_object import ingress
-from constructs_lib.ingress.route import MAX_PATH_LENGTH, Route
+from constructs_lib.ingress.engines.traefik_values import RawValues, names_in
+from constructs_lib.ingress.neighbours import Neighbour
+from constructs_lib.ingress.route import Route
 from constructs_lib.ingress.settings import HTTP_PORT, HTTPS_PORT
 from constructs_lib.ingress.stream import Stream, container_name
+from constructs_lib.ingress.text import known
 from constructs_lib.kube.escaping import Encoder
 from constructs_lib.kube.merging import merged
+from constructs_lib.kube.quantity import Resources
 from constructs_lib.pods import deployment
 from constructs_lib.pods.deployment import Object
+from constructs_lib.routing import traefik
+from constructs_lib.routing.behaviour import Behaviour
+from constructs_lib.routing.paths import covers
 from constructs_lib.synth.values import Values
 
 CONTROLLER_VALUE = "traefik.io/ingress-controller"  # Traefik ignores an IngressClass with any other controller value
 _RBAC = "rbac.authorization.k8s.io"
 _NETWORKING = "networking.k8s.io"
 _LOADED_PATH = "/loaded"
+_ROUTER_RESOURCES = Resources(cpu="10m", memory="48Mi")
 _READ = ["get", "list", "watch"]
 _RULES = [
     {"apiGroups": [""], "resources": ["nodes", "secrets", "services"], "verbs": _READ},
@@ -35,7 +44,7 @@ _RULES = [
 class Traefik(Engine):
     name = "traefik"
     default_image = "docker.io/library/traefik:v3.7.9"
-    kept_ports = {"TCP": frozenset({HTTP_PORT, HTTPS_PORT, config.PROBE_PORT}), "UDP": frozenset()}  # noqa: RUF012
+    kept_ports = {"TCP": frozenset({HTTP_PORT, HTTPS_PORT, traefik.PROBE_PORT}), "UDP": frozenset()}  # noqa: RUF012
 
     @property
     def release_name(self) -> str:
@@ -44,6 +53,10 @@ class Traefik(Engine):
     @property
     def selector(self) -> dict[str, str]:
         return contract.selector(contract.TRAEFIK, self.settings.name)
+
+    @property
+    def _raw(self) -> RawValues:
+        return RawValues(self.settings.values, config.own_middlewares(self.settings))
 
     def check(self, problems: Problems, warnings: list[str]) -> None:
         settings = self.settings
@@ -63,18 +76,63 @@ class Traefik(Engine):
                 problems.add(f"values[{key!r}] is {shown(section)}; pass a dict of Traefik's {key} configuration")
             elif key == "static" and is_token(json.dumps(section, default=str, skipkeys=True)):
                 problems.add("values['static'] has a CDKTF token, which that file cannot quote; write the value itself")
+        if not problems.found:
+            is_known = settings.image.tag == self.default_image.rpartition(":")[2]
+            self._raw.check(problems, problems.add if is_known else warnings.append)
         if settings.max_body_size:
             warnings.append(
                 "Traefik enforces max_body_size by buffering whole requests and responses, so server-sent events and "
-                "gRPC streams stall; WebSockets work"
+                "gRPC streams stall; route_defaults=RouteDefaults(max_body_size=...) sets a limit that does not"
             )
 
+    def check_route(self, route: Route, problems: Problems) -> None:
+        for key in route.annotations:
+            if key.startswith(traefik.ROUTER) and key != traefik.MIDDLEWARES:
+                problems.add(
+                    f"annotations has {key}, but Gatehouse arranges a route's routers itself; of Traefik's "
+                    f"annotations it takes only {traefik.MIDDLEWARES}, so write a raw Ingress for that one"
+                )
+            elif key == traefik.MIDDLEWARES and "passthrough" in route.behaviour:
+                problems.add(f"with Passthrough the controller cannot read requests; remove {key}")
+            elif key == traefik.MIDDLEWARES:
+                known(problems, f"annotations[{key!r}]", route.annotations[key])
+
+    def take_routes(self, routes: Sequence[Route], refuse: Callable[[Route, str], None]) -> None:
+        wildcards = [route for route in routes if route.host.startswith("*")]
+        for route in (route for route in routes if "passthrough" in route.behaviour):
+            for wild in (wild for wild in wildcards if covers(wild.host, route.host)):
+                refuse(route, f"Traefik would end its TLS for {wild.host}, from {wild.call}; use a host outside that")
+
+    def check_annotations(self, annotations: Mapping[str, str], problems: Problems, ignored: list[str]) -> None:
+        self._raw.check_annotations(annotations, problems, ignored)
+
+    def guards_in(self, annotations: Mapping[str, str]) -> set[str]:
+        return self._raw.guards_of(names_in(annotations))
+
+    def raw_routes(self) -> list[Neighbour]:
+        return list(self._raw.routes())
+
     def route_objects(self, route: Route) -> list[Object]:
-        annotations = dict(contract.TRAEFIK_REDIRECT) if route.redirect else {}
-        if route.host.startswith("*"):
-            # The longest rule wins by default, so a wildcard with a path would take requests from an exact host.
-            annotations[f"{contract.TRAEFIK_ROUTER}.priority"] = str(len(route.path) - MAX_PATH_LENGTH - 1)
-        return [ingress(route, self.settings.class_name, annotations)]
+        theirs = names_in(route.annotations)
+        if route.is_plain:
+            names = [f"{traefik.TO_HTTPS}@file"] * route.redirect + theirs
+            annotations = {traefik.MIDDLEWARES: ",".join(names)} if names else {}
+            if route.host.startswith("*"):
+                annotations[f"{traefik.ROUTER}.priority"] = str(traefik.wildcard_priority(route.path.text))
+        else:
+            # Traefik cannot read the behaviour, so it must never serve this Ingress itself. It loads the certificate.
+            annotations = {
+                f"{traefik.ROUTER}.entrypoints": traefik.PROBE,
+                traefik.MIDDLEWARES: f"{traefik.CLOSED}@file",
+            }
+            behaviour: Behaviour = {**route.behaviour, "middlewares": theirs} if theirs else route.behaviour
+            route = replace(route, behaviour=behaviour)
+        objects = [ingress(route, self.settings.class_name, annotations)]
+        if route.needs_service:
+            spec = {"clusterIP": "None", "ports": [{"port": route.backend.port.port}]}
+            metadata = {"name": route.backend.name, "labels": contract.ROUTE_LABELS}
+            objects.append({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec})
+        return objects
 
     def backend_key(self, route: Route) -> str:
         backend = route.backend
@@ -83,14 +141,18 @@ class Traefik(Engine):
     def render(self, streams: Sequence[Stream], *, drain: bool) -> Values:
         settings, files = self.settings, config.files(self.settings, streams)
         config_map, volume = deployment.mounted_files(settings.name, self.selector, files)
-        pod_spec = settings.values.get("pod_spec", {})
-        spec = merged({**self._pod(streams), "volumes": [volume, {"name": "tmp", "emptyDir": {}}]}, pod_spec)
+        program, program_volume = self._program()
+        live = {"name": "routes", "emptyDir": {"medium": "Memory"}}  # it holds password hashes and a private key
+        volumes = [volume, {"name": "tmp", "emptyDir": {}}, program_volume, live]
+        pod_spec = merged(settings.values.get("pod_spec", {}), settings.pod_spec)
+        spec = deployment.with_pod_spec({**self._pod(streams), "volumes": volumes}, pod_spec)
+        scraping = {"prometheus.io/scrape": "true", "prometheus.io/port": str(traefik.PROBE_PORT)}
         pods = deployment.deployment(
             settings.name,
             self.selector,
             spec,
             replicas=settings.replicas,
-            annotations=deployment.token_annotations(files),
+            annotations=deployment.token_annotations(files) | (scraping if config.serves_metrics(settings) else {}),
             strategy=settings.strategy(),
         )
         objects = [config_map, pods, deployment.disruption_budget(settings.name, self.selector, 1)]
@@ -98,31 +160,42 @@ class Traefik(Engine):
         if drain:
             version_only = {**deployment.container("traefik", settings.image, settings.resources), "args": ["version"]}
             objects.append(deployment.drain_hook(settings.name, version_only, pod_spec))
-        return Values.for_objects(objects)
+        return Values.for_objects(objects).with_program(program)
+
+    def _program(self) -> tuple[Object, Object]:
+        """The ConfigMap with the router's source, and the volume that lays it out as a package."""
+        name, files = self.settings.name + contract.ROUTER_PROGRAM, config.program()
+        config_map, volume = deployment.mounted_files(name, self.selector, list(files.values()))
+        paths = {file.name: path for path, file in files.items()}
+        for item in volume["configMap"]["items"]:
+            item["path"] = paths.get(item["key"], item["path"])
+        return config_map, {**volume, "name": "program"}
 
     def _pod(self, streams: Sequence[Stream]) -> Object:
         settings = self.settings
         ports = [("http", HTTP_PORT, "TCP"), ("https", HTTPS_PORT, "TCP")]
         ports += [(stream.name, stream.port, stream.protocol) for stream in streams]
-        ping = {"httpGet": {"path": "/ping", "port": config.PROBE_PORT}}
+        ping = {"httpGet": {"path": "/ping", "port": traefik.PROBE_PORT}}
         name = container_name(contract.TRAEFIK, streams)
         main: Object = {
             **deployment.container(name, settings.image, settings.resources, readOnlyRootFilesystem=True),
-            "args": [f"--configFile={config.FOLDER}/{config.STATIC_FILE}"],
+            "args": [f"--configFile={traefik.FOLDER}/{config.STATIC_FILE}"],
             "ports": [
                 {"name": name, "containerPort": port, "protocol": protocol}
                 | ({"hostPort": port} if settings.host_ports else {})
                 for name, port, protocol in ports
             ],
             "volumeMounts": [
-                {"name": "config", "mountPath": config.FOLDER, "readOnly": True},
+                {"name": "config", "mountPath": traefik.FOLDER, "readOnly": True},
+                {"name": "routes", "mountPath": traefik.LIVE_FOLDER, "readOnly": True},
                 {"name": "tmp", "mountPath": "/tmp"},
             ],
             **deployment.probes(ping, ping),
         }
-        main["startupProbe"]["httpGet"] = {"path": _LOADED_PATH, "port": config.PROBE_PORT}
+        main["startupProbe"]["httpGet"] = {"path": _LOADED_PATH, "port": traefik.PROBE_PORT}
         pod = {
             **deployment.pod(main),
+            "initContainers": [self._router()],
             "serviceAccountName": settings.name,
             "automountServiceAccountToken": True,
             "dnsPolicy": settings.dns_policy,
@@ -136,6 +209,22 @@ class Traefik(Engine):
         else:
             pod["securityContext"]["sysctls"] = [{"name": "net.ipv4.ip_unprivileged_port_start", "value": "0"}]
         return pod
+
+    def _router(self) -> Object:
+        """An init container that keeps running, so that it outlives a Traefik that is draining."""
+        image, ready = self.settings.router_image, {"path": traefik.READY_PATH, "port": traefik.PROBE_PORT}
+        return {
+            **deployment.container(contract.ROUTER, image, _ROUTER_RESOURCES, readOnlyRootFilesystem=True),
+            "restartPolicy": "Always",
+            "workingDir": "/app",
+            "command": ["python3", "-B", "-m", config.ROUTER_MODULE],
+            "volumeMounts": [
+                {"name": "config", "mountPath": traefik.FOLDER, "readOnly": True},
+                {"name": "program", "mountPath": "/app", "readOnly": True},
+                {"name": "routes", "mountPath": traefik.LIVE_FOLDER},
+            ],
+            "readinessProbe": deployment.probes({"httpGet": ready}, {})["readinessProbe"],
+        }
 
     def _object(self, api_version: str, kind: str, name: str, **fields: object) -> Object:
         return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "labels": self.selector}, **fields}
@@ -172,7 +261,7 @@ class Traefik(Engine):
         probe = self._object(f"{_NETWORKING}/v1", "Ingress", name, spec=spec)
         probe["metadata"]["annotations"] = {
             f"{contract.TRAEFIK_ROUTER}.entrypoints": contract.TRAEFIK_PROBE,
-            f"{contract.TRAEFIK_ROUTER}.middlewares": f"{config.PING_MIDDLEWARE}@file",
+            f"{contract.TRAEFIK_ROUTER}.middlewares": f"{traefik.TO_PING}@file",
         }
         service = self._object("v1", "Service", name, spec={"clusterIP": "None", "ports": [{"port": HTTP_PORT}]})
         return [merged(each, {"metadata": {"labels": contract.Helper.PROBE.labels}}) for each in (probe, service)]

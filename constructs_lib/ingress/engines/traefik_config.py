@@ -1,24 +1,28 @@
-"""The two files that a Traefik pod reads. Routes are not in them: they are Ingresses."""
+"""The files that a Traefik pod reads. Routes are not in them: they are Ingresses."""
 
 import json
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
 from typing import Any
 
+import constructs_lib
 from constructs_lib.checks.tokens import is_token, split_tokens
-from constructs_lib.contract import TRAEFIK_PROBE, TRAEFIK_TO_HTTPS
-from constructs_lib.ingress.settings import HTTP_PORT, HTTPS_PORT, Settings
+from constructs_lib.contract import ROUTE_LABELS
+from constructs_lib.ingress.engines.traefik_values import section
+from constructs_lib.ingress.settings import HTTP_PORT, HTTPS_PORT, MAX_TIMEOUT, Settings
 from constructs_lib.ingress.stream import Stream
 from constructs_lib.kube.escaping import Lines
 from constructs_lib.kube.merging import merged
 from constructs_lib.pods.deployment import DRAIN_SECONDS
+from constructs_lib.routing import behaviour, traefik
 from constructs_lib.synth.cdk import Fn
 
-FOLDER = "/etc/traefik"
 STATIC_FILE = "traefik.yaml"
-DYNAMIC_FILE = "dynamic.yaml"
-PROBE_PORT = 10254  # ingress-nginx reserves this port too
-PING_MIDDLEWARE = "to-ping"
+ROUTER_MODULE = "constructs_lib.ingress.router"
+_NO_ROUTE = f"{traefik.OURS}no-route"
+_NOTHING = "noop@internal"
+_PROGRAM = ("ingress/router/*.py", *(f"routing/{name}.py" for name in ("behaviour", "paths", "syntax", "traefik")))
 
 # How long a silent UDP client keeps its socket: Linux's own time for a stream. Each DNS query comes from a new port.
 UDP_SECONDS = 120
@@ -26,15 +30,45 @@ DNS_UDP_SECONDS = 5
 
 
 def files(settings: Settings, streams: Sequence[Stream]) -> list[Lines]:
-    static = _as_yaml(merged(_static(settings, streams), settings.values.get("static", {})))
-    dynamic = _as_yaml(merged(_dynamic(settings, streams), settings.values.get("dynamic", {})))
+    static = traefik.as_yaml(merged(_static(settings, streams), settings.values.get("static", {})))
+    dynamic = traefik.as_dynamic_file(merged(_dynamic(settings, streams), settings.values.get("dynamic", {})))
     # Traefik runs the dynamic file as a Go template, which can also quote what only Terraform knows.
-    parts = split_tokens(dynamic.replace("{{", r"{\u007b"))
+    parts = split_tokens(dynamic)
     parts[1::2] = (
         f'{{{{ b64dec `{Fn.base64encode(token)}` | toJson | trimPrefix `"` | trimSuffix `"` }}}}'
         for token in parts[1::2]
     )
-    return [Lines(STATIC_FILE, tuple(static.split("\n"))), Lines(DYNAMIC_FILE, tuple("".join(parts).split("\n")))]
+    texts = {STATIC_FILE: static, traefik.DYNAMIC_FILE: "".join(parts), traefik.SETTINGS_FILE: _router(settings)}
+    return [Lines(name, tuple(text.split("\n"))) for name, text in texts.items()]
+
+
+@cache
+def program() -> dict[str, Lines]:
+    """The router's source, by each file's path in the pod."""
+    library = Path(constructs_lib.__file__).parent
+    paths = {str(file.relative_to(library.parent)): file for pattern in _PROGRAM for file in library.glob(pattern)}
+    return {
+        path: Lines(".".join(file.parts[-2:]), tuple(file.read_text(encoding="ascii").splitlines()))
+        for path, file in sorted(paths.items())
+    }
+
+
+def serves_metrics(settings: Settings) -> bool:
+    if settings.metrics is None:  # on its node's network, the port is open to whoever reaches the node
+        return not settings.host_network and "metrics" not in settings.values.get("static", {})
+    return settings.metrics
+
+
+def _router(settings: Settings) -> str:
+    router: traefik.RouterSettings = {
+        "namespace": settings.namespace,
+        "name": settings.name,
+        "class_name": settings.class_name,
+        "selector": ",".join(f"{key}={value}" for key, value in ROUTE_LABELS.items()),
+        "default_tls": settings.default_tls,
+        "trusted_proxies": [] if settings.proxy_protocol else list(settings.trusted_proxies),
+    }
+    return json.dumps(router, indent=1)
 
 
 def edge_middlewares(settings: Settings) -> dict[str, Any]:
@@ -51,9 +85,10 @@ def edge_middlewares(settings: Settings) -> dict[str, Any]:
 def _static(settings: Settings, streams: Sequence[Stream]) -> dict[str, Any]:
     http = {"middlewares": [f"{name}@file" for name in names]} if (names := edge_middlewares(settings)) else {}
     entry_points: dict[str, Any] = {
-        "web": {"address": f":{HTTP_PORT}", "asDefault": True, **({"http": http} if http else {})},
-        "websecure": {"address": f":{HTTPS_PORT}", "asDefault": True, "http": {**http, "tls": {}}},
-        TRAEFIK_PROBE: {"address": f":{PROBE_PORT}"},
+        traefik.HTTP: {"address": f":{HTTP_PORT}", "asDefault": True, **({"http": http} if http else {})},
+        traefik.HTTPS: {"address": f":{HTTPS_PORT}", "asDefault": True, "http": {**http, "tls": {}}},
+        # A login asks its server through this one, with the client's request in X-Forwarded headers.
+        traefik.PROBE: {"address": f":{traefik.PROBE_PORT}", "forwardedHeaders": {"trustedIPs": ["127.0.0.1/32"]}},
     }
     for stream in streams:
         entry_points[stream.name] = {"address": f":{stream.port}/{stream.protocol.lower()}"}
@@ -64,6 +99,13 @@ def _static(settings: Settings, streams: Sequence[Stream]) -> dict[str, Any]:
     # so its node goes on sending it the UDP clients that it knows.
     for entry_point in entry_points.values():
         entry_point["transport"] = {"lifeCycle": {"requestAcceptGraceTimeout": f"{DRAIN_SECONDS}s"}}
+    for name in (traefik.HTTP, traefik.HTTPS):  # the usual 60 s would end a slow upload, and every gRPC stream
+        entry_points[name]["transport"]["respondingTimeouts"] = {"readTimeout": f"{MAX_TIMEOUT}s"}
+    if settings.trusted_proxies:
+        told_by = "proxyProtocol" if settings.proxy_protocol else "forwardedHeaders"
+        more = [stream.name for stream in streams if stream.protocol == "TCP" and settings.proxy_protocol]
+        for name in (traefik.HTTP, traefik.HTTPS, *more):
+            entry_points[name][told_by] = {"trustedIPs": list(settings.trusted_proxies)}
     ingress: dict[str, Any] = {
         "ingressClass": settings.class_name,
         "strictPrefixMatching": True,  # as the Ingress specification has it: /api does not match /apis
@@ -74,47 +116,57 @@ def _static(settings: Settings, streams: Sequence[Stream]) -> dict[str, Any]:
     elif settings.addresses and not is_token(settings.addresses[0]):
         ingress["ingressEndpoint"] = {"ip": settings.addresses[0]}
     return {
+        **({"accessLog": {"format": "common"}} if settings.access_log else {}),
+        **({"metrics": {"prometheus": {"entryPoint": traefik.PROBE}}} if serves_metrics(settings) else {}),
+        "api": {"disableDashboardAd": True},  # it is served only where a router leads to it
         "entryPoints": entry_points,
         "global": {"checkNewVersion": False, "sendAnonymousUsage": False},
         "log": {"level": "INFO", "noColor": True},
-        "ping": {"entryPoint": TRAEFIK_PROBE},
+        "ping": {"entryPoint": traefik.PROBE},
         # Traefik would check an HTTPS backend's certificate against the pod's address, which no certificate has. nginx
         # does not check it either.
         "serversTransport": {"insecureSkipVerify": True},
         "providers": {
             "providersThrottleDuration": "250ms",  # with the usual 2 s, a route could come after its deploy returns
-            # A change comes with new pods, so a failed one leaves the old pods alone.
-            "file": {"filename": f"{FOLDER}/{DYNAMIC_FILE}", "watch": False},
+            "file": {"directory": traefik.LIVE_FOLDER},
             "kubernetesIngress": ingress,
         },
     }
 
 
-def _dynamic(settings: Settings, streams: Sequence[Stream]) -> dict[str, Any]:
-    middlewares = {
-        TRAEFIK_TO_HTTPS: {"redirectScheme": {"scheme": "https", "permanent": True}},
-        PING_MIDDLEWARE: {"redirectRegex": {"regex": "^.*", "replacement": "/ping"}},
+def own_middlewares(settings: Settings) -> dict[str, Any]:
+    return {
+        traefik.TO_HTTPS: {"redirectScheme": {"scheme": "https", "permanent": True}},
+        traefik.TO_PING: {"redirectRegex": {"regex": "^.*", "replacement": "/ping"}},
+        **_answering(traefik.CLOSED, behaviour.CLOSED, 503),
+        **_answering(_NO_ROUTE, behaviour.NO_ROUTE, 404),
         **edge_middlewares(settings),
     }
-    config: dict[str, Any] = {"http": {"middlewares": middlewares}}
+
+
+def _answering(name: str, answer: str, status: int) -> dict[str, Any]:
+    """The middleware `name`, which answers by itself and says why in a header."""
+    return {
+        name: {"chain": {"middlewares": [f"{name}-header", f"{name}-status"]}},
+        f"{name}-header": {"headers": {"customResponseHeaders": {behaviour.ANSWER_HEADER: answer}}},
+        f"{name}-status": traefik.refusing(status),
+    }
+
+
+def _dynamic(settings: Settings, streams: Sequence[Stream]) -> dict[str, Any]:
+    asked = f"HostRegexp(`.`) && HeaderRegexp(`{behaviour.VERIFY_HEADER}`, `.`)"
+    routers = {_NO_ROUTE: {"rule": asked, "priority": -(2**31), "middlewares": [_NO_ROUTE], "service": _NOTHING}}
+    # Traefik builds a middleware only for a router, and a pod becomes ready only if no router from here is broken.
+    for name in section(settings.values.get("dynamic"), "http", "middlewares"):
+        unreached = {"entryPoints": [traefik.PROBE], "rule": "ClientIP(`255.255.255.255`)", "service": _NOTHING}
+        routers[f"{name}-middleware-check"] = {**unreached, "middlewares": [name]}
+    config: dict[str, Any] = {"http": {"middlewares": own_middlewares(settings), "routers": routers}}
     for stream in streams:
-        section, backend = config.setdefault(stream.protocol.lower(), {"routers": {}, "services": {}}), stream.backend
+        part, backend = config.setdefault(stream.protocol.lower(), {"routers": {}, "services": {}}), stream.backend
         rule = {"rule": "HostSNI(`*`)"} if stream.protocol == "TCP" else {}
-        section["routers"][stream.name] = {"entryPoints": [stream.name], "service": stream.name, **rule}
+        part["routers"][stream.name] = {"entryPoints": [stream.name], "service": stream.name, **rule}
         # Traefik looks a name up for each new client, and drops a UDP one if that takes a tenth of the timeout.
         name = f"{backend.name}.{backend.namespace}.svc.{settings.cluster_domain}."
         address = f"{f'[{backend.address}]' if backend.address else name}:{backend.port.port}"
-        section["services"][stream.name] = {"loadBalancer": {"servers": [{"address": address}]}}
+        part["services"][stream.name] = {"loadBalancer": {"servers": [{"address": address}]}}
     return config
-
-
-def _as_yaml(config: Mapping[str, Any]) -> str:
-    """JSON in ASCII, with one line for each member of a section. YAML has its own escape for large code points."""
-
-    def dump(value: object, depth: int) -> str:
-        if not isinstance(value, Mapping) or not value or depth == 3:
-            return json.dumps(value, ensure_ascii=False, sort_keys=True)
-        members = (f"{' ' * (depth + 1)}{dump(key, 3)}: {dump(value[key], depth + 1)}" for key in sorted(value))
-        return "{\n" + ",\n".join(members) + f"\n{' ' * depth}}}"
-
-    return re.sub(r"[^\n -~]", lambda match: f"\\U{ord(match[0]):08x}", dump(config, 0))

@@ -1,0 +1,80 @@
+"""What the routes of one host must agree on, and what each takes from the others."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from urllib.parse import urlsplit
+
+from constructs_lib.ingress.route import Route
+from constructs_lib.routing.behaviour import Behaviour, PathKeys, access_guards
+from constructs_lib.routing.paths import covers
+
+Refuse = Callable[[Route, str], None]
+_GUARDS = ("allow", "basic_auth", "forward_auth", "client_ca")
+
+
+def check_host(routes: Sequence[Route], refuse: Refuse, *, has_certificate: bool) -> None:
+    first = min(routes, key=lambda route: ("passthrough" not in route.behaviour, "client_ca" not in route.behaviour))
+    for route in routes:
+        if route is not first and "passthrough" in first.behaviour:
+            refuse(route, f"{first.call} passes all of {route.host} through to its app; use another host")
+        elif route.behaviour.get("client_ca") != first.behaviour.get("client_ca"):
+            refuse(
+                route,
+                f"{first.call} asks for a client certificate, which TLS does for all of {route.host} before the path "
+                "is known; pass the same client_ca=, or use another host",
+            )
+        elif "client_ca" in route.behaviour and not has_certificate:
+            refuse(route, "client_ca needs HTTPS; pass tls=, or give the controller default_tls=")
+
+
+def check_round_trips(routes: Sequence[Route], refuse: Refuse) -> None:
+    """Refuses a redirect or a sign-in page that leads back to where it came from."""
+    for route in routes:
+        url = route.behaviour["forward_auth"].get("sign_in") if "forward_auth" in route.behaviour else None
+        if url and (there := _route_of(url, routes)) and there.behaviour.get("forward_auth", {}).get("sign_in") == url:
+            refuse(
+                route,
+                f"sign_in is {url}, which needs that very login; publish the sign-in server at that path, with "
+                "unguarded=True",
+            )
+        seen, there = [], route
+        while there and there not in seen and "redirect_to" in there.behaviour:
+            seen.append(there)
+            there = _route_of(there.behaviour["redirect_to"]["url"], routes)
+        if seen and there is route:
+            refuse(route, f"to is {route.behaviour['redirect_to']['url']}, which leads back here; change one of them")
+
+
+def _route_of(url: str, routes: Sequence[Route]) -> Route | None:
+    parts = urlsplit(url)
+    host = (parts.hostname or "").removesuffix(".")
+    found = [route for route in routes if covers(route.host, host) and route.path.matches(parts.path or "/")]
+    if parts.port not in (None, 80, 443):
+        return None
+    return max(found, key=lambda route: (route.host == host, route.path.rank), default=None)
+
+
+def with_guarded_paths(route: Route, guarded: Sequence[Route]) -> Route:
+    """Has a route name the paths at which one of `guarded` guards its own Service in another way.
+
+    Ingresses arrive one by one, and anyone can delete one. The route must not serve those paths meanwhile.
+    """
+    paths: list[PathKeys] = [
+        other.path.keys
+        for other in guarded
+        if other.path.rank > route.path.rank
+        and other.path.overlaps(route.path)
+        and _targets(other) & _targets(route)
+        and any(other.behaviour.get(key) not in (None, route.behaviour.get(key)) for key in _GUARDS)
+    ]
+    behaviour: Behaviour = {**route.behaviour, "guarded_paths": paths}
+    return replace(route, behaviour=behaviour) if paths else route
+
+
+def is_guarded(route: Route) -> bool:
+    return bool(access_guards(route.behaviour))
+
+
+def _targets(route: Route) -> set[str]:
+    others = (f"{route.backend.namespace}/{each['service']}" for each in route.behaviour.get("split", ()))
+    return {route.target, *others}

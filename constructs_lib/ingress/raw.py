@@ -1,0 +1,69 @@
+"""Checks a controller's routes together with the Ingresses and routers that the app writes out itself."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from constructs_lib.checks.errors import Problems
+from constructs_lib.checks.tokens import is_token
+from constructs_lib.ingress.engines.engine import Engine
+from constructs_lib.ingress.neighbours import Neighbour, openings
+from constructs_lib.ingress.route import Route
+from constructs_lib.routing.behaviour import UNGUARDED, access_guards
+from constructs_lib.routing.paths import Path, regex_mistake
+from constructs_lib.synth.cdk import Annotations
+from constructs_lib.synth.component import Component
+from constructs_lib.synth.raw_ingresses import RawIngress, raw_ingresses
+
+
+def check_beside_raw(controller: Component, engine: Engine, routes: Sequence[Route]) -> None:
+    coordinator = controller._site.coordinator
+    neighbours = [*(_published(route, engine) for route in routes), *engine.raw_routes()]
+    for raw in raw_ingresses(controller._site):
+        annotations = {str(key): str(text) for key, text in _dict(raw.body["metadata"].get("annotations")).items()}
+        name = _dict(raw.body.get("spec")).get("ingressClassName") or annotations.get("kubernetes.io/ingress.class")
+        if name == engine.settings.class_name or (name is None and engine.settings.default_class):
+            problems, ignored = Problems(raw.place), list[str]()
+            engine.check_annotations(annotations, problems, ignored)
+            for problem in problems.found:
+                coordinator.report(raw.owner, problem)
+            for message in ignored:
+                Annotations.of(raw.owner).add_warning(f"{raw.place}: {message}")
+            neighbours += _paths_of(raw, frozenset(engine.guards_in(annotations)), annotations.get(UNGUARDED) == "true")
+    for message in openings(neighbours):
+        coordinator.report(controller, message)
+
+
+def _published(route: Route, engine: Engine) -> Neighbour:
+    return Neighbour(
+        place=str(route.call),
+        host=route.host,
+        path=route.path,
+        guards=frozenset(access_guards(route.behaviour) | engine.guards_in(route.annotations)),
+        service=route.target,
+        published=True,
+        unguarded=bool(route.behaviour.keys() & {"unguarded", "redirect_to"}),  # a redirect gives nothing away
+    )
+
+
+def _paths_of(raw: RawIngress, guards: frozenset[str], unguarded: bool) -> Iterator[Neighbour]:
+    for rule in _dicts(_dict(raw.body.get("spec")).get("rules")):
+        for each in _dicts(_dict(rule.get("http")).get("paths")):
+            host, text = str(rule.get("host") or "").lower(), str(each.get("path") or "/")
+            if not host or is_token(host + text):
+                continue
+            kind, path = each.get("pathType"), Path(text.rstrip("/") or "/")
+            if kind == "Exact":
+                path = Path(text, "exact")
+            elif kind != "Prefix" and set(text) & set("([*+$") and not regex_mistake(text):
+                path = Path(text, "regex")
+            service = f"{raw.namespace}/{_dict(_dict(each.get('backend')).get('service')).get('name')}"
+            place = f"{raw.place} of {raw.owner.node.path}"
+            yield Neighbour(place=place, host=host, path=path, guards=guards, service=service, unguarded=unguarded)
+
+
+def _dict(value: object) -> Mapping[str, Any]:
+    return value if isinstance(value, Mapping) else {}
+
+
+def _dicts(value: object) -> list[Mapping[str, Any]]:
+    return [_dict(each) for each in value] if isinstance(value, list | tuple) else []

@@ -1,0 +1,79 @@
+"""Keeps Traefik's folder of routes current."""
+
+import json
+import logging
+import signal
+import sys
+import time
+from pathlib import Path
+
+from constructs_lib.ingress.router import readiness
+from constructs_lib.ingress.router.cluster import Cluster
+from constructs_lib.ingress.router.translation import Translation
+from constructs_lib.routing import traefik
+
+_LIVE = Path(traefik.LIVE_FOLDER)
+_ROUTES = _LIVE / "routes.yaml"
+_READY = _LIVE / "work/ready"  # outlives a restart of this program
+_GATHER_SECONDS = 0.05  # Helm writes a release's objects one by one
+_PATIENCE_SECONDS = 1.0  # how long a route may wait for an object that is on its way, before it is closed
+
+
+def write(file: Path, text: str) -> None:
+    """Traefik must never read half a file."""
+    partial = _READY.with_name("partial")
+    partial.write_text(text, encoding="utf-8")
+    partial.replace(file)
+
+
+class Router:
+    def __init__(self, settings: traefik.RouterSettings) -> None:
+        self._settings, self._cluster = settings, Cluster(settings["selector"])
+        self._written, self._logged = "", set[str]()
+        self._problems: set[str] = set()
+
+    def run(self) -> None:
+        while True:
+            translation = self._translated()
+            self._problems, errors = translation.problems, None
+            if not _READY.exists():
+                errors = readiness.errors()
+                if errors == [] and not translation.fatal:
+                    _READY.touch()
+            readiness.add_routers(translation.config, ready=_READY.exists())
+            text = traefik.as_dynamic_file(translation.config.sections)
+            if text != self._written or not _READY.exists():  # a Traefik that is starting can miss a change
+                write(_ROUTES, text)
+                self._written = text
+            self._log({*translation.problems, *(errors or ())})
+            self._cluster.changed.wait(None if _READY.exists() else 0.25)
+            time.sleep(_GATHER_SECONDS)
+
+    def _translated(self) -> Translation:
+        translation = Translation(self._cluster.snapshot(), self._settings)
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while self._written and translation.problems - self._problems:
+            if (left := deadline - time.monotonic()) <= 0 or not self._cluster.changed.wait(left):
+                break
+            translation = Translation(self._cluster.snapshot(), self._settings)
+        return translation
+
+    def _log(self, problems: set[str]) -> None:
+        for problem in sorted(problems - self._logged):
+            logging.error("%s", problem)
+        for problem in sorted(self._logged - problems):
+            logging.info("No longer so: %s", problem)
+        self._logged = problems
+
+
+def main() -> None:
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # a container's first process has no default handler
+    _READY.parent.mkdir(exist_ok=True)
+    if not (_LIVE / traefik.DYNAMIC_FILE).exists():  # Traefik reads only one folder
+        write(_LIVE / traefik.DYNAMIC_FILE, Path(traefik.FOLDER, traefik.DYNAMIC_FILE).read_text(encoding="utf-8"))
+    Router(json.loads(Path(traefik.FOLDER, traefik.SETTINGS_FILE).read_bytes())).run()
+
+
+if __name__ == "__main__":
+    main()

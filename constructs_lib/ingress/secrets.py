@@ -1,0 +1,79 @@
+"""The Secrets that a controller and its routes read, and what synth can tell about those that the app declares."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from constructs_lib.checks.errors import ConfigError
+from constructs_lib.ingress.calls import certificate_source
+from constructs_lib.ingress.hosts import Refuse
+from constructs_lib.ingress.route import Route
+from constructs_lib.ingress.text import known
+from constructs_lib.kube.certificates import certificates_in, names_in
+from constructs_lib.kube.refs import SecretRef
+from constructs_lib.resources.secret import TLS_KEYS, Secret, declared_secret
+from constructs_lib.routing.behaviour import secrets_of
+from constructs_lib.routing.paths import covers
+from constructs_lib.routing.syntax import users_in
+from constructs_lib.synth.arguments import Arguments
+from constructs_lib.synth.release import Release
+from constructs_lib.synth.site import Site
+
+
+def default_certificate(arguments: Arguments, given: object) -> str | None:
+    """Checks the argument `default_tls`, and returns the name of its Secret."""
+    if isinstance(given, str | Secret | SecretRef):  # another type has been reported already
+        with arguments.catching():
+            name = str(certificate_source(given, arguments.namespace, arguments.site, "default_tls"))
+            return name if known(arguments, "default_tls", name) else None
+    return None
+
+
+def order_after_certificate(release: Release, name: str | None) -> None:
+    """A controller's pods do not become ready without their default certificate."""
+    site = release.owner._site
+    if name and (secret := declared_secret(site, release.owner.namespace, name)):
+        if missing := TLS_KEYS - set(secret.keys):
+            raise ConfigError(f"{secret.node.path} has no key {' or '.join(sorted(missing))}; add it for default_tls=")
+        site.coordinator.order(release.resource, after=secret.resource)
+
+
+class DefaultCertificate:
+    def __init__(self, site: Site, namespace: str, name: str | None) -> None:
+        self._site, self._namespace, self.name = site, namespace, name
+
+    @cached_property
+    def _names(self) -> list[str] | None:
+        secret = declared_secret(self._site, self._namespace, self.name or "")
+        return names_in(secret._content("tls.crt") or b"") if secret else None
+
+    def covers(self, host: str) -> bool:
+        """A certificate that synth cannot read is taken to cover every host."""
+        return self.name is not None and (self._names is None or any(covers(name, host) for name in self._names))
+
+    def lacks(self, host: str) -> str:
+        return f"default_tls is for {', '.join(self._names or ()) or 'no DNS name'}, and not for {host}"
+
+
+def needed_secrets(site: Site, route: Route, refuse: Refuse) -> Iterator[Secret]:
+    """Checks and yields the Secrets of the app that a route reads."""
+    if isinstance(route.tls, str) and (secret := declared_secret(site, route.backend.namespace, route.tls)):
+        if missing := TLS_KEYS - set(secret.keys):
+            refuse(route, f"{secret.node.path} has no key {' or '.join(sorted(missing))}; add it for tls=")
+        yield secret
+    for argument, ref in secrets_of(route.behaviour).items():
+        if secret := declared_secret(site, ref["namespace"], ref["name"]):
+            if ref["key"] not in secret.keys:
+                refuse(route, f"{secret.node.path} has no key {ref['key']}; add it for {argument}=")
+            elif (content := secret._content(ref["key"])) is not None and (mistake := _mistake_in(content, argument)):
+                refuse(route, f"the file for the key {ref['key']} of {secret.node.path} {mistake}")
+            yield secret
+
+
+def _mistake_in(content: bytes, argument: str) -> str | None:
+    if argument != "auth":
+        return None if certificates_in(content) else f"has no certificate; give {argument}= a CA in PEM form"
+    try:
+        users_in(content)
+    except ValueError as error:
+        return f"{error}; write it with htpasswd -B"
+    return None
