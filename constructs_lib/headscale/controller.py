@@ -54,7 +54,8 @@ class HeadscaleController(Component):
             removed. Default: True.
         image: Any image that has Python 3.11 or newer as `python3`. Default: "docker.io/library/python:3.13-slim".
         resources: The pod's requests and limits. Default: 10m of CPU and 48Mi of memory, with no limits.
-        pod_spec: PodSpec fields that are merged over ours, such as `nodeSelector`. Default: none.
+        pod_spec: PodSpec fields that are merged over ours, such as `nodeSelector`. Its `containers` and `volumes`
+            are merged by name, and a container with no name is the main one. Default: none.
         timeout: Seconds to wait until it is ready. After that the deploy fails and is rolled back. Default: 300.
         depends_on: Constructs or Terraform resources to apply first. Default: none.
     """

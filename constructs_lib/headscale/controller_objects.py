@@ -74,8 +74,9 @@ class ControllerPod:
         ready, alive = ({"httpGet": {"path": path, "port": names.PROBE_PORT}} for path in ("/ready", "/alive"))
         spec = {**deployment.pod(main | deployment.probes(ready, alive)), **_as_account(_SHARED_NAME, volumes)}
         annotations: dict[str, str] = {Restart.SECRETS: secret_versions}
+        spec = deployment.with_pod_spec(spec, self.pod_spec, listens=[names.PROBE_PORT])
         return [
-            deployment.single_pod(self.name, selector, deployment.with_pod_spec(spec, self.pod_spec), annotations),
+            deployment.single_pod(self.name, selector, spec, annotations),
             *(
                 merged(program, {"metadata": {"namespace": each}})
                 for each in sorted({self.namespace, *self.namespaces})

@@ -73,7 +73,8 @@ class Headscale(ManagedServer):
         image: An image of headscale 0.29. Default: "docker.io/headscale/headscale:0.29.8".
         resources: The pod's requests and limits. Default: 50m of CPU and 128Mi of memory, with no limits.
         config: Keys of headscale's own configuration file, which are merged over ours. Default: none.
-        pod_spec: PodSpec fields that are merged over ours, such as `nodeSelector`. Default: none.
+        pod_spec: PodSpec fields that are merged over ours, such as `nodeSelector`. Its `containers` and `volumes`
+            are merged by name, and a container with no name is the main one. Default: none.
         timeout: Seconds to wait until it is ready. After that the deploy fails and is rolled back. Default: 300.
         depends_on: Constructs or Terraform resources to apply first. Default: none.
     """
@@ -135,6 +136,7 @@ class Headscale(ManagedServer):
                 resources=resources,
                 pod_spec=deployment.checked_pod_spec(arguments, pod_spec),
                 derp=derp,
+                metrics_address=str(keys.get("metrics_listen_addr", "")),
                 oidc_secret=oidc.client_secret if oidc else None,
                 database_password=database.password if database else None,
                 files=[] if arguments.found else _files(keys, policy),

@@ -34,6 +34,7 @@ class ServerPod:
     resources: Resources
     files: Sequence[Lines]
     derp: Derp
+    metrics_address: str
     oidc_secret: SecretRef | None
     database_password: SecretRef | None
     pod_spec: Mapping[str, Any]
@@ -77,7 +78,11 @@ class ServerPod:
             "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [alone]}},
         }
         annotations = {**deployment.token_annotations(self.files), Restart.SECRETS: secret_versions}
-        pod = deployment.single_pod(self.name, self.labels, deployment.with_pod_spec(spec, self.pod_spec), annotations)
+        _, _, metrics_port = self.metrics_address.rpartition(":")
+        spec = deployment.with_pod_spec(
+            spec, self.pod_spec, listens=[int(metrics_port)] if metrics_port.isdecimal() else []
+        )
+        pod = deployment.single_pod(self.name, self.labels, spec, annotations)
         return [config_map, merged(pod, {"spec": {"template": {"metadata": {"labels": writer}}}})]
 
     def _container(self) -> Object:

@@ -1,16 +1,18 @@
 """The objects that every component with pods has in common, as pure functions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from constructs_lib.checks.arguments import short_hash
-from constructs_lib.checks.errors import Problems, nearest, shown
-from constructs_lib.checks.tokens import split_tokens
+from constructs_lib.checks.errors import ConfigError, Problems, nearest, shown
+from constructs_lib.checks.tokens import is_token, split_tokens
 from constructs_lib.contract import Helper, Restart, version_key
 from constructs_lib.kube.escaping import Encoder, Lines
 from constructs_lib.kube.image import Image
 from constructs_lib.kube.merging import merged
 from constructs_lib.kube.quantity import Resources
+from constructs_lib.pods import pod_fields, pod_rules
 from constructs_lib.pods.patching import patched, restricted
 from constructs_lib.synth.arguments import Arguments
 
@@ -22,13 +24,8 @@ MAX_STATEFUL_SET_NAME_LENGTH = 52  # its pods get a label of the name and an 11-
 DRAIN_SECONDS = 5  # how long a stopping pod still serves, while each node's kube-proxy learns that it is going
 
 # The fields of PodSpec in Kubernetes 1.34 that no argument sets.
-POD_SPEC_FIELDS = frozenset(
-    "affinity automountServiceAccountToken enableServiceLinks hostAliases hostIPC hostNetwork hostPID hostUsers "
-    "hostname imagePullSecrets initContainers nodeName nodeSelector os preemptionPolicy priorityClassName "
-    "readinessGates resourceClaims runtimeClassName schedulerName schedulingGates securityContext serviceAccountName "
-    "setHostnameAsFQDN shareProcessNamespace subdomain terminationGracePeriodSeconds tolerations "
-    "topologySpreadConstraints containers volumes".split()
-)
+POD_SPEC_FIELDS = pod_fields.fields_of("PodSpec")
+_MERGED_BY_NAME = ("containers", "volumes")
 # The other fields of PodSpec, each with the way to set it.
 _SET_ELSEWHERE = {
     "dnsConfig": "use a Workload's dns_config=",
@@ -58,20 +55,70 @@ def check_pod_spec(problems: Problems, pod_spec: Mapping[str, Any]) -> None:
 
 
 def checked_pod_spec(arguments: Arguments, pod_spec: Mapping[str, Any] | None) -> dict[str, Any]:
-    """A `pod_spec=` argument as a dict, with its fields and its values checked."""
+    """Checks the keys and types of a `pod_spec=` argument. Returns a copy with the images that the cluster runs."""
     fields = arguments.keyed("pod_spec", pod_spec)
     check_pod_spec(arguments, fields)
-    with arguments.catching():
+    fields = {key: value for key, value in fields.items() if key in POD_SPEC_FIELDS}
+    if isinstance(containers := fields.get("containers"), list | tuple):
+        fields["containers"] = [_with_cluster_image(arguments, index, each) for index, each in enumerate(containers)]
+    try:
         Encoder().encode(fields, "pod_spec")
+    except ConfigError as error:
+        arguments.add(*error.problems)
+        return {}
+    for key, value in fields.items():
+        is_merged = key in _MERGED_BY_NAME
+        if value is None or not (value or is_merged):
+            continue
+        for mistake in pod_fields.mistakes(value, POD_SPEC_FIELDS[key], f"pod_spec.{key}", is_merged=is_merged):
+            # The other fields are sent as written, so a program with a stray key there has always deployed.
+            (arguments.warnings.append if mistake.is_ignored and not is_merged else arguments.add)(mistake.text)
+    if not arguments.found:
+        arguments.warnings.extend(_init_warnings(arguments, fields.get("initContainers")))
     return fields
 
 
-def with_pod_spec(ours: Object, pod_spec: Mapping[str, Any]) -> Object:
+def _with_cluster_image(arguments: Arguments, index: int, container: Any) -> Any:
+    given = container.get("image") if isinstance(container, Mapping) else None
+    # A reference that starts with a token may have a registry of its own, so it is left as it is.
+    if not isinstance(given, str | Image) or not split_tokens(str(given))[0]:
+        return container
+    try:
+        image = arguments.cluster.image(given)
+    except ConfigError as error:
+        arguments.add(*(f"pod_spec.containers[{index}]: {problem}" for problem in error.problems))
+        return container
+    return {**({"imagePullPolicy": image.pull_policy} if image.pull_policy else {}), **container, "image": str(image)}
+
+
+def _init_warnings(arguments: Arguments, containers: object) -> Iterator[str]:
+    """Init containers are sent as written, so this points out what a sidecar would have been spared."""
+    mirror = arguments.cluster.image_mirror
+    for index, container in enumerate(containers if isinstance(containers, list | tuple) else ()):
+        if not isinstance(container, Mapping):
+            continue
+        place, image = f"pod_spec.initContainers[{index}]", container.get("image")
+        yield from (f"{place} {text}" for text in pod_rules.unknown_capabilities(container))
+        if isinstance(image, str) and not is_token(image) and not (mirror and image.startswith(mirror)):
+            with suppress(ConfigError):
+                if str(wanted := arguments.cluster.image(image)) != str(Image.parse(image)):
+                    yield f"{place} runs {image} as written, and not the cluster's {wanted}; name that image"
+
+
+def with_pod_spec(ours: Object, pod_spec: Mapping[str, Any], *, listens: Sequence[int] = ()) -> Object:
     """Merges a `pod_spec` that `checked_pod_spec` returned into a pod spec of ours, as `kubectl patch` would.
 
     Containers and volumes are merged by name, and an entry of `containers` with no name is the main container.
+    `listens` has the TCP ports that ours open without declaring them. Raises ConfigError if the pod could not run.
     """
-    return patched(ours, pod_spec)
+    if not pod_spec:
+        return ours
+    if conflicts := list(pod_rules.conflicts(ours, pod_spec)):
+        raise ConfigError(*conflicts)
+    result = patched(ours, pod_spec)
+    if faults := list(pod_rules.faults(result, listens)):
+        raise ConfigError(*(f"with pod_spec, {fault}" for fault in faults))
+    return result
 
 
 def container(name: str, image: Image, resources: Resources, **security: object) -> Object:

@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from constructs_lib.kube.merging import merged, merged_by
+from constructs_lib.kube.quantity import Resources
 
 _ACTIONS = frozenset({"exec", "grpc", "httpGet", "sleep", "tcpSocket"})  # a probe or a hook has exactly one of these
-_PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
+PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
+SIDECAR_RESOURCES = Resources(cpu="10m", memory="16Mi")
 
 
 def restricted() -> dict[str, Any]:
@@ -22,30 +24,43 @@ def patched(ours: Mapping[str, Any], pod_spec: Mapping[str, Any]) -> dict[str, A
         named = [{**each, "name": each.get("name") or names[0]} for each in pod_spec["containers"] or ()]
         theirs = [each if each["name"] in names else sidecar(each) for each in named]
         result["containers"] = merged_by("name", ours["containers"], theirs, patched_container)
-    for field, merge in (("initContainers", patched_container), ("volumes", merged)):
-        if field in ours and field in pod_spec:
-            result[field] = merged_by("name", ours[field], pod_spec[field] or (), merge)
+    if "volumes" in pod_spec:
+        result["volumes"] = merged_by("name", ours.get("volumes", ()), pod_spec["volumes"] or ())
+    if "initContainers" in ours and "initContainers" in pod_spec:
+        given = pod_spec["initContainers"] or ()
+        result["initContainers"] = merged_by("name", ours["initContainers"], given, patched_container)
     return result
 
 
 def sidecar(container: Mapping[str, Any]) -> Mapping[str, Any]:
-    """An added container. It is as restricted as ours, unless it has a securityContext of its own."""
-    return {**container, "securityContext": restricted()} if container.get("securityContext") is None else container
+    """An added container. It is as restricted as ours, in every setting that it does not make itself."""
+    given = {key: value for key, value in container.items() if value is not None}
+    return {
+        "resources": SIDECAR_RESOURCES.to_kubernetes(),
+        **patched_container({"securityContext": restricted()}, given),
+    }
 
 
 def patched_container(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> dict[str, Any]:
+    if (theirs.get("securityContext") or {}).get("privileged") is True:
+        # Kubernetes refuses a privileged container that may not gain privileges.
+        ours = merged(ours, {"securityContext": {"allowPrivilegeEscalation": True}})
     result = merged(ours, theirs)
     if "env" in theirs:
         # A variable is replaced whole, because Kubernetes refuses one that has both `value` and `valueFrom`.
         result["env"] = merged_by("name", ours.get("env", ()), theirs["env"] or (), lambda _, given: given)
     if "volumeMounts" in theirs:
         result["volumeMounts"] = merged_by("mountPath", ours.get("volumeMounts", ()), theirs["volumeMounts"] or ())
-    for field in ("envFrom", "ports"):
-        if field in theirs:
-            result[field] = [*ours.get(field, ()), *(theirs[field] or ())]
-    if added := list(dict.fromkeys([*_added_capabilities(ours), *_added_capabilities(theirs)])):
+    if "envFrom" in theirs:
+        result["envFrom"] = [*ours.get("envFrom", ()), *(theirs["envFrom"] or ())]
+    if "ports" in theirs:
+        ports = {port_key(port): port for port in ours.get("ports", ())}
+        for port in theirs["ports"] or ():
+            ports[port_key(port)] = merged(ports.get(port_key(port), {}), port)
+        result["ports"] = list(ports.values())
+    if added := list(dict.fromkeys([*added_capabilities(ours), *added_capabilities(theirs)])):
         result = merged(result, {"securityContext": {"capabilities": {"add": added}}})
-    for probe in _PROBES:
+    for probe in PROBES:
         if ours.get(probe) and theirs.get(probe):
             result[probe] = _with_one_action(ours[probe], theirs[probe])
     for event, hook in (theirs.get("lifecycle") or {}).items():
@@ -54,7 +69,11 @@ def patched_container(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> dic
     return result
 
 
-def _added_capabilities(container: Mapping[str, Any]) -> list[str]:
+def port_key(port: Mapping[str, Any]) -> tuple[Any, str]:
+    return port.get("containerPort"), port.get("protocol") or "TCP"
+
+
+def added_capabilities(container: Mapping[str, Any]) -> list[str]:
     match container:
         case {"securityContext": {"capabilities": {"add": [*added]}}}:
             return added

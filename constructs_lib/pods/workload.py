@@ -50,7 +50,8 @@ class Workload(Component):
         replicas: The number of pods. Default: 1.
         resources: The container's requests and limits. Default: 50m of CPU and 64Mi of memory, with no limits.
         user: The user and group id that the container runs as. Default: 65532.
-        pod_spec: PodSpec fields that are merged over ours, such as `nodeSelector`. Default: none.
+        pod_spec: PodSpec fields that are merged over ours, such as `nodeSelector`. Its `containers` and `volumes`
+            are merged by name, and a container with no name is the main one. Default: none.
         timeout: Seconds to wait until it is ready. After that the deploy fails and is rolled back. Default: 300.
         depends_on: Constructs or Terraform resources to apply first. Default: none.
     """

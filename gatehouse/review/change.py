@@ -80,16 +80,17 @@ class Change:
 
     def unexplained(self) -> tuple[Body, Body]:
         """Returns copies of `old` and `new` without the explained fields, and without the parents that this empties."""
+        return self.unexplained_in(self.old), self.unexplained_in(self.new)
 
-        def rest(value: Any) -> Any:
-            if isinstance(value, list):
-                return [rest(each) for index, each in enumerate(value) if (id(value), index) not in self._explained]
-            if isinstance(value, dict):
-                kept = {key: rest(each) for key, each in value.items() if (id(value), key) not in self._explained}
-                return {key: each for key, each in kept.items() if each or not value[key]}
-            return value
-
-        return rest(self.old), rest(self.new)
+    def unexplained_in(self, value: Any) -> Any:
+        """The same for one value somewhere in `old` or `new`."""
+        rest = self.unexplained_in
+        if isinstance(value, list):
+            return [rest(each) for index, each in enumerate(value) if (id(value), index) not in self._explained]
+        if isinstance(value, dict):
+            kept = {key: rest(each) for key, each in value.items() if (id(value), key) not in self._explained}
+            return {key: each for key, each in kept.items() if each or not value[key]}
+        return value
 
     def say(self, level: Level, text: str, details: Iterable[str] = ()) -> Finding:
         return Finding(level, self.subject, text, tuple(details))

@@ -2,10 +2,24 @@ import pytest
 
 from constructs_lib import ClusterStack, ConfigWarning, CoreDns, PodDnsConfig, Workload
 from gatehouse.cluster import BUSYBOX_IMAGE
-from tests.support.live import IDLE
+from tests.support.live import IDLE, eventually
 from tests.support.project import example_zone, refused
 
 CONFIG = PodDnsConfig(policy="None", nameservers=["192.0.2.1"], searches=["a.test"], options={"rotate": None})
+NET_RAW = 1 << 13
+SHARED = [{"name": "shared", "mountPath": "/shared"}]
+WITH_SIDECAR = {
+    "volumes": [{"name": "shared", "emptyDir": {}}],
+    "containers": [
+        {"volumeMounts": SHARED, "securityContext": {"capabilities": {"add": ["NET_RAW"]}}},
+        {
+            "name": "writer",
+            "image": "busybox",
+            "command": ["sh", "-c", f"grep CapBnd /proc/self/status > /shared/bounds; {IDLE[-1]}"],
+            "volumeMounts": SHARED,
+        },
+    ],
+}
 
 
 def provider_resources(stack, namespace, **pod_settings):
@@ -103,7 +117,8 @@ def test_pods_resolve_a_short_name_through_a_coredns_of_their_own_stack_or_anoth
         dns = CoreDns(edge, "dns", namespace=namespace, zones=[example_zone(www="192.0.2.80")], replicas=1)
         config = PodDnsConfig(policy="None", nameservers=[dns], searches=["example.test"])
         for stack, name in ((edge, "near"), (apps, "far")):
-            Workload(stack, name, namespace=namespace, image="busybox", command=IDLE, dns_config=config)
+            settings = {"command": IDLE, "dns_config": config, "pod_spec": WITH_SIDECAR if name == "near" else None}
+            Workload(stack, name, namespace=namespace, image="busybox", **settings)
 
     project.synth(build)
     assert project.manifest["apps"]["dependencies"] == ["edge"]
@@ -116,6 +131,12 @@ def test_pods_resolve_a_short_name_through_a_coredns_of_their_own_stack_or_anoth
         answer = live.exec(namespace, f"deploy/{name}", "nslookup", "-type=A", "www")
         assert "www.example.test" in answer
         assert "192.0.2.80" in answer
+
+    # The pod `near` also shows that a sidecar, a volume and a capability from pod_spec reach a real container.
+    assert eventually(
+        lambda: live.exec(namespace, "deploy/near", "sh", "-c", "cat /shared/bounds || true")
+    ).split() == ["CapBnd:", "0" * 16]
+    assert f"CapBnd:\t{NET_RAW:016x}" in live.exec(namespace, "deploy/near", "cat", "/proc/self/status")
 
 
 def test_a_nameserver_that_would_be_passed_over_and_a_capturing_wildcard_get_warnings(project):

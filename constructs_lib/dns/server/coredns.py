@@ -83,7 +83,8 @@ class CoreDns(Component):
         cluster_ip: A fixed cluster IP for the Service. Default: Kubernetes picks one.
         node_port: A fixed node port, for UDP and TCP. Default: Kubernetes picks one.
         service_annotations: The Service's annotations. Default: none.
-        pod_spec: PodSpec fields that are merged over ours, such as `nodeSelector`. Default: none.
+        pod_spec: PodSpec fields that are merged over ours, such as `nodeSelector`. Its `containers` and `volumes`
+            are merged by name, and a container with no name is the main one. Default: none.
         chart: Deploys through the official chart, such as `CoreDns.OFFICIAL_CHART`. Default: Gatehouse's own objects.
         values: Values of that chart, which are merged over ours. Default: none.
         adopt: Takes over the existing release or Service of this name, if synth finds that nothing would be lost.

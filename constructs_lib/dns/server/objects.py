@@ -82,6 +82,11 @@ class Pods:
     def labels(self) -> dict[str, str]:
         return contract.selector("coredns", self.name)
 
+    @property
+    def undeclared_ports(self) -> list[int]:
+        """The ports that its containers open only for their probes."""
+        return [config.HEALTH_PORT, config.READY_PORT, *([config.COMPANION_PORT] if self.companion_image else ())]
+
     def all_files(self, files: Sequence[Lines]) -> list[Lines]:
         """Adds the companion's program to `files`, and checks that they fit into a ConfigMap."""
         program = Path(__file__).with_name(COMPANION).read_text(encoding="utf-8")
@@ -116,7 +121,7 @@ class Pods:
             deployment.deployment(
                 self.name,
                 self.labels,
-                deployment.with_pod_spec(spec, self.pod_spec),
+                deployment.with_pod_spec(spec, self.pod_spec, listens=self.undeclared_ports),
                 replicas=self.replicas,
                 annotations={**self.annotations(files), **versions},
                 strategy=deployment.rolling(self.rolling_update.max_surge, self.rolling_update.max_unavailable),

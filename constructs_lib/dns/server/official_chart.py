@@ -1,6 +1,6 @@
 """Renders a CoreDns as values of the official chart."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,6 +29,14 @@ _POD_SPEC = {
     **{name: name for name in "affinity initContainers nodeSelector priorityClassName tolerations".split()},
     **{name: name for name in ("terminationGracePeriodSeconds", "topologySpreadConstraints")},
     "securityContext": "podSecurityContext",
+}
+_CONFIG_VOLUME = "config-volume"
+# The fields of the chart's own container that values can set, and the value for each.
+_CONTAINER = {
+    "env": "env",
+    "resources": "resources",
+    "securityContext": "securityContext",
+    "volumeMounts": "extraVolumeMounts",
 }
 _NOT_THROUGH_VALUES = {
     "servers": "plugins= or corefile=",
@@ -59,8 +67,8 @@ class OfficialChart:
                 f"the chart makes {NODE_RESOLVERS} the cluster's DNS, and not the node's; "
                 "for the node's, pass values={'isClusterService': True}"
             )
-        for field in self.pods.pod_spec.keys() - {*_POD_SPEC, "imagePullSecrets"}:
-            problems.add(f"pod_spec has {field}, which the chart cannot set; drop it, or look for it in values=")
+        if not problems.found:
+            problems.add(*self._beyond_the_chart())
         with problems.catching():
             Encoder(chart_values=True).encode(self.values, "values")
         if unknown := list(unknown_keys(self.values)):
@@ -80,6 +88,62 @@ class OfficialChart:
                 update = RollingUpdate(max_surge=rolling["maxSurge"], max_unavailable=rolling["maxUnavailable"])
                 if type(replicas := self.values.get("replicaCount", self.pods.replicas)) is int:
                     warnings.extend(warning for warning in update.warnings(replicas) if warning not in warnings)
+
+    def _beyond_the_chart(self) -> Iterator[str]:
+        """Yields the parts of `pod_spec` that the chart would drop."""
+        pod_spec, fix = self.pods.pod_spec, "which the chart cannot set; drop it, or look for it in values="
+        for field in sorted(pod_spec.keys() - {*_POD_SPEC, "containers", "imagePullSecrets", "volumes"}):
+            yield f"pod_spec has {field}, {fix}"
+        for index, container in enumerate(pod_spec.get("containers") or ()):
+            if (container.get("name") or _NAME) == _NAME:
+                place = f"pod_spec.containers[{index}]"
+                for field in sorted(container.keys() - {*_CONTAINER, "image", "name"}):
+                    yield f"{place} has {field}, {fix}"
+                for field in sorted(container.keys() & self.values.keys() & {"resources", "securityContext"}):
+                    yield f"{place} and values both have {field}; set it in one of them"
+                paths = {str(mount["mountPath"]).rstrip("/") for mount in container.get("volumeMounts") or ()}
+                for path in paths & {contract.COREDNS_FOLDER}:
+                    yield f"{place} has a mount at {path}, where the chart has its own; use another path"
+        for index, volume in enumerate(pod_spec.get("volumes") or ()):
+            if volume["name"] in self._chart_volumes:
+                yield f"pod_spec.volumes[{index}] is named {volume['name']}, as is one of the chart's; use another name"
+
+    @property
+    def _chart_volumes(self) -> list[str]:
+        """The names of the chart's own volume, and of those in `values`."""
+        lists = (self.values.get(key) for key in ("extraSecrets", "extraVolumes"))
+        members = (each for listed in lists if isinstance(listed, list | tuple) for each in listed)
+        return [_CONFIG_VOLUME, *(str(each.get("name") if isinstance(each, Mapping) else each) for each in members)]
+
+    def _containers(self, more: Mounts) -> dict[str, Any]:
+        """Merges `pod_spec` into a model of the chart's pod, and returns the values that give the result."""
+        pods, theirs = self.pods, self._chart_volumes
+        main = {
+            **pods.container(),
+            "name": _NAME,
+            "env": pods.env,
+            "volumeMounts": more.mounts,
+            "ports": [{"name": each.name, "containerPort": each.port, "protocol": each.protocol} for each in PORTS],
+        }
+        model = {
+            **deployment.pod(main),
+            "containers": [main, *pods.companions(_CONFIG_VOLUME)],
+            "volumes": [*({"name": name} for name in theirs), *more.volumes],
+        }
+        pod_spec = pods.pod_spec
+        if pod_spec and "podSecurityContext" in self.values:  # it decides whether a container may be root
+            pod_spec = merged(pod_spec, {"securityContext": self.values["podSecurityContext"]})
+        pod = deployment.with_pod_spec(
+            model, pod_spec, listens=[*pods.undeclared_ports, *[config.METRICS_PORT] * pods.metrics]
+        )
+        server, *others = pod["containers"]
+        values = {key: server[field] for field, key in _CONTAINER.items()}
+        # Ours is the chart's default too, so only the difference is sent.
+        if (security := _difference(main["securityContext"], values.pop("securityContext"))) != {}:
+            values["securityContext"] = security
+        # None removes the chart's own limits.
+        values["resources"] = merged({"limits": {"cpu": None, "memory": None}}, server["resources"] or {})
+        return values | {"extraContainers": others, "extraVolumes": pod["volumes"][len(theirs) :]}
 
     @property
     def full_name(self) -> str:
@@ -115,8 +179,6 @@ class OfficialChart:
                 **({"pullPolicy": image.pull_policy} if image.pull_policy else {}),
             },
             "replicaCount": pods.replicas,
-            # None removes the chart's own limits.
-            "resources": merged({"limits": {"cpu": None, "memory": None}}, main["resources"]),
             "rollingUpdate": self._rolling(),
             "podSecurityContext": deployment.pod(main)["securityContext"],
             "readinessProbe": {
@@ -128,10 +190,7 @@ class OfficialChart:
             "rbac": {"create": pods.reads_cluster or self.adopts},
             "serviceAccount": {"create": pods.reads_cluster},
             "automountServiceAccountToken": pods.reads_cluster,
-            "env": pods.env,
-            "extraContainers": pods.companions("config-volume"),
-            "extraVolumes": more.volumes,
-            "extraVolumeMounts": more.mounts,
+            **self._containers(more),
         }
         if pods.max_unavailable is not None and "minAvailable" not in self.values.get("podDisruptionBudget", {}):
             values["podDisruptionBudget"] = {
@@ -194,6 +253,13 @@ class OfficialChart:
             **({"nodePort": self.service.node_port} if self.service.node_port else {}),
             "plugins": [{key: text for key, text in plugin.items() if text} for plugin in listed],
         }
+
+
+def _difference(default: Any, wanted: Any) -> Any:
+    """Returns the value that Helm must merge over `default` to get `wanted`, which has all of its keys."""
+    if not (isinstance(default, Mapping) and isinstance(wanted, Mapping)):
+        return wanted
+    return {key: _difference(default.get(key), value) for key, value in wanted.items() if value != default.get(key)}
 
 
 def checked(

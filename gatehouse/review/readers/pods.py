@@ -1,4 +1,4 @@
-"""Reports pods: their images, number and DNS settings, and whether they restart."""
+"""Reports pods: their images, parts, number and DNS settings, and whether they restart."""
 
 import re
 from collections.abc import Iterator
@@ -9,24 +9,30 @@ from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at, items, mapping
 from gatehouse.review.fields import arrow, count, differences, show
 from gatehouse.review.model import Body, Finding, Level
+from gatehouse.review.objects import RELEASE
 from gatehouse.review.pod_template import TEMPLATE, containers
 from gatehouse.review.readers.helpers import workloads
+from gatehouse.review.readers.pod_parts import Pod, compare, short_image
 from gatehouse.review.readers.tailnet import is_headscale, version_step
 
 
 def read(changes: Changes) -> Iterator[Finding]:
+    for change in changes.of(RELEASE):
+        if all(change.get("values", "servers")) and not change.is_unknown("values"):  # the official CoreDNS chart
+            yield from compare(change, *map(Pod.of_coredns_chart, change.get("values")))
     for change in workloads(changes):
         old, new = change.get(*TEMPLATE[change.kind])
         rolls = at(change.before, *TEMPLATE[change.kind]) != at(change.after, *TEMPLATE[change.kind])
         if not change.edited:
             change.reported = True
-            images = ", ".join(dict.fromkeys(_short(each.get("image")) for each in containers(old or new)))
+            images = ", ".join(dict.fromkeys(short_image(each.get("image")) for each in containers(old or new)))
             pods = f"{_pods(change, change.after or change.before)} of {images}"
             yield change.say(
                 Level.ROUTINE if change.created else Level.CHECK, f"{'starts' if change.created else 'stops'} {pods}"
             )
             continue
         yield from _images(change, old, new)
+        yield from compare(change, Pod.of_template(old), Pod.of_template(new))
         yield from _replicas(change)
         yield from _resolver(change)
         if change.replaced:
@@ -34,10 +40,6 @@ def read(changes: Changes) -> Iterator[Finding]:
             yield change.say(Level.CHECK, f"its {change.kind} is deleted and made again: downtime")
         elif rolls and change.kind != "CronJob" and _number(change.after) != 0:
             yield replace(_restart(change), follows=True)
-
-
-def _short(image: Any) -> str:
-    return str(image).removeprefix("docker.io/").removeprefix("library/")
 
 
 def _number(body: Any) -> Any:
@@ -58,8 +60,8 @@ def _images(change: Change, old: Any, new: Any) -> Iterator[Finding]:
             for side in (earlier, container):
                 change.explain(side, "image")
             if was != becomes:
-                short = _short(was) != _short(becomes)
-                text = f"image {arrow(_short(was), _short(becomes)) if short else arrow(was, becomes)}"
+                short = short_image(was) != short_image(becomes)
+                text = f"image {arrow(short_image(was), short_image(becomes)) if short else arrow(was, becomes)}"
                 fault = version_step(str(was), str(becomes), known=is_headscale(new, container))
                 yield change.say(Level.BLOCKED if fault else Level.ROUTINE, text + fault)
 
