@@ -30,6 +30,13 @@ os.environ.pop("GATEHOUSE_ENV", None)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
 os.environ.update(GOGC="400", GOMAXPROCS="1")
+# Terraform starts its providers eight times in one plan, and would make P-521 keys for each one's private socket.
+os.environ["TF_DISABLE_PLUGIN_TLS"] = "1"
+# Unless told not to, the providers write trace logs, which Terraform parses and discards.
+if "TF_LOG" not in os.environ:
+    LOGGERS = "SDK SDK_PROTO SDK_FRAMEWORK SDK_HELPER_SCHEMA SDK_MUX PROVIDER_HELM PROVIDER_KUBERNETES"
+    os.environ.update({f"TF_LOG_{logger}": "off" for logger in LOGGERS.split()})
+os.environ["NODE_COMPILE_CACHE"] = str(Tools.find().cache / "node")
 
 # Files that take minutes start first, so that none of them is left to run alone at the end.
 SLOW_FILES = (

@@ -1,4 +1,4 @@
-"""Looks at an embedded cluster from outside, with kubectl, helm and DNS queries."""
+"""Looks at an embedded cluster from outside, with kubectl, helm, its API and DNS queries."""
 
 import itertools
 import json
@@ -12,10 +12,12 @@ import dns.message
 import dns.query
 import httpx
 
+from gatehouse.cluster import api
 from gatehouse.embedded import embedded_cluster
 from tests.support.project import run
 
 IDLE = ["sh", "-c", "trap exit TERM; sleep 600 & wait"]
+POLLED = {"pods": "Pod", "secrets": "Secret"}  # listed with no kubectl, which costs far more than its request
 
 
 class Live:
@@ -36,7 +38,20 @@ class Live:
         return json.loads(found) if found else None
 
     def every(self, namespace, *what):
+        match what:
+            case (kind, "-l", selector) if kind in POLLED:
+                return self._list(namespace, kind, labelSelector=selector)
+            case (kind,) if kind in POLLED:
+                return self._list(namespace, kind)
         return (self.get(namespace, *what) or {"items": []})["items"]
+
+    def _list(self, namespace, kind, **parameters):
+        with api.connect(self.embedded.kubeconfig) as client:  # anew, as a restart may give the server another port
+            found = client.get(f"/api/v1/namespaces/{namespace}/{kind}", params=parameters).raise_for_status().json()
+        for item in found["items"]:  # as kubectl prints them
+            item.update(apiVersion="v1", kind=POLLED[kind])
+            item["metadata"].pop("managedFields", None)
+        return found["items"]
 
     def exec(self, namespace, target, *command):
         return self.kubectl("exec", "-n", namespace, target, "--", *command).stdout
