@@ -29,6 +29,7 @@ DEPLOYED = {
 }
 PASSWORD = "pw-7c1e5f0b"
 RESTARTS = "restarts 1 pod, starting new ones first"
+CODE_ALONE = "This compares code with code, and not with the live system.\n"
 
 # The change, and lines that its review has.
 EVERYDAY = {
@@ -79,6 +80,20 @@ DANGEROUS = {
     "namespace": ({"namespace": False}, "namespace rv-own is deleted, with everything in it"),
 }
 
+CHANGES = {name: change for name, (change, _) in (EVERYDAY | DANGEROUS).items()}
+# Changes that share a plan, as they touch different settings and no two of them restart the Workload.
+TOGETHER = (
+    ("record", "ndots", "tls"),
+    ("port", "image", "growth"),
+    ("host", "config"),
+    ("rotation", "volume"),
+    ("zone", "shrink"),
+    ("move", "namespace"),
+    ("replicas",),
+    ("refactoring",),
+)
+assert sorted(name for names in TOGETHER for name in names) == sorted(CHANGES)
+
 
 def _set(project, change):
     (project.folder / "settings.json").write_text(json.dumps({**DEPLOYED, **change}))
@@ -97,27 +112,35 @@ def deployed(live, tmp_path_factory):
     live.kubectl("delete", "namespace", "rv-dns", "rv-edge", "rv-apps", "rv-own", "--wait=false")
 
 
-def _reviewed(project, change, expect):
-    """The live review's lines, once --base has agreed with it."""
+def _against_head(project, change, expect):
+    """The review of code against code, without its last line, which says so."""
     _set(project, change)
-    live = project.gatehouse("review", expect=expect).stdout
-    print(live)
-    code = project.gatehouse("review", "--base", "HEAD", expect=expect).stdout
-    assert code == live + "This compares code with code, and not with the live system.\n"
-    assert len(live.splitlines()) <= 10
-    return [" ".join(line.split()) for line in live.splitlines()]
+    review, ending, rest = project.gatehouse("review", "--base", "HEAD", expect=expect).stdout.partition(CODE_ALONE)
+    assert (ending, rest) == (CODE_ALONE, "")
+    return review
 
 
-@pytest.mark.parametrize("name", EVERYDAY)
-def test_an_everyday_change_is_short_and_not_blocked(live, deployed, name):
-    change, expected = EVERYDAY[name]
-    assert set(_reviewed(deployed, change, 0)) >= set(expected)
+def _assert_says(review, names):
+    print(review)
+    lines = [" ".join(line.split()) for line in review.splitlines()]
+    assert set(lines) >= {line for name in names if name in EVERYDAY for line in EVERYDAY[name][1]}
+    blocked = [f"BLOCKED {DANGEROUS[name][1]}" for name in names if name in DANGEROUS]
+    assert sorted(line for line in lines if line.startswith("BLOCKED")) == sorted(blocked)
 
 
-@pytest.mark.parametrize("name", DANGEROUS)
-def test_a_dangerous_change_is_blocked(live, deployed, name):
-    change, sentence = DANGEROUS[name]
-    assert [line for line in _reviewed(deployed, change, 3) if line.startswith("BLOCKED")] == [f"BLOCKED {sentence}"]
+@pytest.mark.parametrize("name", CHANGES)
+def test_each_change_is_short_and_blocked_only_if_it_is_dangerous(live, deployed, name):
+    review = _against_head(deployed, CHANGES[name], 3 if name in DANGEROUS else 0)
+    _assert_says(review, [name])
+    assert len(review.splitlines()) <= 10
+
+
+@pytest.mark.parametrize("names", TOGETHER, ids="-".join)
+def test_the_live_review_says_the_same_as_that_of_the_code(live, deployed, names):
+    expect = 3 if DANGEROUS.keys() & names else 0
+    code = _against_head(deployed, {key: value for name in names for key, value in CHANGES[name].items()}, expect)
+    assert deployed.gatehouse("review", expect=expect).stdout == code
+    _assert_says(code, names)
 
 
 def test_a_committed_line_accepts_that_change_alone_and_base_touches_nothing(live, deployed):
