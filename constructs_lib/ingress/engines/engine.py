@@ -11,6 +11,7 @@ from constructs_lib.ingress.settings import Settings
 from constructs_lib.ingress.stream import Stream
 from constructs_lib.kube.chart import Chart
 from constructs_lib.pods.deployment import Object
+from constructs_lib.synth.arguments import Arguments
 from constructs_lib.synth.claims import Claim
 from constructs_lib.synth.values import Values
 
@@ -38,7 +39,7 @@ class Engine(ABC):
         """The labels of its pods."""
 
     @abstractmethod
-    def check(self, problems: Problems, warnings: list[str]) -> None:
+    def check(self, problems: Arguments, warnings: list[str]) -> None:
         """Refuses the settings that it cannot honour."""
 
     @abstractmethod

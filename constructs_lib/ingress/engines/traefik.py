@@ -25,6 +25,7 @@ from constructs_lib.pods.deployment import Object
 from constructs_lib.routing import traefik
 from constructs_lib.routing.behaviour import Behaviour
 from constructs_lib.routing.paths import covers
+from constructs_lib.synth.arguments import Arguments
 from constructs_lib.synth.values import Values
 
 CONTROLLER_VALUE = "traefik.io/ingress-controller"  # Traefik ignores an IngressClass with any other controller value
@@ -58,7 +59,7 @@ class Traefik(Engine):
     def _raw(self) -> RawValues:
         return RawValues(self.settings.values, config.own_middlewares(self.settings))
 
-    def check(self, problems: Problems, warnings: list[str]) -> None:
+    def check(self, problems: Arguments, warnings: list[str]) -> None:
         settings = self.settings
         with problems.catching():
             Encoder().encode(settings.values, "values")
@@ -70,7 +71,9 @@ class Traefik(Engine):
         if self.chart is not None:
             problems.add("chart is for the engine ingress-nginx, and Traefik uses none; leave it out")
         self.check_keys(problems, ("static", "dynamic", "pod_spec"))
-        deployment.check_pod_spec(problems, settings.values.get("pod_spec", {}))
+        if settings.pod_spec and "pod_spec" in settings.values:
+            problems.add("values has pod_spec, and so has the controller; move it all into pod_spec=")
+        self._pod_spec = settings.pod_spec or deployment.checked_pod_spec(problems, settings.values.get("pod_spec"))
         for key in ("static", "dynamic"):
             if not isinstance(section := settings.values.get(key, {}), Mapping):
                 problems.add(f"values[{key!r}] is {shown(section)}; pass a dict of Traefik's {key} configuration")
@@ -144,8 +147,8 @@ class Traefik(Engine):
         program, program_volume = self._program()
         live = {"name": "routes", "emptyDir": {"medium": "Memory"}}  # it holds password hashes and a private key
         volumes = [volume, {"name": "tmp", "emptyDir": {}}, program_volume, live]
-        pod_spec = merged(settings.values.get("pod_spec", {}), settings.pod_spec)
-        spec = deployment.with_pod_spec({**self._pod(streams), "volumes": volumes}, pod_spec)
+        ours = {**self._pod(streams), "volumes": volumes}
+        spec = deployment.with_pod_spec(ours, self._pod_spec, listens=[traefik.PROBE_PORT])
         scraping = {"prometheus.io/scrape": "true", "prometheus.io/port": str(traefik.PROBE_PORT)}
         pods = deployment.deployment(
             settings.name,
@@ -159,7 +162,7 @@ class Traefik(Engine):
         objects += [*self._access(), self._class(), *self._probe_route()]
         if drain:
             version_only = {**deployment.container("traefik", settings.image, settings.resources), "args": ["version"]}
-            objects.append(deployment.drain_hook(settings.name, version_only, pod_spec))
+            objects.append(deployment.drain_hook(settings.name, version_only, self._pod_spec))
         return Values.for_objects(objects).with_program(program)
 
     def _program(self) -> tuple[Object, Object]:
