@@ -159,6 +159,7 @@ class IngressController(Component):
                 cluster_domain=arguments.cluster.domain,
                 addresses=arguments.members("addresses", addresses),
                 load_balancer=service_type == "LoadBalancer",
+                node_ports=None if service_type == "ClusterIP" else (http_node_port, https_node_port),
                 class_name=arguments.name if class_name is None else class_name,
                 controller_value=controller_value,
                 default_class=default_class,
@@ -422,6 +423,8 @@ class IngressController(Component):
     def _render(self) -> None:
         streams, routes = self._ports.streams(), self._routes.render()
         check_beside_raw(self, self._engine, [route for _, route in self._routes.finished()])
+        for warning in self._engine.route_warnings():
+            self._warn(warning)
         order_after_certificate(self._release, self._engine.settings.default_tls)
         self._release.set_values(self._engine.render(streams, drain=self.cluster.wait))
         node_ports = {**self._node_ports, **{stream.service_port: stream.node_port for stream in streams}}

@@ -14,6 +14,7 @@ from constructs_lib.ingress.handover import Copy, held_values
 from constructs_lib.ingress.route import Issuer, Route, ingress_name
 from constructs_lib.ingress.secrets import DefaultCertificate, needed_secrets
 from constructs_lib.pods.deployment import Object
+from constructs_lib.resources.secret import declared_secret
 from constructs_lib.routing.behaviour import behaviour_in
 from constructs_lib.synth.cdk import TerraformResource
 from constructs_lib.synth.claims import Unique
@@ -134,6 +135,8 @@ class Routes:
             issued |= {key} if is_first else set()
             has_https = "passthrough" in route.behaviour or self.certificate(route.host) is not None
             route = replace(route, redirect=route.redirect and has_https, requests_certificate=is_first)
+            if ca := route.behaviour.get("client_ca"):
+                route = replace(route, has_declared_ca=bool(declared_secret(site, ca["namespace"], ca["name"])))
             routes.append((site, hosts.with_guarded_paths(route, guarded[route.host])))
         return routes
 

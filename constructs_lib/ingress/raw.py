@@ -29,7 +29,8 @@ def check_beside_raw(controller: Component, engine: Engine, routes: Sequence[Rou
             for message in ignored:
                 Annotations.of(raw.owner).add_warning(f"{raw.place}: {message}")
             neighbours += _paths_of(raw, frozenset(engine.guards_in(annotations)), annotations.get(UNGUARDED) == "true")
-    for message in openings(neighbours):
+    written = [each for each in neighbours if not each.published]
+    for message in (*openings(neighbours), *engine.check_raw_paths(written)):
         coordinator.report(controller, message)
 
 

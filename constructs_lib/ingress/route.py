@@ -57,6 +57,8 @@ class Route:
     redirect: bool
     requests_certificate: bool = False
     """True for the one route of a host that asks its Issuer for the certificate."""
+    has_declared_ca: bool = False
+    """True if the app declares the Secret of `client_ca`, so that synth has checked its keys."""
 
     @property
     def path(self) -> Path:

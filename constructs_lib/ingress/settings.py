@@ -54,6 +54,8 @@ class Settings:
     cluster_domain: str
     addresses: Sequence[str]
     load_balancer: bool
+    node_ports: tuple[int | None, int | None] | None
+    """Those that the code names for HTTP and HTTPS. None if its Service has no node ports."""
     class_name: str
     controller_value: str | None
     default_class: bool

@@ -80,7 +80,7 @@ def test_the_chart_gives_the_objects_that_the_settings_ask_for(live, project, na
         service = live.get(namespace, "service", "nginx")["spec"]
         assert service["selector"] == spec["selector"]["matchLabels"]
         in_pod = {(port["name"], port["protocol"]) for port in container["ports"]}
-        assert in_pod == {(port["targetPort"], port["protocol"]) for port in service["ports"]}
+        assert in_pod == {("metrics", "TCP"), *((port["targetPort"], port["protocol"]) for port in service["ports"])}
         return spec, container, {(port["port"], port["protocol"], port["nodePort"]) for port in service["ports"]}
 
     web = {(80, "TCP", 1080), (443, "TCP", 1443)}

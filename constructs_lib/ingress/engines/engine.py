@@ -77,6 +77,14 @@ class Engine(ABC):
         """The routes that `values` adds."""
         return []
 
+    def check_raw_paths(self, raw: Sequence[Neighbour]) -> Iterable[str]:
+        """Refuses the paths of raw Ingresses that it cannot serve beside the routes from `take_routes`."""
+        return ()
+
+    def route_warnings(self) -> Iterable[str]:
+        """What the user should know about the routes from `take_routes`."""
+        return ()
+
     def backend_key(self, route: Route) -> str | None:
         """The engine's own name for a route's Service, if two Services can get the same one."""
         return None

@@ -2,15 +2,18 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from constructs_lib.checks.arguments import LABEL, short_hash
 from constructs_lib.checks.errors import Problems, shown
 from constructs_lib.checks.tokens import is_token
-from constructs_lib.contract import NGINX_REDIRECT, Restart, nginx_selector
+from constructs_lib.contract import Restart, nginx_selector
+from constructs_lib.ingress.engines import nginx_config, nginx_paths, nginx_refusals, nginx_routes
 from constructs_lib.ingress.engines.engine import Engine
-from constructs_lib.ingress.engines.ingress_object import ingress
+from constructs_lib.ingress.engines.nginx_annotations import Policy, check_annotations
+from constructs_lib.ingress.engines.nginx_pods import pod_values
+from constructs_lib.ingress.neighbours import Neighbour
 from constructs_lib.ingress.route import Route
 from constructs_lib.ingress.settings import HTTP_PORT, HTTPS_PORT, Settings
 from constructs_lib.ingress.stream import Stream, container_name
@@ -20,11 +23,12 @@ from constructs_lib.kube.merging import merged
 from constructs_lib.pods import deployment
 from constructs_lib.pods.deployment import Object
 from constructs_lib.routing.foreign import nginx_guards
+from constructs_lib.routing.paths import Path
 from constructs_lib.synth.claims import CLUSTER_WIDE_OBJECT, Claim, Unique
 from constructs_lib.synth.values import Values
 
 CHART = Chart.repository("https://kubernetes.github.io/ingress-nginx", "ingress-nginx", "4.15.1")
-_ANNOTATION = "nginx.ingress.kubernetes.io"
+_METRICS_PORT = 10254
 _CONTROLLER_VALUE = Unique[str]("the controller value {}", "each would serve the other's class, so change one")
 _KEPT = frozenset({HTTP_PORT, 442, HTTPS_PORT, 8181, 10245, 10246, 10247, 10254})  # getStreamServices skips these
 _CHART_KEYS = (
@@ -50,6 +54,8 @@ class Nginx(Engine):
     def __init__(self, settings: Settings, chart: Chart | None) -> None:
         super().__init__(settings, chart or CHART)
         self._controller_value = settings.controller_value or f"k8s.io/{settings.class_name}"
+        self._routes: Sequence[Route] = ()
+        self._regexes: dict[str, dict[Path, str]] = {}  # by host
 
     @property
     def release_name(self) -> str:
@@ -78,41 +84,86 @@ class Nginx(Engine):
         for header, text in self.settings.response_headers.items():
             if is_token(text):
                 problems.add(f"response_headers[{header!r}] is a CDKTF token, which nginx would expand; write the text")
+        if self.settings.trusted_proxies:
+            for key in sorted(controller.get("config", {}).keys() & set(nginx_config.CLIENT_ADDRESS_KEYS)):
+                problems.add(f"values has controller.config.{key}, which trusted_proxies= decides; remove one of them")
+        if not problems.found:
+            with problems.catching():
+                pod_values(self.settings, list(_KEPT))
 
     def claims(self) -> list[Claim]:
         role = str(self.settings.values.get("fullnameOverride", self.settings.name))
         return [_CONTROLLER_VALUE(self._controller_value), CLUSTER_WIDE_OBJECT("ClusterRole", role)]
 
     def check_route(self, route: Route, problems: Problems) -> None:
-        if not route.is_plain:
-            problems.add("the engine ingress-nginx only leads a prefix to a Service; use engine='traefik'")
+        problems.add(*nginx_refusals.of_route(route, self.settings, Policy.of(self.settings)))
 
     def take_routes(self, routes: Sequence[Route], refuse: Callable[[Route, str], None]) -> None:
-        """Plain routes do not affect each other."""
+        self._routes = routes
+        by_host: dict[str, list[Route]] = {}
+        for route in routes:
+            by_host.setdefault(route.host, []).append(route)
+        self._regexes = {host: nginx_paths.host_regexes(group) for host, group in by_host.items()}
+        for route, message in nginx_refusals.of_routes(routes, self.settings):
+            refuse(route, message)
+        for route in routes:
+            if len(self._regex(route) or "") > nginx_paths.MAX_LENGTH:
+                limit = nginx_paths.MAX_LENGTH
+                refuse(route, f"as a regular expression for nginx, its path has over {limit} characters; shorten it")
+
+    def _regex(self, route: Route) -> str | None:
+        return self._regexes.get(route.host, {}).get(route.path)
+
+    def check_raw_paths(self, raw: Sequence[Neighbour]) -> Iterator[str]:
+        for each in raw:
+            for route in (route for route in self._routes if route.host == each.host):
+                by_length = self._regex(route) or (each.path.match == "regex" and not route.is_plain)
+                written = self._regex(route) or route.path.text
+                if by_length and (message := nginx_refusals.of_raw_path(each, route, written)):
+                    yield message
+                    break
+
+    def route_warnings(self) -> Iterator[str]:
+        for route in self._routes:
+            if message := nginx_refusals.of_path(route):
+                yield f"{route.call}: {message}"
+        settings = self.settings
+        by_node_port = settings.node_ports and not (settings.load_balancer or settings.on_host)
+        if by_node_port and not all(settings.node_ports or ()) and any(route.redirect for route in self._routes):
+            yield (
+                "ingress-nginx redirects to HTTPS on the port 443, also for a client that came by a node port; "
+                "if clients use node ports, pass both http_node_port= and https_node_port="
+            )
 
     def check_annotations(self, annotations: Mapping[str, str], problems: Problems, ignored: list[str]) -> None:
-        """ingress-nginx reads them all."""
+        check_annotations(annotations, Policy.of(self.settings), problems, ignored)
 
     def guards_in(self, annotations: Mapping[str, str]) -> set[str]:
         return nginx_guards(annotations)
 
     def route_objects(self, route: Route) -> list[Object]:
-        annotations = dict(NGINX_REDIRECT) if route.redirect else dict.fromkeys(NGINX_REDIRECT, "false")
-        port = route.backend.port
-        if port.port == HTTPS_PORT or (port.name or "").startswith("https"):  # the same rule that Traefik applies
-            annotations[f"{_ANNOTATION}/backend-protocol"] = "HTTPS"
-        return [ingress(route, self.settings.class_name, annotations)]
+        return nginx_routes.route_objects(route, self.settings, self._regex(route))
 
     def render(self, streams: Sequence[Stream], *, drain: bool) -> Values:
         values: dict[str, Any] = {"fullnameOverride": self.settings.name, "controller": self._controller(streams)}
         for stream in streams:
-            values.setdefault(stream.protocol.lower(), {})[str(stream.port)] = stream.target
+            decodes = ":PROXY" * (self.settings.proxy_protocol and stream.protocol == "TCP")
+            values.setdefault(stream.protocol.lower(), {})[str(stream.port)] = stream.target + decodes
+        listens = [*_KEPT, *(stream.port for stream in streams if stream.protocol == "TCP")]
+        values = merged(values, pod_values(self.settings, listens))
         values = merged(values, self.settings.values)
-        config = values["controller"]["config"]
+        config = nginx_config.config(self.settings, self._routes)
         values["controller"]["config"] = {
             key: _config_text(value) for key, value in config.items() if value is not None
         }
         return Values.for_chart(values)
+
+    @property
+    def _serves_metrics(self) -> bool:
+        settings = self.settings
+        if settings.metrics is None:  # on its node's network, the port is open to whoever reaches the node
+            return not settings.host_network and "metrics" not in nginx_config.given_values(settings, "controller")
+        return settings.metrics
 
     def _controller(self, streams: Sequence[Stream]) -> dict[str, Any]:
         settings, image = self.settings, self.settings.image
@@ -122,6 +173,16 @@ class Nginx(Engine):
         if settings.addresses:
             # Not --publish-service: the controller exits if that does not exist, and it is applied after the release.
             arguments["publish-status-address"] = ",".join(settings.addresses)
+        if settings.default_tls:
+            arguments["default-ssl-certificate"] = f"{settings.namespace}/{settings.default_tls}"
+        if any("passthrough" in route.behaviour for route in self._routes):
+            arguments["enable-ssl-passthrough"] = "true"
+        # The controller does not watch the ConfigMap of headers, so a change must restart it.
+        annotations: dict[str, str] = {Restart.HEADERS: short_hash(repr(sorted(headers.items())))} if headers else {}
+        metrics: dict[str, Any] = {}
+        if self._serves_metrics:
+            annotations |= {"prometheus.io/scrape": "true", "prometheus.io/port": str(_METRICS_PORT)}
+            metrics = {"metrics": {"enabled": True, "service": {"enabled": False}}}
         return {
             "kind": "Deployment",
             "containerName": container_name("controller", streams),
@@ -153,15 +214,8 @@ class Nginx(Engine):
             "admissionWebhooks": {"enabled": False},
             "extraArgs": arguments,
             "addHeaders": headers,
-            # The controller does not watch the ConfigMap of headers, so a change must restart it.
-            "podAnnotations": {Restart.HEADERS: short_hash(repr(sorted(headers.items())))} if headers else {},
-            # As with Traefik: no limit and no header unless asked for, and a WebSocket may be idle.
-            "config": {
-                "proxy-body-size": str(settings.max_body_size or 0),
-                "hsts": "false",
-                "proxy-read-timeout": "3600",
-                "proxy-send-timeout": "3600",
-            },
+            "podAnnotations": annotations,
+            **metrics,
         }
 
 
