@@ -5,11 +5,11 @@ from dataclasses import replace
 from urllib.parse import urlsplit
 
 from constructs_lib.ingress.route import Route
-from constructs_lib.routing.behaviour import Behaviour, PathKeys, access_guards
+from constructs_lib.routing.behaviour import Behaviour, PathKeys
 from constructs_lib.routing.paths import covers
 
 Refuse = Callable[[Route, str], None]
-_GUARDS = ("allow", "basic_auth", "forward_auth", "client_ca")
+_GUARDS = ("allow", "basic_auth", "forward_auth", "client_ca", "middlewares")
 
 
 def check_host(routes: Sequence[Route], refuse: Refuse, *, has_certificate: bool) -> None:
@@ -69,10 +69,6 @@ def with_guarded_paths(route: Route, guarded: Sequence[Route]) -> Route:
     ]
     behaviour: Behaviour = {**route.behaviour, "guarded_paths": paths}
     return replace(route, behaviour=behaviour) if paths else route
-
-
-def is_guarded(route: Route) -> bool:
-    return bool(access_guards(route.behaviour))
 
 
 def _targets(route: Route) -> set[str]:

@@ -15,7 +15,7 @@ from constructs_lib.ingress.route import Issuer, Route, ingress_name
 from constructs_lib.ingress.secrets import DefaultCertificate, needed_secrets
 from constructs_lib.pods.deployment import Object
 from constructs_lib.resources.secret import declared_secret
-from constructs_lib.routing.behaviour import behaviour_in
+from constructs_lib.routing.behaviour import behaviour_in, may_be_guarded
 from constructs_lib.synth.cdk import TerraformResource
 from constructs_lib.synth.claims import Unique
 from constructs_lib.synth.component import Component, Part, holding_of
@@ -76,7 +76,7 @@ class Routes:
 
     def add(self, draft: Draft) -> None:
         site, namespace = draft.site, draft.route.backend.namespace
-        route, ignored = _in_stack(draft.route, self._owner, site), list[str]()
+        route, ignored = self._engine.completed(_in_stack(draft.route, self._owner, site)), list[str]()
         with Problems() as problems:
             self._engine.check_route(route, problems)
             self._engine.check_annotations(route.annotations, problems, ignored)
@@ -126,7 +126,7 @@ class Routes:
         written = sorted(self._written, key=lambda each: (each[1].host, each[1].path.text, each[1].path.match))
         guarded: dict[str, list[Route]] = {}
         for _, route in written:
-            guarded.setdefault(route.host, []).extend([route] * hosts.is_guarded(route))
+            guarded.setdefault(route.host, []).extend([route] * may_be_guarded(route.behaviour))
         routes, issued = [], set()
         for site, route in written:
             # Only one Ingress of a release can own the host's Certificate.

@@ -1,7 +1,6 @@
 """The Secrets that a controller and its routes read, and what synth can tell about those that the app declares."""
 
 from collections.abc import Iterator
-from functools import cached_property
 
 from constructs_lib.checks.errors import ConfigError
 from constructs_lib.ingress.calls import certificate_source
@@ -41,7 +40,7 @@ class DefaultCertificate:
     def __init__(self, site: Site, namespace: str, name: str | None) -> None:
         self._site, self._namespace, self.name = site, namespace, name
 
-    @cached_property
+    @property
     def _names(self) -> list[str] | None:
         secret = declared_secret(self._site, self._namespace, self.name or "")
         return names_in(secret._content("tls.crt") or b"") if secret else None

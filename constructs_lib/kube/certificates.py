@@ -7,6 +7,7 @@ import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 from pathlib import Path
 
 MAX_SECRET_BYTES = 2**20  # MaxSecretSize in Kubernetes
@@ -29,6 +30,7 @@ class Certificate:
             return None
 
 
+@cache
 def names_in(content: bytes) -> list[str] | None:
     """Returns the DNS names of a file's first certificate, or None if it has no certificate."""
     from cryptography import x509

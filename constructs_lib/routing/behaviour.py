@@ -131,6 +131,11 @@ def access_guards(behaviour: Behaviour) -> set[str]:
     return {argument for key, argument in arguments.items() if key in behaviour}
 
 
+def may_be_guarded(behaviour: Behaviour) -> bool:
+    """Also true for a route with a middleware of the user's, which may be a guard."""
+    return bool(access_guards(behaviour)) or "middlewares" in behaviour
+
+
 def secrets_of(behaviour: Behaviour) -> dict[str, SecretKey]:
     """The Secrets that the route reads, by the argument of `publish` that names each."""
     found = {

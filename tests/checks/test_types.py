@@ -19,7 +19,7 @@ from tests.support.project import ROOT, commit_all, example_zone, refused
 
 WRONG = [None, 7, 1.5, True, "", b"bytes", object(), [None], {7: None}]
 # These take dnspython's objects or the parser's, and are called by the library.
-NOT_FOR_USERS = {"Corefile", "DnssecKey", "DnssecKey.signed", "Record", "Zone.extended", "ConfigError"}
+NOT_FOR_USERS = {"Corefile", "DnssecKey", "DnssecKey.signed", "Record", "Zone.extended", "ConfigError", "ServedRoute"}
 CALLS = {name: function for name, function in reference.public_callables() if name not in NOT_FOR_USERS}
 ids = (f"id{number}" for number in itertools.count())
 
@@ -102,7 +102,9 @@ class World:
             "zones": [self.zone],
         }
         more = {
+            "BasicAuth": {"users": self.secret},
             "CoreDns": {"zones": [self.zone]},
+            "Cors": {"origins": ["*"]},
             "CustomResource": {"spec": {"text": "a", "size": 1}},
             "DnsZoneManager.add_writer": {"image": "a"},
             "Headscale": {"base_domain": "ts.test"},
@@ -110,8 +112,11 @@ class World:
             "HelmRelease": {"objects": []},
             "HelmRelease.service": {"name": "a", "port": 80},
             "IngressController.expose": {"port": 2222},
+            "IngressController.redirect": {"to": "https://a.test"},
             "PreAuthKey": {"expires_after": timedelta(days=1)},
+            "RateLimit": {"per_second": 1},
             "Secret": {"keys": ["apps"]},
+            "Split": {"weights": [(self.service, 1), (lib.ServiceRef("canary", "apps", [80]), 1)]},
         }
         required = (each.name for each in parameters(name) if each.default is each.empty)
         return {key: good[key]() if key in good else plain.get(key, "apps") for key in required} | more.get(name, {})

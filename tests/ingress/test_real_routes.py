@@ -6,7 +6,7 @@ import re
 import ssl
 import time
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from urllib.parse import quote
 
 import dns.message
@@ -55,6 +55,8 @@ def build(stack, **guards):
     """`guards` are those of changing.example.test, and of a path under it that an open route also covers."""
     public, api, users = add_edge(stack), app("api"), BasicAuth(SecretRef("users", "htpasswd"), "Our site")
     authorities = Secret(stack, "cas", namespace=APPS, files={"clients": "client.crt", "apps": "app.crt"})
+    if guards:  # the Secret comes and goes with its guard
+        guards["auth"] = BasicAuth(Secret(stack, "more", namespace=APPS, files={"auth": "htpasswd"}).ref("auth"))
     public.publish(api, host="changing.example.test", **guards)
     public.publish(api, host="under.example.test")
     if guards:
@@ -146,6 +148,16 @@ def raw_request(edge, source, controller, text):
         return connection.makefile().readline().split(" ")[1]
 
 
+@contextmanager
+def answer_to(edge, host, start):
+    """Sends the start of a request over TLS exactly as it is written, and gives the lines of the answer."""
+    context = ssl.create_default_context(cafile=edge.pairs["tls"][0])
+    plain = edge.outside.connect(OFFICE, edge.ports["company", "https"])
+    with context.wrap_socket(plain, server_hostname=host) as connection, connection.makefile() as lines:
+        connection.sendall(f"{start}Host: {host}\r\n\r\n".encode())
+        yield lines
+
+
 def test_every_host_has_its_record(live, edge):
     port = live.port(HOME, "dns")
     for host in ("admin", "www", "nas", "vault"):
@@ -194,12 +206,8 @@ def test_basic_auth_asks_for_a_password_and_keeps_it_from_the_app(live, edge):
     "/admin/health/..%2F /admin/health/%2e%2e%2fx /admin/health%2F..%2Fx".split(),
 )
 def test_no_other_spelling_of_a_guarded_path_reaches_the_app(live, edge, path):
-    text = f"GET {path} HTTP/1.1\r\nHost: paths.example.test\r\n\r\n"
-    context = ssl.create_default_context(cafile=edge.pairs["tls"][0])
-    plain = edge.outside.connect(OFFICE, edge.ports["company", "https"])
-    with context.wrap_socket(plain, server_hostname="paths.example.test") as connection:
-        connection.sendall(text.encode())
-        assert connection.makefile().readline().split()[1] in ("400", "401")
+    with answer_to(edge, "paths.example.test", f"GET {path} HTTP/1.1\r\n") as lines:
+        assert next(lines).split()[1] in ("400", "401")
 
 
 def test_forward_auth_passes_its_headers_and_no_client_can(live, edge):
@@ -327,15 +335,8 @@ def test_200_mb_may_be_uploaded_and_no_byte_more(live, edge):
         return edge.get(url, "POST", content=chunks, headers={"Content-Length": str(size)} if declared else {})
 
     assert upload("https://example.test/api/upload", 200 * 2**20, True).json()["size"] == 200 * 2**20
-    too_long = {"Content-Length": str(200 * 2**20 + 1)}
-    context = ssl.create_default_context(cafile=edge.pairs["tls"][0])
-    with context.wrap_socket(
-        edge.outside.connect(OFFICE, edge.ports["company", "https"]), server_hostname="example.test"
-    ) as tls:
-        tls.sendall(
-            f"POST /api HTTP/1.1\r\nHost: example.test\r\nContent-Length: {too_long['Content-Length']}\r\n\r\n".encode()
-        )
-        assert tls.makefile().readline().split()[1] == "413"
+    with answer_to(edge, "example.test", f"POST /api HTTP/1.1\r\nContent-Length: {200 * 2**20 + 1}\r\n") as lines:
+        assert next(lines).split()[1] == "413"
     for declared in (True, False):
         assert upload("https://limits.example.test/", 1000, declared).json()["size"] == 1000
         assert upload("https://limits.example.test/", 1001, declared).status_code == 413
@@ -345,12 +346,8 @@ def test_200_mb_may_be_uploaded_and_no_byte_more(live, edge):
     "start", ["GET /api/events HTTP/1.1\r\n", "POST /api/events HTTP/1.1\r\nContent-Length: 0\r\n"]
 )
 def test_server_sent_events_flow_beside_a_body_limit(live, edge, start):
-    context = ssl.create_default_context(cafile=edge.pairs["tls"][0])
-    with context.wrap_socket(
-        edge.outside.connect(OFFICE, edge.ports["company", "https"]), server_hostname="example.test"
-    ) as tls:
-        tls.sendall(f"{start}Host: example.test\r\n\r\n".encode())
-        events = (line.strip() for line in tls.makefile() if line.startswith("data:"))
+    with answer_to(edge, "example.test", start) as lines:
+        events = (line.strip() for line in lines if line.startswith("data:"))
         assert [next(events) for _ in range(3)] == ["data: 0", "data: 1", "data: 2"]
 
 
@@ -394,8 +391,8 @@ def test_no_password_hash_is_in_the_output_the_state_or_a_log(live, edge):
 def test_a_guard_is_added_tightened_and_removed_under_load(live, edge):
     urls = ["https://changing.example.test/", "https://under.example.test/private/a"]
     clients = {"office": {"auth": ADA}, "branch": {"auth": ADA, "source": BRANCH}, "anonymous": {}}
-    login, pods = BasicAuth(SecretRef("users", "htpasswd")), live.every(HOME, "pods")
-    steps = [{"allow": ["203.0.113.0/24"], "auth": login}, {"allow": [OFFICE], "auth": login}, {}]
+    pods = live.every(HOME, "pods")
+    steps = [{"allow": ["203.0.113.0/24"]}, {"allow": [OFFICE]}, {}]
     loads = {
         name: Load(*(lambda url=url, how=how: edge.send(url, **how).status_code for url in urls), pause=0.1)
         for name, how in clients.items()
@@ -414,6 +411,9 @@ def test_a_guard_is_added_tightened_and_removed_under_load(live, edge):
     def statuses(client, start=0, end=float("inf")):
         return {sample.result for sample in loads[client].samples if start < sample.sent < end}
 
+    for step, client in enumerate(("anonymous", "branch")):
+        last = max(each.sent for each in loads[client].samples if each.result == 200 and each.sent < began[2])
+        print(f"The last request that step {step} let in was sent {last - settled[step] + 1:+.2f} s from its end.")
     assert statuses("office") == {200}
     assert statuses("anonymous", settled[0], began[2]) == {401}
     assert (statuses("branch", end=began[1]), statuses("branch", settled[1], began[2])) == ({200}, {403})

@@ -21,7 +21,8 @@ class Handler(BaseHTTPRequestHandler):
     def answer(self):
         size, path = self.read_body(), self.path.partition("?")[0]
         if path.endswith("/events"):
-            return self.events()
+            self.events()
+            return
         if path.endswith("/slow"):
             time.sleep(2)
         status, headers = 401 if path.endswith("/own-login") else 200, {"X-Powered-By": "echo"}

@@ -73,6 +73,10 @@ class Engine(ABC):
         """What no other controller in the cluster may have too."""
         return []
 
+    def completed(self, route: Route) -> Route:
+        """Adds to a route's behaviour what its annotations say."""
+        return route
+
     def raw_routes(self) -> list[Neighbour]:
         """The routes that `values` adds."""
         return []

@@ -115,11 +115,15 @@ class Traefik(Engine):
     def raw_routes(self) -> list[Neighbour]:
         return list(self._raw.routes())
 
+    def completed(self, route: Route) -> Route:
+        """The router serves a route with middlewares too, as Traefik would give a broken one to a shorter path."""
+        names = names_in(route.annotations)
+        behaviour: Behaviour = {**route.behaviour, "middlewares": names}
+        return replace(route, behaviour=behaviour) if names else route
+
     def route_objects(self, route: Route) -> list[Object]:
-        theirs = names_in(route.annotations)
         if route.is_plain:
-            names = [f"{traefik.TO_HTTPS}@file"] * route.redirect + theirs
-            annotations = {traefik.MIDDLEWARES: ",".join(names)} if names else {}
+            annotations = dict(contract.TRAEFIK_REDIRECT) if route.redirect else {}
             if route.host.startswith("*"):
                 annotations[f"{traefik.ROUTER}.priority"] = str(traefik.wildcard_priority(route.path.text))
         else:
@@ -128,8 +132,6 @@ class Traefik(Engine):
                 f"{traefik.ROUTER}.entrypoints": traefik.PROBE,
                 traefik.MIDDLEWARES: f"{traefik.CLOSED}@file",
             }
-            behaviour: Behaviour = {**route.behaviour, "middlewares": theirs} if theirs else route.behaviour
-            route = replace(route, behaviour=behaviour)
         objects = [ingress(route, self.settings.class_name, annotations)]
         if route.needs_service:
             spec = {"clusterIP": "None", "ports": [{"port": route.backend.port.port}]}
@@ -179,7 +181,7 @@ class Traefik(Engine):
         ports = [("http", HTTP_PORT, "TCP"), ("https", HTTPS_PORT, "TCP")]
         ports += [(stream.name, stream.port, stream.protocol) for stream in streams]
         ping = {"httpGet": {"path": "/ping", "port": traefik.PROBE_PORT}}
-        name = container_name(contract.TRAEFIK, streams)
+        name, dynamic = container_name(contract.TRAEFIK, streams), traefik.DYNAMIC_FILE
         main: Object = {
             **deployment.container(name, settings.image, settings.resources, readOnlyRootFilesystem=True),
             "args": [f"--configFile={traefik.FOLDER}/{config.STATIC_FILE}"],
@@ -190,7 +192,15 @@ class Traefik(Engine):
             ],
             "volumeMounts": [
                 {"name": "config", "mountPath": traefik.FOLDER, "readOnly": True},
-                {"name": "routes", "mountPath": traefik.LIVE_FOLDER, "readOnly": True},
+                {"name": "routes", "mountPath": traefik.LIVE_FOLDER},
+                # Traefik reads only one folder. A file that is mounted alone never changes under a running pod, so a
+                # change comes with new pods, and a failed one leaves the old pods alone.
+                {
+                    "name": "config",
+                    "mountPath": f"{traefik.LIVE_FOLDER}/{dynamic}",
+                    "subPath": dynamic,
+                    "readOnly": True,
+                },
                 {"name": "tmp", "mountPath": "/tmp"},
             ],
             **deployment.probes(ping, ping),

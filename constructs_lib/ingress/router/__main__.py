@@ -19,11 +19,11 @@ _GATHER_SECONDS = 0.05  # Helm writes a release's objects one by one
 _PATIENCE_SECONDS = 1.0  # how long a route may wait for an object that is on its way, before it is closed
 
 
-def write(file: Path, text: str) -> None:
+def write(text: str) -> None:
     """Traefik must never read half a file."""
     partial = _READY.with_name("partial")
-    partial.write_text(text, encoding="utf-8")
-    partial.replace(file)
+    partial.write_text(text, encoding="ascii")
+    partial.replace(_ROUTES)
 
 
 class Router:
@@ -43,17 +43,17 @@ class Router:
             readiness.add_routers(translation.config, ready=_READY.exists())
             text = traefik.as_dynamic_file(translation.config.sections)
             if text != self._written or not _READY.exists():  # a Traefik that is starting can miss a change
-                write(_ROUTES, text)
+                write(text)
                 self._written = text
             self._log({*translation.problems, *(errors or ())})
-            self._cluster.changed.wait(None if _READY.exists() else 0.25)
+            self._cluster.wait(3600 if _READY.exists() else 0.25)
             time.sleep(_GATHER_SECONDS)
 
     def _translated(self) -> Translation:
         translation = Translation(self._cluster.snapshot(), self._settings)
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while self._written and translation.problems - self._problems:
-            if (left := deadline - time.monotonic()) <= 0 or not self._cluster.changed.wait(left):
+            if not self._cluster.wait(deadline - time.monotonic()):
                 break
             translation = Translation(self._cluster.snapshot(), self._settings)
         return translation
@@ -70,8 +70,6 @@ def main() -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # a container's first process has no default handler
     _READY.parent.mkdir(exist_ok=True)
-    if not (_LIVE / traefik.DYNAMIC_FILE).exists():  # Traefik reads only one folder
-        write(_LIVE / traefik.DYNAMIC_FILE, Path(traefik.FOLDER, traefik.DYNAMIC_FILE).read_text(encoding="utf-8"))
     Router(json.loads(Path(traefik.FOLDER, traefik.SETTINGS_FILE).read_bytes())).run()
 
 

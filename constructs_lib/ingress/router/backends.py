@@ -40,8 +40,7 @@ class Backend:
         sides = []
         for target in self._behaviour["split"]:
             # A side with no pod gets no share, so that a canary can be added and scaled down without losing requests.
-            exists = (self._entry.namespace, target["service"]) in self._snapshot.services
-            if exists and target["weight"]:
+            if target["weight"] and self._snapshot.service(self._entry.namespace, target["service"]):
                 body = self._balancer(target["service"], target["port"])
                 if body["loadBalancer"]["servers"]:
                     side = self._config.add("http.services", f"{name}-{target['service']}", body)
@@ -93,7 +92,7 @@ class Backend:
                 raise Unservable(f"{external['host']} is the controller's own pod or node")
             return _scheme(external["port"], ""), [_joined(external["host"], external["port"])], {}
         namespace = self._entry.namespace
-        service = self._snapshot.services.get((namespace, name))
+        service = self._snapshot.service(namespace, name)
         if service is None or service["spec"].get("type") == "ExternalName":
             lack = "does not exist" if service is None else "is an ExternalName; publish an ExternalService"
             raise Unservable(f"the Service {namespace}/{name} {lack}")

@@ -5,11 +5,12 @@ import http.client
 import json
 import logging
 import os
+import queue
 import ssl
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,10 +21,16 @@ from constructs_lib.routing.behaviour import SecretKey
 Object = dict[str, Any]
 Objects = dict[tuple[str, str], Object]  # by namespace and name
 
+Changes = queue.SimpleQueue[tuple[str, str] | None]  # the Service or Secret that changed, or None for anything else
+
 SERVICE_LABEL = "kubernetes.io/service-name"
 _ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+_INGRESSES = "/apis/networking.k8s.io/v1/ingresses"
+_SLICES = "/apis/discovery.k8s.io/v1/endpointslices"
 _WATCH_SECONDS = 60  # a watch that died silently is noticed after about this long
 _PAGE = 250
+# When a guard and its Secret are removed in one deploy, Terraform deletes the Secret first.
+_SECRET_LINGERS_SECONDS = 60
 
 
 class Unservable(Exception):
@@ -36,6 +43,8 @@ class Snapshot:
     services: Objects = field(default_factory=dict)
     slices: Objects = field(default_factory=dict)
     secrets: Objects = field(default_factory=dict)
+    read: set[tuple[str, str]] = field(default_factory=set)
+    """The namespace and name of each Service and Secret that was asked for, whether or not it exists."""
 
     def __post_init__(self) -> None:
         self._slices_of: dict[tuple[str, str], list[Object]] = {}
@@ -43,10 +52,15 @@ class Snapshot:
             service = each["metadata"].get("labels", {}).get(SERVICE_LABEL)
             self._slices_of.setdefault((namespace, service), []).append(each)
 
+    def service(self, namespace: str, name: str) -> Object | None:
+        self.read.add((namespace, name))
+        return self.services.get((namespace, name))
+
     def slices_of(self, namespace: str, service: str) -> list[Object]:
         return self._slices_of.get((namespace, service), [])
 
     def secret(self, ref: SecretKey) -> bytes:
+        self.read.add((ref["namespace"], ref["name"]))
         secret = self.secrets.get((ref["namespace"], ref["name"]))
         if secret is None or ref["key"] not in secret.get("data", {}):
             lack = "does not exist" if secret is None else f"has no key {ref['key']}"
@@ -57,9 +71,11 @@ class Snapshot:
 class Watch(threading.Thread):
     """Keeps the objects of one kind. While the API server is away, it keeps the last ones that it saw."""
 
-    def __init__(self, path: str, changed: threading.Event, **selectors: str) -> None:
+    def __init__(self, path: str, changes: Changes, *, linger: float = 0, **selectors: str) -> None:
+        """A deleted object is kept for `linger` more seconds."""
         super().__init__(daemon=True)
-        self._path, self._changed, self._selectors = path, changed, selectors
+        self._path, self._changes, self._linger, self._selectors = path, changes, linger, selectors
+        self._lock = threading.Lock()
         self.objects: Objects = {}
         self.listed = threading.Event()
 
@@ -88,7 +104,7 @@ class Watch(threading.Thread):
             more = {"continue": page["metadata"]["continue"]}
         self.objects = objects
         self.listed.set()
-        self._changed.set()
+        self._changes.put(None)
         return str(page["metadata"]["resourceVersion"])
 
     def _follow(self, version: str) -> str:
@@ -100,15 +116,34 @@ class Watch(threading.Thread):
                     return ""
                 version = event["object"]["metadata"]["resourceVersion"]
                 if event["type"] != "BOOKMARK":
-                    key, item = _kept(event["object"])
-                    if event["type"] == "DELETED":
-                        self.objects.pop(key, None)
-                    elif self.objects.get(key) == item:
-                        continue
-                    else:
-                        self.objects[key] = item
-                    self._changed.set()
+                    self.apply(event)
         return version
+
+    def apply(self, event: Object) -> None:
+        key, item = _kept(event["object"])
+        with self._lock:
+            old = self.objects.get(key)
+            if event["type"] != "DELETED":
+                self.objects[key] = item
+        if event["type"] != "DELETED":
+            if item != old:
+                self._note(key, item)
+        elif self._linger:
+            timer = threading.Timer(self._linger, self._forget, (key, old))
+            timer.daemon = True
+            timer.start()
+        else:
+            self._forget(key, old)
+
+    def _forget(self, key: tuple[str, str], item: Object | None) -> None:
+        with self._lock:
+            if item and self.objects.get(key) is item:
+                self._note(key, self.objects.pop(key))
+
+    def _note(self, key: tuple[str, str], item: Object) -> None:
+        """An EndpointSlice counts as a change to its Service."""
+        name = item["metadata"].get("labels", {}).get(SERVICE_LABEL) if self._path == _SLICES else key[1]
+        self._changes.put(None if self._path == _INGRESSES else (key[0], name))
 
     @contextmanager
     def _get(self, **query: object) -> Iterator[http.client.HTTPResponse]:
@@ -136,13 +171,15 @@ def _kept(item: Object) -> tuple[tuple[str, str], Object]:
 
 class Cluster:
     def __init__(self, selector: str) -> None:
-        self.changed = threading.Event()
+        self._changes = changes = Changes()
+        unused = {"fieldSelector": "type!=helm.sh/release.v1", "labelSelector": "!tfstate"}  # the largest Secrets
         self._watches = [
-            Watch("/apis/networking.k8s.io/v1/ingresses", self.changed, labelSelector=selector),
-            Watch("/api/v1/services", self.changed),
-            Watch("/apis/discovery.k8s.io/v1/endpointslices", self.changed),
-            Watch("/api/v1/secrets", self.changed, fieldSelector="type!=helm.sh/release.v1", labelSelector="!tfstate"),
+            Watch(_INGRESSES, changes, labelSelector=selector),
+            Watch("/api/v1/services", changes),
+            Watch(_SLICES, changes),
+            Watch("/api/v1/secrets", changes, linger=_SECRET_LINGERS_SECONDS, **unused),
         ]
+        self._last = Snapshot()
         for watch in self._watches:
             watch.start()
 
@@ -150,5 +187,17 @@ class Cluster:
         """Waits until every kind has been read once."""
         for watch in self._watches:
             watch.listed.wait()
-        self.changed.clear()
-        return Snapshot(*(watch.objects.copy() for watch in self._watches))
+        for _ in range(self._changes.qsize()):
+            self._changes.get()
+        ingresses, services, slices, secrets = (watch.objects.copy() for watch in self._watches)
+        self._last = Snapshot(ingresses, services, slices, secrets)
+        return self._last
+
+    def wait(self, seconds: float) -> bool:
+        """Returns True as soon as something changes that was read from the last snapshot."""
+        deadline = time.monotonic() + seconds
+        with suppress(queue.Empty):
+            while (left := deadline - time.monotonic()) > 0:
+                if (key := self._changes.get(timeout=left)) is None or key in self._last.read:
+                    return True
+        return False

@@ -23,7 +23,7 @@ class Entry:
     native: bool
     """True for a plain route, which Traefik reads from the Ingress itself."""
     foreign: bool = False
-    """True for a plain route with annotations for Traefik that only Traefik reads."""
+    """True for a plain route with annotations that someone else has added, which only Traefik reads."""
     broken: str | None = None
     created: str = ""
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from constructs_lib.ingress.router.entries import Entry
 from constructs_lib.routing import traefik
-from constructs_lib.routing.behaviour import access_guards
+from constructs_lib.routing.behaviour import may_be_guarded
 from constructs_lib.routing.paths import Path
 
 # Traefik leaves these characters as they are. Many apps take them for the end of a segment.
@@ -47,7 +47,7 @@ def whole(entry: Entry) -> str:
 
 
 def _on_entry(entry: Entry) -> str:
-    return on_path(entry.path, guarded=bool(access_guards(entry.behaviour)))
+    return on_path(entry.path, guarded=may_be_guarded(entry.behaviour))
 
 
 def exclusive(entry: Entry, siblings: Iterable[Entry]) -> str:

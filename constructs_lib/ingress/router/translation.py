@@ -22,7 +22,7 @@ from constructs_lib.ingress.router.config import NOTHING, Config, digest
 from constructs_lib.ingress.router.entries import Entry, by_host
 from constructs_lib.ingress.router.rules import call
 from constructs_lib.routing import traefik
-from constructs_lib.routing.behaviour import access_guards, secrets_of
+from constructs_lib.routing.behaviour import may_be_guarded, secrets_of
 from constructs_lib.routing.paths import Path
 
 _USUAL_PORTS = (80, 443)
@@ -44,7 +44,7 @@ class Translation:
                 self._add(entry, entries, tls)
 
     def _find_node_ports(self) -> tuple[int, int] | None:
-        service = self._snapshot.services.get((self._settings["namespace"], self._settings["name"]), {"spec": {}})
+        service = self._snapshot.service(self._settings["namespace"], self._settings["name"]) or {"spec": {}}
         numbers = {port.get("name"): port.get("nodePort") for port in service["spec"].get("ports", ())}
         pair = numbers.get("http"), numbers.get("https")
         return (pair[0], pair[1]) if pair[0] and pair[1] and pair != _USUAL_PORTS else None
@@ -105,7 +105,7 @@ class Translation:
             if not entry.native:
                 reason = error if isinstance(error, Unservable) else f"it cannot be read ({type(error).__name__})"
                 self.problems.add(f"{entry} is closed: {reason}.")
-        served = {each.path for each in siblings if access_guards(each.behaviour)}
+        served = {each.path for each in siblings if may_be_guarded(each.behaviour)}
         for path in set(map(Path.of, entry.behaviour.get("guarded_paths", ()))) - served:
             self.problems.add(f"{entry.host}{path.text} is closed: the Ingress that guards it is missing.")
 
