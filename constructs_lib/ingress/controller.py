@@ -21,6 +21,7 @@ from constructs_lib.ingress.guards import BasicAuth, ForwardAuth, RateLimit, net
 from constructs_lib.ingress.options import RouteDefaults
 from constructs_lib.ingress.publishing import Routes
 from constructs_lib.ingress.raw import check_beside_raw
+from constructs_lib.ingress.records import Records
 from constructs_lib.ingress.route import parse_host
 from constructs_lib.ingress.secrets import default_certificate, order_after_certificate
 from constructs_lib.ingress.served import ServedPort, ServedRecord, ServedRoute
@@ -191,8 +192,7 @@ class IngressController(Component):
         self.addresses = settings.addresses
         self.dns = dns
         self._made, self._defaults = Call(self.node.path), route_defaults or RouteDefaults()
-        self._recorded: set[str] = set()
-        self._records_read: Call | None = None
+        self._records = Records(self, dns, self.addresses)
         self._release = Release.rolling(self, timeout, self._engine.chart, self._engine.release_name)
         self.service = add_service(self, service, self._engine.selector)
         """Its own Service, with the ports 80 and 443."""
@@ -363,37 +363,22 @@ class IngressController(Component):
     @property
     def records(self) -> tuple[ServedRecord, ...]:
         """The DNS records that the hosts so far need, whether or not it has a `dns`. Read them after the last call."""
-        self._records_read = self._records_read or Call(".records")
-        return served.records(self._recorded, self.addresses)
+        return self._records.read()
 
     def _add_route(
         self, call: Call, method: Callable[..., None], given: Mapping[str, Any], draft: Callable[[], Draft]
     ) -> None:
         with self._site.coordinator.checking(self, call) as problems:
             problems.check_types(method, given)
+            drafted = None
             with problems.catching():
                 drafted = draft()
             with contextlib.suppress(ConfigError):  # drafting has reported a wrong host
                 host = parse_host(given["host"])
                 with problems.catching():
-                    self._add_record(call, host, given["record"])
-            if not problems.found:
+                    self._records.add(call, host, given["record"], drafted.site if drafted else self._site)
+            if drafted and not problems.found:
                 self._routes.add(drafted)
-                if self.dns is not None and given["record"] is not False:
-                    self._site.coordinator.prefer_order(
-                        drafted.site.stack, after=self.dns._site.stack, rank=stack_order.APP_AFTER_DNS
-                    )
-
-    def _add_record(self, call: Call, host: str, record: bool | None) -> None:
-        if record and self.dns is None:
-            raise ConfigError("record is True, but the controller has no dns; give it dns= and addresses=")
-        if record is False:
-            return
-        if self.dns is not None:
-            self.dns.published.add(host, self.addresses, f"{self.node.path}, {call}")
-        if self._records_read and host not in self._recorded:
-            self._warn(f"{call} adds {host} after {self._records_read} was read, which so lacks it; read that last")
-        self._recorded.add(host)
 
     def _call(self, text: str) -> Call:
         call = Call(text)

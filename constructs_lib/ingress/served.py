@@ -1,11 +1,10 @@
 """What a controller serves, as plain values for a user's tests and other providers."""
 
 import copy
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from constructs_lib.checks.tokens import is_token
 from constructs_lib.ingress.route import Route
 from constructs_lib.ingress.stream import Stream
 from constructs_lib.routing.behaviour import access_guards
@@ -81,15 +80,3 @@ def route(route: Route, has_certificate: bool) -> ServedRoute:
 
 def port(stream: Stream) -> ServedPort:
     return ServedPort(port=stream.port, protocol=stream.protocol, node_port=stream.node_port, target=stream.target)
-
-
-def records(hosts: Iterable[str], addresses: Sequence[str]) -> tuple[ServedRecord, ...]:
-    """A token among `addresses` stands for an IPv4 address."""
-    by_type: dict[str, list[str]] = {}
-    for address in addresses:
-        by_type.setdefault("A" if is_token(address) or ":" not in address else "AAAA", []).append(address)
-    return tuple(
-        ServedRecord(name=host, type=kind, values=tuple(by_type[kind]))
-        for host in sorted(hosts)
-        for kind in sorted(by_type)
-    )
