@@ -34,7 +34,9 @@ def nginx_guard_keys(annotations: Mapping[str, str]) -> list[str]:
 
 def nginx_guards(annotations: Mapping[str, str]) -> set[str]:
     """Which of "allow", "auth" and "client_ca" those annotations give an Ingress."""
-    return {guard for name in NGINX_GUARDS for guard in _guards(name, annotations)} - {"rate_limit"}
+    is_optional = annotations.get(f"{NGINX}auth-tls-verify-client") in ("off", "optional", "optional_no_ca")
+    names = (name for name in NGINX_GUARDS if not (is_optional and name == "auth-tls-secret"))
+    return {guard for name in names for guard in _guards(name, annotations)} - {"rate_limit"}
 
 
 def _guards(name: str, annotations: Mapping[str, str]) -> set[str]:
@@ -42,7 +44,4 @@ def _guards(name: str, annotations: Mapping[str, str]) -> set[str]:
     if name.endswith("-snippet"):
         code = re.sub(r"(?m)(?:^|\s)#.*", "", text)
         return {kind for kind, start in _DIRECTIVES.items() if re.search(rf"(?:^|[;{{}}])\s*(?:{start})", code)}
-    is_optional = annotations.get(f"{NGINX}auth-tls-verify-client") in ("off", "optional", "optional_no_ca")
-    if not text or (name == "auth-tls-secret" and is_optional) or (guard == "rate_limit" and text == "0"):
-        return set()
-    return {guard}
+    return set() if not text or (guard == "rate_limit" and text == "0") else {guard}

@@ -2,11 +2,22 @@
 
 import json
 import os
+import re
 from dataclasses import replace
 
 import pytest
 
-from constructs_lib import Chart, Image, IngressController, Issuer, RollingUpdate, ServicePort, ServiceRef
+from constructs_lib import (
+    Chart,
+    ExternalService,
+    Image,
+    IngressController,
+    Issuer,
+    RollingUpdate,
+    ServicePort,
+    ServiceRef,
+    Split,
+)
 from constructs_lib.ingress.engines.nginx import Nginx
 from tests.contract.catalog import CHART
 from tests.support.live import eventually
@@ -149,3 +160,27 @@ def test_changing_the_engine_keeps_the_calls_and_the_services_addresses(live, pr
     assert live.get(namespace, "deploy", "swap-controller") is None
     port = live.port(namespace, "swap", 80)
     eventually(lambda: fetch(port, "a.test").text == "web")
+
+
+def test_the_api_server_takes_each_kind_of_route_and_its_changes(live, project, namespace, chart):
+    web, canary = (ServiceRef(name, namespace, [80]) for name in ("web", "canary"))
+
+    def deploy(outside):
+        def build(stack):
+            public = IngressController(stack, "kinds", namespace=namespace, engine="ingress-nginx", chart=chart)
+            public.publish(Split([(web, 9), (canary, 1)]), host="a.test", path=re.compile("/a|/b"), rewrite="/c")
+            public.publish(ExternalService(outside, 80), host="b.test", response_headers={"Server": None, "A": outside})
+            public.redirect("c.test", to="https://a.test")
+
+        project.deploy(build, replace(live.cluster, wait=False))
+        made = live.get(namespace, "endpointslices,configmaps", "-l", "app.kubernetes.io/name=gatehouse-route")["items"]
+        return sorted(str(each.get("data") or each["endpoints"][0]["addresses"]) for each in made)
+
+    try:
+        assert deploy("192.0.2.40") == ["['192.0.2.40']", "{'A': '192.0.2.40', 'Server': ' '}"]
+        assert deploy("nas.test") == ["{'A': 'nas.test', 'Server': ' '}"]
+        assert deploy("2001:db8::1")[0] == "['2001:db8::1']"
+        assert len(live.get(namespace, "ingress")["items"]) == 4
+        project.assert_no_changes()
+    finally:
+        project.destroy()

@@ -85,7 +85,8 @@ def test_a_plain_route_has_only_its_redirect_annotation(project):
         ({"allow": ["2001:db8::/32", "203.0.113.7"]}, {"whitelist-source-range": "203.0.113.7/32,2001:db8::/32"}),
         ({"auth": BasicAuth(USERS)}, {"auth-type": "basic", "auth-secret": "apps/users", "auth-realm": "Restricted"}),
         ({"rate_limit": RateLimit(per_minute=5, burst=15)}, {"limit-rpm": "5", "limit-burst-multiplier": "3"}),
-        ({"max_body_size": "2K", "timeout": 9}, {"proxy-body-size": "2048", "proxy-read-timeout": "9"}),
+        ({"max_body_size": "2K"}, {"proxy-body-size": "2048"}),
+        ({"timeout": 9}, {"proxy-read-timeout": "9", "proxy-next-upstream-timeout": "9"}),
         ({"request_headers": {"host": "b.test:81"}}, {"upstream-vhost": "b.test:81"}),
         ({"protocol": "grpc"}, {"backend-protocol": "GRPC"}),
         ({"target": ServiceRef("web", "apps", [443]), "protocol": "http"}, {}),
@@ -327,7 +328,7 @@ def test_a_raw_path_that_would_lose_its_requests_is_refused(project):
     ("given", "keys", "guards"),
     [
         ({"limit-rps": "5"}, 1, set()),
-        ({"auth-tls-secret": "a/b", "auth-tls-verify-client": "optional"}, 0, set()),
+        ({"auth-tls-secret": "a/b", "auth-tls-verify-client": "optional"}, 1, set()),
         ({"configuration-snippet": "allow 10.0.0.0/8;\ndeny all;"}, 1, {"allow"}),
         ({"server-snippet": "# deny all;\nmore_set_headers 'X-Frame-Options: deny ';"}, 0, set()),
     ],

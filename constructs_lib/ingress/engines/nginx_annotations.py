@@ -113,11 +113,6 @@ _MEDIUM_RISK = frozenset(
     "whitelist-source-range x-forwarded-prefix".split()
 )
 _LEVELS = ["low", "medium", "high", "critical"]
-_NEEDS = {  # without the second, the first guards nothing
-    "auth-secret": "auth-type",
-    "auth-signin": "auth-url",
-    "auth-tls-match-cn": "auth-tls-secret",
-}
 
 
 @dataclass(frozen=True)
@@ -188,8 +183,8 @@ def _mistakes(name: str, text: str, annotations: Mapping[str, str], policy: Poli
         yield f"ingress-nginx has no annotation {NGINX}{name}; {f'did you mean {meant}?' if meant else 'remove it'}"
     elif objection := policy.objection(name, text):
         yield f"it has the annotation {NGINX}{name}, but {objection}"
-    elif name in _NEEDS and not any(annotations.get(NGINX + key) for key in (_NEEDS[name], "auth-url")):
-        yield f"the annotation {NGINX}{name} guards nothing without {_NEEDS[name]}; add that"
+    elif name == "auth-secret" and not any(annotations.get(NGINX + key) for key in ("auth-type", "auth-url")):
+        yield f"the annotation {NGINX}{name} guards nothing without auth-type; add that"
 
 
 def _are_ranges(text: str) -> bool:

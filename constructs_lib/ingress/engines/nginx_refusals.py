@@ -40,6 +40,7 @@ _ARGUMENTS = {  # by the start of an annotation's name, the argument that writes
     "upstream-vhost": "request_headers=",
     "proxy-body-size": "max_body_size=",
     "proxy-read-timeout": "timeout=",
+    "proxy-next-upstream-timeout": "timeout=",
     "enable-cors": "cors=",
     "cors": "cors=",
     "use-regex": "path=re.compile(...)",

@@ -130,7 +130,8 @@ def _shape(route: Route) -> dict[str, str]:
     if "max_body_size" in behaviour:
         found["proxy-body-size"] = str(behaviour["max_body_size"])
     if "timeout" in behaviour:
-        found["proxy-read-timeout"] = str(behaviour["timeout"])
+        # Without the second, nginx would send a request that timed out twice more.
+        found["proxy-read-timeout"] = found["proxy-next-upstream-timeout"] = str(behaviour["timeout"])
     return found
 
 
