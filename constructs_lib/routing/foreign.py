@@ -1,6 +1,7 @@
 """The guards that an Ingress asks ingress-nginx for. Any other engine ignores them, and lets everyone in."""
 
 import re
+import re
 from collections.abc import Mapping
 
 NGINX = "nginx.ingress.kubernetes.io/"
@@ -45,3 +46,8 @@ def _guards(name: str, annotations: Mapping[str, str]) -> set[str]:
         code = re.sub(r"(?m)(?:^|\s)#.*", "", text)
         return {kind for kind, start in _DIRECTIVES.items() if re.search(rf"(?:^|[;{{}}])\s*(?:{start})", code)}
     return set() if not text or (guard == "rate_limit" and text == "0") else {guard}
+
+
+def may_guard(name: str) -> bool:
+    """True if an annotation's name, even a wrong one, suggests that it was meant to keep someone out."""
+    return re.search("auth|list|middleware|range|satisfy|snippet", name) is not None

@@ -295,9 +295,7 @@ def test_the_routes_of_a_host_with_client_certificates_agree_on_plain_http(proje
     [
         ({f"{NGINX}whitelist-source-ranges": "10.0.0.0/8"}, "did you mean whitelist-source-range?"),
         ({f"{NGINX}configuration-snippet": "deny all;"}, "'allow-snippet-annotations': 'true'"),
-        ({f"{NGINX}proxy-read-timeout": "60s"}, "a whole number, with no unit"),
         ({f"{NGINX}auth-url": "http://a", f"{NGINX}auth-always-set-cookie": "yes"}, '"true" or "false"'),
-        ({f"{NGINX}permanent-redirect": "https://b.test$request_uri"}, "ingress-nginx refuses"),
         ({f"{NGINX}auth-secret": "users"}, "guards nothing without auth-type"),
         ({"ingress.kubernetes.io/auth-url": "http://a"}, f"start it with {NGINX}"),
         ({"traefik.ingress.kubernetes.io/router.middlewares": "a@file"}, "would skip any guard in it"),
@@ -306,6 +304,21 @@ def test_the_routes_of_a_host_with_client_certificates_agree_on_plain_http(proje
 def test_a_raw_ingress_that_the_controller_would_misread_is_refused(project, given, message):
     with refused("the Ingress apps/raw", message):
         Rendered(project, lambda _, stack: raw(stack, given=given))
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({f"{NGINX}proxy-read-timeout": "60s"}, "a whole number, with no unit"),
+        ({f"{NGINX}permanent-redirect": "https://b.test$request_uri"}, "ingress-nginx refuses"),
+        ({f"{NGINX}secure-backends": "true"}, "has no annotation"),
+    ],
+)
+def test_a_mistake_outside_a_guard_warns_on_a_raw_ingress_and_is_refused_on_a_route(project, given, message):
+    Rendered(project, lambda _, stack: raw(stack, given=given))
+    assert any(message in warning for warning in project.warnings)
+    with refused(message):
+        Rendered(project, lambda public, _: public.publish(WEB, host="a.test", annotations=given))
 
 
 @pytest.mark.parametrize("settings", [{"values": SNIPPETS}, {"image": "mirror.test/controller:v1.8.0"}])

@@ -14,7 +14,7 @@ from constructs_lib.checks.tokens import is_token
 from constructs_lib.ingress.engines.nginx_config import given_values, is_on
 from constructs_lib.ingress.settings import Settings
 from constructs_lib.routing import traefik
-from constructs_lib.routing.foreign import NGINX, NGINX_GUARDS
+from constructs_lib.routing.foreign import NGINX, NGINX_GUARDS, may_guard
 
 _WORD = r"-._~a-zA-Z0-9/:"
 _RANGES = "addresses or ranges, with commas between them"
@@ -161,7 +161,8 @@ def check_annotations(annotations: Mapping[str, str], policy: Policy, problems: 
     for key, text in annotations.items():
         prefix, _, name = key.rpartition("/")
         if key.startswith(NGINX):
-            problems.add(*_mistakes(name, text, annotations, policy))
+            for mistake in _mistakes(name, text, annotations, policy):
+                (problems.add if may_guard(f"{name} {nearest(name, FORMS)}") else ignored.append)(mistake)
         elif key.lower() == traefik.MIDDLEWARES or key.lower().startswith(f"{traefik.ROUTER}.tls.options"):
             problems.add(
                 f"ingress-nginx does not read the annotation {key}, and would skip any guard in it; "

@@ -9,7 +9,7 @@ from constructs_lib.checks.tokens import is_token
 from constructs_lib.ingress.engines import traefik_keys as keys
 from constructs_lib.ingress.neighbours import Neighbour
 from constructs_lib.routing import traefik
-from constructs_lib.routing.foreign import NGINX, NGINX_GUARDS, nginx_guard_keys
+from constructs_lib.routing.foreign import NGINX, NGINX_GUARDS, may_guard, nginx_guard_keys
 from constructs_lib.routing.paths import Path
 
 _MATCHER = re.compile(r"""(?<![!\w])(Host|Path|PathPrefix)\(\s*[`"]([^`"]+)[`"]\s*\)""")
@@ -119,7 +119,8 @@ class RawValues:
             elif key.startswith(traefik.PREFIX) and name not in keys.ANNOTATIONS.split():
                 if not name.startswith("router.tls.domains."):
                     fix = _fix(name, keys.ANNOTATIONS.split(), "remove it")
-                    problems.add(f"Traefik has no annotation {key}; {fix}")
+                    is_serious = name.startswith("router") or may_guard(name)  # Traefik skips any other
+                    (problems.add if is_serious else ignored.append)(f"Traefik has no annotation {key}; {fix}")
             elif not key.startswith(traefik.PREFIX) and key.partition("/")[2].lower() in keys.ANNOTATIONS.split():
                 problems.add(f"Traefik does not read the annotation {key}; start it with {traefik.PREFIX}")
         self._check_names(problems, "its annotation", names_in(annotations), in_file=False)
