@@ -15,6 +15,7 @@ class Kind(StrEnum):
     SCHEDULING = "scheduling"
     MISSING = "missing"  # a Secret, a ConfigMap, a key of one, or a claim
     REFUSED = "refused"  # the API server or the kubelet does not allow the pod
+    ROUTER = "router"  # the sidecar of a Traefik pod keeps it from taking traffic
     HOOK = "hook"
     STARTING = "starting"  # nothing is known to be wrong
 

@@ -9,6 +9,7 @@ from gatehouse.errors import CommandError
 from gatehouse.health.cause import GRACE, Cause, Kind
 from gatehouse.health.events import Event, failed_probe, missing, unpulled, unscheduled
 from gatehouse.health.hiding import Hider, safe
+from gatehouse.health.router import has_router, why_unready
 from gatehouse.health.workloads import Workload, condition, is_ready
 from gatehouse.review.documents import at, items
 from gatehouse.verify.api import Object
@@ -133,6 +134,9 @@ class PodDiagnosis:
         if self._status.get("phase") == "Failed":
             text = f"a pod was stopped: {self._status.get('message') or self._status.get('reason')}"
             return self._cause(Kind.HOOK if self._hook else Kind.REFUSED, text, self._created, final=True)
+        if has_router(self._pod) and (reason := why_unready(self._workload.api, self._pod)):
+            text = "its router keeps the pod from taking traffic"
+            return self._cause(Kind.ROUTER, text, self._created, final=True, log=self._hider.lines(reason))
         if self._status.get("phase") == "Running" and (probes := self._events("Unhealthy")):
             last = probes[-1]
             text = failed_probe(last.message, self._hider)

@@ -29,6 +29,7 @@ def render(results: Results) -> str:
             "answers": edge.answers,
             "certificate_expires": edge.certificate.expires.isoformat() if edge.certificate else None,
             "differences": edge.differences,
+            "not_asked": edge.not_asked,
         }
         for edge in results.edges
     ]

@@ -30,6 +30,9 @@ def undeployed(release: DeclaredResource, deployed: Revision) -> list[str]:
     ]
     declared = _filled([item for item in release.items[1:] if not is_test(item.body)], found)
     copies = {("Ingress", *each.split("/")) for each in release.stack.declared.get("copies", ())}
+    rules = (rule for item in found if item.key in copies for rule in items(at(item.body, "spec", "rules")))
+    used = {at(path, "backend", "service", "name") for rule in rules for path in items(at(rule, "http", "paths"))}
+    copies |= {("Service", release.namespace, name) for name in used} - {item.key for item in declared}  # stand-ins
     found = [item for item in found if item.key not in copies]  # they are compared as the controller's routes
     if release.items[0].body.get(_UNREAD):  # values that only Terraform can read may add objects
         keys = {item.key for item in declared}

@@ -23,6 +23,7 @@ class ProblemKind(StrEnum):
     REMOVED_COMPONENT = "removed-component"
     REMOVED_STACK = "removed-stack"
     UNDECLARED_INGRESS = "undeclared-ingress"
+    OPEN_INGRESS = "open-ingress"
 
 
 @dataclass(frozen=True)

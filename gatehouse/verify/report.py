@@ -10,12 +10,12 @@ from rich.text import Text
 
 from gatehouse.review.fields import count
 from gatehouse.review.output.text import finding_lines
-from gatehouse.verify.ingress import EdgeResult
 from gatehouse.verify.records import PROTOCOLS
 from gatehouse.verify.results import Results
 from gatehouse.verify.zones import ZoneResult
 
 MAX_LISTED_DIFFERENCES = 20  # for each zone
+MAX_NAMED = 5  # routes on one line
 MAX_LISTED_ROWS = 30  # with more routes and ports, only those that differ get a row
 
 
@@ -73,12 +73,16 @@ def print_report(results: Results) -> None:
         console.print(f"\nThe cluster has the {count(results.compared, 'resource')} that the code declares.")
     if (zones or edges) and results.passed:
         console.print()
-        for command in _examples(zones, edges):
+        for command in _examples(results):
             console.print(f"Try it: {shlex.join(command)}")
 
 
 def _more(lines: Sequence[str]) -> list[str]:
     return [f"and {len(lines) - MAX_LISTED_DIFFERENCES} more"] if len(lines) > MAX_LISTED_DIFFERENCES else []
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:MAX_NAMED]) + f" and {len(names) - MAX_NAMED} more" * (len(names) > MAX_NAMED)
 
 
 def _verdict(differences: Sequence[str]) -> Text:
@@ -109,12 +113,16 @@ def _details(results: Results) -> Iterator[tuple[str, list[str]]]:
         yield f"The parent of {result.zone.origin} needs, for {result.server}", result.zone.parent
     for edge in results.edges:
         yield f"{edge.what} at {edge.controller}", edge.differences
+    unasked: dict[str, list[str]] = {}
+    for edge in results.edges:
+        for text in edge.not_asked:
+            unasked.setdefault(text, []).append(edge.what)
+    yield "Not asked", [f"{text}: {_some(routes)}" for text, routes in unasked.items()]
     for check in results.checks:
         yield f"{check.title} ({check.component})", check.differences
 
 
-def _examples(zones: Sequence[ZoneResult], edges: Sequence[EdgeResult]) -> Iterator[list[str]]:
-    if zones and (at := zones[0].address):
+def _examples(results: Results) -> Iterator[list[str]]:
+    if (zones := results.zones) and (at := zones[0].address):
         yield ["dig", f"@{at.host}", "-p", str(at.port), *str(zones[0].zone.example()).split()]
-    if example := next((edge.example for edge in edges if edge.example), None):
-        yield example
+    yield from results.examples

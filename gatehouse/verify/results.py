@@ -17,6 +17,8 @@ class Results:
     drifts: list[Drift] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     """Every other difference and warning. Both formats print any kind of Problem."""
+    examples: list[list[str]] = field(default_factory=list)
+    """Commands that ask for a route by hand."""
     compared: int = 0
     """How many releases, Services, Secrets and ConfigMaps were compared with the cluster."""
     unchecked: list[str] = field(default_factory=list)

@@ -21,6 +21,8 @@ from gatehouse.verify.live import Address, LiveCluster
 from gatehouse.verify.own_checks import run_checks, service_of
 from gatehouse.verify.problem import Problem, ProblemKind
 from gatehouse.verify.results import Results
+from gatehouse.verify.routes.client import as_curl
+from gatehouse.verify.routes.raw import open_ingresses
 from gatehouse.verify.secrets import certificate_files
 from gatehouse.verify.strays import Owners
 from gatehouse.verify.zones import check_zones
@@ -83,7 +85,16 @@ def verify_stacks(stacks: Sequence[DeclaredStack], options: Options) -> Results:
         results.edges += future.result()
         _add_strays(results, controller, Owners(controller.live, stacks, compared))
         results.problems += _expiring(controller, future.result(), results.problems, options.expiry_days)
+    results.examples = list(_examples(results.edges)) if results.passed else []
     return results
+
+
+def _examples(edges: Sequence[EdgeResult]) -> Iterator[list[str]]:
+    """Picks one route for each scheme, and prefers one whose app answers."""
+    ranked = sorted(edges, key=lambda edge: (bool(edge.not_asked), not any(" 2" in text for text in edge.answers)))
+    for scheme in ("http", "https"):
+        if request := next((edge.examples[scheme] for edge in ranked if scheme in edge.examples), None):
+            yield as_curl(request)
 
 
 def _readable(clusters: Sequence[LiveCluster], given: Servers, results: Results) -> Iterator[LiveCluster]:
@@ -123,8 +134,9 @@ def _add_left_behind(results: Results, stacks: Sequence[DeclaredStack]) -> None:
 def _add_strays(results: Results, controller: LiveController, owners: Owners) -> None:
     if controller.objects is not None:
         advice = partial(owners.how_to_remove, controller=controller.declared)
-        results.edges += controller.leftovers(owners.copies, advice)
+        results.edges += controller.leftovers(owners.declared, owners.copies, advice)
         results.problems += owners.undeclared(controller.declared)
+        results.problems += open_ingresses(controller.declared, controller.site.engine, controller.live)
 
 
 def _expiring(

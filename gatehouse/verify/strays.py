@@ -12,12 +12,9 @@ from gatehouse.review.objects import RELEASE
 from gatehouse.verify.components import ResourceResult
 from gatehouse.verify.declared import users_own
 from gatehouse.verify.live import LiveCluster, Object
-from gatehouse.verify.objects import paths_of
+from gatehouse.verify.objects import is_served_by, is_solver, paths_of
 from gatehouse.verify.problem import Problem, ProblemKind
 from gatehouse.verify.wildcards import matches
-
-_OLD_CLASS = "kubernetes.io/ingress.class"  # both engines still obey this annotation
-_SOLVER = "acme.cert-manager.io/http01-solver"  # the label of an Ingress that exists for one challenge
 
 
 class Owners:
@@ -29,15 +26,19 @@ class Owners:
         self._results = [result for result in results if result.resource.stack in self._stacks]
         self.copies = {name for stack in self._stacks for name in stack.declared.get("copies", ())}
         """The Ingresses that a stack may keep after their routes have moved to another."""
+        found = (
+            item for result in self._results if result.resource.kind == "release" for item in result.resource.items
+        )
+        self.declared = {f"{item.namespace}/{item.name}" for item in found if item.kind == "Ingress"}
+        """The Ingresses in the code. A route may have more than one."""
 
     def undeclared(self, controller: DeclaredIngress) -> Iterator[Problem]:
         released = {key for result in self._results for key in result.objects or ()}
         for ingress in self._live.every("ingress"):
             metadata, labels = ingress["metadata"], mapping(ingress["metadata"].get("labels"))
-            served = ingress["spec"].get("ingressClassName") or at(metadata, "annotations", _OLD_CLASS)
             key = "Ingress", metadata["namespace"], metadata["name"]
             left_over = ROUTE_LABELS.items() <= labels.items() and "ingressClassName" in ingress["spec"]
-            if served != controller["class"] or key in released or left_over or _SOLVER in labels:
+            if not is_served_by(ingress, controller) or key in released or left_over or is_solver(ingress):
                 continue
             if not self._may_be_declared(key, _release_of(ingress)):
                 subject, name = "/".join(key[1:]), f"{controller['namespace']}/{controller['name']}"

@@ -1,0 +1,1 @@
+"""Asks for a route as a client with no credentials would. `verify` and `explain` both use it."""

@@ -1,0 +1,44 @@
+"""What was learnt about one link of a request's way from DNS to a pod."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Link(StrEnum):
+    """In the order in which `explain` prints them. These are values in its JSON, so a released one never changes."""
+
+    RECORD = "record"
+    CONTROLLER = "controller"
+    ROUTE = "route"
+    GUARDS = "guards"
+    CERTIFICATE = "certificate"
+    SERVICE = "service"
+    PODS = "pods"
+
+    def ok(self, text: str, brief: str = "") -> "Finding":
+        return Finding(self, Verdict.OK, text, brief)
+
+    def failed(self, text: str) -> "Finding":
+        return Finding(self, Verdict.FAILED, text)
+
+    def not_asked(self, text: str) -> "Finding":
+        return Finding(self, Verdict.NOT_ASKED, text)
+
+
+class Verdict(StrEnum):
+    OK = "ok"
+    FAILED = "failed"
+    NOT_ASKED = "not-asked"
+
+
+@dataclass(frozen=True)
+class Finding:
+    link: Link
+    verdict: Verdict
+    text: str
+    brief: str = ""
+    """A few words for the table of `verify`."""
+
+    @property
+    def failed(self) -> bool:
+        return self.verdict is Verdict.FAILED
