@@ -255,6 +255,7 @@ DeclaredIngress = TypedDict(
         "ports": list[DeclaredPort],
         "engine": NotRequired[str],
         "call": NotRequired[str],  # the construct's path, with the file and line that made it
+        "addresses": NotRequired[list[str]],  # empty if only Terraform knows one of them
         "trusted_proxies": NotRequired[list[str]],
         "proxy_protocol": NotRequired[bool],
     },

@@ -9,6 +9,7 @@ import typer
 
 from gatehouse.deploy.command import deploy
 from gatehouse.errors import EXIT_CHECK_FAILED, EXIT_ERROR, CommandError
+from gatehouse.explain.command import explain
 from gatehouse.init.command import init
 from gatehouse.repair.command import repair
 from gatehouse.review.command import review
@@ -23,6 +24,7 @@ app.command()(review)
 app.command()(deploy)
 app.command()(verify)
 app.command("status")(app_status)
+app.command()(explain)
 app.command()(repair)
 app.command()(init)
 

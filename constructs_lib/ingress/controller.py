@@ -426,6 +426,7 @@ class IngressController(Component):
                 "ports": [stream.declared for stream in streams],
                 "engine": self._engine.name,
                 "call": str(self._made),
+                "addresses": list(self.addresses) if len(settings.known_addresses) == len(self.addresses) else [],
                 "trusted_proxies": list(settings.trusted_proxies),
                 "proxy_protocol": settings.proxy_protocol,
             }

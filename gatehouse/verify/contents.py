@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from constructs_lib.contract import ROUTE_LABELS
 from gatehouse.review.documents import at, items, mapping
 from gatehouse.review.model import Body
 from gatehouse.review.objects import Item, item_of
@@ -30,9 +31,9 @@ def undeployed(release: DeclaredResource, deployed: Revision) -> list[str]:
     ]
     declared = _filled([item for item in release.items[1:] if not is_test(item.body)], found)
     copies = {("Ingress", *each.split("/")) for each in release.stack.declared.get("copies", ())}
-    rules = (rule for item in found if item.key in copies for rule in items(at(item.body, "spec", "rules")))
-    used = {at(path, "backend", "service", "name") for rule in rules for path in items(at(rule, "http", "paths"))}
-    copies |= {("Service", release.namespace, name) for name in used} - {item.key for item in declared}  # stand-ins
+    if any(item.key in copies for item in found):  # a copy may bring a Service or a ConfigMap of its own
+        brought = (item for item in found if item.kind != "Ingress" and _belongs_to_a_route(item))
+        copies |= {item.key for item in brought} - {item.key for item in declared}
     found = [item for item in found if item.key not in copies]  # they are compared as the controller's routes
     if release.items[0].body.get(_UNREAD):  # values that only Terraform can read may add objects
         keys = {item.key for item in declared}
@@ -58,6 +59,10 @@ def known_objects(release: DeclaredResource) -> list[Body]:
     """The declared objects that can be looked up: those that are not hooks, and whose names are known."""
     lasting = (body for body in release.manifests if not at(body, "metadata", "annotations", HOOK))
     return [body for body in lasting if not any(map(has_wildcard, body["metadata"].values()))]
+
+
+def _belongs_to_a_route(item: Item) -> bool:
+    return ROUTE_LABELS.items() <= mapping(at(item.body, "metadata", "labels")).items()
 
 
 def _of_values(release: DeclaredResource, deployed: Revision) -> list[str]:

@@ -96,10 +96,8 @@ class LiveController:
             result.answers.append("objects not read")
         return results
 
-    def leftovers(
-        self, declared: Collection[str], copies: Collection[str], how_to_remove: Callable[[Object], str]
-    ) -> Iterator[EdgeResult]:
-        for what, service, ingress in self.objects.leftovers(declared, copies) if self.objects else ():
+    def leftovers(self, copies: Collection[str], how_to_remove: Callable[[Object], str]) -> Iterator[EdgeResult]:
+        for what, service, ingress in self.objects.leftovers(copies) if self.objects else ():
             advice = how_to_remove(ingress) if ingress else f"deploy the stack {self.live.stack.id}"
             yield EdgeResult(self.name, printable(what), service, differences=[f"{_LEFT_OVER}; {advice}"])
 

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterator
 
 from constructs_lib.contract import PORT_ANNOTATION, ROUTE_LABELS, TRAEFIK, DeclaredIngress, DeclaredPort, DeclaredRoute
 from constructs_lib.routing.behaviour import ANNOTATION
-from constructs_lib.routing.foreign import NGINX
 from gatehouse.review.documents import at, mapping
 from gatehouse.verify.live import LiveCluster, Object
 from gatehouse.verify.routes.findings import Finding, Link
@@ -71,15 +70,14 @@ class ControllerObjects:
             yield f"it leads to {target or 'another Service'}; deploy it"
         yield from (each.text for each in self._backend(port["service"], port["service_port"], port["protocol"]))
 
-    def leftovers(self, declared: Collection[str], copies: Collection[str]) -> Iterator[tuple[str, str, Object | None]]:
+    def leftovers(self, copies: Collection[str]) -> Iterator[tuple[str, str, Object | None]]:
         """Yields each route or port that is deployed but no longer in the code, its Service, and a route's Ingress.
 
-        `declared` has the Ingresses in the code. One of `copies`, which a stack keeps after a route has moved, is no
-        leftover if it does what that route does.
+        One of `copies`, which a stack keeps after a route has moved, is no leftover if it does what that route does.
         """
         routes = {f"{route['namespace']}/{route['ingress']}" for route in self._declared["routes"]}
         for name, item in self._ingresses.items():
-            if name in declared or "ingressClassName" not in item["spec"] or (name in copies and self._is_copy(item)):
+            if "ingressClassName" not in item["spec"] or (name in copies and self._is_copy(item)):
                 continue
             if name not in routes and ROUTE_LABELS.items() <= item["metadata"].get("labels", {}).items():
                 for host, path, backend in paths_of(item):
@@ -92,15 +90,11 @@ class ControllerObjects:
 
     def _is_copy(self, ingress: Object) -> bool:
         """In a copy, a Service that only stands in for a redirect or a server outside has another name."""
-        annotations, places = mapping(ingress["metadata"].get("annotations")), [each[:2] for each in paths_of(ingress)]
-        for route in (route for route in self._declared["routes"] if (route["host"], route["path"]) in places):
-            content = route["content"] or {"spec": None, "annotations": {}}
-            is_side = "split" in behaviour_of(route) and f"{NGINX}canary" in annotations
-            if is_side or _is_as_declared(
-                ingress, content if services_of(route) else {**content, "spec": ingress["spec"]}
-            ):
-                return True
-        return False
+        return any(
+            _is_as_declared(ingress, content if services_of(route) else {**content, "spec": ingress["spec"]})
+            for route in self._declared["routes"]
+            if (content := route["content"]) and route["host"] in (host for host, _, _ in paths_of(ingress))
+        )
 
     def _backend(self, name: str, port: int | str | None, protocol: str) -> Iterator[Finding]:
         spec = self._services.get(name, {}).get("spec")

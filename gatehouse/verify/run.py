@@ -8,6 +8,7 @@ from functools import partial
 import typer
 
 from constructs_lib.contract import REMOVED_STACK_STEPS, Declared, DeclaredDns, DeclaredIngress
+from constructs_lib.kube.certificates import Certificate
 from gatehouse.errors import CommandError
 from gatehouse.owners import find_left_behind
 from gatehouse.project import USE_THE_APPS_COMMAND, DeclaredStack
@@ -61,17 +62,13 @@ def verify_stacks(stacks: Sequence[DeclaredStack], options: Options) -> Results:
     readable = list(_readable(clusters, given, results))
     declared = [(live, each) for live in readable for each in declared_resources(live.stack)]
     files = certificate_files(each for _, each in declared)
-    controllers = [
-        LiveController(each, live, (given.get(_name(each)) or (None,))[0], files)
-        for live in clusters
-        for each in live.stack.declared.get("ingress", [])
-    ]
+    controllers = live_controllers(clusters, given, files)
     own = [(check, live) for live in clusters for check in live.stack.declared.get("checks", [])]
     with ThreadPoolExecutor(THREADS) as pool:
         checks = pool.submit(run_checks, own, given)
         edges = [pool.submit(controller.check) for controller in controllers]
         zones = [
-            pool.submit(check_zones, each, live, _dns_server(each, given), options.sample)
+            pool.submit(check_zones, each, live, dns_server(each, given), options.sample)
             for live in clusters
             for each in live.stack.declared.get("dns", [])
         ]
@@ -87,6 +84,16 @@ def verify_stacks(stacks: Sequence[DeclaredStack], options: Options) -> Results:
         results.problems += _expiring(controller, future.result(), results.problems, options.expiry_days)
     results.examples = list(_examples(results.edges)) if results.passed else []
     return results
+
+
+def live_controllers(
+    clusters: Sequence[LiveCluster], given: Servers, files: Mapping[tuple[str, str, str], Certificate]
+) -> list[LiveController]:
+    return [
+        LiveController(each, live, (given.get(_name(each)) or (None,))[0], files)
+        for live in clusters
+        for each in live.stack.declared.get("ingress", [])
+    ]
 
 
 def _examples(edges: Sequence[EdgeResult]) -> Iterator[list[str]]:
@@ -134,7 +141,7 @@ def _add_left_behind(results: Results, stacks: Sequence[DeclaredStack]) -> None:
 def _add_strays(results: Results, controller: LiveController, owners: Owners) -> None:
     if controller.objects is not None:
         advice = partial(owners.how_to_remove, controller=controller.declared)
-        results.edges += controller.leftovers(owners.declared, owners.copies, advice)
+        results.edges += controller.leftovers(owners.copies, advice)
         results.problems += owners.undeclared(controller.declared)
         results.problems += open_ingresses(controller.declared, controller.site.engine, controller.live)
 
@@ -156,7 +163,7 @@ def _expiring(
     return found
 
 
-def _dns_server(declared: DeclaredDns, given: Servers) -> Address | None:
+def dns_server(declared: DeclaredDns, given: Servers) -> Address | None:
     at = given.get(_name(declared)) or given.get("")
     return Address(at[0], at[1] or 53) if at else None
 

@@ -26,11 +26,6 @@ class Owners:
         self._results = [result for result in results if result.resource.stack in self._stacks]
         self.copies = {name for stack in self._stacks for name in stack.declared.get("copies", ())}
         """The Ingresses that a stack may keep after their routes have moved to another."""
-        found = (
-            item for result in self._results if result.resource.kind == "release" for item in result.resource.items
-        )
-        self.declared = {f"{item.namespace}/{item.name}" for item in found if item.kind == "Ingress"}
-        """The Ingresses in the code. A route may have more than one."""
 
     def undeclared(self, controller: DeclaredIngress) -> Iterator[Problem]:
         released = {key for result in self._results for key in result.objects or ()}

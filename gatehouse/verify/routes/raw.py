@@ -20,8 +20,11 @@ from gatehouse.verify.routes.matching import behaviour_of, path_of
 Guards = Callable[[Mapping[str, str]], set[str]]
 
 
-def raw_ingresses(controller: DeclaredIngress, live: LiveCluster) -> list[Object]:
+def raw_ingresses(controller: DeclaredIngress, engine: str, live: LiveCluster) -> list[Object]:
+    """Leaves out ingress-nginx's canaries, which get their paths and guards from another Ingress."""
     served = (each for each in live.every("ingress") if is_served_by(each, controller) and not is_solver(each))
+    if engine != TRAEFIK:
+        served = (each for each in served if at(each, "metadata", "annotations", f"{NGINX}canary") != "true")
     return [each for each in served if not ROUTE_LABELS.items() <= mapping(each["metadata"].get("labels")).items()]
 
 
@@ -51,7 +54,7 @@ def routes_of(ingress: Object) -> Iterator[DeclaredRoute]:
 
 def open_ingresses(controller: DeclaredIngress, engine: str, live: LiveCluster) -> Iterator[Problem]:
     """The subject of each problem is the Ingress that lets clients in."""
-    raw = [(each, mapping(each["metadata"].get("annotations"))) for each in raw_ingresses(controller, live)]
+    raw = [(each, mapping(each["metadata"].get("annotations"))) for each in raw_ingresses(controller, engine, live)]
     name = f"{controller['namespace']}/{controller['name']}"
     for ingress, annotations in raw if engine == TRAEFIK else ():
         if keys := nginx_guard_keys(annotations):

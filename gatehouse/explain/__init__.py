@@ -1,0 +1,1 @@
+"""`gatehouse explain`: follows one request from DNS to a pod."""

@@ -1,0 +1,90 @@
+"""Asks whether a host's name leads to a controller."""
+
+import socket
+from collections.abc import Iterator, Sequence
+from ipaddress import ip_address
+
+import dns.name
+import dns.rcode
+from dns.rdatatype import RdataType
+
+from constructs_lib.contract import DeclaredDns, DeclaredIngress
+from gatehouse.verify.asking import NoAnswerError, ask
+from gatehouse.verify.live import LiveCluster
+from gatehouse.verify.routes.findings import Finding, Link, Verdict
+from gatehouse.verify.run import Servers, dns_server
+
+
+def record_findings(
+    host: str, controller: DeclaredIngress | None, clusters: Sequence[LiveCluster], given: Servers
+) -> list[Finding]:
+    """One server that leads to the controller is enough, as a private and a public one may answer differently."""
+    name = dns.name.from_text(host)
+    found = [
+        _from_server(host, controller, server, live, given)
+        for live in clusters
+        for server in live.stack.declared.get("dns", ())
+        if any(name.is_subdomain(dns.name.from_text(zone["origin"])) for zone in server["zones"])
+    ]
+    if found:
+        return [each for each in found if each.verdict is Verdict.OK] or found
+    if given or all(live.embedded for live in clusters):  # public DNS says nothing about such an address
+        return [Link.RECORD.not_asked(f"no zone of this app has {host}")]
+    return [_from_resolver(host, controller)]
+
+
+def _from_server(
+    host: str, controller: DeclaredIngress | None, server: DeclaredDns, live: LiveCluster, given: Servers
+) -> Finding:
+    title, service = f"{server['namespace']}/{server['name']}", (server["namespace"], server["service"], 53, "UDP")
+    if (at := dns_server(server, given) or live.address(*service)) is None:
+        return Link.RECORD.failed(live.why_unreachable(*service))
+    try:
+        replies = [ask(at, "UDP", dns.name.from_text(host), kind) for kind in (RdataType.A, RdataType.AAAA)]
+    except NoAnswerError as error:
+        return Link.RECORD.failed(f"no answer from {title} at {at} ({error})")
+
+    def values(*kinds: RdataType) -> Iterator[str]:
+        sets = (records for reply in replies for records in reply.answer if records.rdtype in kinds)
+        return (data.to_text() for records in sets for data in records)
+
+    if addresses := sorted(values(RdataType.A, RdataType.AAAA)):
+        text = f"{title} answers {', '.join(addresses)}"
+        if not (elsewhere := _elsewhere(addresses, controller)):
+            return Link.RECORD.ok(text)
+        if controller and controller.get("trusted_proxies"):
+            return Link.RECORD.not_asked(f"whether a proxy passes requests on: {text}{elsewhere}")
+        return Link.RECORD.failed(text + elsewhere)
+    if aliases := list(values(RdataType.CNAME)):
+        return Link.RECORD.not_asked(f"where {aliases[-1]} leads, which {title} gives as the host's CNAME")
+    if any(records.rdtype == RdataType.NS for records in replies[0].authority) and not replies[0].rcode():
+        if not any(records.rdtype == RdataType.SOA for records in replies[0].authority):
+            return Link.RECORD.not_asked(f"the servers to which {title} delegates {host}")
+    code = dns.rcode.to_text(replies[0].rcode())
+    is_declared = any(
+        owner == f"{host}." and kind in ("A", "AAAA", "CNAME")
+        for zone in server["zones"]
+        for owner, _, kind, _ in zone["records"]
+    )
+    fix = f"the code has one, so deploy the stack {live.stack.id}" if is_declared else "the code gives it none"
+    return Link.RECORD.failed(f"{title} has no address for {host} ({code}); {fix}")
+
+
+def _from_resolver(host: str, controller: DeclaredIngress | None) -> Finding:
+    """Another address is no failure here, as it may be that of a CDN or of a router in front."""
+    try:
+        addresses = sorted({str(each[4][0]) for each in socket.getaddrinfo(host, None)})
+    except OSError as error:
+        return Link.RECORD.failed(f"no zone of this app has {host}, and this machine cannot resolve it ({error})")
+    text = f"this machine resolves it to {', '.join(addresses)}"
+    if elsewhere := _elsewhere(addresses, controller):
+        return Link.RECORD.not_asked(f"whether that address passes requests on: {text}{elsewhere}")
+    return Link.RECORD.ok(text)
+
+
+def _elsewhere(addresses: Sequence[str], controller: DeclaredIngress | None) -> str:
+    """Returns the end of a sentence if the controller's addresses are known, and none of them is among `addresses`."""
+    own = controller.get("addresses", ()) if controller else ()
+    if not own or set(map(ip_address, own)) & set(map(ip_address, addresses)):
+        return ""
+    return f", but the controller is at {', '.join(own)}"

@@ -1,0 +1,121 @@
+"""Follows a URL through each controller that has a route for it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+
+from constructs_lib.contract import DeclaredRoute
+from constructs_lib.routing.behaviour import access_guards
+from constructs_lib.routing.paths import covers
+from gatehouse.errors import CommandError
+from gatehouse.explain.pods import pod_findings
+from gatehouse.explain.record import record_findings
+from gatehouse.explain.url import Url
+from gatehouse.project import DeclaredStack
+from gatehouse.verify.declared import declared_resources
+from gatehouse.verify.ingress import LiveController
+from gatehouse.verify.live import LiveCluster
+from gatehouse.verify.routes.findings import Finding, Link
+from gatehouse.verify.routes.matching import behaviour_of, path_of, services_of, target_of, winner
+from gatehouse.verify.routes.raw import open_ingresses, raw_ingresses, routes_of
+from gatehouse.verify.routes.visit import schemes_of
+from gatehouse.verify.run import Servers, check_names, live_controllers
+from gatehouse.verify.secrets import certificate_files
+
+
+@dataclass(frozen=True)
+class Trace:
+    url: str
+    """Without its query, which may hold a token."""
+    findings: list[Finding]
+    controller: str | None = None
+    code: dict[Link, str] = field(default_factory=dict)
+    """The call behind each link, with its file and line."""
+
+    def of(self, link: Link) -> list[Finding]:
+        return [each for each in self.findings if each.link is link]
+
+    @property
+    def first_failure(self) -> Finding | None:
+        return next((each for link in Link for each in self.of(link) if each.failed), None)
+
+
+def traces(stacks: Sequence[DeclaredStack], url: Url, given: Servers) -> list[Trace]:
+    """Raises CommandError if a cluster cannot be read, unless --server says where to ask."""
+    check_names(stacks, given)
+    clusters = [LiveCluster(stack) for stack in stacks]
+    for embedded in (live.embedded for live in clusters if live.embedded and not given):
+        if embedded.control_plane_only:
+            raise CommandError(f"no request can be followed. {embedded.no_node_notice}")
+    files = certificate_files(each for stack in stacks for each in declared_resources(stack))
+    controllers = live_controllers(clusters, given, files)
+    if not controllers:
+        raise CommandError("the app has no IngressController, so it serves no URL")
+    served = [(controller, _routes_of(controller)) for controller in controllers]
+    found = [
+        _through(controller, route, url, record_findings(url.host, controller.declared, clusters, given))
+        for controller, routes in served
+        if (route := winner(routes, url.host, url.path))
+    ]
+    if found:
+        return found
+    no_route = Link.ROUTE.failed(_why_no_route(url, [route for _, routes in served for route in routes]))
+    return [Trace(_shown(url, url.scheme or "http"), [*record_findings(url.host, None, clusters, given), no_route])]
+
+
+def _routes_of(controller: LiveController) -> list[DeclaredRoute]:
+    """The routes in the code, and those of the live Ingresses that a chart or a person has made."""
+    raw = raw_ingresses(controller.declared, controller.site.engine, controller.live) if controller.objects else []
+    return [*controller.declared["routes"], *(route for ingress in raw for route in routes_of(ingress))]
+
+
+def _why_no_route(url: Url, routes: Sequence[DeclaredRoute]) -> str:
+    if paths := sorted({str(path_of(route)) for route in routes if covers(route["host"], url.host)}):
+        return f"no route of {url.host} matches that path; it has {', '.join(paths)}"
+    near = get_close_matches(url.host, {route["host"] for route in routes}, n=1, cutoff=0.9)
+    return f"no controller has a route for {url.host}; " + (f"did you mean {near[0]}?" if near else "publish() one")
+
+
+def _through(controller: LiveController, route: DeclaredRoute, url: Url, record: list[Finding]) -> Trace:
+    has_https = "https" in schemes_of(route)
+    scheme = url.scheme or ("https" if has_https else "http")
+    schemes = ["http", "https"] if scheme == "http" and route["redirect"] else [scheme]
+    asked, _ = controller.follow(route, url.host, url.target, schemes)
+    findings = [*record, *_described(controller, route, schemes), *asked]
+    if scheme == "https" and not has_https and any(each.failed and each.link is Link.CERTIFICATE for each in asked):
+        findings.append(Link.CERTIFICATE.failed(f"the code gives {url.host} no certificate; pass tls=, or use http"))
+    if controller.objects:
+        findings += _in_cluster(controller, route)
+    code = dict.fromkeys(Link, route.get("call", "")) | {Link.CONTROLLER: controller.declared.get("call", "")}
+    return Trace(_shown(url, scheme), findings, controller.name, {link: call for link, call in code.items() if call})
+
+
+def _described(controller: LiveController, route: DeclaredRoute, schemes: Sequence[str]) -> Iterator[Finding]:
+    """What the code says about each link."""
+    behaviour, addresses = behaviour_of(route), controller.site.addresses
+    if places := [str(addresses[scheme]) for scheme in schemes if scheme in addresses]:
+        yield Link.CONTROLLER.ok(f"{controller.name}, asked at {' and '.join(places)}")
+    yield Link.ROUTE.ok(f"{route['host']}{path_of(route)}" + (f", from {route['call']}" if "call" in route else ""))
+    if guards := sorted(access_guards(behaviour) | (behaviour.keys() & {"rate_limit"})):
+        yield Link.GUARDS.ok(f"it has {', '.join(f'{guard}=' for guard in guards)}")
+    if "https" in schemes and route["tls"] and route["tls"]["secret"]:
+        yield Link.CERTIFICATE.ok(f"from the Secret {route['tls']['namespace']}/{route['tls']['secret']}")
+    if sides := behaviour.get("split"):
+        shares = (f"{route['namespace']}/{side['service']} (weight {side['weight']})" for side in sides)
+        yield Link.SERVICE.ok(", ".join(shares))
+    elif "redirect_to" not in behaviour:
+        yield Link.SERVICE.ok(target_of(route) + ", outside the cluster" * ("external" in behaviour))
+
+
+def _in_cluster(controller: LiveController, route: DeclaredRoute) -> Iterator[Finding]:
+    live, ready = controller.live, controller.site.ready
+    yield from pod_findings(Link.CONTROLLER, live, controller.name, ready=ready.get(controller.name))
+    for problem in open_ingresses(controller.declared, controller.site.engine, live):
+        if problem.subject == f"{route['namespace']}/{route['ingress']}":
+            yield Link.GUARDS.failed("\n".join(filter(None, [problem.title, *problem.details, problem.advice])))
+    for service in services_of(route):
+        yield from pod_findings(Link.PODS, live, service, ready=ready.get(service))
+
+
+def _shown(url: Url, scheme: str) -> str:
+    return f"{scheme}://{url.host}{url.target.partition('?')[0]}"
