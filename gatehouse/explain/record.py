@@ -57,9 +57,9 @@ def _from_server(
         return Link.RECORD.failed(text + elsewhere)
     if aliases := list(values(RdataType.CNAME)):
         return Link.RECORD.not_asked(f"where {aliases[-1]} leads, which {title} gives as the host's CNAME")
-    if any(records.rdtype == RdataType.NS for records in replies[0].authority) and not replies[0].rcode():
-        if not any(records.rdtype == RdataType.SOA for records in replies[0].authority):
-            return Link.RECORD.not_asked(f"the servers to which {title} delegates {host}")
+    authority = {records.rdtype for records in replies[0].authority}
+    if RdataType.NS in authority and RdataType.SOA not in authority:
+        return Link.RECORD.not_asked(f"the servers to which {title} delegates {host}")
     code = dns.rcode.to_text(replies[0].rcode())
     is_declared = any(
         owner == f"{host}." and kind in ("A", "AAAA", "CNAME")

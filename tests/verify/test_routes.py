@@ -27,9 +27,9 @@ zone.add("ns1", "A", "192.0.2.53")
 zone.add("astray", "A", "192.0.2.99")
 dns = CoreDns(stack, "dns", namespace="seen", zones=[zone], replicas=1)
 tls = Secret(stack, "tls", namespace="seen", type="kubernetes.io/tls", files={{"tls.crt": "a.crt", "tls.key": "a.key"}})
-office = {{"dynamic": {{"http": {{"middlewares": {{"office": {{"ipAllowList": {{"sourceRange": ["203.0.113.0/24"]}}}}}}}}}}}}
+office = dict(office=dict(ipAllowList=dict(sourceRange=["203.0.113.0/24"])))
 edge = IngressController(stack, "seen", namespace="seen", replicas=1, default_tls=tls, keep_client_address=True,
-                         addresses=["192.0.2.7"], dns=dns, values=office)
+                         addresses=["192.0.2.7"], dns=dns, values=dict(dynamic=dict(http=dict(middlewares=office))))
 web, users = service("web"), BasicAuth(SecretRef("users", "htpasswd"))
 edge.publish(web, host="web.seen.test", cors=Cors(["https://*.seen.test"]), response_headers={{"X-Powered-By": None}})
 edge.publish(web, host="web.seen.test", path="/one", exact=True)

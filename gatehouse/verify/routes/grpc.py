@@ -13,7 +13,6 @@ from constructs_lib.routing.behaviour import VERIFY_HEADER
 from gatehouse.verify.probes import TIMEOUT_SECONDS, ProbeError
 from gatehouse.verify.routes.client import Answer, Request, is_hang_up, no_answer, unchecked
 
-STATUS = "grpc-status"
 _EMPTY_MESSAGE = bytes(5)  # not compressed, and of length 0
 
 

@@ -7,21 +7,21 @@ from constructs_lib.checks.tokens import is_token
 from constructs_lib.contract import DeclaredRoute
 from constructs_lib.routing.behaviour import CrossOrigin
 from gatehouse.health.hiding import safe
-from gatehouse.verify.routes import grpc
 from gatehouse.verify.routes.client import Answer, Request
 from gatehouse.verify.routes.findings import Finding, Link
 from gatehouse.verify.routes.matching import MADE_UP, behaviour_of, services_of, target_of
 from gatehouse.verify.routes.site import Site
 
 _NO_BACKEND = (502, 503, 504)
+_GRPC_STATUS = "grpc-status"
 _STRANGER = f"https://{MADE_UP}.invalid"
 
 
 def from_app(site: Site, route: DeclaredRoute, answer: Answer, *, is_call: bool) -> Finding:
     """Any status below 500 passes, because the app may refuse the request. `is_call` is true for a gRPC call."""
     scheme = answer.request.scheme
-    if is_call and grpc.STATUS in answer.headers:
-        status = safe(answer.headers[grpc.STATUS])
+    if is_call and _GRPC_STATUS in answer.headers:
+        status = safe(answer.headers[_GRPC_STATUS])
         return Link.PODS.ok(
             f"over {scheme}, the app answers a gRPC call with status {status}", f"{scheme} gRPC {status}"
         )

@@ -11,7 +11,7 @@ from constructs_lib.kube.certificates import Certificate
 from constructs_lib.routing.behaviour import CLOSED, NO_ROUTE
 from gatehouse.verify.asking import ATTEMPTS
 from gatehouse.verify.probes import ProbeError
-from gatehouse.verify.routes import client, grpc, guards, redirects, responses
+from gatehouse.verify.routes import client, guards, redirects, responses
 from gatehouse.verify.routes.client import Answer, HungUpError, Request, UntrustedError
 from gatehouse.verify.routes.findings import Finding, Link
 from gatehouse.verify.routes.matching import behaviour_of, harmless_call, path_of
@@ -190,7 +190,11 @@ class Visit:
         if self._left < 1:
             raise _SparedError
         self._left -= 1
-        return grpc.call(request) if request.method == "POST" else client.send(request)
+        if request.method != "POST":
+            return client.send(request)
+        from gatehouse.verify.routes import grpc  # most apps have no gRPC route, and need not load HTTP/2
+
+        return grpc.call(request)
 
     def _closed(self) -> Finding:
         unknown = "the logs of the controller's containers say why"
