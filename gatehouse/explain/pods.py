@@ -25,10 +25,12 @@ def pod_findings(link: Link, live: LiveCluster, service: str, *, ready: bool | N
     except ForbiddenError as error:
         yield link.not_asked(f"the pods of {service}: {error}")
         return
-    judged = link.ok if ready else link.failed  # one ready pod is enough to serve the request
+    judged = link.note if ready else link.failed  # one ready pod is enough, even one of an earlier revision
     if workloads:
         scaled = ", as it is scaled to 0" * (not health.wanted)
-        yield judged(f"{service} has {health.ready} of {health.wanted} pods ready{scaled}")
+        yield (link.ok if ready and health.ready else judged)(
+            f"{service} has {health.ready} of {health.wanted} pods ready{scaled}"
+        )
     elif not ready:
         labels = ",".join(f"{key}={value}" for key, value in selector.items())
         yield link.failed(f"no Deployment, StatefulSet or DaemonSet in {namespace} makes pods with the labels {labels}")

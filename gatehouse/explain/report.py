@@ -11,6 +11,7 @@ from gatehouse.verify.routes.findings import Finding, Link, Verdict
 
 FORMAT = 1
 _WORDS = {
+    Verdict.NOTE: ("", ""),
     Verdict.OK: ("ok", "green"),
     Verdict.FAILED: ("FAILS", "bold red"),
     Verdict.NOT_ASKED: ("not asked", "yellow"),

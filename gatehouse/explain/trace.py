@@ -66,7 +66,12 @@ def traces(stacks: Sequence[DeclaredStack], url: Url, given: Servers) -> list[Tr
 def _routes_of(controller: LiveController) -> list[DeclaredRoute]:
     """The routes in the code, and those of the live Ingresses that a chart or a person has made."""
     raw = raw_ingresses(controller.declared, controller.site.engine, controller.live) if controller.objects else []
-    return [*controller.declared["routes"], *(route for ingress in raw for route in routes_of(ingress))]
+    declared = controller.declared["routes"]
+    certificates = {route["host"]: route["tls"] for route in declared}  # a certificate belongs to the whole host
+    others = [route for ingress in raw for route in routes_of(ingress)]
+    for route in others:
+        route["tls"] = route["tls"] or certificates.get(route["host"])
+    return [*declared, *others]
 
 
 def _why_no_route(url: Url, routes: Sequence[DeclaredRoute]) -> str:
@@ -94,17 +99,17 @@ def _described(controller: LiveController, route: DeclaredRoute, schemes: Sequen
     """What the code says about each link."""
     behaviour, addresses = behaviour_of(route), controller.site.addresses
     if places := [str(addresses[scheme]) for scheme in schemes if scheme in addresses]:
-        yield Link.CONTROLLER.ok(f"{controller.name}, asked at {' and '.join(places)}")
-    yield Link.ROUTE.ok(f"{route['host']}{path_of(route)}" + (f", from {route['call']}" if "call" in route else ""))
+        yield Link.CONTROLLER.note(f"{controller.name}, asked at {' and '.join(places)}")
+    yield Link.ROUTE.note(f"{route['host']}{path_of(route)}" + (f", from {route['call']}" if "call" in route else ""))
     if guards := sorted(access_guards(behaviour) | (behaviour.keys() & {"rate_limit"})):
-        yield Link.GUARDS.ok(f"it has {', '.join(f'{guard}=' for guard in guards)}")
+        yield Link.GUARDS.note(f"it has {', '.join(f'{guard}=' for guard in guards)}")
     if "https" in schemes and route["tls"] and route["tls"]["secret"]:
-        yield Link.CERTIFICATE.ok(f"from the Secret {route['tls']['namespace']}/{route['tls']['secret']}")
+        yield Link.CERTIFICATE.note(f"from the Secret {route['tls']['namespace']}/{route['tls']['secret']}")
     if sides := behaviour.get("split"):
         shares = (f"{route['namespace']}/{side['service']} (weight {side['weight']})" for side in sides)
-        yield Link.SERVICE.ok(", ".join(shares))
+        yield Link.SERVICE.note(", ".join(shares))
     elif "redirect_to" not in behaviour:
-        yield Link.SERVICE.ok(target_of(route) + ", outside the cluster" * ("external" in behaviour))
+        yield Link.SERVICE.note(target_of(route) + ", outside the cluster" * ("external" in behaviour))
 
 
 def _in_cluster(controller: LiveController, route: DeclaredRoute) -> Iterator[Finding]:

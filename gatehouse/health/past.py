@@ -9,6 +9,7 @@ from gatehouse.health.cause import Cause, Kind, distinct
 from gatehouse.health.current import health_of_objects
 from gatehouse.health.events import Event, events_in, failed_probe, missing, unpulled, unscheduled
 from gatehouse.health.hiding import Hider, safe
+from gatehouse.health.router import has_router
 from gatehouse.health.workloads import pod_spec, runs_pods
 from gatehouse.review.documents import at
 from gatehouse.review.secret_text import without_shapes
@@ -81,6 +82,8 @@ def _what_is_left(
         hider = Hider(live.api, home, pod_spec(body))
         for uid in own:
             for kind, text, event in _explained([event for event in events if event.uid == uid], hider):
+                if kind is Kind.PROBE and has_router(at(body, "spec", "template") or body):
+                    text += "; its router's log said why, and `gatehouse deploy` prints that before it rolls back"
                 found.append(Cause(kind, f"{home}/{name}", safe(text), event.first, may_heal=False))
                 break
     return distinct(found)

@@ -18,7 +18,7 @@ _REFUSED_FILE = re.compile(r' ERR .*?error="((?:[^"\\]|\\.)*)".*providerName=fil
 
 
 def has_router(pod: Object) -> bool:
-    sidecars = [each["name"] for each in items(pod["spec"].get("initContainers"))]
+    sidecars = [each["name"] for each in items(at(pod, "spec", "initContainers"))]
     return at(pod, "metadata", "labels", NAME_LABEL) == TRAEFIK and ROUTER in sidecars
 
 

@@ -7,7 +7,8 @@ import dns.rdata
 
 from constructs_lib.contract import PORT_ANNOTATION
 from constructs_lib.kube.certificates import certificates_in
-from gatehouse.review.documents import at, items
+from constructs_lib.routing.behaviour import ANNOTATION
+from gatehouse.review.documents import at, from_json, items
 from gatehouse.status.row import Expiry, Row
 from gatehouse.verify.live import LiveCluster, Object
 from gatehouse.verify.objects import paths_of
@@ -28,7 +29,9 @@ def add_ports(row: Row, service: Object) -> None:
 def add_routes(row: Row, live: LiveCluster, service: Object) -> None:
     namespace, name = service["metadata"]["namespace"], service["metadata"]["name"]
     for ingress in live.api.every("networking.k8s.io/v1", "Ingress", namespace):
-        routes = [(host, path) for host, path, backend in paths_of(ingress) if backend.get("name") == name]
+        behaviour = from_json(at(ingress, "metadata", "annotations", ANNOTATION))
+        sides = [at(side, "service") for side in items(at(behaviour, "split"))]
+        routes = [(host, path) for host, path, backend in paths_of(ingress) if name in (backend.get("name"), *sides)]
         row.hosts += [(host or "*") + path.rstrip("/") for host, path in routes]
         for tls in items(ingress["spec"].get("tls")) if routes else ():
             if secret := tls.get("secretName"):

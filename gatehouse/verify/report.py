@@ -117,7 +117,7 @@ def _details(results: Results) -> Iterator[tuple[str, list[str]]]:
     for edge in results.edges:
         for text in edge.not_asked:
             unasked.setdefault(text, []).append(edge.what)
-    yield "Not asked", [f"{text}: {_some(routes)}" for text, routes in unasked.items()]
+    yield "Not asked", [f"{_some(routes)}: {text}" for text, routes in unasked.items()]
     for check in results.checks:
         yield f"{check.title} ({check.component})", check.differences
 

@@ -124,29 +124,29 @@ def broken(live, edge, whole):
 @pytest.mark.parametrize(
     "row",
     [
-        "web.seen.test/ seen/web http 308, https 200, CORS ok",
-        "web.seen.test/one (exact) seen/web http 308, https 200 ok",
-        r"web.seen.test/v(\d+)/(users|teams)$ (a regular expression) seen/web http 308, https 200 ok",
+        "web.seen.test/ seen/web http 301, https 200, CORS ok",
+        "web.seen.test/one (exact) seen/web http 301, https 200 ok",
+        r"web.seen.test/v(\d+)/(users|teams)$ (a regular expression) seen/web http 301, https 200 ok",
         "plain.seen.test/ seen/web http 200, https 200 ok",
-        "basic.seen.test/ seen/web http 308, https 401, needs a login ok",
-        "sso.seen.test/ seen/web http 308, https 302, needs a login ok",
-        "office.seen.test/ seen/web http 308, https 403, address refused ok",
-        "inside.seen.test/ seen/web http 308, https 200 ok",
-        "mtls.seen.test/ seen/web http 308, needs a certificate ok",
-        "split.seen.test/ seen/web, seen/canary http 308, https 200 ok",
-        "rpc.seen.test/ seen/rpc http 308, https gRPC 12 ok",
-        "vault.seen.test/ seen/vault http 308, the app's TLS ok",
-        ":8080 http 308, https 200 ok",
+        "basic.seen.test/ seen/web http 301, https 401, needs a login ok",
+        "sso.seen.test/ seen/web http 301, https 302, needs a login ok",
+        "office.seen.test/ seen/web http 301, https 403, address refused ok",
+        "inside.seen.test/ seen/web http 301, https 200 ok",
+        "mtls.seen.test/ seen/web http 301, needs a certificate ok",
+        "split.seen.test/ seen/web, seen/canary http 301, https 200 ok",
+        "rpc.seen.test/ seen/rpc http 301, https gRPC 12 ok",
+        "vault.seen.test/ seen/vault http 301, the app's TLS ok",
+        ":8080 http 301, https 200 ok",
         "www.seen.test/ https://web.seen.test/new http 301, https 301 ok",
     ],
 )
 def test_each_kind_of_route_is_asked_for_in_its_own_way(live, whole, row):
-    assert row.replace("308", "301") in " ".join(whole[0].split()).replace("308", "301")
+    assert row in " ".join(whole[0].split())
 
 
 def test_verify_says_what_it_could_not_ask_and_gives_a_request_over_https(live, whole):
     (admitted,) = (line for line in whole[0].splitlines() if "whether the allow-list refuses others" in line)
-    assert admitted.endswith(": inside.seen.test/")
+    assert admitted.startswith("  inside.seen.test/: ")
     command = shlex.split(whole[0].splitlines()[-1].removeprefix("Try it: "))
     assert command[-1].startswith("https://")
     assert json.loads(run(*command, "--silent", "--noproxy", "*").stdout)["app"] == "web"
@@ -179,9 +179,7 @@ def test_only_the_broken_routes_and_the_open_ingresses_fail(live, broken):
 
 def test_explain_follows_a_request_from_its_record_to_its_pods(live, whole):
     output = " ".join(whole[1].split())
-    assert output.startswith(
-        "http://web.seen.test/v2/teams record ok seen/dns answers 192.0.2.7 controller ok seen/seen"
-    )
+    assert output.startswith("http://web.seen.test/v2/teams record ok seen/dns answers 192.0.2.7 controller seen/seen")
     assert "(a regular expression), from publish(" in output
     assert "ok over http on the node port" in output
     assert "ok it is valid for web.seen.test until" in output

@@ -126,6 +126,11 @@ def test_half_of_a_rate_limits_burst_is_left_even_when_the_route_fails(server, b
     assert ("so anyone gets in" if requests else "not-asked: some requests over http") in found
 
 
+def test_a_route_that_cannot_be_asked_still_fails_if_the_router_has_closed_it(server):
+    found = said(server.port, route(rate_limit={"burst": 1}), why_closed=lambda _: "its Secret is gone")
+    assert "failed: the controller has closed the route: its Secret is gone" in found
+
+
 def test_a_guard_is_tried_even_when_the_certificate_is_wrong_and_passthrough_must_reach_the_app(server, tmp_path):
     write_certificate(*(pair := (tmp_path / "crt", tmp_path / "key")), ["other.test"])
     (context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(*pair)
@@ -165,7 +170,8 @@ def test_the_status_of_a_real_grpc_health_call_is_read_from_its_trailers():
     ],
 )
 def test_no_grpc_call_can_run_a_method_of_the_app(behaviour, call):
-    assert harmless_call(asked := route(**behaviour), [asked]) == call
+    asked = route(**behaviour)
+    assert harmless_call(asked, [asked]) == call
 
 
 @pytest.mark.parametrize(
@@ -186,7 +192,8 @@ def test_a_regular_expression_gets_a_path_that_no_other_route_takes(expression, 
 
 
 def test_a_prefix_is_asked_for_below_an_exact_route_with_the_same_path():
-    assert sample_path(asked := route("/a"), [asked, route("/a", match="exact")]) == "/a/gatehouse-verify"
+    asked = route("/a")
+    assert sample_path(asked, [asked, route("/a", match="exact")]) == "/a/gatehouse-verify"
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,9 @@ class Link(StrEnum):
     def failed(self, text: str) -> "Finding":
         return Finding(self, Verdict.FAILED, text)
 
+    def note(self, text: str) -> "Finding":
+        return Finding(self, Verdict.NOTE, text)
+
     def not_asked(self, text: str) -> "Finding":
         return Finding(self, Verdict.NOT_ASKED, text)
 
@@ -29,6 +32,7 @@ class Verdict(StrEnum):
     OK = "ok"
     FAILED = "failed"
     NOT_ASKED = "not-asked"
+    NOTE = "note"  # a fact that is no check, such as what the code says
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,12 @@ _LOGIN = "needs a login"
 _REFUSED_BY_TLS = (400, 403, 421, 496)  # what the engines answer when TLS itself has let such a client in
 
 
-def refused_address(site: Site) -> Finding:
-    return Link.GUARDS.ok(
-        f"the allow-list refuses this machine, which asks from {site.source.words}", "address refused"
-    )
+def refused_address(site: Site, allow: list[str]) -> Finding:
+    if site.source.may_be_in(allow):
+        text = f"the allow-list or the app refuses this machine, which asks from {site.source.words}"
+        return Link.GUARDS.ok(text, "refused")
+    text = f"the allow-list refuses this machine, which asks from {site.source.words}"
+    return Link.GUARDS.ok(text, "address refused")
 
 
 def admitted_address(site: Site, allow: list[str], got: str) -> Finding:

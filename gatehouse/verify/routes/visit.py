@@ -18,7 +18,7 @@ from gatehouse.verify.routes.matching import behaviour_of, harmless_call, path_o
 from gatehouse.verify.routes.site import Site
 
 _STAND_INS = (b"TRAEFIK DEFAULT CERT", b"Kubernetes Ingress Controller Fake Certificate")  # each engine's own
-_BEHIND_GUARD = Link.PODS.not_asked("the app itself, as the guard lets no request of this command through")
+_BEHIND_GUARD = Link.PODS.not_asked("the app itself, as a guard turns this command away")
 
 
 class _SparedError(Exception):
@@ -55,6 +55,8 @@ class Visit:
             if self._spared:  # it could not ask everything, and so does not clear a failure
                 break
             found = again
+        if (self._spared or not self._requests) and self._site.why_closed(self._route):
+            found.append(self._closed())
         return list(dict.fromkeys(found))
 
     def _attempt(self) -> Iterator[Finding]:
@@ -129,7 +131,7 @@ class Visit:
         elif "redirect_to" in behaviour:
             yield redirects.declared(answer, path_of(self._route), behaviour["redirect_to"])
         elif "allow" in behaviour and answer.status == 403:
-            yield from (_status(answer), guards.refused_address(self._site), _BEHIND_GUARD)
+            yield from (_status(answer), guards.refused_address(self._site, behaviour["allow"]), _BEHIND_GUARD)
             if behaviour.keys() & {"basic_auth", "forward_auth"}:
                 yield Link.GUARDS.not_asked("the login, as the allow-list refuses this machine first")
             yield guards.forged_address(self._site, behaviour["allow"], answer.request, self._send)
@@ -165,7 +167,7 @@ class Visit:
             if "ALERT" in str(error):
                 yield Link.CERTIFICATE.not_asked("the app's certificate, as the handshake was refused with an alert")
             elif allow:
-                yield from (guards.refused_address(self._site), _BEHIND_GUARD)
+                yield from (guards.refused_address(self._site, allow), _BEHIND_GUARD)
             else:
                 yield Link.PODS.failed(f"{error}; check that the app speaks TLS on that port")
                 return
