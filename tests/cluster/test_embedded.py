@@ -15,14 +15,19 @@ from gatehouse.cluster.state import State, read_json
 from gatehouse.errors import CommandError
 from gatehouse.tools import Tools
 from tests.support.live import Live, eventually
-from tests.support.project import ROOT, run
+from tests.support.project import ROOT, Project, run
 
 pytestmark = pytest.mark.cluster
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    return Project(tmp_path_factory.mktemp("reference"))
+
+
+@pytest.fixture(scope="module")
 def own(project):
-    """A cluster that is not started yet, and a copy of the reference environment aimed at it."""
+    """A cluster that each test finds stopped, and a copy of the reference environment aimed at it."""
     embedded = EmbeddedCluster(project.folder / "cluster")
     shutil.copytree(ROOT / "stacks", project.folder / "stacks")
     project.write_app((ROOT / "main.py").read_text())
@@ -46,7 +51,19 @@ def host_state():
     }
 
 
-def test_from_up_through_a_crash_to_down_the_host_is_as_it_was(live, project, own):
+def test_with_no_node_a_deploy_applies_and_says_so(live, project, own):
+    """It leaves a Terraform state whose cluster is gone, which must not break the next test's deploy."""
+    try:
+        assert "No pod will run" in project.gatehouse("cluster", "up", "--no-node").output
+        project.cdktf("deploy", "*", "--auto-approve")
+        assert Live(own).get("dns", "deploy", "dns")
+        assert "No pod ran" in project.gatehouse("verify", expect=3).output
+        assert "run `gatehouse cluster up`" in project.gatehouse("verify", "--allow-no-node").output
+    finally:
+        project.gatehouse("cluster", "down")
+
+
+def test_from_up_through_a_crash_and_a_deploy_to_down_the_host_is_as_it_was(live, project, own):
     before = host_state()
     assert "not running" in project.gatehouse("cluster", "status", expect=3).output
     assert "with a node" in project.gatehouse("cluster", "up").output
@@ -60,6 +77,12 @@ def test_from_up_through_a_crash_to_down_the_host_is_as_it_was(live, project, ow
     eventually(lambda: not own.running)
     project.gatehouse("cluster", "up")
     assert second.get("default", "configmap", "kept")
+
+    project.cdktf("deploy", "*", "--auto-approve")
+    assert "Try it: dig @127.0.0.1" in project.gatehouse("verify").output
+    page = second.exec("apps", "deploy/web", "cat", "/tmp/index.html")
+    assert "www.example.test" in page
+    assert "192.0.2.10" in page
 
     processes = [*first_life, supervisor(own).parent(), supervisor(own), *supervisor(own).children(recursive=True)]
     assert {"kubelet", "etcd", "coredns"} <= {process.name() for process in processes if process.is_running()}
@@ -92,22 +115,6 @@ def test_it_forwards_only_into_the_cluster(live):
     assert live.embedded.forward(NODE_IP, 80) == live.embedded.forward(NODE_IP, 80)
     with pytest.raises(CommandError, match="give a Service address"):
         live.embedded.forward("127.0.0.1", 80)
-
-
-def test_with_no_node_a_deploy_applies_and_says_so_and_its_stale_state_breaks_nothing(live, project, own):
-    assert "No pod will run" in project.gatehouse("cluster", "up", "--no-node").output
-    project.cdktf("deploy", "*", "--auto-approve")
-    assert Live(own).get("dns", "deploy", "dns")
-    assert "No pod ran" in project.gatehouse("verify", expect=3).output
-    assert "run `gatehouse cluster up`" in project.gatehouse("verify", "--allow-no-node").output
-
-    project.gatehouse("cluster", "down")
-    project.gatehouse("cluster", "up")
-    project.cdktf("deploy", "*", "--auto-approve")
-    assert "Try it: dig @127.0.0.1" in project.gatehouse("verify").output
-    page = Live(own).exec("apps", "deploy/web", "cat", "/tmp/index.html")
-    assert "www.example.test" in page
-    assert "192.0.2.10" in page
 
 
 def test_a_host_that_cannot_run_a_node_is_told_how_to_get_one(monkeypatch):
