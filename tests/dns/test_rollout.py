@@ -28,17 +28,23 @@ app.synth()
 
 
 def deployer(live, project, namespace, replicas):
-    def deploy(expect=0, **settings):
+    """Installs a server that answers 192.0.2.1, and returns a function that changes it."""
+
+    def synth(**settings):
         project.env = {**live.env, "NAMESPACE": namespace, "REPLICAS": str(replicas), **settings}
         project.synth_app(APP)
+
+    def deploy(expect=0, **settings):
+        synth(**settings)
         return project.cdktf("deploy", "--auto-approve", expect=expect).output
 
+    synth(ADDRESS="192.0.2.1")
+    project.apply()
     return deploy
 
 
 def test_a_changed_record_is_served_when_deploy_returns_and_no_query_is_lost(live, project, namespace):
     deploy = deployer(live, project, namespace, replicas=2)
-    deploy(ADDRESS="192.0.2.1")
     asked = (live.port(namespace, "dns"), "www.example.test")
     with Load.of_queries(*asked) as load, Load.from_the_same_ports(*asked) as pinned:
         assert load.results_after(0) == {"['192.0.2.1']"}
@@ -52,7 +58,6 @@ def test_a_changed_record_is_served_when_deploy_returns_and_no_query_is_lost(liv
 
 def test_a_bad_image_fails_rolls_back_and_loses_no_query_and_the_corrected_deploy_works(live, project, namespace):
     deploy = deployer(live, project, namespace, replicas=1)
-    deploy(ADDRESS="192.0.2.1")
     with Load.of_queries(live.port(namespace, "dns"), "www.example.test") as load:
         output = deploy(ADDRESS="192.0.2.2", IMAGE="gatehouse.invalid/missing:1", TIMEOUT="10", expect=1)
         assert "rolled back" in " ".join(output.split())
