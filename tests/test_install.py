@@ -26,10 +26,19 @@ def source(tmp_path_factory):
     return folder, commit_all(folder)
 
 
+@pytest.fixture(scope="module")
+def shared_cluster(live):
+    """The namespace of a new project's zone takes half a minute to go, which the later tests need not wait for."""
+    yield live.embedded
+    live.kubectl("delete", "namespace", "dns", "--ignore-not-found")
+
+
 def as_a_user(*command, cwd, cluster=None):
     """With none of this checkout's programs or settings, but with its download cache."""
     unset = [word for name in os.environ if name.startswith(NOT_OURS) for word in ("-u", name)]
     path = os.pathsep.join(part for part in os.environ["PATH"].split(os.pathsep) if not part.startswith(str(ROOT)))
+    if cluster:  # it starts no node, so it finds containerd and iptables as on a host that has them
+        path += f"{os.pathsep}{Tools.find().node_system}"
     settings = [
         f"PATH={path}",
         f"PIP_CACHE_DIR={Tools.find().cache / 'pip'}",
@@ -87,14 +96,14 @@ def test_from_a_wheel_a_new_project_serves_its_zone(live, source, tmp_path):
 
 
 @pytest.mark.cluster
-def test_from_a_git_url_a_new_project_on_cdktn_depends_on_that_commit(live, source, tmp_path):
+def test_from_a_git_url_a_new_project_on_cdktn_depends_on_that_commit(live, shared_cluster, source, tmp_path):
     project = new_project(tmp_path, f"git+{source[0].as_uri()}", "--cli", "cdktn")
     assert f"\ngit+{source[0].as_uri()}@{source[1]}\n" in (project / "requirements.txt").read_text()
     try:
-        assert_deploys(project, live.embedded)
+        assert_deploys(project, shared_cluster)
         assert {"cdktn"} == {path.name for path in (project / ".tools/bin").glob("cdkt*")}
     finally:
-        live.kubectl("delete", "namespace", "dns", "--ignore-not-found")
+        live.kubectl("delete", "namespace", "dns", "--ignore-not-found", "--wait=false")
         shutil.rmtree(project / ".tools")
 
 
