@@ -55,23 +55,38 @@ SLOW_FILES = (
 )
 
 
-def pytest_collection_modifyitems(items):
+ON_A_CLUSTER = pytest.StashKey[set[Path]]()
+RUNNING = pytest.StashKey[EmbeddedCluster]()
+
+
+def pytest_collection_modifyitems(config, items):
     for item in items:
         if "live" in item.fixturenames:
             item.add_marker(pytest.mark.cluster)
     slow = {f"test_{name}.py": rank for rank, name in enumerate(SLOW_FILES)}
-    on_a_cluster = {item.path for item in items if item.get_closest_marker("cluster")}
+    on_a_cluster = config.stash[ON_A_CLUSTER] = {item.path for item in items if item.get_closest_marker("cluster")}
     items.sort(key=lambda item: (item.path not in on_a_cluster, slow.get(item.path.name, len(slow))))
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _cluster_only_while_needed(request):
+    """Stops the cluster once the files that use it are done, as even an idle one takes processor time."""
+    if embedded := request.config.stash.get(RUNNING, None):
+        if request.path not in request.config.stash[ON_A_CLUSTER]:
+            embedded.down()
+        elif not embedded.kubeconfig.exists():  # the files came in another order
+            embedded.up()
+
+
 @pytest.fixture(scope="session")
-def live(tmp_path_factory):
+def live(request, tmp_path_factory):
     """One embedded cluster for the whole run, apart from the one that `make deploy` uses."""
     embedded = EmbeddedCluster(tmp_path_factory.mktemp("cluster"))
     try:
         embedded.up()
         if embedded.control_plane_only:
             (pytest.fail if os.environ.get("CI") else pytest.skip)(embedded.no_node_notice)
+        request.config.stash[RUNNING] = embedded
         yield Live(embedded)
     finally:
         embedded.down()
