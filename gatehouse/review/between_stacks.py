@@ -17,8 +17,10 @@ from constructs_lib.contract import (
     Owner,
     Role,
 )
-from gatehouse.review.change import Changes, objects_of
+from gatehouse.review.change import Change, Changes, objects_of
 from gatehouse.review.documents import at, from_json, items, mapping
+from gatehouse.review.edge.derived import is_canary, is_route_part
+from gatehouse.review.edge.route import Key, routes_in
 from gatehouse.review.model import AT_APPLY, Body, Finding, Level, Resource, Stack
 from gatehouse.review.objects import Item
 
@@ -72,6 +74,7 @@ def changes_of(stacks: Sequence[Stack], source: str) -> list[tuple[list[Resource
         resources = list(side.resources.values())
         changes = Changes(side.before, side.after, (each.address for each in resources if each.replaced))
         changes.explained_elsewhere = bool(side.findings) or side.new_records or side.comings_and_goings
+        changes.all = _without_route_parts(changes, bool(side.findings))
         recorded = [Finding(Level.ROUTINE, "", RECORDED)] * side.new_records
         result.append((resources, changes, [*side.findings, *recorded]))
     return result
@@ -184,6 +187,8 @@ def _kept(after: Any, before: Any) -> Any:
 
 def _hand_on_routes(side: _Side, takers: list[_Side]) -> None:
     """Moves the past of each route that another stack now has to that stack."""
+    if not takers:
+        return
     stays = {_route(item) for item in side.after}
     taken = {_route(item): (taker, item) for taker in takers for item in taker.after}
     for item in list(side.before):
@@ -191,7 +196,7 @@ def _hand_on_routes(side: _Side, takers: list[_Side]) -> None:
             continue
         taker, new = taken[route]
         side.before.remove(item)
-        subject = route[2] + route[3] * (route[3] != "/")
+        subject = route[2]
         if route not in map(_route, taker.before):
             taker.before.append(replace(item, name=new.name, address=new.address))
             taker.findings.append(Finding(Level.ROUTINE, subject, f"the route moves here from the stack {side.id}"))
@@ -212,11 +217,23 @@ def _copies(releases: Iterable[Body | None]) -> set[tuple[str, str, str]]:
     return {(parts[0], namespace, parts[-1]) for namespace, parts in keys}
 
 
-def _route(item: Item) -> tuple[str, str, str, str] | None:
-    """Returns the namespace, class, host and path of an Ingress that `publish` made."""
-    if item.kind != "Ingress" or at(item.body, "metadata", "labels") != ROUTE_LABELS:
+def _route(item: Item) -> tuple[str, Key, str] | None:
+    """Returns the namespace, key and subject of the route in an Ingress that `publish` made."""
+    if item.kind != "Ingress" or at(item.body, "metadata", "labels") != ROUTE_LABELS or is_canary(item.body):
         return None
-    match at(item.body, "spec"):
-        case {"ingressClassName": str(edge), "rules": [{"host": str(host), "http": {"paths": [{"path": str(path)}]}}]}:
-            return item.namespace, edge, host, path
+    match list((routes_in(item.namespace, item.name, item.body) or {}).values()):
+        case [route]:
+            return item.namespace, route.key, route.subject
     return None
+
+
+def _without_route_parts(changes: Changes, moved: bool) -> list[Change]:
+    """Leaves out the objects beside a route's Ingress, if a change to the routes of their release explains them."""
+    others = {(item.address, item.key) for item in (*changes.before, *changes.after) if not is_route_part(item)}
+    parts = {(item.address, item.key) for item in (*changes.before, *changes.after)} - others
+
+    def is_part(change: Change) -> bool:
+        return (change.address, (change.kind, change.namespace, change.name)) in parts
+
+    busy = {change.address for change in changes.of("Ingress") if not is_part(change)}
+    return [change for change in changes.all if not (is_part(change) and (moved or change.address in busy))]

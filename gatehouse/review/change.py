@@ -6,6 +6,7 @@ from typing import Any
 
 from constructs_lib.contract import RESOURCE_POLICY
 from gatehouse.review.documents import at, items, mapping
+from gatehouse.review.edge.router import strip_new_router
 from gatehouse.review.model import UNKNOWN, Body, Finding, Level, Resource
 from gatehouse.review.objects import Item, items_of
 from gatehouse.review.plumbing import GENERATED_SUFFIX, without_plumbing
@@ -28,6 +29,8 @@ class Change:
         self.address = either.address
         self.before, self.after = before and before.body, after and after.body
         self.old, self.new = (without_plumbing(self.kind, body or {}) for body in (self.before, self.after))
+        if self.edited:
+            strip_new_router(self.kind, self.old, self.new)
         self._explained: set[tuple[int, str | int]] = set()  # the id of a dict or a list, and a key in it
         policy = at(self.before, "metadata", "annotations", RESOURCE_POLICY)
         self.kept = bool(before and before.by_helm and policy == "keep")
@@ -103,6 +106,8 @@ class Changes:
         self.before, self.after = list(before), list(after)
         self.everywhere = self.after
         """The objects of all the reviewed stacks after the deploy."""
+        self.everywhere_before = self.before
+        """The same before the deploy."""
         self.explained_elsewhere = False
         """True if a finding that no reader makes, such as a move, explains a change of plumbing."""
         self.all = list(_paired(self.before, self.after, set(replaced)))

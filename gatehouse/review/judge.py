@@ -19,6 +19,7 @@ from gatehouse.review.pod_template import TEMPLATE, images
 from gatehouse.review.readers import (
     access,
     charts,
+    controllers,
     corefile,
     helpers,
     moves,
@@ -33,17 +34,18 @@ from gatehouse.review.readers import (
 from gatehouse.review.secrets import Scrubber, leaves
 
 # No reader sees what another has done, so this order only decides the order of the lines in a report.
-READERS = (storage, zones, signing, corefile, routes, ports, tailnet, moves, pods, access, charts, helpers)
+READERS = (storage, zones, signing, corefile, routes, ports, controllers, tailnet, moves, pods, access, charts, helpers)
 
 
 def judge(stacks: Sequence[Stack], source: str, accepted: Collection[str] = ()) -> Report:
     paired = changes_of(stacks, source)
     changes = [each for _, each, _ in paired]
     everywhere = [item for each in changes for item in each.after]
-    scrub = scrubber([item for each in changes for item in (*each.before, *each.after)], stacks)
+    everywhere_before = [item for each in changes for item in each.before]
+    scrub = scrubber([*everywhere_before, *everywhere], stacks)
     reports, unused = [], Counter(accepted)
     for stack, (resources, its_changes, moved) in zip(stacks, paired, strict=True):
-        its_changes.everywhere = everywhere
+        its_changes.everywhere, its_changes.everywhere_before = everywhere, everywhere_before
         error = stack.error and "\n".join(map(printable, scrub([stack.error])[0].splitlines()))
         report = StackReport(printable(stack.name), error=error)
         found = [] if error else tidied([*_of_stack(stack, resources), *moved, *read(its_changes)], scrub)

@@ -1,4 +1,7 @@
-"""Removes the fields that change only as a side effect of another change, before any reader sees an object."""
+"""Removes the fields that change only as a side effect of another change, before any reader sees an object.
+
+It also parses the files of a Traefik controller, so that a reader can explain single settings in them.
+"""
 
 import copy
 import re
@@ -6,6 +9,7 @@ from typing import Any
 
 from constructs_lib import contract
 from gatehouse.review.documents import at, items, mapping
+from gatehouse.review.edge.controller import is_traefiks, open_files
 from gatehouse.review.model import Body
 from gatehouse.review.objects import RELEASE
 from gatehouse.review.pod_template import TEMPLATE, containers
@@ -18,6 +22,8 @@ def without_plumbing(kind: str, body: Body) -> Body:
     body = copy.deepcopy(body)
     if kind in TEMPLATE:
         _strip_template(at(body, *TEMPLATE[kind]))
+    elif kind == "ConfigMap" and is_traefiks(body):
+        open_files(mapping(body.get("data")))
     elif kind == RELEASE:  # the official CoreDNS chart
         files = items(at(body, "values", "zoneFiles"))
         files[:] = [file for file in files if not is_version_file(file)]

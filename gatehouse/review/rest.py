@@ -14,7 +14,6 @@ from gatehouse.review.model import AT_APPLY, Body, Finding, Level
 from gatehouse.review.objects import OWN_RELEASE, RELEASE
 from gatehouse.review.readers.charts import CHART_RESTARTS
 from gatehouse.review.readers.helpers import helper_of
-from gatehouse.review.secrets import from_base64
 
 MAX_INLINE_FIELDS = 2
 
@@ -27,10 +26,10 @@ _GUARDS = re.compile(
     r"\b(runAsNonRoot|serviceAccountName|loadBalancerSourceRanges|oidc\.(allowed_\w+|issuer)|server_url|prefixes|tls"
     r"|service\.type|capabilities\.drop|pod-security|config_context|accessModes|nodePorts?|unread values"
     r"|serviceType|service\.(enabled|enableHttps?)|subPath|whenDeleted|whenScaled|persistentVolumeReclaimPolicy"
-    r"|load-balancer-(scheme|internal|type))\b"
+    r"|load-balancer-(scheme|internal|type)|trustedIPs|use-forwarded-headers|use-proxy-protocol|proxy-real-ip-cidr"
+    r"|(forwardedHeaders|proxyProtocol)\.insecure)\b"
 )
 _MAY_GO_QUIETLY = ("ConfigMap", "PodDisruptionBudget", "ServiceAccount", "output", "variable", "data", "provider")
-_TEMPLATE_CALL = re.compile(r"\{\{ b64dec `([^`]*)`.*?\}\}")
 
 
 _BOOKKEEPING = tuple(
@@ -100,13 +99,14 @@ def _open_files(change: Change, old: Body, new: Body, *, without_streams: bool) 
         if (VERSION_KEY.fullmatch(key) and not any(texts)) or (key == COMPANION and not all(texts)):
             for side in sides:
                 side.pop(key, None)
+        elif any(isinstance(text, dict) for text in texts):  # `plumbing` has parsed it
+            for side in (side for side in sides if without_streams and key in side):
+                side[key] = _without_streams(side[key])
         elif texts[0] != texts[1] and change.edited and key.endswith((".json", ".yaml", ".yml")) and all(texts):
-            parsed = [
-                from_yaml(_TEMPLATE_CALL.sub(lambda call: from_base64(call[1]) or call[1], str(text))) for text in texts
-            ]
+            parsed = [from_yaml(str(text)) for text in texts]
             if parsed[0] != parsed[1] and all(each and len(each) == 1 and isinstance(each[0], dict) for each in parsed):
                 for side, (document,) in zip(sides, filter(None, parsed), strict=True):
-                    side[key] = _without_streams(document) if without_streams else document
+                    side[key] = document
     for side in (mapping(old.get("binaryData")), mapping(new.get("binaryData"))):
         side.update({key: f"bytes with the checksum {short_hash(ascii(text))[:6]}" for key, text in side.items()})
 

@@ -7,6 +7,7 @@ from typing import Any
 from constructs_lib.contract import PORT_ANNOTATION
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at, items, mapping
+from gatehouse.review.edge.controller import NGINX_CONFIG
 from gatehouse.review.fields import arrow, differences
 from gatehouse.review.model import AT_APPLY, UNKNOWN, Body, Finding, Level
 from gatehouse.review.objects import RELEASE
@@ -31,6 +32,12 @@ def read(changes: Changes) -> Iterator[Finding]:
             listed = {port for side in change.get("values", protocol) for port in mapping(side) if port.isdigit()}
             for port in sorted(listed) if not change.removed else ():
                 (old, new), label = change.take("values", protocol, port), f"{port}/{protocol.upper()}"
+                if protocol == "tcp":  # a controller that takes the PROXY protocol does so on each TCP port
+                    told = change.get(*NGINX_CONFIG, "use-proxy-protocol")
+                    old, new = (
+                        each.removesuffix(":PROXY") if on == "true" and isinstance(each, str) else each
+                        for each, on in zip((old, new), told, strict=True)
+                    )
                 if old != new and (change.subject, label) not in reported:
                     yield _stream(change, Level.CHECK, label, old, new)
 

@@ -4,63 +4,140 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from constructs_lib.contract import NGINX_REDIRECT, ROUTE_LABELS, TRAEFIK_REDIRECT, nginx_selector
+from constructs_lib.contract import ROUTE_LABELS, nginx_selector
+from constructs_lib.routing.paths import Path
 from gatehouse.review.change import Change, Changes
-from gatehouse.review.documents import at, has_only, items, mapping
-from gatehouse.review.fields import arrow, differences
-from gatehouse.review.model import Body, Finding, Level
+from gatehouse.review.clauses import Clause, check, findings, routine
+from gatehouse.review.documents import at, items, mapping
+from gatehouse.review.edge.controller import default_certificates
+from gatehouse.review.edge.route import Key, Route, RouteTable, class_of, routes_in
+from gatehouse.review.model import Finding, Level
 from gatehouse.review.objects import RELEASE, Item
+from gatehouse.review.readers import route_words
 from gatehouse.review.readers.helpers import helper_of
 from gatehouse.review.readers.ports import is_public
+from gatehouse.review.readers.route_guards import lacking
 
-_Key = tuple[str, str, str]  # class, host, path
-_FIELDS = "host http paths path pathType backend service name port number hosts secretName"
-_REDIRECTS = TRAEFIK_REDIRECT | NGINX_REDIRECT
-_GUARDS = re.compile(r"auth|redirect|middlewares|(white|allow)list|snippet")
+_READ = (("spec", "rules"), ("spec", "tls"), ("spec", "ingressClassName"), ("metadata", "annotations"))
 
 
-def _class(body: Any) -> str:
-    named = at(body, "spec", "ingressClassName") or at(body, "metadata", "annotations", "kubernetes.io/ingress.class")
-    return str(named or "(default class)")
+def read(changes: Changes) -> Iterator[Finding]:
+    old: dict[Key, Route] = {}
+    new: dict[Key, Route] = {}
+    rewritten: set[Key] = set()
+    for change in changes.of("Ingress"):
+        before, after = (_routes(change, side) for side in (change.before, change.after))
+        if before is None or after is None or before.keys() & old.keys() or after.keys() & new.keys():
+            for host in sorted(_hosts(change.after) - _hosts(change.before)):
+                yield Finding(Level.CHECK, host, f"newly public through the ingress {class_of(change.after)}")
+            continue
+        old |= before
+        new |= after
+        change.reported = not change.replaced
+        differ = [was != becomes for was, becomes in (change.take(*field) for field in _READ)]
+        if any(differ) and all(route.ours for route in after.values()):
+            rewritten |= before.keys() & after.keys()
+        if at(change.before or change.after, "metadata", "labels") == ROUTE_LABELS and not change.edited:
+            change.take("metadata", "labels")
+    if old == new and not rewritten:
+        return
+    edge, said = _Edge(changes, old, new), {}
+    for key in sorted({*old, *new}, key=lambda key: (*key[:2], key[2].text, key[2].match, key[2].ignore_case)):
+        said[key] = (
+            edge.edited(key) if key in old and key in new else edge.added(key) if key in new else edge.removed(key)
+        )
+    explained = {key[:2] for key, found in said.items() if found}
+    for key, found in said.items():
+        yield from found
+        # A route's Ingress also follows the other routes of its host, which may be in another stack.
+        if key in rewritten and key[:2] not in explained and not changes.explained_elsewhere:
+            yield Finding(Level.ROUTINE, new[key].subject, _side_effect(old[key], new[key]))
 
 
-def _routes(change: Change, body: Any) -> dict[_Key, Body] | None:
-    """Returns an Ingress's routes, or None if it is a controller's probe or has fields that a route cannot show."""
-    annotations, rules, tls = (
-        mapping(at(body, "metadata", "annotations")),
-        at(body, "spec", "rules"),
-        at(body, "spec", "tls"),
-    )
-    if helper_of(change):
-        return None
-    if not has_only([rules, tls], _FIELDS) or not all(items(at(entry, "hosts")) for entry in items(tls)):
-        return None
-    annotations, redirects = dict(annotations), False
-    for name, on in _REDIRECTS.items():
-        if annotations.get(name) == on:
-            del annotations[name]
-            redirects = True
-    certificates = {
-        str(host): entry.get("secretName") or "the controller's" for entry in items(tls) for host in entry["hosts"]
-    }
-    routes = {}
-    for rule in items(rules):
-        host = str(at(rule, "host") or "*")
-        for entry in items(at(rule, "http", "paths")) or [None]:
-            service, key = at(entry, "backend", "service"), (_class(body), host, str(at(entry, "path") or "/"))
-            if not isinstance(service, dict) or key in routes:
-                return None
-            routes[key] = {
-                "service": f"{change.namespace}/{service.get('name')}",
-                "port": at(service, "port", "number") or at(service, "port", "name"),
-                "certificate": certificates.get(host, certificates.get("*." + host.partition(".")[2])),
-                "pathType": at(entry, "pathType"),
-                "Ingress": change.subject,
-                "redirect": redirects or None,
-                **annotations,
-            }
-    unused = certificates.keys() - {host for _, host, _ in routes}
-    return routes if routes and all(host.startswith("*.") for host in unused) else None
+def _routes(change: Change, body: Any) -> dict[Key, Route] | None:
+    return {} if body is None else None if helper_of(change) else routes_in(change.namespace, change.name, body)
+
+
+def _side_effect(old: Route, new: Route) -> str:
+    had, has = ([str(Path.of(each)) for each in side.behaviour.get("guarded_paths", ())] for side in (old, new))
+    parts = [f"leaves {path} to the route that guards it" for path in has if path not in had]
+    parts += [f"no longer leaves {path} to another route" for path in had if path not in has]
+    return "; ".join(parts) or "its Ingress is written another way"
+
+
+class _Edge:
+    """The routes that one stack changes, among those of all the stacks."""
+
+    def __init__(self, changes: Changes, old: dict[Key, Route], new: dict[Key, Route]) -> None:
+        self._old, self._new = old, new
+        self._before, self._after = RouteTable(changes.everywhere_before), RouteTable(changes.everywhere)
+        self._known = {
+            (class_of(item.body), str(at(rule, "host") or "*"))
+            for item in changes.before
+            if item.kind == "Ingress"
+            for rule in items(at(item.body, "spec", "rules"))
+        }
+        self._gone: dict[str, list[Route]] = {}
+        for route in (route for key, route in old.items() if key not in new):
+            self._gone.setdefault(route.host, []).append(route)
+        self._private = _private_classes(changes.everywhere)
+        self._with_default = default_certificates(changes.everywhere)
+        self._deleted = {change.subject for change in changes.of("Service", "Secret") if change.destroyed}
+
+    def added(self, key: Key) -> list[Finding]:
+        route = self._new[key]
+        public = route.edge not in self._private and key[:2] not in self._known
+        verb = "newly public" if public else "published"
+        text = f"{verb} through the ingress {route.edge} to {route_words.destination(route)}, {self._tls(route)}"
+        clauses = [*self._opened_by_adding(route), *route_words.of_new(route)]
+        if route.ours and route.targets and self._has_tls(route) and not route.behaviour.get("redirect"):
+            clauses.append(routine("does not redirect to HTTPS"))
+        return findings(route.subject, clauses, check(text, public or "external" in route.behaviour), _picture(route))
+
+    def removed(self, key: Key) -> list[Finding]:
+        route = self._old[key]
+        text = f"no longer published through the ingress {route.edge} to {route_words.destination(route)}"
+        return findings(route.subject, self._opened_by_removing(route), routine(text))
+
+    def edited(self, key: Key) -> list[Finding]:
+        old, new = self._old[key], self._new[key]
+        clauses = route_words.of_edit(old, new, self._deleted, keeps_tls=self._has_tls(new))
+        return findings(new.subject, clauses, path=_picture(new))
+
+    def _opened_by_adding(self, route: Route) -> Iterator[Clause]:
+        """Compares a new route with those that had its requests, and with those of its host that it may replace."""
+        replaced = (each for each in self._gone.get(route.host, ()) if _share_a_target(each, route))
+        for other in (*self._before.serving(route), *replaced) if route.targets else ():
+            if guards := lacking(other.behaviour, route.behaviour):
+                where = f" on the ingress {other.edge}" * (other.edge != route.edge)
+                yield check(f"lacks the {' and the '.join(guards)} that {other.subject} had{where}")
+                return
+
+    def _opened_by_removing(self, route: Route) -> Iterator[Clause]:
+        for other in self._after.serving(route):
+            if other.key != route.key and other.targets and (guards := lacking(route.behaviour, other.behaviour)):
+                goes = f"its requests now go to {route_words.destination(other)} by the route {other.subject}"
+                yield check(f"{goes}, without its {' and '.join(guards)}", _share_a_target(route, other))
+
+    def _has_tls(self, route: Route) -> bool:
+        """A certificate belongs to the host. `publish` redirects to HTTPS only if there is one."""
+        implied = route.behaviour.get("passthrough") or (route.ours and route.behaviour.get("redirect"))
+        return bool(route.certificate or implied) or any(each.certificate for each in self._after.of_host(route))
+
+    def _tls(self, route: Route) -> str:
+        if route.behaviour.get("passthrough"):
+            return "with TLS passed through to the app"
+        if self._has_tls(route):
+            return "with TLS"
+        return "with the controller's default certificate" if route.edge in self._with_default else "with no TLS"
+
+
+def _share_a_target(one: Route, other: Route) -> bool:
+    return one.path == other.path or bool({*one.targets} & {*other.targets})
+
+
+def _picture(route: Route) -> tuple[str, str, str]:
+    return route.subject, route.edge, ", ".join(route.targets) or "a redirect"
 
 
 def _hosts(body: Any) -> set[str]:
@@ -92,65 +169,3 @@ def _private_classes(objects: list[Item]) -> set[str]:
         ):
             private.add(str(controller.get("ingressClass")))
     return private
-
-
-def read(changes: Changes) -> Iterator[Finding]:
-    old: dict[_Key, Body] = {}
-    new: dict[_Key, Body] = {}
-    for change in changes.of("Ingress"):
-        before, after = ({} if side is None else _routes(change, side) for side in (change.before, change.after))
-        if before is None or after is None or before.keys() & old.keys() or after.keys() & new.keys():
-            for host in sorted(_hosts(change.after) - _hosts(change.before)):
-                yield Finding(Level.CHECK, host, f"newly public through the ingress {_class(change.after)}")
-            continue
-        old, new, change.reported = old | before, new | after, not change.replaced
-        for field in (("spec", "rules"), ("spec", "tls"), ("spec", "ingressClassName"), ("metadata", "annotations")):
-            change.take(*field)
-        if at(change.before or change.after, "metadata", "labels") == ROUTE_LABELS and not change.edited:
-            change.take("metadata", "labels")
-    if old == new:
-        return
-    known = {
-        (_class(item.body), str(at(rule, "host") or "*"))
-        for item in changes.before
-        if item.kind == "Ingress"
-        for rule in items(at(item.body, "spec", "rules"))
-    }
-    private = _private_classes(changes.everywhere)
-    deleted = {change.subject for change in changes.of("Service", "Secret") if change.destroyed}
-    for key in sorted({*old, *new}):
-        edge, host, path = key
-        subject, route = host + path * (path != "/"), new.get(key) or old[key]
-        picture = (subject, edge, route["service"])
-        if key not in old:
-            public = edge not in private and (edge, host) not in known
-            secure = "with TLS" if route["certificate"] else "with no TLS"
-            verb = "newly public" if public else "published"
-            text = f"{verb} through the ingress {edge} to {route['service']}, {secure}"
-            yield Finding(Level.CHECK if public else Level.ROUTINE, subject, text, path=picture)
-        elif key not in new:
-            text = f"no longer published through the ingress {edge} to {route['service']}"
-            yield Finding(Level.ROUTINE, subject, text)
-        elif said := list(_edits(old[key], new[key], deleted)):
-            yield Finding(min(level for level, _ in said), subject, "; ".join(text for _, text in said), path=picture)
-
-
-def _edits(old: Body, new: Body, deleted: set[str]) -> Iterator[tuple[Level, str]]:
-    lost = ", and requests are lost, as the old one is deleted first"
-    for difference in differences(old, new):
-        field = difference.path
-        if field == "certificate" and (difference.old is None or difference.new is None):
-            yield (Level.ROUTINE, "gets TLS") if difference.new else (Level.CHECK, "loses its TLS")
-        elif field in ("service", "certificate"):
-            name = difference.old if field == "service" else f"{old['service'].partition('/')[0]}/{difference.old}"
-            gap = name in deleted
-            yield Level.CHECK if gap else Level.ROUTINE, f"{field} {arrow(difference.old, difference.new)}{lost * gap}"
-        elif field == "redirect":
-            yield (
-                (Level.ROUTINE, "redirects to HTTPS")
-                if difference.new
-                else (Level.CHECK, "no longer redirects to HTTPS")
-            )
-        else:
-            guard = (difference.old is not None or difference.new == "false") and _GUARDS.search(field)
-            yield Level.CHECK if guard else Level.ROUTINE, "; ".join(difference.lines())
