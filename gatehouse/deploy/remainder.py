@@ -1,6 +1,6 @@
 """After a failure, plans the approved changes of a stack that do not need what failed.
 
-One release has all the routes of a controller in a namespace, and it waits for every Service there. So Terraform alone
+One release has all the routes of a controller in a namespace, and it waits for all that they use. So Terraform alone
 would hold back the routes of the healthy apps. This plans a temporary copy of the configuration, in which that release
 does not wait for the failed app and keeps that app's routes as they were. The state then says what the cluster has, and
 the next deploy plans the rest.
@@ -19,10 +19,11 @@ from constructs_lib.contract import ROUTES_ADDRESS
 from gatehouse.deploy.applying import Outcome
 from gatehouse.deploy.graph import block_of, dependencies, downstream
 from gatehouse.deploy.plans import Plan, Planner
-from gatehouse.deploy.routes import without_held_routes
+from gatehouse.deploy.routes import CONTROLLER, without_held_routes
 from gatehouse.deploy.stacks import AppStack
 from gatehouse.errors import CommandError
 from gatehouse.review.documents import at
+from gatehouse.review.edge.controller import is_controllers_service
 from gatehouse.terraform import Terraform
 from gatehouse.verify.live import LiveCluster
 
@@ -80,6 +81,11 @@ class Remainder:
         return values is not None
 
     def _is_unready(self, namespace: str, kind: str, name: str, unready: set[str]) -> bool:
+        if kind == CONTROLLER:
+            services = (self._body(address) for address in unready)
+            return any(is_controllers_service(str(at(body, "metadata", "name")), body) for body in services)
+        if "/" in name:
+            namespace, _, name = name.partition("/")
         for address in self._graph:
             metadata = self._body(address).get("metadata")
             identity = (_KINDS.get(address.partition(".")[0]), at(metadata, "namespace"), at(metadata, "name"))
