@@ -1,27 +1,35 @@
-"""An app moves from the last release to this one, and then from cdktf to CDK Terrain. Neither replaces anything."""
+"""An app moves from the last release to this one, and then from cdktf to CDK Terrain. Neither replaces a resource."""
 
 import json
 import re
 import shutil
 import sys
+import time
 from pathlib import Path
 
+import httpx
 import pytest
 
-from constructs_lib.contract import HELPER_LABEL
+from constructs_lib.contract import HELPER_LABEL, NAME_LABEL, ROUTE_LABELS, TRAEFIK
 from constructs_lib.dns.zones.dnssec import write_key
 from gatehouse.review.between_stacks import RECORDED
+from gatehouse.review.change import objects_of
 from gatehouse.review.judge import judge
 from gatehouse.review.sources.code import compared
 from tests.contract.catalog import CHART, WIDGETS
 from tests.headscale.server import IMAGE, load_image
 from tests.promises import released
 from tests.review.plans import lines_of
-from tests.support.live import Load
+from tests.support.live import Load, eventually
 from tests.support.project import Project, run
 
 EVERY_CONSTRUCT = Path(__file__).with_name("every_construct.py").read_text()
 LABELS_ONLY = f"Gatehouse's helper objects get the label {HELPER_LABEL}"
+METRICS = "serves Prometheus metrics on port 10254 of each pod"
+TRAEFIK_SETTINGS = f"{METRICS}; gives a request an hour to arrive, and not a minute"
+ROUTER = "its pods gain the router, a sidecar for guarded routes that needs the image"
+NEW_FIRST = "starting new ones first"
+CONTROLLERS = ("release_ingress_traefik", "release_ingress_ingress-nginx")
 REWORDED = r"(The state of \w+ is of another|Stack \w+'s Terraform state belongs to a different) cluster.*?, run:"
 HOME = "upgrade"
 APP = f"""
@@ -41,7 +49,8 @@ dns = CoreDns(stack, "dns", **here, zones=[zone], dnssec_keys=keys, replicas=1)
 public = IngressController(stack, "upgrade", **here, addresses=["192.0.2.1"], dns=dns, replicas=1)
 public.expose(dns.service, port=31153)
 web = Workload(
-    stack, "web", **here, image="busybox", command=["sh", "-c", "trap exit TERM; httpd -f -p 8080 & wait"], port=8080,
+    stack, "web", **here, image="busybox", port=8080,
+    command=["sh", "-c", "trap exit TERM; echo served >/data/index.html; httpd -f -p 8080 -h /data & wait"],
     volumes={{"/data": Volume(stack, "data", name="data", **here, size="1Gi")}},
     env={{"PASSWORD": Secret(stack, "db", **here, keys=["password"]).ref("password")}},
     env_from=[ConfigMapGenerator(stack, "env", **here, literals=["A=b"])],
@@ -114,25 +123,67 @@ def without_ownership(config):
     return {key: value for key, value in config.items() if value != {}}
 
 
-def test_an_app_with_every_construct_synthesizes_as_before_apart_from_labels_and_ownership(synthesized):
+def without_controllers_values(config):
+    """The test of the review covers those values, as it lists every field that it cannot put into words."""
+    for name, release in config["resource"]["helm_release"].items():
+        if name in CONTROLLERS:
+            del release["values"]
+    return config
+
+
+def only_keys_of(old, new):
+    """`new` without the keys that `old` lacks. gatehouse.json may gain keys, and must keep the others as they are."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return {key: only_keys_of(old[key], value) for key, value in new.items() if key in old}
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return list(map(only_keys_of, old, new))
+    return new
+
+
+def test_an_app_with_every_construct_synthesizes_as_before_apart_from_labels_ownership_and_controllers(synthesized):
     old, new, _ = map(files_of, synthesized)
     label = rf'\\*"{HELPER_LABEL}\\*":\\*"\w+\\*"'
     assert HELPER_LABEL not in str(old)
     assert HELPER_LABEL in str(new)
-    for name in (name for name in old | new if "gatehouse_held-" not in name):
+    for name in (name for name in old | new if not re.search("gatehouse_(held|program)-", name)):
         unlabelled = re.sub(rf'\\*"labels\\*":\{{{label}\}},|,{label}', "", new[name])
         if name.endswith("cdk.tf.json"):
-            assert without_ownership(unlabelled) == json.loads(old[name])
+            before, after = map(without_controllers_values, (json.loads(old[name]), without_ownership(unlabelled)))
+            assert after == before
         elif name.endswith("gatehouse.json"):
-            assert {**json.loads(unlabelled), "copies": None} == {**json.loads(old[name]), "copies": None}
+            assert only_keys_of(json.loads(old[name]), json.loads(unlabelled)) == json.loads(old[name])
         else:
             assert unlabelled == old[name], name
 
 
-def test_the_review_of_that_upgrade_names_only_the_labels_and_the_records(synthesized):
+def test_a_traefik_release_changes_only_its_pods_and_their_files(synthesized):
     old, new, _ = synthesized
-    for stack in ("names", "edge", "apps"):
-        assert lines_of(judge([compared(stack, old / stack, new / stack)], "plan")) == [RECORDED, LABELS_ONLY]
+    stack = compared("edge", old / "edge", new / "edge")
+    (release,) = (each for each in stack.resources if each.address == f"helm_release.{CONTROLLERS[0]}")
+    before, after = ({item.key: item.body for item in side} for side in objects_of([release]))
+    for bodies in (before, after):
+        bodies["Deployment", "ingress", "traefik"]["spec"].pop("template")
+        bodies["ConfigMap", "ingress", "traefik"].pop("data")
+    assert after.keys() - before.keys() == {("ConfigMap", "ingress", "traefik-router-program")}
+    for key in (key for key in before if before[key] != after[key]):
+        labels = after[key]["metadata"].get("labels", {})
+        assert labels.pop(HELPER_LABEL), key
+        before[key]["metadata"].setdefault("labels", {})
+        assert after[key] == before[key]
+
+
+def test_the_review_of_that_upgrade_names_only_the_labels_the_records_and_what_controllers_gain(synthesized):
+    old, new, _ = synthesized
+    found = {id: lines_of(judge([compared(id, old / id, new / id)], "plan")) for id in ("names", "edge", "apps")}
+    assert found["names"] == found["apps"] == [RECORDED, LABELS_ONLY]
+    assert found["edge"] == [
+        RECORDED,
+        f"ingress/traefik: {TRAEFIK_SETTINGS}",
+        f"ingress/ingress-nginx: {METRICS}; reloads its settings for rate limits, redirects, "
+        "the response headers that routes may set; its chart decides which pods restart",
+        f"ingress/traefik: {ROUTER} mirror.example.test/hub/library/python:3.13-slim; restarts 3 pods, {NEW_FIRST}",
+        LABELS_ONLY,
+    ]
 
 
 def test_it_synthesizes_the_same_on_cdktn(synthesized):
@@ -165,20 +216,35 @@ def deployed(live, last_release, tmp_path_factory):
     live.kubectl("delete", "namespace", HOME, "--wait=false")
 
 
-def test_a_cluster_that_the_last_release_deployed_takes_this_one_with_every_uid_kept(live, deployed):
+def test_a_cluster_that_the_last_release_deployed_takes_this_one_and_only_the_controllers_pod_is_new(live, deployed):
     before = objects(live)
     assert {"Pod", "PersistentVolumeClaim", "HeadscaleUser", "IngressClass", "Service"} <= {kind for kind, _ in before}
     assert live.every(HOME, "secrets,ingresses", "-l", HELPER_LABEL) == []
+    (pod,) = live.every(HOME, "pods", "-l", f"{NAME_LABEL}={TRAEFIK}")
+    routes = live.every(HOME, "ingresses", "-l", f"{NAME_LABEL}={ROUTE_LABELS[NAME_LABEL]}")
     assert [line.strip() for line in deployed.gatehouse("review").stdout.splitlines()] == [
-        "edge: 2 routine",
+        "edge: 4 routine",
         RECORDED,
+        f"{HOME}/upgrade: {TRAEFIK_SETTINGS}",
+        f"{HOME}/upgrade: {ROUTER} python:3.13-slim; restarts 1 pod, {NEW_FIRST}",
         LABELS_ONLY,
     ]
-    with Load.of_queries(live.port(HOME, "dns"), "app.example.test") as load:
-        deployed.cdktf("deploy", "--auto-approve")
-    assert load.lost == 0
+    url = f"http://127.0.0.1:{live.port(HOME, 'upgrade', 80)}/"
+    # Each request has a connection of its own, as the node picks a pod for each.
+    with httpx.Client(headers={"Host": "app.example.test", "Connection": "close"}, trust_env=False) as client:
+
+        def is_served():
+            return client.get(url).raise_for_status().text == "served\n"
+
+        eventually(is_served)
+        with Load.of_queries(live.port(HOME, "dns"), "app.example.test") as queries, Load(is_served) as requests:
+            deployed.cdktf("deploy", "--auto-approve")
+            requests.results_after(time.monotonic(), count=10)
+    assert (queries.lost, requests.lost) == (0, 0)
     assert len(live.every(HOME, "secrets,ingresses", "-l", f"{HELPER_LABEL} in (guard, probe)")) == 2
-    assert before.items() <= objects(live).items()
+    assert live.every(HOME, "ingresses", "-l", f"{NAME_LABEL}={ROUTE_LABELS[NAME_LABEL]}") == routes != []
+    eventually(lambda: live.get(HOME, "pod", pod["metadata"]["name"]) is None)
+    assert [key for key, _ in before.items() - objects(live).items()] == [("Pod", pod["metadata"]["name"])]
 
 
 def test_the_cdktn_cli_then_deploys_over_that_state_with_an_empty_plan(live, deployed):
