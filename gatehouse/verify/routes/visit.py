@@ -164,22 +164,20 @@ class Visit:
         try:
             served = client.handshake(request.at, request.host, client.unchecked())
         except HungUpError as error:
-            if "ALERT" in str(error):
-                yield Link.CERTIFICATE.not_asked("the app's certificate, as the handshake was refused with an alert")
-            elif allow:
-                yield from (guards.refused_address(self._site, allow), _BEHIND_GUARD)
-            else:
-                yield Link.PODS.failed(f"{error}; check that the app speaks TLS on that port")
+            if "ALERT" not in str(error):  # an alert is the app's own refusal, and the controller only hangs up
+                silent = Link.PODS.failed(f"{error}; check that the app speaks TLS on that port")
+                yield from (guards.refused_address(self._site, allow), _BEHIND_GUARD) if allow else [silent]
                 return
-            served = b""
-        if served and self._ends_tls(request, served):
-            ended = Link.ROUTE.failed("over https, the controller ends TLS itself, and does not pass it to the app")
-            yield self._closed() if self._site.why_closed(self._route) else ended
-        elif served:
+            yield Link.CERTIFICATE.not_asked("the app's certificate, as the handshake was refused with an alert")
+        else:
+            if self._ends_tls(request, served):
+                ended = Link.ROUTE.failed("over https, the controller ends TLS itself, and does not pass it to the app")
+                yield self._closed() if self._site.why_closed(self._route) else ended
+                return
             self.certificate = Certificate.from_der(served)
             yield Link.CERTIFICATE.ok("the app ends TLS, with a certificate that is not checked", "the app's TLS")
-            if allow:
-                yield guards.admitted_address(self._site, allow, "over https, reached the app")
+        if allow:
+            yield guards.admitted_address(self._site, allow, "over https, reached the app")
 
     def _ends_tls(self, request: Request, served: bytes) -> bool:
         if _is_stand_in(served):
