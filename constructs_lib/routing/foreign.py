@@ -1,7 +1,6 @@
 """The guards that an Ingress asks ingress-nginx for. Any other engine ignores them, and lets everyone in."""
 
 import re
-import re
 from collections.abc import Mapping
 
 NGINX = "nginx.ingress.kubernetes.io/"
