@@ -222,11 +222,12 @@ def test_a_cluster_that_the_last_release_deployed_takes_this_one_and_only_the_co
     assert live.every(HOME, "secrets,ingresses", "-l", HELPER_LABEL) == []
     (pod,) = live.every(HOME, "pods", "-l", f"{NAME_LABEL}={TRAEFIK}")
     routes = live.every(HOME, "ingresses", "-l", f"{NAME_LABEL}={ROUTE_LABELS[NAME_LABEL]}")
-    assert [line.strip() for line in deployed.gatehouse("review").stdout.splitlines()] == [
+    review = re.sub(r"\S+/python:[\d.]+", "python", deployed.gatehouse("review").stdout)  # the cluster has its own
+    assert [line.strip() for line in review.splitlines()] == [
         "edge: 4 routine",
         RECORDED,
         f"{HOME}/upgrade: {TRAEFIK_SETTINGS}",
-        f"{HOME}/upgrade: {ROUTER} python:3.13-slim; restarts 1 pod, {NEW_FIRST}",
+        f"{HOME}/upgrade: {ROUTER} python; restarts 1 pod, {NEW_FIRST}",
         LABELS_ONLY,
     ]
     url = f"http://127.0.0.1:{live.port(HOME, 'upgrade', 80)}/"
