@@ -1,12 +1,13 @@
 """What the routes of one host must agree on, and what each takes from the others."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from urllib.parse import urlsplit
 
 from constructs_lib.ingress.route import Route
-from constructs_lib.routing.behaviour import Behaviour, PathKeys
-from constructs_lib.routing.paths import covers
+from constructs_lib.routing.behaviour import Behaviour, PathKeys, access_guards
+from constructs_lib.routing.paths import Path, covers
 
 Refuse = Callable[[Route, str], None]
 _GUARDS = ("allow", "basic_auth", "forward_auth", "client_ca", "middlewares")
@@ -25,6 +26,35 @@ def check_host(routes: Sequence[Route], refuse: Refuse, *, has_certificate: bool
             )
         elif "client_ca" in route.behaviour and not has_certificate:
             refuse(route, "client_ca needs HTTPS; pass tls=, or give the controller default_tls=")
+
+
+def check_rewrites(routes: Sequence[Route], refuse: Refuse) -> None:
+    """Refuses a route of a host that can hand an app the path that another route of that host guards."""
+    for route in (route for route in routes if _is_rewritten(route) and "unguarded" not in route.behaviour):
+        for other in routes:
+            lacking = sorted(access_guards(other.behaviour) - access_guards(route.behaviour))
+            if lacking and _targets(other) & _targets(route) and _sent(route).overlaps(_sent(other)):
+                refuse(
+                    route,
+                    f"it changes the path, so it can send {route.target} the requests that {other.call} guards at "
+                    f"{other.path}; pass {' and '.join(f'{guard}=' for guard in lacking)} here too, or unguarded=True "
+                    "if that is meant",
+                )
+                break
+
+
+def _is_rewritten(route: Route) -> bool:
+    return bool(route.behaviour.keys() & {"strip_prefix", "rewrite"})
+
+
+def _sent(route: Route) -> Path:
+    """The paths that its app can get."""
+    rewrite = route.behaviour.get("rewrite")
+    if rewrite is not None and "$" not in rewrite:
+        return Path(rewrite, "exact")
+    if rewrite is not None:
+        return Path(re.escape(rewrite.partition("$")[0]), "regex")
+    return Path("/") if _is_rewritten(route) else route.path
 
 
 def check_round_trips(routes: Sequence[Route], refuse: Refuse) -> None:

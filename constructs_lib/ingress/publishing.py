@@ -149,6 +149,7 @@ class Routes:
             by_host.setdefault(route.host, []).append(route)
         for host, group in by_host.items():
             hosts.check_host(group, self._refuse, has_certificate=self.certificate(host) is not None)
+            hosts.check_rewrites(group, self._refuse)
         for _, route in self._written if self._default.name else ():
             if route.redirect and "passthrough" not in route.behaviour and not self.certificate(route.host):
                 self._refuse(route, f"{self._default.lacks(route.host)}; pass tls=, or redirect=False for plain HTTP")

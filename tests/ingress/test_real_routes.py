@@ -213,8 +213,8 @@ def test_no_other_spelling_of_a_guarded_path_reaches_the_app(live, edge, path):
 def test_forward_auth_passes_its_headers_and_no_client_can(live, edge):
     url = "https://grafana.example.test/"
     assert edge.get(url, headers={"X-User": "root"}).status_code == 401
-    seen = edge.get(url, headers={**SIGNED_IN, "X-User": "root"}).json()
-    assert (seen["app"], seen["headers"]["x-user"]) == ("grafana", "ada")
+    seen = edge.get(url, headers={**SIGNED_IN, "X-User": "root", "x_user": "root"}).json()
+    assert (seen["app"], seen["headers"]["x-user"], seen["headers"].get("x_user")) == ("grafana", "ada", None)
 
 
 def test_a_client_is_sent_to_sign_in_but_not_for_the_apps_own_401(live, edge):

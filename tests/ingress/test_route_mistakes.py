@@ -214,6 +214,24 @@ def test_an_open_path_under_a_guarded_one_must_be_meant(project):
     assert_each_once(lines, expected)
 
 
+def test_a_changed_path_must_not_lead_round_a_guard(project):
+    def build(stack):
+        public = controller(stack)
+        for host in ("a.test", "b.test", "fine.test"):
+            public.publish(WEB, host=host, path="/admin", auth=LOGIN)
+        public.publish(WEB, host="a.test", path="/api", strip_prefix=True)
+        public.publish(WEB, host="b.test", path=re.compile("/x/(.*)"), rewrite="/$1")
+        public.publish(WEB, host="fine.test", path=re.compile("/x/(.*)"), rewrite="/static/$1")
+        public.publish(WEB, host="fine.test", path="/y", exact=True, rewrite="/health")
+        public.publish(WEB, host="fine.test", path="/meant", strip_prefix=True, unguarded=True)
+        public.publish(API, host="fine.test", path="/api", strip_prefix=True)
+
+    with pytest.raises(RuntimeError) as refusal:
+        project.synth_stack(build)
+    lines = str(refusal.value).splitlines()[1:]
+    assert ["it changes the path, so it can send apps/web the requests that" in line for line in lines] == [True] * 2
+
+
 def test_a_raw_ingress_is_checked_against_the_engine_of_its_class(project):
     nginx = "nginx.ingress.kubernetes.io/"
 

@@ -1,5 +1,7 @@
 """The middlewares that check who a client is."""
 
+import itertools
+import re
 from urllib.parse import urlsplit
 
 from constructs_lib.ingress.router.backends import transport
@@ -8,7 +10,7 @@ from constructs_lib.ingress.router.config import NOTHING, Config, digest
 from constructs_lib.ingress.router.rules import call
 from constructs_lib.routing import traefik
 from constructs_lib.routing.behaviour import AuthServer, Login
-from constructs_lib.routing.syntax import is_local, users_in
+from constructs_lib.routing.syntax import HEADER_NAME, is_local, users_in
 
 _ITSELF = f"http://127.0.0.1:{traefik.PROBE_PORT}"
 _CERTIFICATE = "X-Forwarded-Tls-Client-Cert"
@@ -32,6 +34,7 @@ def forward_auth(config: Config, server: AuthServer, *, behind_proxy: bool) -> l
         raise Unservable("its auth server is the controller's own pod or node")
     # The auth server decides by these headers, and a trusted proxy passes on those that a client made up.
     forged = ["X-Forwarded-Uri", "X-Forwarded-Method", *(["X-Forwarded-Host"] if behind_proxy else [])]
+    forged += [each for name in server.get("headers", ()) for each in _spellings(name) if each != name]
     chain = [config.middleware("headers", customRequestHeaders=dict.fromkeys(forged, ""))]
     asking = {**_ASKING, "authResponseHeaders": server.get("headers")}
     if "sign_in" not in server:
@@ -42,6 +45,14 @@ def forward_auth(config: Config, server: AuthServer, *, behind_proxy: bool) -> l
         _redirecting(config, server["sign_in"]),
         config.middleware("forwardAuth", address=_relay(config, server), **asking),
     ]
+
+
+def _spellings(name: str) -> list[str]:
+    """CGI, WSGI and PHP read X_User as X-User, so a client's header must go in each of those spellings."""
+    if not HEADER_NAME.fullmatch(name):
+        raise Unservable("it passes a header whose name is not one")
+    first, *words = re.split("[-_]", name, maxsplit=6)
+    return [first + "".join(rest) for rest in itertools.product(*((f"-{word}", f"_{word}") for word in words))]
 
 
 def _relay(config: Config, server: AuthServer) -> str:
