@@ -93,7 +93,8 @@ class Values:
                 if pairs := ", ".join(f"{quoted(marker)} = {late[marker]}" for marker in group):
                     entries.append(f"${{jsonencode({{ late = {{ {pairs} }} }})}}")
         if self._program:
-            entries.append(self._program._from_file(release, site, "program"))
+            # A plan prints the entries next to a changed one, so an empty entry keeps the source out of it.
+            entries += ["{}", self._program._from_file(release, site, "program")]
         release.add_override("values", [*entries, *self.more])
         if late and isinstance(owner := release.node.scope, Construct):
             site.coordinator.at_synth(owner, lambda: self._refuse_secrets(site), last=True)

@@ -71,7 +71,7 @@ def has_a_cause(name: str, old: Mapping[str, object], new: Mapping[str, object])
     if name in _FOLLOW_MORE or name == f"{NGINX}ssl-redirect":
         return True
     if name.startswith(traefik.PREFIX):  # they come and go with a route's first behaviour
-        return any(side.keys() <= {"path", "redirect", "middlewares"} for side in (old, new))
+        return any(side.keys() <= {"path", "redirect"} for side in (old, new))
     return any(old.get(key) != new.get(key) for key in _FOR_NGINX if name in _for_nginx(key))
 
 
