@@ -73,8 +73,8 @@ class RouteDefaults:
             if self.timeout is not None and known(problems, "timeout", self.timeout):
                 check_number(problems, "timeout", self.timeout, 1, MAX_TIMEOUT)
             vars(self)["annotations"] = check_metadata(problems, None, self.annotations).get("annotations", {})
-            if ANNOTATION in (self.annotations or {}):
-                problems.add(f"annotations has {ANNOTATION}, which Gatehouse writes; use the other arguments")
+            for key in {ANNOTATION, "kubernetes.io/ingress.class"} & set(self.annotations or ()):
+                problems.add(f"annotations has {key}, but Gatehouse writes what that says; remove it")
 
 
 @dataclass(frozen=True, kw_only=True)

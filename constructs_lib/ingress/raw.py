@@ -28,7 +28,7 @@ def check_beside_raw(controller: Component, engine: Engine, routes: Sequence[Rou
                 coordinator.report(raw.owner, problem)
             for message in ignored:
                 Annotations.of(raw.owner).add_warning(f"{raw.place}: {message}")
-            neighbours += _paths_of(raw, frozenset(engine.guards_in(annotations)), annotations.get(UNGUARDED) == "true")
+            neighbours += _paths_of(raw, annotations, engine)
     written = [each for each in neighbours if not each.published]
     for message in (*openings(neighbours), *engine.check_raw_paths(written)):
         coordinator.report(controller, message)
@@ -41,16 +41,17 @@ def _published(route: Route, engine: Engine) -> Neighbour:
         path=route.path,
         guards=frozenset(access_guards(route.behaviour) | engine.guards_in(route.annotations)),
         service=route.target,
+        priority=engine.priority(route.host, route.path),
         published=True,
         unguarded=bool(route.behaviour.keys() & {"unguarded", "redirect_to"}),  # a redirect gives nothing away
     )
 
 
-def _paths_of(raw: RawIngress, guards: frozenset[str], unguarded: bool) -> Iterator[Neighbour]:
+def _paths_of(raw: RawIngress, annotations: Mapping[str, str], engine: Engine) -> Iterator[Neighbour]:
     for rule in _dicts(_dict(raw.body.get("spec")).get("rules")):
         for each in _dicts(_dict(rule.get("http")).get("paths")):
             host, text = str(rule.get("host") or "").lower(), str(each.get("path") or "/")
-            if not host or is_token(host + text):
+            if is_token(host + text):
                 continue
             kind, path = each.get("pathType"), Path(text.rstrip("/") or "/")
             if kind == "Exact":
@@ -58,8 +59,15 @@ def _paths_of(raw: RawIngress, guards: frozenset[str], unguarded: bool) -> Itera
             elif kind != "Prefix" and set(text) & set("([*+$") and not regex_mistake(text):
                 path = Path(text, "regex")
             service = f"{raw.namespace}/{_dict(_dict(each.get('backend')).get('service')).get('name')}"
-            place = f"{raw.place} of {raw.owner.node.path}"
-            yield Neighbour(place=place, host=host, path=path, guards=guards, service=service, unguarded=unguarded)
+            yield Neighbour(
+                place=f"{raw.place} of {raw.owner.node.path}",
+                host=host,
+                path=path,
+                guards=frozenset(engine.guards_in(annotations)),
+                service=service,
+                priority=engine.priority(host, path, annotations),
+                unguarded=annotations.get(UNGUARDED) == "true",
+            )
 
 
 def _dict(value: object) -> Mapping[str, Any]:

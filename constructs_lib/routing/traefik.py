@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, TypedDict
 
-from constructs_lib.routing.paths import MAX_PATH_LENGTH
+from constructs_lib.routing.paths import MAX_PATH_LENGTH, Path
 
 PREFIX = "traefik.ingress.kubernetes.io/"  # starts the annotations that Traefik reads
 ROUTER = f"{PREFIX}router"
@@ -40,6 +40,21 @@ class RouterSettings(TypedDict):
 def wildcard_priority(path: str) -> int:
     """The longest rule wins by default, so a wildcard with a path would take requests from an exact host."""
     return len(path) - MAX_PATH_LENGTH - 1
+
+
+def usual_priority(host: str, path: Path) -> int:
+    """The length of the rule that Traefik writes for a path of an Ingress. `host` may be empty."""
+    text = path.start
+    rule = 'PathPrefix("/")' if text == "/" else f'(Path("{text}") || PathPrefix("{text}/"))'
+    return len(f'Host("{host}") && ' * bool(host) + (f'Path("{text}")' if path.match == "exact" else rule))
+
+
+def priority(host: str, path: Path) -> int:
+    """That of a published route. An exact path and a regular expression get one more than a prefix of that length."""
+    more = path.match != "prefix"
+    if host.startswith("*"):
+        return min(wildcard_priority(path.start) + more, -5)  # it must stay below 0, which means the usual one
+    return usual_priority(host, Path(path.start)) + more
 
 
 def refusing(status: int) -> dict[str, Any]:

@@ -68,6 +68,7 @@ def build(stack, **guards):
     public.publish(app("canary"), host="paths.example.test", path="/v1/longer")
     public.publish(api, host="paths.example.test", path="/admin", auth=users)
     public.publish(api, host="paths.example.test", path="/admin/health", unguarded=True)
+    public.publish(api, host="paths.example.test", path=re.compile("/staff/(.*)"), auth=users)
     public.redirect("paths.example.test", path="/old", to="https://new.example.test/new", permanent=False)
     public.publish(api, host="*.wild.example.test", path="/x", auth=users, redirect=False)
     public.publish(app("shop"), host="*.wild.example.test", redirect=False)
@@ -203,7 +204,7 @@ def test_basic_auth_asks_for_a_password_and_keeps_it_from_the_app(live, edge):
 @pytest.mark.parametrize(
     "path",
     "/admin/x //admin /%61dmin /x/../admin /admin%2Fx /admin;a/x /%2Fadmin /x/..%2Fadmin /x/..;/admin /;/admin "
-    "/admin/health/..%2F /admin/health/%2e%2e%2fx /admin/health%2F..%2Fx".split(),
+    "/admin/health/..%2F /admin/health/%2e%2e%2fx /admin/health%2F..%2Fx /staff%2Fx /staff;a/x".split(),
 )
 def test_no_other_spelling_of_a_guarded_path_reaches_the_app(live, edge, path):
     with answer_to(edge, "paths.example.test", f"GET {path} HTTP/1.1\r\n") as lines:
@@ -271,6 +272,7 @@ def test_a_rate_limit_counts_each_client(live, edge):
         ("https://paths.example.test/x/v2/a", "api", "/x/v2/a"),
         ("https://paths.example.test/admin/health", "api", "/admin/health"),
         ("https://paths.example.test/administer/a%2Fb", "api", "/administer/a%2Fb"),
+        ("https://paths.example.test/queues/%2F/a", "api", "/queues/%2F/a"),
         ("https://split.example.test/", "shop", "/"),
         ("https://tls.example.test/good", "vault", "/good"),
         ("http://a.wild.example.test/y", "shop", "/y"),

@@ -45,7 +45,7 @@ def dynamic(**http):
 def raw(stack, host, path="/", annotations=None, class_name="public"):
     backend = {"service": {"name": "web", "port": {"number": 80}}}
     rule = {"host": host, "http": {"paths": [{"path": path, "pathType": "Prefix", "backend": backend}]}}
-    name = host.partition(".")[0]
+    name = host.partition(".")[0] or "any"
     ingress = {
         "apiVersion": "networking.k8s.io/v1",
         "kind": "Ingress",
@@ -212,6 +212,20 @@ def test_an_open_path_under_a_guarded_one_must_be_meant(project):
         "b.test/users (exact) would be served with no allow-list",
     ]
     assert_each_once(lines, expected)
+
+
+def test_a_raw_path_that_wins_by_its_priority_counts_too(project):
+    def build(stack):
+        public = controller(stack)
+        public.publish(WEB, host="a.test", auth=LOGIN)
+        public.publish(WEB, host="b.test", path="/admin", auth=LOGIN)
+        raw(stack, "", "/internal/metrics/prometheus")
+        raw(stack, "b.test", annotations={"traefik.ingress.kubernetes.io/router.priority": "100"})
+        public.publish(WEB, host="fine.test", path="/admin", auth=LOGIN)
+        raw(stack, "fine.test")
+
+    expected = ["a.test/internal/metrics/prometheus would be served", "guards b.test/admin, and has a lower priority"]
+    assert_each_once(problems(project, build), expected)
 
 
 def test_a_changed_path_must_not_lead_round_a_guard(project):

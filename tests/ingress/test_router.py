@@ -86,9 +86,9 @@ def test_a_route_that_cannot_be_served_as_written_is_closed(behaviour, reason):
     (problem,) = translation.problems
     assert reason in problem
     assert USER not in problem
-    assert [each["middlewares"] for each in translation.config.sections["http"]["routers"].values()] == [
-        ["gatehouse-closed"]
-    ]
+    assert serving(translation, "a.test") == []
+    routers = translation.config.sections["http"]["routers"].values()
+    assert ["gatehouse-closed"] in [each["middlewares"] for each in routers]
 
 
 @given(st.dictionaries(st.sampled_from(sorted(Behaviour.__annotations__)), JSON, min_size=1, max_size=2))

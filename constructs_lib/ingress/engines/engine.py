@@ -11,6 +11,7 @@ from constructs_lib.ingress.settings import Settings
 from constructs_lib.ingress.stream import Stream
 from constructs_lib.kube.chart import Chart
 from constructs_lib.pods.deployment import Object
+from constructs_lib.routing.paths import Path
 from constructs_lib.synth.arguments import Arguments
 from constructs_lib.synth.claims import Claim
 from constructs_lib.synth.values import Values
@@ -76,6 +77,10 @@ class Engine(ABC):
     def completed(self, route: Route) -> Route:
         """Adds to a route's behaviour what its annotations say."""
         return route
+
+    def priority(self, host: str, path: Path, raw: Mapping[str, str] | None = None) -> int | None:
+        """The priority of a route, or of a raw Ingress with the annotations `raw`. None if the engine has none."""
+        return None
 
     def raw_routes(self) -> list[Neighbour]:
         """The routes that `values` adds."""

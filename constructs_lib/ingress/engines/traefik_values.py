@@ -26,6 +26,11 @@ def section(value: object, *path: str) -> Mapping[str, Any]:
     return found if isinstance(found := member(value, *path), Mapping) else {}
 
 
+def number(value: object) -> int:
+    """0 for what is not a number."""
+    return int(str(value)) if re.fullmatch(r"-?[0-9]{1,19}", str(value)) else 0
+
+
 def _names(value: object) -> list[str]:
     """Traefik takes a list, or one text with commas."""
     texts = value if isinstance(value, list | tuple) else str(value or "").split(",")
@@ -141,13 +146,16 @@ class RawValues:
         for name, router in section(self._dynamic, "http", "routers").items():
             if (listed := _names(member(router, "entryPoints"))) and not {traefik.HTTP, traefik.HTTPS} & set(listed):
                 continue
-            found = _MATCHER.findall(str(member(router, "rule")))
+            rule = str(member(router, "rule"))
+            found, priority = _MATCHER.findall(rule), number(member(router, "priority")) or len(rule)
             paths = [
                 Path(text, "exact") if kind == "Path" else Path(text.rstrip("/") or "/")
                 for kind, text in found
                 if kind != "Host"
             ]
             guards = frozenset(self.guards_of(_names(member(router, "middlewares"))))
-            for host in (text.lower() for kind, text in found if kind == "Host"):
+            for host in [text.lower() for kind, text in found if kind == "Host"] if "Host" in rule else [""]:
                 for path in paths or [Path("/")]:
-                    yield Neighbour(place=f"the router {name} in values", host=host, path=path, guards=guards)
+                    yield Neighbour(
+                        place=f"the router {name} in values", host=host, path=path, guards=guards, priority=priority
+                    )

@@ -5,17 +5,18 @@ routers take their places among those. Among each other they need no order, as e
 """
 
 import json
+import re
 from collections.abc import Iterable
 
 from constructs_lib.ingress.router.entries import Entry
-from constructs_lib.routing import traefik
 from constructs_lib.routing.behaviour import may_be_guarded
 from constructs_lib.routing.paths import Path
 
 # Traefik leaves these characters as they are. Many apps take them for the end of a segment.
-_SLASH = "(?:/|%2[Ff]|%5[Cc])"
-AMBIGUOUS = r"(?i)(/|%2F|%5C)\.\.?(%2F|%5C|;|%3B)|(%2F|%5C)\.\.?(/|$)|/(%2F|%5C|;)|(%2F|%5C)/"
-"""Paths that an app may resolve to another route's, such as /public/..%2Fadmin."""
+_ODD = "%2[Ff]|%5[Cc]|;"
+_SLASH = "(?:(?:;[^/]*)?(?:/|%2[Ff]|%5[Cc]))+"
+HIDDEN_DOTS = rf"(/|{_ODD})\.\.?({_ODD})|({_ODD})\.\.?(/|$)"
+"""Matches a path such as /public/..%2Fadmin, which an app may resolve to another route's."""
 
 
 def call(matcher: str, *arguments: str) -> str:
@@ -28,18 +29,15 @@ def either(rules: Iterable[str]) -> str:
 
 def on_path(path: Path, *, guarded: bool = False) -> str:
     """A guarded path also takes the other spellings of itself, which would otherwise reach the app by an open route."""
-    if path.match == "regex":
-        return call("PathRegexp", path.regex)
-    if guarded and path.text != "/":
-        segments = path.text.replace(".", r"\.").replace("/", _SLASH).replace(_SLASH, f"(?:;[^/]*)?{_SLASH}")
-        end = f"(?:{_SLASH}|;|$)" if path.match == "prefix" else "(?:;[^/]*)?$"
-        return call("PathRegexp", f"^{segments}{end}")
-    return call("Path", path.text) if path.match == "exact" else _on_prefix(path.text)
-
-
-def _on_prefix(text: str) -> str:
-    """As Traefik writes it for an Ingress."""
-    return call("PathPrefix", "/") if text == "/" else either([call("Path", text), call("PathPrefix", f"{text}/")])
+    if guarded and path.start != "/":
+        spelt = "^" + re.escape(path.start).replace("/", _SLASH)
+        if path.match == "regex":
+            odd = f"({call('PathRegexp', '(?i)' * path.ignore_case + spelt)} && {call('PathRegexp', f'//|{_ODD}')})"
+            return either([call("PathRegexp", path.regex), odd])
+        return call("PathRegexp", spelt + (f"(?:/|{_ODD}|$)" if path.match == "prefix" else "(?:;[^/]*)?$"))
+    if path.match == "exact":
+        return call("Path", path.text)
+    return call("PathPrefix", "/") if path == Path("/") else call("PathRegexp", path.regex)
 
 
 def whole(entry: Entry) -> str:
@@ -56,14 +54,6 @@ def exclusive(entry: Entry, siblings: Iterable[Entry]) -> str:
     excluded = [_on_entry(each) for each in others]
     excluded += [on_path(Path.of(keys), guarded=True) for keys in entry.behaviour.get("guarded_paths", ())]
     return " && ".join([whole(entry), *(f"!{rule}" for rule in dict.fromkeys(excluded))])
-
-
-def priority(entry: Entry) -> int:
-    """What Traefik would give a prefix of this length. An exact path and a regular expression get one more."""
-    start, more = entry.path.start, entry.path.match != "prefix"
-    if entry.host.startswith("*"):
-        return min(traefik.wildcard_priority(start) + more, -3)  # 0 would mean the length of the rule
-    return len(f"{call('Host', entry.host)} && {_on_prefix(start)}") + more
 
 
 def body_fits(limit: int) -> str:

@@ -42,6 +42,18 @@ class Translation:
             tls = self._client_authority(entries)
             for entry in entries:
                 self._add(entry, entries, tls)
+            if any(may_be_guarded(each.behaviour) and "passthrough" not in each.behaviour for each in entries):
+                self._refuse_hidden_dots(entries[0].host, tls)
+
+    def _refuse_hidden_dots(self, host: str, tls: str | None) -> None:
+        """This outranks every route of a host that has a guard, including other people's Ingresses."""
+        rule = f"{call('Host', host)} && {call('PathRegexp', rules.HIDDEN_DOTS)}"
+        router = {
+            "rule": rule,
+            "priority": -1 if host.startswith("*") else 2**31,
+            "middlewares": [self.config.refusing(400)],
+        }
+        _add_router(self.config, f"dots-{digest(host)}", router, tls)
 
     def _find_node_ports(self) -> tuple[int, int] | None:
         service = self._snapshot.service(self._settings["namespace"], self._settings["name"]) or {"spec": {}}
@@ -84,7 +96,7 @@ class Translation:
 
     def _add(self, entry: Entry, siblings: Sequence[Entry], tls: str | None) -> None:
         readable = re.sub(r"[^a-z0-9]+", "-", f"{entry.host}{entry.path.text}".lower())[:48].strip("-")
-        name, priority = f"{readable}-{digest([entry.host, entry.path.keys])}", rules.priority(entry)
+        name, priority = f"{readable}-{digest([entry.host, entry.path.keys])}", traefik.priority(entry.host, entry.path)
         passthrough = "passthrough" in entry.behaviour
         if not entry.native:
             only = {"entryPoints": [traefik.HTTP]} if passthrough else {}
@@ -110,15 +122,10 @@ class Translation:
             self.problems.add(f"{entry.host}{path.text} is closed: the Ingress that guards it is missing.")
 
     def _serve(self, config: Config, name: str, entry: Entry, rule: str, tls: str | None) -> None:
-        behaviour, priority = entry.behaviour, rules.priority(entry) + (-1 if entry.native else 1)
+        behaviour, priority = entry.behaviour, traefik.priority(entry.host, entry.path) + (-1 if entry.native else 1)
         if "client_ca" in behaviour:
             pem(self._snapshot, behaviour["client_ca"])
         service = NOTHING if "redirect_to" in behaviour else Backend(entry, self._snapshot, config).http(name)
-        if behaviour.keys() & {"guarded_paths", "unguarded"}:
-            ambiguous = call("PathRegexp", rules.AMBIGUOUS)
-            refusal = {"rule": f"{rule} && {ambiguous}", "priority": priority, "middlewares": [config.refusing(400)]}
-            _add_router(config, f"{name}-ambiguous", refusal, tls)
-            rule += f" && !{ambiguous}"
         # Traefik has no conditions inside a router, so each kind of request gets a router of its own.
         peers: list[tuple[str, list[str], list[str]]] = [("", [], [])]
         if (proxies := self._settings["trusted_proxies"]) and behaviour.keys() & {
