@@ -103,7 +103,9 @@ def networks(problems: Problems, argument: str, given: Sequence[str]) -> list[st
             except ValueError:
                 problems.add(f"{argument} has {shown(text)}; list addresses, or ranges such as '203.0.113.0/24'")
                 continue
-            if interface.ip != interface.network.network_address:
+            if getattr(interface.ip, "ipv4_mapped", None):
+                problems.add(f"{argument} has {shown(text)}, which stands for IPv4 addresses; write them as IPv4")
+            elif interface.ip != interface.network.network_address:
                 problems.add(
                     f"{argument} has {shown(text)}, which is not the start of its range; "
                     f"write {interface.network} for the range, or {interface.ip} for the one address"

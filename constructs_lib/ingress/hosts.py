@@ -1,12 +1,13 @@
 """What the routes of one host must agree on, and what each takes from the others."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import cast
 from urllib.parse import urlsplit
 
 from constructs_lib.ingress.route import Route
-from constructs_lib.routing.behaviour import Behaviour, PathKeys, access_guards
+from constructs_lib.routing.behaviour import Behaviour, GuardedPath, access_guards
 from constructs_lib.routing.paths import Path, covers
 
 Refuse = Callable[[Route, str], None]
@@ -84,19 +85,23 @@ def _route_of(url: str, routes: Sequence[Route]) -> Route | None:
     return max(found, key=lambda route: (route.host == host, route.path.rank), default=None)
 
 
-def with_guarded_paths(route: Route, guarded: Sequence[Route]) -> Route:
-    """Has a route name the paths at which one of `guarded` guards its own Service in another way.
+def with_guarded_paths(route: Route, guarded: Mapping[str, Sequence[Route]]) -> Route:
+    """Has a route name the paths that the `guarded` routes take from it. Those are given by host.
 
-    Ingresses arrive one by one, and anyone can delete one. The route must not serve those paths meanwhile.
+    Ingresses arrive one by one, move between stacks, and can be deleted. The route must not serve those paths
+    meanwhile. A wildcard names another host only if that leads to its own Service.
     """
-    paths: list[PathKeys] = [
-        other.path.keys
-        for other in guarded
-        if other.path.rank > route.path.rank
-        and other.path.overlaps(route.path)
-        and _targets(other) & _targets(route)
-        and any(other.behaviour.get(key) not in (None, route.behaviour.get(key)) for key in _GUARDS)
-    ]
+    others = [other for other in guarded[route.host] if other.path.rank > route.path.rank]
+    for host in guarded if route.host.startswith("*") else ():
+        if host != route.host and covers(route.host, host):
+            others += [other for other in guarded[host] if _targets(other) & _targets(route)]
+    paths: list[GuardedPath] = []
+    for other in others if "redirect_to" not in route.behaviour else ():
+        differs = any(other.behaviour.get(key) not in (None, route.behaviour.get(key)) for key in _GUARDS)
+        if differs and other.path.overlaps(route.path):
+            paths.append(
+                cast(GuardedPath, {**other.path.keys, **({} if other.host == route.host else {"host": other.host})})
+            )
     behaviour: Behaviour = {**route.behaviour, "guarded_paths": paths}
     return replace(route, behaviour=behaviour) if paths else route
 

@@ -137,7 +137,7 @@ class Routes:
             route = replace(route, redirect=route.redirect and has_https, requests_certificate=is_first)
             if ca := route.behaviour.get("client_ca"):
                 route = replace(route, has_declared_ca=bool(declared_secret(site, ca["namespace"], ca["name"])))
-            routes.append((site, hosts.with_guarded_paths(route, guarded[route.host])))
+            routes.append((site, hosts.with_guarded_paths(route, guarded)))
         return routes
 
     def _refuse(self, route: Route, message: str) -> None:

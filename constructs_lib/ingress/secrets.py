@@ -7,7 +7,7 @@ from constructs_lib.ingress.calls import certificate_source
 from constructs_lib.ingress.hosts import Refuse
 from constructs_lib.ingress.route import Route
 from constructs_lib.ingress.text import known
-from constructs_lib.kube.certificates import certificates_in, names_in
+from constructs_lib.kube.certificates import certificates_in, is_other_key, names_in
 from constructs_lib.kube.refs import SecretRef
 from constructs_lib.resources.secret import TLS_KEYS, Secret, declared_secret
 from constructs_lib.routing.behaviour import secrets_of
@@ -31,8 +31,8 @@ def order_after_certificate(release: Release, name: str | None) -> None:
     """A controller's pods do not become ready without their default certificate."""
     site = release.owner._site
     if name and (secret := declared_secret(site, release.owner.namespace, name)):
-        if missing := TLS_KEYS - set(secret.keys):
-            raise ConfigError(f"{secret.node.path} has no key {' or '.join(sorted(missing))}; add it for default_tls=")
+        if mistake := _tls_mistake(secret, "default_tls"):
+            raise ConfigError(mistake)
         site.coordinator.order(release.resource, after=secret.resource)
 
 
@@ -56,8 +56,8 @@ class DefaultCertificate:
 def needed_secrets(site: Site, route: Route, refuse: Refuse) -> Iterator[Secret]:
     """Checks and yields the Secrets of the app that a route reads."""
     if isinstance(route.tls, str) and (secret := declared_secret(site, route.backend.namespace, route.tls)):
-        if missing := TLS_KEYS - set(secret.keys):
-            refuse(route, f"{secret.node.path} has no key {' or '.join(sorted(missing))}; add it for tls=")
+        if mistake := _tls_mistake(secret, "tls"):
+            refuse(route, mistake)
         yield secret
     for argument, ref in secrets_of(route.behaviour).items():
         if secret := declared_secret(site, ref["namespace"], ref["name"]):
@@ -66,6 +66,15 @@ def needed_secrets(site: Site, route: Route, refuse: Refuse) -> Iterator[Secret]
             elif (content := secret._content(ref["key"])) is not None and (mistake := _mistake_in(content, argument)):
                 refuse(route, f"the file for the key {ref['key']} of {secret.node.path} {mistake}")
             yield secret
+
+
+def _tls_mistake(secret: Secret, argument: str) -> str | None:
+    if missing := TLS_KEYS - set(secret.keys):
+        return f"{secret.node.path} has no key {' or '.join(sorted(missing))}; add it for {argument}="
+    certificate, key = secret._content("tls.crt"), secret._content("tls.key")
+    if certificate and key and is_other_key(certificate, key):
+        return f"tls.key of {secret.node.path} is not the key of the first certificate in tls.crt; renew both files"
+    return None
 
 
 def _mistake_in(content: bytes, argument: str) -> str | None:

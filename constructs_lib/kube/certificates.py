@@ -46,6 +46,19 @@ def names_in(content: bytes) -> list[str] | None:
     return [name.lower() for name in names.value.get_values_for_type(x509.DNSName)]
 
 
+@cache
+def is_other_key(certificate: bytes, key: bytes) -> bool:
+    """True if both can be read, and the private key is not that of the file's first certificate."""
+    from cryptography import exceptions, x509
+    from cryptography.hazmat.primitives.serialization import load_pem_private_key
+
+    try:
+        private = load_pem_private_key(key, None, unsafe_skip_rsa_key_validation=True)
+        return private.public_key() != x509.load_pem_x509_certificate(certificate).public_key()
+    except (ValueError, TypeError, exceptions.UnsupportedAlgorithm, x509.InvalidVersion):
+        return False
+
+
 def certificates_in(content: bytes) -> list[Certificate]:
     """Returns the certificates in their order, in which a server's own comes first."""
     found = []

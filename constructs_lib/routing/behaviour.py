@@ -78,6 +78,11 @@ class PathKeys(TypedDict):
     ignore_case: NotRequired[bool]
 
 
+class GuardedPath(PathKeys):
+    host: NotRequired[str]
+    """Absent for the route's own."""
+
+
 class Behaviour(PathKeys, total=False):
     """A key is absent unless the route has that behaviour."""
 
@@ -90,8 +95,8 @@ class Behaviour(PathKeys, total=False):
     rate_limit: Rate
     unguarded: bool
     """The code says that the route may lack the guards of a shorter path."""
-    guarded_paths: list[PathKeys]
-    """The paths under `path` at which another route guards the same Service. This route never serves them."""
+    guarded_paths: list[GuardedPath]
+    """The paths that another route takes from this one and guards. This route never serves them."""
     cors: CrossOrigin
     strip_prefix: bool
     rewrite: str

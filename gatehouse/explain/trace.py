@@ -68,7 +68,7 @@ def _routes_of(controller: LiveController) -> list[DeclaredRoute]:
     raw = raw_ingresses(controller.declared, controller.site.engine, controller.live) if controller.objects else []
     declared = controller.declared["routes"]
     certificates = {route["host"]: route["tls"] for route in declared}  # a certificate belongs to the whole host
-    others = [route for ingress in raw for route in routes_of(ingress)]
+    others = [route for ingress in raw for route in routes_of(ingress) if route["host"]]
     for route in others:
         route["tls"] = route["tls"] or certificates.get(route["host"])
     return [*declared, *others]

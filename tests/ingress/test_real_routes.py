@@ -73,6 +73,8 @@ def build(stack, **guards):
     public.publish(api, host="*.wild.example.test", path="/x", auth=users, redirect=False)
     public.publish(app("shop"), host="*.wild.example.test", redirect=False)
 
+    public.publish(app("shop"), host="staff.wild.example.test", auth=users, redirect=False)
+
     sign_in = ForwardAuth(app("sso"), "/auth?a=b", headers=["X-User", "X-Asked"], sign_in="https://sso.test/start?x=1")
     public.publish(
         api, host="login.example.test", auth=sign_in, cors=Cors(["https://*.example.test"], credentials=True)
@@ -434,8 +436,10 @@ def test_an_edited_or_deleted_ingress_opens_nothing_and_breaks_no_other_route(li
     live.kubectl(
         "annotate", "-n", APPS, "ingress", names["admin.example.test", "/"], "--overwrite", f"gatehouse/route={edited}"
     )
-    live.kubectl("delete", "-n", APPS, "ingress", names["paths.example.test", "/admin"])
-    for url in ("https://admin.example.test/", "https://paths.example.test/admin"):
+    live.kubectl(
+        "delete", "-n", APPS, "ingress", names["paths.example.test", "/admin"], names["staff.wild.example.test", "/"]
+    )
+    for url in ("https://admin.example.test/", "https://paths.example.test/admin", "http://staff.wild.example.test/"):
         eventually(lambda url=url: edge.get(url).status_code == 503)
     assert edge.get("https://paths.example.test/").is_success
 

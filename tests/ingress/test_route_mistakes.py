@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from cdktf import TerraformVariable
+from cdktf import App, TerraformVariable
 
 from constructs_lib import (
     BasicAuth,
@@ -90,6 +90,7 @@ def assert_each_once(lines, expected):
         (lambda: ExternalService("http://nas", 80), "with no scheme or port"),
         (lambda: ExternalService("::ffff:127.0.0.1", 80), "its own pod or node"),
         (lambda: RouteDefaults(allow=[]), "would let nobody in"),
+        (lambda: RouteDefaults(allow=["::ffff:10.0.0.0/104"]), "write them as IPv4"),
         (lambda: RouteDefaults(allow="10.0.0.0/8"), "allow must be a list"),
         (lambda: RouteDefaults(allow=["10.1.2.3/8"]), "write 10.0.0.0/8 for the range, or 10.1.2.3 for the one"),
         (lambda: RouteDefaults(request_headers={"X-A": "a\r\nX-B: b"}), "use printable ASCII"),
@@ -292,6 +293,7 @@ def test_a_controller_with_a_wrong_setting_is_refused(project, settings, message
 
 def test_the_files_of_a_secret_are_checked_and_never_quoted(project):
     write_certificate(project.folder / "tls.crt", project.folder / "tls.key", ["*.a.test"])
+    write_certificate(project.folder / "new.crt", project.folder / "new.key", ["mixed.test"])
     (project.folder / "users").write_text("ada:p4ss-71c0\n")
 
     def build(stack):
@@ -303,11 +305,14 @@ def test_the_files_of_a_secret_are_checked_and_never_quoted(project):
         public.publish(WEB, host="c.a.test", client_ca=users.ref("users"))
         public.publish(WEB, host="a.test")
         public.publish(WEB, host="plain.test", redirect=False)
+        mixed = Secret(stack, "mixed", namespace="apps", files={"tls.crt": "new.crt", "tls.key": "tls.key"})
+        public.publish(WEB, host="mixed.test", tls=mixed)
 
     lines = problems(project, build)
     expected = [
         "has no user name with a bcrypt, MD5 or SHA-1 hash on line 1",
         "edge/users has no key auth",
+        "tls.key of edge/mixed is not the key of the first certificate in tls.crt",
         "has no certificate; give client_ca= a CA",
         "default_tls is for *.a.test, and not for a.test",
     ]
@@ -365,6 +370,14 @@ def test_a_route_changes_nothing_in_its_controller_and_waits_for_what_it_needs(p
     (ingress,) = released(after, "routes_apps_public_ingress").values()
     # A Traefik with no router, such as that of the last release, then serves it on no port that clients reach.
     assert ingress["metadata"]["annotations"]["traefik.ingress.kubernetes.io/router.entrypoints"] == "probe"
+
+
+def test_an_open_route_leaves_a_guarded_path_alone_wherever_that_leads(project):
+    """Otherwise it would serve the path while the guarded route moves to a Service in a later stack."""
+    public = controller(ClusterStack(App(), "edge", cluster=project.offline))
+    public.publish(WEB, host="a.test")
+    public.publish(API, host="a.test", path="/admin", auth=LOGIN)
+    assert public.routes[0].behaviour["guarded_paths"] == [{"path": "/admin"}]
 
 
 def test_pod_spec_adds_to_the_controllers_pod(project):

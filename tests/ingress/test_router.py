@@ -18,6 +18,7 @@ from constructs_lib.routing.behaviour import Behaviour
 from constructs_lib.routing.paths import Path, regex_mistake
 from constructs_lib.routing.syntax import users_in
 from constructs_lib.routing.traefik import as_dynamic_file
+from gatehouse.cluster.credentials import write_certificate
 from tests.support.project import run
 
 SETTINGS = {"namespace": "edge", "name": "public", "class_name": "public", "default_tls": None, "trusted_proxies": []}
@@ -116,6 +117,22 @@ def test_a_stopping_pod_gets_requests_only_if_no_other_is_ready():
     starting = {"addresses": ["10.0.0.3"], "conditions": {"ready": False, "serving": False}}
     assert servers(ready, stopping, starting) == ["http://[2001:db8::1]:8080"]
     assert (servers(stopping, starting), servers(starting)) == (["http://10.0.0.2:8080"], [])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the router runs only in a pod")
+def test_a_default_certificate_with_another_key_leaves_the_last_good_one_in_use(tmp_path):
+    def translation(certificate, key, last=None):
+        files = {"tls.crt": tmp_path / f"{certificate}.crt", "tls.key": tmp_path / f"{key}.key"}
+        secret = {"data": {name: base64.b64encode(file.read_bytes()) for name, file in files.items()}}
+        return Translation(Snapshot(secrets={("edge", "tls"): secret}), {**SETTINGS, "default_tls": "tls"}, last)
+
+    for name in ("old", "new"):
+        write_certificate(tmp_path / f"{name}.crt", tmp_path / f"{name}.key", ["a.test"])
+    good = translation("old", "old")
+    mixed = translation("new", "old", good.certificate)
+    assert (good.fatal, mixed.config.sections) == (None, good.config.sections)
+    assert "edge/tls is not a certificate with its key" in mixed.fatal
+    assert translation("new", "new", mixed.certificate).certificate["certFile"] == (tmp_path / "new.crt").read_text()
 
 
 def test_a_deleted_secret_lingers_and_one_that_is_made_again_stays():

@@ -11,7 +11,7 @@ from constructs_lib.checks.tokens import is_token
 from constructs_lib.ingress.engines import traefik_config as config
 from constructs_lib.ingress.engines.engine import Engine
 from constructs_lib.ingress.engines.ingress_object import ingress
-from constructs_lib.ingress.engines.traefik_values import RawValues, member, names_in, number
+from constructs_lib.ingress.engines.traefik_values import RawValues, names_in, priority_of
 from constructs_lib.ingress.neighbours import Neighbour
 from constructs_lib.ingress.route import Route
 from constructs_lib.ingress.settings import HTTP_PORT, HTTPS_PORT
@@ -113,9 +113,7 @@ class Traefik(Engine):
         return self._raw.guards_of(names_in(annotations))
 
     def priority(self, host: str, path: Path, raw: Mapping[str, str] | None = None) -> int:
-        if raw is None:
-            return traefik.priority(host, path)
-        return number(member(raw, f"{traefik.ROUTER}.priority")) or traefik.usual_priority(host, path)
+        return priority_of(host, path, raw)
 
     def raw_routes(self) -> list[Neighbour]:
         return list(self._raw.routes())

@@ -26,9 +26,16 @@ def section(value: object, *path: str) -> Mapping[str, Any]:
     return found if isinstance(found := member(value, *path), Mapping) else {}
 
 
-def number(value: object) -> int:
+def _number(value: object) -> int:
     """0 for what is not a number."""
     return int(str(value)) if re.fullmatch(r"-?[0-9]{1,19}", str(value)) else 0
+
+
+def priority_of(host: str, path: Path, raw: Mapping[str, str] | None) -> int:
+    """The priority of a route, or of a raw Ingress with the annotations `raw`."""
+    if raw is None:
+        return traefik.priority(host, path)
+    return _number(member(raw, f"{traefik.ROUTER}.priority")) or traefik.usual_priority(host, path)
 
 
 def _names(value: object) -> list[str]:
@@ -147,7 +154,7 @@ class RawValues:
             if (listed := _names(member(router, "entryPoints"))) and not {traefik.HTTP, traefik.HTTPS} & set(listed):
                 continue
             rule = str(member(router, "rule"))
-            found, priority = _MATCHER.findall(rule), number(member(router, "priority")) or len(rule)
+            found, priority = _MATCHER.findall(rule), _number(member(router, "priority")) or len(rule)
             paths = [
                 Path(text, "exact") if kind == "Path" else Path(text.rstrip("/") or "/")
                 for kind, text in found

@@ -31,11 +31,12 @@ class Router:
         self._settings, self._cluster = settings, Cluster(settings["selector"])
         self._written, self._logged = "", set[str]()
         self._problems: set[str] = set()
+        self._certificate: dict[str, str] | None = None
 
     def run(self) -> None:
         while True:
             translation = self._translated()
-            self._problems, errors = translation.problems, None
+            self._problems, self._certificate, errors = translation.problems, translation.certificate, None
             if not _READY.exists():
                 errors = readiness.errors()
                 if errors == [] and not translation.fatal:
@@ -50,12 +51,12 @@ class Router:
             time.sleep(_GATHER_SECONDS)
 
     def _translated(self) -> Translation:
-        translation = Translation(self._cluster.snapshot(), self._settings)
+        translation = Translation(self._cluster.snapshot(), self._settings, self._certificate)
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while self._written and translation.problems - self._problems:
             if not self._cluster.wait(deadline - time.monotonic()):
                 break
-            translation = Translation(self._cluster.snapshot(), self._settings)
+            translation = Translation(self._cluster.snapshot(), self._settings, self._certificate)
         return translation
 
     def _log(self, problems: set[str]) -> None:

@@ -52,7 +52,9 @@ def exclusive(entry: Entry, siblings: Iterable[Entry]) -> str:
     """The rule of `entry` without the requests that belong to another route of its host."""
     others = [each for each in siblings if each.path.rank > entry.path.rank and each.path.overlaps(entry.path)]
     excluded = [_on_entry(each) for each in others]
-    excluded += [on_path(Path.of(keys), guarded=True) for keys in entry.behaviour.get("guarded_paths", ())]
+    for keys in entry.behaviour.get("guarded_paths", ()):
+        rule = on_path(Path.of(keys), guarded=True)
+        excluded.append(f"({call('Host', keys['host'])} && {rule})" if "host" in keys else rule)
     return " && ".join([whole(entry), *(f"!{rule}" for rule in dict.fromkeys(excluded))])
 
 

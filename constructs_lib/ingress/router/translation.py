@@ -16,6 +16,7 @@ from typing import Any
 
 from constructs_lib.ingress.router import rules
 from constructs_lib.ingress.router.backends import Backend, pem
+from constructs_lib.ingress.router.certificate import default_certificate
 from constructs_lib.ingress.router.chain import allowed, chain
 from constructs_lib.ingress.router.cluster import Snapshot, Unservable
 from constructs_lib.ingress.router.config import NOTHING, Config, digest
@@ -29,7 +30,11 @@ _USUAL_PORTS = (80, 443)
 
 
 class Translation:
-    def __init__(self, snapshot: Snapshot, settings: traefik.RouterSettings) -> None:
+    def __init__(
+        self, snapshot: Snapshot, settings: traefik.RouterSettings, certificate: dict[str, str] | None = None
+    ) -> None:
+        """`certificate` is the last good default certificate, which stays in use while its Secret is wrong."""
+        self.certificate = certificate
         self._snapshot, self._settings = snapshot, settings
         self.config = Config()
         self.problems: set[str] = set()
@@ -38,7 +43,8 @@ class Translation:
         """Why a new pod must take no traffic."""
         self._node_ports = self._find_node_ports()
         self._add_default_certificate()
-        for entries in by_host(snapshot, settings["class_name"]).values():
+        self._hosts = by_host(snapshot, settings["class_name"])
+        for entries in self._hosts.values():
             tls = self._client_authority(entries)
             for entry in entries:
                 self._add(entry, entries, tls)
@@ -64,14 +70,12 @@ class Translation:
     def _add_default_certificate(self) -> None:
         if name := self._settings["default_tls"]:
             try:
-                files = {
-                    field: pem(self._snapshot, {"namespace": self._settings["namespace"], "name": name, "key": key})
-                    for field, key in (("certFile", "tls.crt"), ("keyFile", "tls.key"))
-                }
-                self.config.add("tls.stores", "default", {"defaultCertificate": files})
+                self.certificate = default_certificate(self._snapshot, self._settings["namespace"], name)
             except Unservable as error:
                 self.fatal = f"There is no default certificate: {error}."
                 self.problems.add(self.fatal)
+        if self.certificate:
+            self.config.add("tls.stores", "default", {"defaultCertificate": self.certificate})
 
     def _client_authority(self, entries: Sequence[Entry]) -> str | None:
         """Adds the TLS options of a host that asks for client certificates. All its routers must name the same."""
@@ -117,9 +121,10 @@ class Translation:
             if not entry.native:
                 reason = error if isinstance(error, Unservable) else f"it cannot be read ({type(error).__name__})"
                 self.problems.add(f"{entry} is closed: {reason}.")
-        served = {each.path for each in siblings if may_be_guarded(each.behaviour)}
-        for path in set(map(Path.of, entry.behaviour.get("guarded_paths", ()))) - served:
-            self.problems.add(f"{entry.host}{path.text} is closed: the Ingress that guards it is missing.")
+        for keys in entry.behaviour.get("guarded_paths", ()):
+            host, path = keys.get("host", entry.host), Path.of(keys)
+            if not any(each.path == path for each in self._hosts.get(host, ())):
+                self.problems.add(f"{host}{path.text} is closed: the Ingress that guards it is missing.")
 
     def _serve(self, config: Config, name: str, entry: Entry, rule: str, tls: str | None) -> None:
         behaviour, priority = entry.behaviour, traefik.priority(entry.host, entry.path) + (-1 if entry.native else 1)

@@ -59,7 +59,10 @@ def _routes(change: Change, body: Any) -> dict[Key, Route] | None:
 
 
 def _side_effect(old: Route, new: Route) -> str:
-    had, has = ([str(Path.of(each)) for each in side.behaviour.get("guarded_paths", ())] for side in (old, new))
+    had, has = (
+        [f"{each.get('host', '')}{Path.of(each)}" for each in side.behaviour.get("guarded_paths", ())]
+        for side in (old, new)
+    )
     parts = [f"leaves {path} to the route that guards it" for path in has if path not in had]
     parts += [f"no longer leaves {path} to another route" for path in had if path not in has]
     return "; ".join(parts) or "its Ingress is written another way"

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 
 from constructs_lib.contract import ROUTE_LABELS, TRAEFIK, DeclaredIngress, DeclaredRoute
-from constructs_lib.ingress.engines.traefik_values import RawValues, names_in
+from constructs_lib.ingress.engines.traefik_values import RawValues, names_in, priority_of
 from constructs_lib.ingress.neighbours import Neighbour, openings
 from constructs_lib.routing.behaviour import UNGUARDED, access_guards
 from constructs_lib.routing.foreign import NGINX, NGINX_GUARDS, nginx_guard_keys, nginx_guards
@@ -29,9 +30,9 @@ def raw_ingresses(controller: DeclaredIngress, engine: str, live: LiveCluster) -
 
 
 def routes_of(ingress: Object) -> Iterator[DeclaredRoute]:
-    """Describes each host and path of a raw Ingress as `publish` would."""
+    """Describes each host and path of a raw Ingress as `publish` would. The host is empty for a rule that has none."""
     namespace, spec = ingress["metadata"]["namespace"], ingress["spec"]
-    for rule in (rule for rule in items(spec.get("rules")) if rule.get("host")):
+    for rule in ({"host": "", **rule} for rule in items(spec.get("rules"))):
         secrets = [tls.get("secretName") for tls in items(spec.get("tls")) if rule["host"] in items(tls.get("hosts"))]
         for entry in items(at(rule, "http", "paths")):
             text, kind = entry.get("path") or "/", entry.get("pathType")
@@ -72,6 +73,12 @@ def open_ingresses(controller: DeclaredIngress, engine: str, live: LiveCluster) 
         owners.append(
             (_neighbour(route, mapping(at(route, "content", "annotations")), guards_in, published=True), route)
         )
+    if engine == TRAEFIK:
+        written = [notes for _, notes in routes] + [None] * len(controller["routes"])
+        owners = [
+            (replace(each, priority=priority_of(each.host, each.path, notes)), route)
+            for (each, route), notes in zip(owners, written, strict=True)
+        ]
     subjects = {each.place: f"{route['namespace']}/{route['ingress']}" for each, route in owners}
     found: dict[str, list[str]] = {}
     for message in openings([each for each, _ in owners]):
