@@ -84,7 +84,7 @@ class IngressController(Component):
         default_tls: The certificate of every host that has none of its own: a Secret in the controller's namespace, or
             the name of one. Default: none.
         keep_client_address: Whether nodes pass connections on with the client's address. Only a node that runs one of
-            its pods then answers. Default: False.
+            its pods then answers. Default: a new Service does not, and one that exists stays as it is.
         trusted_proxies: The addresses or ranges of the proxies in front of it, whose X-Forwarded-For it believes.
             Default: none.
         proxy_protocol: Whether those proxies give the client's address with the PROXY protocol instead. Default: False.
@@ -129,7 +129,7 @@ class IngressController(Component):
         response_headers: Mapping[str, str | None] | None = None,
         route_defaults: RouteDefaults | None = None,
         default_tls: str | Secret | SecretRef | None = None,
-        keep_client_address: bool = False,
+        keep_client_address: bool | None = None,
         trusted_proxies: Sequence[str] = (),
         proxy_protocol: bool = False,
         access_log: bool | None = None,
@@ -148,7 +148,7 @@ class IngressController(Component):
                 type=service_type,
                 cluster_ip=cluster_ip,
                 annotations=service_annotations or {},
-                keeps_client_address=keep_client_address and service_type != "ClusterIP",
+                keeps_client_address=None if service_type == "ClusterIP" else keep_client_address,
             ).checked(arguments)
             self._node_ports = {_HTTP: http_node_port, _HTTPS: https_node_port}
             for port, node_port in self._node_ports.items():

@@ -32,6 +32,7 @@ from constructs_lib.synth.site import Site
 from constructs_lib.synth.terraform import add_data_source, add_resource, address, logical_id
 
 ServiceType = Literal["ClusterIP", "NodePort", "LoadBalancer"]
+_TRAFFIC_POLICIES = {None: None, True: "Local", False: "Cluster"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +45,8 @@ class ServiceSettings:
     name: str | None = None
     """None stands for the component's name."""
     node_port: int | None = None
-    keeps_client_address: bool = False
+    keeps_client_address: bool | None = None
+    """With None, the provider leaves a Service's policy as it is."""
 
     def checked(self, arguments: Arguments) -> Self:
         if self.name is not None:
@@ -106,7 +108,7 @@ def add_service(owner: Component, settings: ServiceSettings, selector: Mapping[s
         "spec": {
             "type": settings.type,
             "cluster_ip": settings.cluster_ip,
-            "external_traffic_policy": "Local" if settings.keeps_client_address else None,
+            "external_traffic_policy": _TRAFFIC_POLICIES[settings.keeps_client_address],
             "selector": selector,
             "port": [port_block(port, settings.node_port) for port in settings.ports],
         },

@@ -380,6 +380,13 @@ def test_an_open_route_leaves_a_guarded_path_alone_wherever_that_leads(project):
     assert public.routes[0].behaviour["guarded_paths"] == [{"path": "/admin"}]
 
 
+@pytest.mark.parametrize(("keeps", "policy"), [(True, "Local"), (False, "Cluster"), (None, None)])
+def test_keeping_the_clients_address_can_be_turned_off_again(project, keeps, policy):
+    stack = project.synth_stack(lambda stack: controller(stack, keep_client_address=keeps))
+    (service,) = stack["resource"]["kubernetes_service_v1"].values()
+    assert service["spec"].get("external_traffic_policy") == policy
+
+
 def test_pod_spec_adds_to_the_controllers_pod(project):
     pod_spec = {
         "volumes": [{"name": "logs", "emptyDir": {}}],

@@ -119,7 +119,6 @@ def test_a_stopping_pod_gets_requests_only_if_no_other_is_ready():
     assert (servers(stopping, starting), servers(starting)) == (["http://10.0.0.2:8080"], [])
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="the router runs only in a pod")
 def test_a_default_certificate_with_another_key_leaves_the_last_good_one_in_use(tmp_path):
     def translation(certificate, key, last=None):
         files = {"tls.crt": tmp_path / f"{certificate}.crt", "tls.key": tmp_path / f"{key}.key"}

@@ -143,7 +143,7 @@ class CoreDns(Component):
                 cluster_ip=cluster_ip,
                 node_port=node_port,
                 annotations=service_annotations or {},
-                keeps_client_address=bool(secondaries) and service_type == "LoadBalancer",
+                keeps_client_address=True if secondaries and service_type == "LoadBalancer" else None,
             ).checked(arguments)
             self.zones = arguments.members("zones", zones)
             origins = checked.origins(arguments, self.zones)

@@ -118,7 +118,8 @@ def _static(settings: Settings, streams: Sequence[Stream]) -> dict[str, Any]:
     return {
         **({"accessLog": {"format": "common"}} if settings.access_log else {}),
         **({"metrics": {"prometheus": {"entryPoint": traefik.PROBE}}} if serves_metrics(settings) else {}),
-        "api": {"disableDashboardAd": True},  # it is served only where a router leads to it
+        # The router asks the API, which is served only where a router leads to it.
+        **({} if "api" in settings.values.get("static", {}) else {"api": {"dashboard": False}}),
         "entryPoints": entry_points,
         "global": {"checkNewVersion": False, "sendAnonymousUsage": False},
         "log": {"level": "INFO", "noColor": True},

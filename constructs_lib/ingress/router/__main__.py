@@ -4,6 +4,7 @@ import json
 import logging
 import signal
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -71,6 +72,7 @@ def main() -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # a container's first process has no default handler
     _READY.parent.mkdir(exist_ok=True)
+    tempfile.tempdir = str(_READY.parent)  # the container's only writable folder, and one that is in memory
     Router(json.loads(Path(traefik.FOLDER, traefik.SETTINGS_FILE).read_bytes())).run()
 
 

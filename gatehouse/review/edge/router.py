@@ -24,7 +24,7 @@ _TRAEFIKS_MOUNTS = (
 )
 # The static settings that come with the router: each with its value before, and its value after.
 _SETTINGS: dict[tuple[str, ...], tuple[object, object]] = {
-    ("api", "disableDashboardAd"): (None, True),
+    ("api", "dashboard"): (None, False),
     ("entryPoints", traefik.PROBE, "forwardedHeaders", "trustedIPs"): (None, ["127.0.0.1/32"]),
     ("providers", "file", "directory"): (None, traefik.LIVE_FOLDER),
     ("providers", "file", "filename"): (f"{traefik.FOLDER}/{traefik.DYNAMIC_FILE}", None),
