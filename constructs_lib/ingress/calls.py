@@ -20,7 +20,6 @@ from constructs_lib.ingress.text import check_url
 from constructs_lib.kube.refs import SecretRef, ServicePort
 from constructs_lib.resources.secret import Secret
 from constructs_lib.routing.behaviour import Behaviour, Target
-from constructs_lib.routing.paths import Path
 from constructs_lib.synth.service_ref import ServiceRef
 from constructs_lib.synth.site import Site
 
@@ -52,15 +51,16 @@ def published(call: Call, given: Mapping[str, Any], settings: Settings, defaults
             backend, reaches = _backend(target, services, given["service_port"], namespace)
         with problems.catching():
             tls = None if passthrough else certificate_source(given["tls"], namespace, site)
-        path = Path("/")
+        path = None
         with problems.catching():
             path = parse_path(given["path"], exact=given["exact"])
         with problems.catching():
             host = parse_host(given["host"])
         options = Options.among(given).over(defaults, settings.namespace, passthrough=passthrough)
-        behaviour = options.behaviour(
-            path, namespace=namespace, home=settings.namespace, domain=settings.cluster_domain
-        )
+        if path is not None:
+            behaviour = options.behaviour(
+                path, namespace=namespace, home=settings.namespace, domain=settings.cluster_domain
+            )
     behaviour.update(reaches)
     if passthrough:
         behaviour["passthrough"] = True

@@ -34,6 +34,7 @@ class Split:
                         pairs.append((service, weight))
                     case _:
                         problems.add("weights must list pairs; write Split([(shop.service, 90), (canary.service, 10)])")
+                        break
             vars(self)["weights"] = tuple(pairs)
             if problems.found:
                 return

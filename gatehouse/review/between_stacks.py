@@ -201,7 +201,10 @@ def _hand_on_routes(side: _Side, takers: list[_Side]) -> None:
             taker.before.append(replace(item, name=new.name, address=new.address))
             taker.findings.append(Finding(Level.ROUTINE, subject, f"the route moves here from the stack {side.id}"))
         if item.key not in side.had_copies:
-            side.findings.append(Finding(Level.ROUTINE, subject, f"the route moves to the stack {taker.id}"))
+            level, text = Level.ROUTINE, f"the route moves to the stack {taker.id}"
+            if _first_target(item) != _first_target(new):  # a copy is kept only while a Service itself moves
+                level, text = Level.CHECK, f"{text}, and is not served from this deploy until that one"
+            side.findings.append(Finding(level, subject, text))
         elif item.key not in side.keeps_copies:
             side.findings.append(Finding(Level.ROUTINE, subject, COPY_REMOVED))
 
@@ -225,6 +228,11 @@ def _route(item: Item) -> tuple[str, Key, str] | None:
         case [route]:
             return item.namespace, route.key, route.subject
     return None
+
+
+def _first_target(item: Item) -> list[str]:
+    routes = routes_in(item.namespace, item.name, item.body) or {}
+    return [target for route in routes.values() for target in route.targets][:1]
 
 
 def _without_route_parts(changes: Changes, moved: bool) -> list[Change]:

@@ -222,6 +222,17 @@ def test_a_route_that_moves_to_another_stack_is_recognised_and_a_guard_that_it_l
     ]
 
 
+def test_finishing_a_canary_of_another_stack_says_that_it_leaves_a_gap(tmp_path):
+    def build(side, one, two):
+        web, new = (Workload(stack, stack.node.id, namespace="apps", image="a:1", port=80) for stack in (one, two))
+        target = new.service if side else Split([(web.service, 1), (new.service, 1)])
+        controller(one, "traefik").publish(target, host="a.test")
+
+    assert _moved(tmp_path, build)["one"] == [
+        (Level.CHECK, "a.test: the route moves to the stack two, and is not served from this deploy until that one")
+    ]
+
+
 def test_a_guard_is_missed_when_a_route_goes_to_another_stacks_app_or_to_another_controller(tmp_path):
     def build(side, one, two):
         public, other = controller(one, "traefik"), controller(one, "traefik", "other")
