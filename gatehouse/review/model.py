@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
 
+from gatehouse.review.exposure.values import Exposure
+
 Body = dict[str, Any]
 
 UNKNOWN = "(known at apply"  # how each such value starts
@@ -82,6 +84,8 @@ class Report:
     source: str
     """One of "live", "plan" and "code"."""
     notes: Sequence[str] = ()
+    exposure: Exposure = field(default_factory=Exposure)
+    """Who can reach what, before and after, over all the stacks."""
 
     @property
     def blocked(self) -> list[str]:
