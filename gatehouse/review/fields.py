@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
+from gatehouse.review.permission_words import is_permission_list
 from gatehouse.review.secret_text import is_harmless_name, is_secret_name, is_secret_object, without_secrets
 from gatehouse.review.secrets import hidden
 
@@ -79,7 +80,7 @@ def differences(old: Any, new: Any, path: str = "", name: str = "") -> Iterator[
     if old == new and type(old) is type(new):
         return
     sides = [side for side in (old, new) if side is not None]
-    telling = is_secret_name(name) and not all(isinstance(side, bool | dict) for side in sides)
+    telling = is_secret_name(name) and not all(isinstance(s, bool | dict) or is_permission_list(s) for s in sides)
     if telling or any(map(is_secret_object, sides)):
         yield Difference(path, *hidden(old, new))
     elif any(sides) and all(isinstance(side, dict) for side in sides):

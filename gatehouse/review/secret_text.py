@@ -3,6 +3,9 @@
 import re
 from typing import Any
 
+from gatehouse.review.password_hashes import without_hashes
+from gatehouse.review.permission_words import is_permission_list
+
 SECRET, NEW_SECRET = "(secret)", "(another secret)"
 
 _WORDS = r"pass(?:word|wd|phrase)?|requirepass|pwd|secrets?|token|credentials?"
@@ -28,7 +31,8 @@ _SHAPES = [
     )
 ]
 _SETTING = re.compile(
-    rf"""(?i)({_NAME}(?:\\?["']:|: | +=) *+|^\s*[-\w.]{{0,60}}?{_NAME}=)(?![|>]|"?\(secret\))(?:"[^"]*"|.+)"""
+    rf"""(?i)({_NAME}(?:\\?["']:|: | +=) *+|^\s*[-\w.]{{0,60}}?{_NAME}=)(?![|>]|"?\(secret\))"""
+    r"""(?!(?<=secrets: )(?:read|write)\s*$)(?:"[^"]*"|.+)"""
 )
 _BLOCK = re.compile(rf"(?im)^( *)([-\w.]{{0,60}}?{_NAME}: *)[|>].*(?:\n\1 .*)+")
 
@@ -57,7 +61,7 @@ def without_shapes(text: str) -> str:
     text = _PRIVATE_KEY.sub(SECRET, text)
     for shape in _SHAPES:
         text = shape.sub(rf"\1{SECRET}", text)
-    return text
+    return without_hashes(text, SECRET)
 
 
 def without_secrets(value: Any) -> Any:
@@ -66,8 +70,9 @@ def without_secrets(value: Any) -> Any:
         return SECRET
     if isinstance(value, dict):
         named = is_secret_name(value.get("name"))
+        telling = {key for key in value if is_secret_name(key) or (named and key == "value")}
         return {
-            key: SECRET if is_secret_name(key) or (named and key == "value") else without_secrets(member)
+            key: SECRET if key in telling and not is_permission_list(member) else without_secrets(member)
             for key, member in value.items()
         }
     if isinstance(value, list):  # as in ["--password", "hunter2"]

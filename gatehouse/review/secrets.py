@@ -9,11 +9,13 @@ from itertools import zip_longest
 from typing import Any
 from urllib.parse import quote
 
+from gatehouse.review.permission_words import PERMISSION_WORDS
 from gatehouse.review.secret_text import NEW_SECRET, SECRET, without_shapes
 
 MIN_SECRET_LENGTH = 4  # a shorter one is hidden where it stands, but not looked for elsewhere
 
 _TXT_JOINT = '" "'  # between the pieces of a long TXT record
+_NEVER_CUT = re.compile(rf"\((?:another )?secret\)|\b(?:{'|'.join(map(re.escape, sorted(PERMISSION_WORDS)))})\b")
 
 
 def leaves(value: Any) -> Iterator[str]:
@@ -107,6 +109,14 @@ def _forms(secret: str) -> Iterator[str]:
         yield base64.b64encode(raw[start : len(raw) - (len(raw) - start) % 3]).decode()
 
 
+def _cut(secrets: re.Pattern[str], text: str) -> str:
+    """Hides each match, unless it is within a word of a permission, as the password `secret` is in `secrets`."""
+    if not secrets.search(text):
+        return text
+    word_ends = {place: word.end() for word in _NEVER_CUT.finditer(text) for place in range(*word.span())}
+    return secrets.sub(lambda found: found[0] if found.end() <= word_ends.get(found.start(), 0) else SECRET, text)
+
+
 class Scrubber:
     def __init__(self, secrets: Iterable[str], names: Container[str] = ()) -> None:
         """`names` are never hidden, even if a Secret has one as a value. A database may be named after its app."""
@@ -122,8 +132,9 @@ class Scrubber:
         pattern = re.compile("|".join(present) or "(?!)", re.IGNORECASE)
 
         def scrubbed(text: str) -> str:
-            text = pattern.sub(SECRET, text)
-            joined, found = pattern.subn(SECRET, text.replace(_TXT_JOINT, "")) if _TXT_JOINT in text else (text, 0)
-            return without_shapes(joined if found else text)
+            text, joined = _cut(pattern, text), ""
+            if _TXT_JOINT in text and (cut := _cut(pattern, whole := text.replace(_TXT_JOINT, ""))) != whole:
+                joined = cut
+            return without_shapes(joined or text)
 
         return list(map(scrubbed, texts))
