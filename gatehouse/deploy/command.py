@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from gatehouse.errors import CommandError
-from gatehouse.review.command import DEFAULT_TITLE, accepted_lines
+from gatehouse.review.command import DEFAULT_TITLE, accepted_lines, team_rules
 from gatehouse.verify.command import parse_server
 from gatehouse.verify.defaults import EXPIRY_DAYS
 
@@ -83,7 +83,14 @@ def deploy(
             from gatehouse.verify.run import Options
 
             expected = expected_review(expect, expect_base)
-            rules = Rules(yes=yes, accepted=accepted, expected=expected, full=full, post_title=title if post else None)
+            rules = Rules(
+                yes=yes,
+                accepted=accepted,
+                of_the_team=team_rules(expect_base),
+                expected=expected,
+                full=full,
+                post_title=title if post else None,
+            )
             checks = Options(
                 servers=servers, sample=sample, allow_no_node=allow_no_node, strict=strict, expiry_days=expiry_days
             )

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable
 
 from gatehouse.review.between_stacks import COPY_REMOVED, RECORDED
-from gatehouse.review.model import AT_APPLY, UNKNOWN, Report
+from gatehouse.review.model import AT_APPLY, TEAM_RULE, UNKNOWN, Report
 from gatehouse.review.secret_text import NEW_SECRET, SECRET
 
 Statements = dict[str, list[str]]
@@ -25,6 +25,9 @@ def statements_of(subject: str, text: str, details: Iterable[str]) -> list[str]:
     """A review joins the statements about one subject, and which ones it joins depends on what else changes."""
     if text in (RECORDED, COPY_REMOVED):  # bookkeeping, which only a plan shows and which changes nothing for a client
         return []
+    if subject.startswith(TEAM_RULE):  # like a level, it is a judgement, which the gate makes again
+        return []
+    details = [detail for detail in details if not detail.startswith(TEAM_RULE)]
     parts = [f"{subject}: {part}" if subject else part for part in text.split("; ")]
     return [*parts, *(f"{subject or parts[0]}: {detail}" for detail in details)]
 

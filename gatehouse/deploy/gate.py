@@ -12,7 +12,7 @@ from gatehouse.deploy.output import Output
 from gatehouse.deploy.plans import Plan
 from gatehouse.errors import EXIT_CHECK_FAILED, EXIT_ERROR
 from gatehouse.review.command import judged
-from gatehouse.review.judge import printable
+from gatehouse.review.judge import Amend, printable
 from gatehouse.review.model import Level, Report, Stack, StackReport
 from gatehouse.review.output import text
 from gatehouse.review.output.post import post
@@ -33,6 +33,7 @@ class Refused(Exception):
 class Rules:
     yes: bool
     accepted: Sequence[str]
+    of_the_team: Amend | None
     expected: Expected | None
     full: bool
     post_title: str | None
@@ -62,10 +63,11 @@ class Gate:
         said = statements(whole)
 
         def differs(stack: StackReport) -> bool:
-            blocked = any(finding.level is Level.BLOCKED for finding in stack.findings)
-            return bool(stack.error or blocked or compare(self._approved[stack.name], said[stack.name])[0])
+            if any(finding.level is Level.BLOCKED for finding in stack.findings):
+                return True  # also in another stack, whose route these plans may have made public
+            return stack.name in names and bool(stack.error or compare(self._approved[stack.name], said[stack.name])[0])
 
-        if differing := [stack for stack in whole.stacks if stack.name in names and differs(stack)]:
+        if differing := [stack for stack in whole.stacks if differs(stack)]:
             self._output.say("", "Planned again, with changes that the review above did not have:")
             self._show(report := replace(whole, stacks=differing, notes=()), whole)
             self._decide(report, plans, first=False)
@@ -74,7 +76,7 @@ class Gate:
         """Judges the latest plans of all stacks together, because a line about one can depend on another."""
         self._plans |= {plan.stack.name: plan for plan in plans}
         planned = (self._plans[name].reviewed for name in sorted(self._plans))
-        return judged([*planned, *self._removed], "live", self._rules.accepted)
+        return judged([*planned, *self._removed], "live", self._rules.accepted, self._rules.of_the_team)
 
     def _show(self, report: Report, whole: Report) -> None:
         self._output.say(text.render(report, full=self._rules.full))

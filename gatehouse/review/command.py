@@ -4,12 +4,15 @@ import os
 from collections.abc import Collection, Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from gatehouse.errors import EXIT_CHECK_FAILED, EXIT_ERROR, CommandError
-from gatehouse.review.model import Report, Stack
+from gatehouse.review.model import TEAM_RULE, Report, Stack
+
+if TYPE_CHECKING:
+    from gatehouse.review.judge import Amend
 
 DEFAULT_TITLE = "Gatehouse review"
 _TOO_DEEP = "a value in the plan is nested too deeply to review; flatten it"
@@ -47,6 +50,10 @@ def review(
     fail_on_changes: Annotated[
         bool, typer.Option("--fail-on-changes", help="Exit 3 if a deploy would change anything, as a check for drift.")
     ] = False,
+    rules_from: Annotated[
+        str | None,
+        typer.Option(metavar="REV", help="Also apply this revision's review_rules.py. --base does so by itself."),
+    ] = None,
 ) -> None:
     """Say in plain words what a deploy would do. Exits 3 if a change is blocked.
 
@@ -59,11 +66,13 @@ def review(
         raise typer.BadParameter("put --plan before the files")
     if plan and base is not None:
         raise typer.BadParameter("use --plan or --base, and not both")
+    if rules_from is not None and base is not None:
+        raise typer.BadParameter("--base applies the rules of its revision; drop --rules-from")
     source = "plan" if plan else "live" if base is None else "code"
     try:
         accepted = accepted_lines(accept or ())
         stacks = _stacks([*(plan or ()), *(more_plans or ())], base)
-        report = judged(stacks, source, accepted)
+        report = judged(stacks, source, accepted, team_rules(rules_from if base is None else base))
     except CommandError as error:
         if not post:
             raise
@@ -96,13 +105,28 @@ def _stacks(plans: list[Path], base: str | None) -> list[Stack]:
         raise CommandError(_TOO_DEEP) from None
 
 
-def judged(stacks: Sequence[Stack], source: str, accepted: Collection[str] = ()) -> Report:
+def judged(
+    stacks: Sequence[Stack], source: str, accepted: Collection[str] = (), rules: "Amend | None" = None
+) -> Report:
     from gatehouse.review.judge import judge
 
     try:
-        return judge(stacks, source, accepted)
+        return judge(stacks, source, accepted, rules)
     except RecursionError:
         raise CommandError(_TOO_DEEP) from None
+
+
+def team_rules(revision: str | None) -> "Amend | None":
+    """Returns the project's own rules, with those that it had at `revision`, or None if there are none."""
+    from gatehouse.review.team_rules.location import had_rules, has_rules
+    from gatehouse.tools.layout import project_root
+
+    root = project_root() or Path.cwd()
+    if not has_rules(root) and (revision is None or not had_rules(root, revision)):
+        return None
+    from gatehouse.review.team_rules.applying import TeamRules
+
+    return TeamRules(root, revision)
 
 
 def _changing(stacks: Sequence[Stack], report: Report) -> list[str]:
@@ -110,7 +134,8 @@ def _changing(stacks: Sequence[Stack], report: Report) -> list[str]:
     return [
         reviewed.name
         for stack, reviewed in zip(stacks, report.stacks, strict=True)
-        if reviewed.findings or any(resource.before != resource.after for resource in stack.resources)
+        if any(not finding.subject.startswith(TEAM_RULE) for finding in reviewed.findings)
+        or any(resource.before != resource.after for resource in stack.resources)
     ]
 
 

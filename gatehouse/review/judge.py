@@ -3,11 +3,11 @@
 1. `between_stacks` and `change` pair each object with what it becomes, and `plumbing` removes side effects from both.
 2. The `readers` report the fields that they understand, and mark them as explained.
 3. `rest` reports every field that no reader explained.
-4. This module removes secrets, merges lines, and applies the accepted changes.
+4. This module removes secrets, merges lines, and applies the team's own rules and the accepted changes.
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from gatehouse.review import rest
@@ -36,19 +36,31 @@ from gatehouse.review.secrets import Scrubber, leaves
 # No reader sees what another has done, so this order only decides the order of the lines in a report.
 READERS = (storage, zones, signing, corefile, routes, ports, controllers, tailnet, moves, pods, access, charts, helpers)
 
+Amend = Callable[[Report, Scrubber], Report]
 
-def judge(stacks: Sequence[Stack], source: str, accepted: Collection[str] = ()) -> Report:
+
+def judge(stacks: Sequence[Stack], source: str, accepted: Collection[str] = (), rules: Amend | None = None) -> Report:
     paired = changes_of(stacks, source)
     changes = [each for _, each, _ in paired]
     everywhere = [item for each in changes for item in each.after]
     everywhere_before = [item for each in changes for item in each.before]
     scrub = scrubber([*everywhere_before, *everywhere], stacks)
-    reports, unused = [], Counter(accepted)
+    reports = []
     for stack, (resources, its_changes, moved) in zip(stacks, paired, strict=True):
         its_changes.everywhere, its_changes.everywhere_before = everywhere, everywhere_before
         error = stack.error and "\n".join(map(printable, scrub([stack.error])[0].splitlines()))
         report = StackReport(printable(stack.name), error=error)
         found = [] if error else tidied([*_of_stack(stack, resources), *moved, *read(its_changes)], scrub)
+        reports.append(replace(report, findings=found))
+    whole = Report(reports, source)
+    return _with_accepted(rules(whole, scrub) if rules else whole, accepted)
+
+
+def _with_accepted(whole: Report, accepted: Collection[str]) -> Report:
+    """Applies the accepted changes, and sorts the findings by their level."""
+    reports, unused = [], Counter(accepted)
+    for report in whole.stacks:
+        found = list(report.findings)
         for index, finding in enumerate(found):
             if finding.level is Level.BLOCKED and unused[name := " ".join(report.name_of(finding).split())]:
                 found[index] = replace(finding, level=Level.ACCEPTED)
@@ -56,11 +68,8 @@ def judge(stacks: Sequence[Stack], source: str, accepted: Collection[str] = ()) 
         reports.append(replace(report, findings=sorted(found, key=lambda finding: finding.level)))
     names = tuple(f"{report.name}: " for report in reports if not report.error)
     stale = [printable(line) for line in +unused if line.startswith(names)]
-    return Report(
-        reports,
-        source,
-        [f"This accepts nothing now, and could accept a later change; remove it: {line}" for line in stale],
-    )
+    notes = (f"This accepts nothing now, and could accept a later change; remove it: {line}" for line in stale)
+    return replace(whole, stacks=reports, notes=[*whole.notes, *notes])
 
 
 def read(changes: Changes) -> list[Finding]:

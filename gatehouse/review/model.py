@@ -12,6 +12,7 @@ Body = dict[str, Any]
 UNKNOWN = "(known at apply"  # how each such value starts
 AT_APPLY = f"{UNKNOWN})"
 LEFT_OVER = " (left over)"  # after the address of a resource that a failed deploy replaced, but did not delete
+TEAM_RULE = "team rule "  # how each subject and each detail starts that one of a team's own rules adds
 
 
 @dataclass
@@ -86,6 +87,8 @@ class Report:
     notes: Sequence[str] = ()
     exposure: Exposure = field(default_factory=Exposure)
     """Who can reach what, before and after, over all the stacks."""
+    edited_rules: Sequence[str] = ()
+    """The files of the team's own rules that the change edits."""
 
     @property
     def blocked(self) -> list[str]:

@@ -26,4 +26,5 @@ def render(report: Report) -> str:
         }
         for stack in report.stacks
     ]
-    return json.dumps({"version": VERSION, "source": report.source, "stacks": stacks, "notes": notes(report)}, indent=1)
+    document = {"version": VERSION, "source": report.source, "stacks": stacks, "notes": notes(report)}
+    return json.dumps({**document, "edited_rules": report.edited_rules}, indent=1)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from gatehouse.review.model import Finding, Level, Report
-from gatehouse.review.output.words import ACCEPTED_FILE, notes, shortened, tally
+from gatehouse.review.output.words import ACCEPTED_FILE, notes, shortened, tally, warnings
 
 GITHUB_LIMIT, GITLAB_LIMIT = 65_536, 1_000_000  # of a comment, in characters; counted here in bytes, to be safe
 MAX_PICTURED = 8
@@ -39,7 +39,8 @@ def render(report: Report, title: str, limit: int = GITHUB_LIMIT) -> str:
 
 
 def _heading(report: Report, title: str) -> str:
-    return f"### {_inline(title)}: {tally(*report.stacks)}"
+    first = (f"\n\n\N{WARNING SIGN}\ufe0f **{_inline(warning)}**" for warning in warnings(report))
+    return f"### {_inline(title)}: {tally(*report.stacks)}{''.join(first)}"
 
 
 def _page(report: Report, title: str, lines: Sequence[_Line], shown: int, details: int | None) -> str:

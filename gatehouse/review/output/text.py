@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import typer
 
 from gatehouse.review.model import Finding, Level, Report
-from gatehouse.review.output.words import ACCEPTED_FILE, notes, shortened, tally
+from gatehouse.review.output.words import ACCEPTED_FILE, notes, shortened, tally, warnings
 
 MAX_DETAILS = 4
 
@@ -20,7 +20,7 @@ _LABELS = {
 
 def render(report: Report, *, full: bool = False) -> str:
     """Returns the report with colours. `typer.echo` drops them when there is no terminal."""
-    lines = []
+    lines = [typer.style(warning, fg="yellow", bold=True) for warning in warnings(report)]
     for stack in report.stacks:
         lines.append(typer.style(f"{stack.name}: {tally(stack)}", bold=True))
         if stack.error:

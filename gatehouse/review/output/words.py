@@ -20,6 +20,12 @@ def tally(*stacks: StackReport) -> str:
     )
 
 
+def warnings(report: Report) -> list[str]:
+    """Returns what is said before anything else."""
+    edited = shortened(", ".join(report.edited_rules))
+    return [f"This change edits the team's review rules, in {edited}"] * bool(edited)
+
+
 def notes(report: Report) -> list[str]:
     return [*report.notes, *["This compares code with code, and not with the live system."] * (report.source == "code")]
 

@@ -26,7 +26,7 @@ def compare_with(revision: str) -> list[Stack]:
     project = Project.find()
     with tempfile.TemporaryDirectory(prefix="gatehouse-") as name:
         scratch = Path(name).resolve()
-        repository, tree = _check_out(project.root, revision, scratch), scratch / "tree"
+        repository, tree = check_out(project.root, revision, scratch), scratch / "tree"
         base = tree / project.root.relative_to(repository)
         new = {folder.name: folder for folder in project.synthesize(scratch / "new", **_NO_CLUSTER)}
         if not (base / "cdktf.json").is_file():
@@ -43,11 +43,14 @@ def compare_apps(old: Mapping[str, Path], new: Mapping[str, Path]) -> list[Stack
     return [replace(stack, refusals=refusals.get(stack.name, [])) for stack in stacks]
 
 
-def _synthesize_base(base: Path, revision: str, repository: Path, tree: Path) -> list[Path]:
-    # PYTHONPATH or an editable install would have it import the working tree's code, and so find no change.
+def own_search_path(repository: Path, tree: Path) -> list[str]:
+    """Without these first, PYTHONPATH or an editable install would have `tree` import the working tree's code."""
     inside = (path for entry in sys.path if entry and (path := Path(entry).resolve()).is_relative_to(repository))
-    own = [str(copy) for path in inside if (copy := tree / path.relative_to(repository)).is_dir()]
-    search_path = os.pathsep.join(filter(None, [*own, os.environ.get("PYTHONPATH")]))
+    return [str(copy) for path in inside if (copy := tree / path.relative_to(repository)).is_dir()]
+
+
+def _synthesize_base(base: Path, revision: str, repository: Path, tree: Path) -> list[Path]:
+    search_path = os.pathsep.join(filter(None, [*own_search_path(repository, tree), os.environ.get("PYTHONPATH")]))
     try:
         folders = Project(base).synthesize(tree.with_name("old"), PYTHONPATH=search_path, **_NO_CLUSTER)
     except CommandError as error:
@@ -57,7 +60,7 @@ def _synthesize_base(base: Path, revision: str, repository: Path, tree: Path) ->
     return folders
 
 
-def _check_out(root: Path, revision: str, scratch: Path) -> Path:
+def check_out(root: Path, revision: str, scratch: Path) -> Path:
     """Writes the files of `revision`, and returns the repository's top.
 
     It uses an index of its own, so the repository is only read.
