@@ -16,6 +16,8 @@ from gatehouse.deploy.stacks import AppStack
 from gatehouse.review.change import objects_of
 from gatehouse.review.judge import scrubber
 from gatehouse.review.model import Stack
+from gatehouse.review.rendering.helm import Helm
+from gatehouse.review.rendering.releases import Folders, rendered
 from gatehouse.review.secrets import Scrubber
 from gatehouse.review.sources.plan import read_plan
 from gatehouse.terraform import MAX_PARALLEL_STACKS, TerraformError
@@ -61,6 +63,7 @@ def in_parallel(work: Callable[[_T], _R], each: Sequence[_T]) -> list[_R]:
 class Planner:
     def __init__(self, private: Path, output: Output, interrupts: Interrupts) -> None:
         self._output, self._interrupts = output, interrupts
+        self._helm = Helm(private)
         self._files = (private / f"{number}.plan" for number in itertools.count())
 
     def plan_first(self, stacks: Sequence[AppStack]) -> list[Plan]:
@@ -114,6 +117,7 @@ class Planner:
         except TerraformError as error:
             return Plan(plan.stack, replace(plan.reviewed, error=str(error)))
         reviewed = read_plan(plan.stack.name, document, f"the plan of {plan.stack.name}")
+        reviewed = rendered(reviewed, Folders(None, plan.stack.terraform.folder), self._helm)
         reviewed.secrets |= plan.reviewed.secrets
         self._output.hide(reviewed.secrets)
         changes = {

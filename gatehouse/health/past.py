@@ -12,10 +12,11 @@ from gatehouse.health.hiding import Hider, safe
 from gatehouse.health.router import has_router
 from gatehouse.health.workloads import pod_spec, runs_pods
 from gatehouse.review.documents import at
+from gatehouse.review.objects import HOOK
 from gatehouse.review.secret_text import without_shapes
 from gatehouse.verify.api import Object
 from gatehouse.verify.live import LiveCluster
-from gatehouse.verify.releases import HOOK, Revision
+from gatehouse.verify.releases import Revision
 
 _RANDOM = "[bcdfghjklmnpqrstvwxz2456789]"  # the alphabet of the names that Kubernetes generates
 _SUFFIXES = {

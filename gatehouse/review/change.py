@@ -1,5 +1,6 @@
 """Pairs each object with what it becomes."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -8,8 +9,9 @@ from constructs_lib.contract import RESOURCE_POLICY
 from gatehouse.review.documents import at, items, mapping
 from gatehouse.review.edge.router import strip_new_router
 from gatehouse.review.model import UNKNOWN, Body, Finding, Level, Resource
-from gatehouse.review.objects import Item, items_of
+from gatehouse.review.objects import VERSION_LABELS, Item, items_of
 from gatehouse.review.plumbing import GENERATED_SUFFIX, without_plumbing
+from gatehouse.review.pod_template import TEMPLATE
 from gatehouse.review.secret_text import NEW_SECRET, SECRET
 from gatehouse.review.shards import joined
 
@@ -29,6 +31,11 @@ class Change:
         self.address = either.address
         self.before, self.after = before and before.body, after and after.body
         self.old, self.new = (without_plumbing(self.kind, body or {}) for body in (self.before, self.after))
+        self.rendered, self.render_failure = either.rendered, either.render_failure
+        """As in `Item`."""
+        if self.rendered and self.kind in TEMPLATE:  # the restart is still reported
+            for side, label in itertools.product((self.old, self.new), VERSION_LABELS):
+                mapping(at(side, *TEMPLATE[self.kind], "metadata", "labels")).pop(label, None)
         if self.edited:
             strip_new_router(self.kind, self.old, self.new)
         self._explained: set[tuple[int, str | int]] = set()  # the id of a dict or a list, and a key in it

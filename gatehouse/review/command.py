@@ -97,10 +97,14 @@ def review(
 
 
 def _stacks(plans: list[Path], base: str | None) -> list[Stack]:
-    from gatehouse.review.sources import code, live, plan
+    from gatehouse.review.sources import plan
 
     try:
-        return plan.read_files(plans) if plans else live.plan_stacks() if base is None else code.compare_with(base)
+        if plans:
+            return plan.read_files(plans)
+        from gatehouse.review.sources import code, live
+
+        return live.plan_stacks() if base is None else code.compare_with(base)
     except RecursionError:
         raise CommandError(_TOO_DEEP) from None
 

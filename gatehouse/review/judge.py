@@ -25,6 +25,7 @@ from gatehouse.review.readers import (
     moves,
     pods,
     ports,
+    rendered,
     routes,
     signing,
     storage,
@@ -34,7 +35,22 @@ from gatehouse.review.readers import (
 from gatehouse.review.secrets import Scrubber, leaves
 
 # No reader sees what another has done, so this order only decides the order of the lines in a report.
-READERS = (storage, zones, signing, corefile, routes, ports, controllers, tailnet, moves, pods, access, charts, helpers)
+READERS = (
+    storage,
+    zones,
+    signing,
+    corefile,
+    routes,
+    ports,
+    controllers,
+    tailnet,
+    moves,
+    pods,
+    access,
+    charts,
+    rendered,
+    helpers,
+)
 
 Amend = Callable[[Report, Scrubber], Report]
 

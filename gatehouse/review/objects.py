@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from constructs_lib.contract import OBJECTS_ASSET
@@ -13,11 +13,15 @@ from gatehouse.review.documents import at, from_json, from_yaml, items, mapping
 from gatehouse.review.model import AT_APPLY, Body, Resource
 
 RELEASE, OWN_RELEASE = "Helm release", "release"  # a release of any other chart, and one of the bundled chart
+RENDERED = "rendered chart"  # `rendering` adds this key to each side of a release
+CHART_FILES = "chart files"  # in a release of a chart in a folder: the path, which changes with the files
+HOOK = "helm.sh/hook"  # the annotation that makes an object a hook
+VERSION_LABELS = ("helm.sh/chart", "chart", "app.kubernetes.io/version")  # charts put their version on every object
 
 _CLUSTER_WIDE = re.compile(
     r"Namespace|Cluster[A-Z]\w*|CustomResourceDefinition|\w+Class|PersistentVolume|\w+WebhookConfiguration|APIService"
 )
-_FROM_HELM = ("id", "metadata", "manifest", "resources", "status", "values", "set", "set_list", "provider")
+_FROM_HELM = ("id", "metadata", "manifest", "resources", "status", "values", "set", "set_list", "provider", RENDERED)
 _MARKER = re.compile(r"«\d+»")
 
 
@@ -29,6 +33,10 @@ class Item:
     body: Body
     address: str
     by_helm: bool = False
+    rendered: bool = False
+    """True for a release whose chart Helm has rendered for the review, and for the objects of that chart."""
+    render_failure: str = ""
+    """For a release: why its chart could not be rendered."""
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -82,8 +90,40 @@ def _of_release(resource: Resource, side: Body) -> Iterator[Item]:
     elif _MARKER.search(outline := json.dumps(values, ensure_ascii=False)) and AT_APPLY in unread:
         values, unread = json.loads(_MARKER.sub(AT_APPLY, outline)), [each for each in unread if each != AT_APPLY]
     body = {**settings, "values": values or None, "unread values": unread or None}
-    yield Item(OWN_RELEASE if own else RELEASE, namespace, name, body, resource.address)
-    yield from (item_of(each, namespace, resource.address, by_helm=True) for each in found)
+    release = Item(OWN_RELEASE if own else RELEASE, namespace, name, body, resource.address)
+    objects = [item_of(each, namespace, resource.address, by_helm=True) for each in found]
+    yield from _with_chart(resource, side, release, objects) if RENDERED in side else (release, *objects)
+
+
+def _with_chart(resource: Resource, side: Body, release: Item, embedded: list[Item]) -> Iterator[Item]:
+    """Adds what `rendering` found. It must have found the same for both sides, or objects would seem to come or go."""
+    own, both = (
+        mapping(side[RENDERED]),
+        [mapping(at(each, RENDERED)) for each in (resource.before, resource.after) if each],
+    )
+    # The line that accepts an uninstall has the chart's path.
+    if resource.after and not resource.replaced and all("chart" in each for each in both):
+        named = {"chart": own.get("chart"), "version": own.get("version"), CHART_FILES: side.get("chart")}
+        release = replace(release, body=release.body | named)
+    if not all("objects" in each for each in both):
+        yield replace(release, render_failure=next((str(each["failure"]) for each in both if "failure" in each), ""))
+        yield from embedded
+        return
+    objects = _rendered_objects(side, release)
+    if side is resource.before:  # Helm does not delete a hook's objects when the hook goes
+        staying = {item.key for item in _rendered_objects(resource.after, release)}
+        objects = [
+            item for item in objects if item.key in staying or not at(item.body, "metadata", "annotations", HOOK)
+        ]
+    keys = {item.key for item in objects}
+    yield replace(release, rendered=True)
+    yield from objects
+    yield from (item for item in embedded if item.key not in keys and "{{" not in item.name + item.namespace)
+
+
+def _rendered_objects(side: Body | None, release: Item) -> list[Item]:
+    bodies = filter(is_object, items(at(side, RENDERED, "objects")))
+    return [replace(item_of(body, release.namespace, release.address, by_helm=True), rendered=True) for body in bodies]
 
 
 def _values(side: Body) -> tuple[Body, list[Any]]:

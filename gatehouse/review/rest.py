@@ -160,5 +160,5 @@ def _edits(change: Change, found: list[Difference]) -> Iterator[Finding]:
             yield change.say(level, f"{kind}has {len(lines):,} changes", lines)
         elif lines:
             yield change.say(level, kind + "; ".join(lines))
-    if change.kind == RELEASE and change.edited:
+    if change.kind == RELEASE and change.edited and not change.rendered:
         yield Finding(Level.ROUTINE, change.subject, CHART_RESTARTS, follows=True)

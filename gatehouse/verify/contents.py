@@ -9,13 +9,13 @@ from typing import Any
 from constructs_lib.contract import ROUTE_LABELS
 from gatehouse.review.documents import at, items, mapping
 from gatehouse.review.model import Body
-from gatehouse.review.objects import Item, item_of
+from gatehouse.review.objects import HOOK, Item, item_of
 from gatehouse.verify.charts import chart_differences
 from gatehouse.verify.declared import DeclaredResource
 from gatehouse.verify.live import LiveCluster
 from gatehouse.verify.problem import in_review_words
 from gatehouse.verify.projection import comparable, decoded, deletes_itself, projected
-from gatehouse.verify.releases import HOOK, Revision, is_test
+from gatehouse.verify.releases import Revision, is_test
 from gatehouse.verify.wildcards import filled, has_wildcard, matches
 
 _OVERRIDES = ("set", "set_list", "set_sensitive", "set_wo")

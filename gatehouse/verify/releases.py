@@ -10,10 +10,8 @@ from functools import cached_property
 
 from gatehouse.errors import CommandError
 from gatehouse.review.documents import at, from_yaml, items
-from gatehouse.review.objects import is_object
+from gatehouse.review.objects import HOOK, is_object
 from gatehouse.verify.api import Api, Object
-
-HOOK = "helm.sh/hook"  # the annotation that makes an object a hook
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,9 @@ def read(changes: Changes) -> Iterator[Finding]:
         body = change.after or change.before
         chart = " ".join(str(part) for part in (at(body, "chart"), at(body, "version")) if part)
         change.reported = True
-        if change.created:
+        if change.created and change.rendered:
+            yield change.say(Level.CHECK, f"installs the chart {chart}")
+        elif change.created:
             yield change.say(Level.CHECK, f"installs the chart {chart}, whose objects a plan does not show")
         elif change.destroyed:
             yield _uninstall(change, chart)
@@ -65,7 +67,9 @@ def _uninstall(change: Change, chart: str) -> Finding:
     for pattern, what in ((_STORAGE, "a volume"), (_CRDS, "CRDs")):
         if _holds(change.before, pattern):
             return change.say(Level.BLOCKED, f"{fate}, and its values say that it holds {what}")
-    return change.say(Level.CHECK, f"{fate}; a plan does not show whether it holds volumes or CRDs")
+    return change.say(
+        Level.CHECK, fate + "; a plan does not show whether it holds volumes or CRDs" * (not change.rendered)
+    )
 
 
 def _chart_name(chart: Any) -> str:

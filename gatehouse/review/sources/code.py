@@ -13,6 +13,8 @@ from constructs_lib.contract import HANDS_OVER, OFFLINE, PLUMBING, REMOVED_STACK
 from gatehouse.errors import CommandError
 from gatehouse.project import Project, read_json
 from gatehouse.review.model import Body, Resource, Stack
+from gatehouse.review.rendering.helm import Helm
+from gatehouse.review.rendering.releases import Folders, with_charts
 from gatehouse.review.secrets import marked, masked
 from gatehouse.review.sources.expressions import Evaluator
 from gatehouse.review.sources.refusals import refusals_between
@@ -31,9 +33,12 @@ def compare_with(revision: str) -> list[Stack]:
         new = {folder.name: folder for folder in project.synthesize(scratch / "new", **_NO_CLUSTER)}
         if not (base / "cdktf.json").is_file():
             caution = f"{revision} has no project in this folder, so everything is shown as new, and nothing as deleted"
-            return [replace(compared(stack, None, folder), caution=caution) for stack, folder in new.items()]
-        old = {folder.name: folder for folder in _synthesize_base(base, revision, repository, tree)}
-        return compare_apps(old, new)
+            old, stacks = {}, [replace(compared(stack, None, folder), caution=caution) for stack, folder in new.items()]
+        else:
+            old = {folder.name: folder for folder in _synthesize_base(base, revision, repository, tree)}
+            stacks = compare_apps(old, new)
+        folders = {stack: Folders(old.get(stack, folder), folder) for stack, folder in new.items()}
+        return with_charts(stacks, folders, Helm(scratch))
 
 
 def compare_apps(old: Mapping[str, Path], new: Mapping[str, Path]) -> list[Stack]:

@@ -10,6 +10,8 @@ from gatehouse.errors import CommandError
 from gatehouse.owners import find_left_behind
 from gatehouse.project import DeclaredStack, Project, declared_stack
 from gatehouse.review.model import Finding, Level, Stack
+from gatehouse.review.rendering.helm import Helm
+from gatehouse.review.rendering.releases import Folders, with_charts
 from gatehouse.review.sources.plan import read_plan
 from gatehouse.terraform import MAX_PARALLEL_STACKS, Terraform, TerraformError, program
 
@@ -22,7 +24,9 @@ def plan_stacks() -> list[Stack]:
     with ThreadPoolExecutor(MAX_PARALLEL_STACKS) as pool:
         planned = pool.map(_planned, folders)
         removed = removed_from([declared_stack(folder) for folder in folders if (folder / FILE_NAME).is_file()])
-        return [*planned, *removed]
+        stacks = [*planned, *removed]
+    with tempfile.TemporaryDirectory(prefix="gatehouse-") as scratch:
+        return with_charts(stacks, {folder.name: Folders(None, folder) for folder in folders}, Helm(Path(scratch)))
 
 
 def removed_from(stacks: Sequence[DeclaredStack]) -> list[Stack]:
