@@ -148,6 +148,22 @@ def test_a_stored_manifest_differs_only_in_what_is_not_random(chart, tmp_path):
     assert old.replace("colour=red", "colour=blue") == json.dumps(new)
 
 
+def test_a_label_on_every_object_takes_one_line_unless_kubernetes_acts_on_it(chart, review):
+    kinds = ("ConfigMap", "Service", "ServiceAccount", "ClusterRole")
+    labelled = "{apiVersion: v1, kind: %s, metadata: {name: %s, labels: {{ toJson .Values.labels }} } }"
+    shop = chart("1.0.0", *(labelled % (kind, name) for kind in kinds for name in "abc"))
+    assert lines_of(review(shop, {**shop, "values": {"labels": {"team": "a"}}})) == [
+        "apps/x: changes the value labels.team; label team none -> a on 12 objects"
+    ]
+    obeyed = {"labels": {"rbac.authorization.k8s.io/aggregate-to-view": "true"}}
+    assert "ClusterRole" in "\n".join(lines_of(review(shop, {**shop, "values": obeyed})))
+
+
+def test_a_manifest_is_read_as_kubernetes_reads_it():
+    (body,) = Manifests().objects_in("{apiVersion: v1, kind: A, metadata: {name: a}, mode: 0644, open: no, open: yes}")
+    assert (body["mode"], body["open"]) == (0o644, True)
+
+
 def test_a_value_with_no_effect_is_to_check(chart, review):
     shop = chart("1.0.0", PODS)
     assert lines_of(review(shop, {**shop, "values": {"replicaz": 3}})) == [

@@ -26,6 +26,10 @@ class _Resolver(VersionedResolver):
 class _Constructor(SafeConstructor):
     """Reads the types that JSON lacks as text."""
 
+    def check_mapping_key(self, *_: Any, **__: Any) -> bool:
+        """Charts often repeat a key, and Kubernetes takes the last."""
+        return True
+
 
 for _tag in ("timestamp", "value", "binary"):
     _Constructor.add_constructor(f"tag:yaml.org,2002:{_tag}", SafeConstructor.construct_yaml_str)
@@ -47,7 +51,7 @@ class Manifests:
 def _objects(text: str) -> list[Body]:
     # Helm has parsed the text already, and refuses aliases that expand too far. So the quick parser is safe here.
     loader = YAML(typ="safe")
-    loader.Resolver, loader.Constructor, loader.allow_duplicate_keys = _Resolver, _Constructor, True
+    loader.Resolver, loader.Constructor = _Resolver, _Constructor
     try:
         documents = [_plain(document) for document in loader.load_all(text + "\n")]
     except (YAMLError, ValueError, TypeError, RecursionError):
