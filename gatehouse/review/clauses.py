@@ -11,14 +11,16 @@ MAX_LINE = 200  # the text report cuts the middle out of a line that is much lon
 class Clause(NamedTuple):
     level: Level
     text: str
+    about: tuple[str, ...] = ()
+    """See `Finding.about`."""
 
 
 def routine(text: str) -> Clause:
     return Clause(Level.ROUTINE, text)
 
 
-def check(text: str, only_if: object = True) -> Clause:
-    return Clause(Level.CHECK if only_if else Level.ROUTINE, text)
+def check(text: str, only_if: object = True, about: Iterable[str] = ()) -> Clause:
+    return Clause(Level.CHECK, text, tuple(about)) if only_if else routine(text)
 
 
 def findings(
@@ -44,6 +46,7 @@ def findings(
             "; ".join(clause.text for clause in line),
             tuple(details) if line is lines[-1] else (),
             tuple(path) if line is lines[0] else (),
+            about=tuple(topic for clause in line for topic in clause.about),
         )
         for line in lines
         if line

@@ -1,9 +1,10 @@
-"""Turns the resources of stacks into a report, in four phases.
+"""Turns the resources of stacks into a report, in five phases.
 
 1. `between_stacks` and `change` pair each object with what it becomes, and `plumbing` removes side effects from both.
 2. The `readers` report the fields that they understand, and mark them as explained.
 3. `rest` reports every field that no reader explained.
-4. This module removes secrets, merges lines, and applies the team's own rules and the accepted changes.
+4. `exposure` compares who can reach what over all the stacks, and adds what no reader has said.
+5. This module removes secrets, merges lines, and applies the team's own rules and the accepted changes.
 """
 
 from collections import Counter
@@ -13,6 +14,9 @@ from dataclasses import replace
 from gatehouse.review import rest
 from gatehouse.review.between_stacks import changes_of
 from gatehouse.review.change import Changes
+from gatehouse.review.exposure.report import exposure_of, with_exposure
+from gatehouse.review.exposure.snapshot import cleaned
+from gatehouse.review.exposure.values import Exposure
 from gatehouse.review.model import AT_APPLY, Finding, Level, Report, Resource, Stack, StackReport
 from gatehouse.review.objects import Item
 from gatehouse.review.pod_template import TEMPLATE, images
@@ -61,14 +65,18 @@ def judge(stacks: Sequence[Stack], source: str, accepted: Collection[str] = (), 
     everywhere = [item for each in changes for item in each.after]
     everywhere_before = [item for each in changes for item in each.before]
     scrub = scrubber([*everywhere_before, *everywhere], stacks)
-    reports = []
+    found: dict[str, list[Finding]] = {}
     for stack, (resources, its_changes, moved) in zip(stacks, paired, strict=True):
         its_changes.everywhere, its_changes.everywhere_before = everywhere, everywhere_before
+        found[stack.name] = [] if stack.error else [*_of_stack(stack, resources), *moved, *read(its_changes)]
+    exposure = exposure_of([stack.name for stack in stacks], changes)
+    found = with_exposure(exposure, changes, found)
+    reports = []
+    for stack in stacks:
         error = stack.error and "\n".join(map(printable, scrub([stack.error])[0].splitlines()))
-        report = StackReport(printable(stack.name), error=error)
-        found = [] if error else tidied([*_of_stack(stack, resources), *moved, *read(its_changes)], scrub)
-        reports.append(replace(report, findings=found))
-    whole = Report(reports, source)
+        reports.append(StackReport(printable(stack.name), [] if error else tidied(found[stack.name], scrub), error))
+    sides = (cleaned(side, lambda texts: map(printable, scrub(texts))) for side in (exposure.before, exposure.after))
+    whole = Report(reports, source, exposure=Exposure(*sides))
     return _with_accepted(rules(whole, scrub) if rules else whole, accepted)
 
 
@@ -81,7 +89,7 @@ def _with_accepted(whole: Report, accepted: Collection[str]) -> Report:
             if finding.level is Level.BLOCKED and unused[name := " ".join(report.name_of(finding).split())]:
                 found[index] = replace(finding, level=Level.ACCEPTED)
                 unused[name] -= 1
-        reports.append(replace(report, findings=sorted(found, key=lambda finding: finding.level)))
+        reports.append(replace(report, findings=sorted(found, key=lambda finding: finding.rank)))
     names = tuple(f"{report.name}: " for report in reports if not report.error)
     stale = [printable(line) for line in +unused if line.startswith(names)]
     notes = (f"This accepts nothing now, and could accept a later change; remove it: {line}" for line in stale)

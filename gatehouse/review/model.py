@@ -11,6 +11,8 @@ Body = dict[str, Any]
 
 UNKNOWN = "(known at apply"  # how each such value starts
 AT_APPLY = f"{UNKNOWN})"
+# Topics of a finding about exposure, beside the kinds of guard. A port follows REACH, and a folder follows MOUNT.
+REACH, MOUNT = "reach", "mount"
 LEFT_OVER = " (left over)"  # after the address of a resource that a failed deploy replaced, but did not delete
 TEAM_RULE = "team rule "  # how each subject and each detail starts that one of a team's own rules adds
 
@@ -59,9 +61,19 @@ class Finding:
     text: str
     details: Sequence[str] = ()
     path: Sequence[str] = ()
-    """For the Markdown's diagram: the host or port that a client uses, the controller, and the Service."""
+    """For the Markdown's diagram: the host or port that a client uses, the controller, and the Service.
+
+    For a mount, its folder, its old claim and its new one.
+    """
     follows: bool = False
     """True for a consequence, such as a restart. It is appended to another finding with the same subject."""
+    about: Sequence[str] = ()
+    """What it says of its subject's exposure. Such a finding comes first, and the comparison does not repeat it."""
+
+    @property
+    def rank(self) -> tuple[Level, bool]:
+        """Its place in a report: by level, and in each level what is about exposure first."""
+        return self.level, not self.about
 
     @property
     def sentence(self) -> str:

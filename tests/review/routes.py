@@ -151,8 +151,8 @@ EDITS = {
         {"path": "/admin", **LOGIN},
         {"path": "/manage"},
         [
-            "CHECK @/manage: published through the ingress public to apps/web, with no TLS; lacks the login "
-            "that @/admin had",
+            "CHECK @/manage: is now public, by a node port; published through the ingress public to apps/web, with "
+            "no TLS; lacks the login that @/admin had",
             "@/admin: no longer published through the ingress public to apps/web",
         ],
     ),

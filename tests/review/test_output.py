@@ -87,9 +87,8 @@ def test_a_long_value_is_cut_where_old_and_new_are_alike():
 def test_json_has_a_version_and_the_line_that_accepts_a_change():
     (stack,) = json.loads(as_json.render(report(VOLUME)))["stacks"]
     sentence = "volume apps/x is deleted, with its data"
-    assert stack["findings"] == [
-        {"level": "blocked", "subject": "", "text": sentence, "details": [], "accept": f"edge: {sentence}"}
-    ]
+    first = {"level": "blocked", "subject": "", "text": sentence, "details": [], "accept": f"edge: {sentence}"}
+    assert stack["findings"] == [{**first, "exposure": False}]
 
 
 @pytest.mark.parametrize(("env", "coloured"), [({}, True), ({"NO_COLOR": "1"}, False)])

@@ -3,13 +3,13 @@
 import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from gatehouse.review.model import Finding, Level, Report
+from gatehouse.review.output import picture
 from gatehouse.review.output.words import ACCEPTED_FILE, notes, shortened, tally, warnings
 
 GITHUB_LIMIT, GITLAB_LIMIT = 65_536, 1_000_000  # of a comment, in characters; counted here in bytes, to be safe
-MAX_PICTURED = 8
 MAX_OPEN_ROUTINE = 10  # more are folded
 
 _HEADINGS = {
@@ -18,21 +18,25 @@ _HEADINGS = {
     Level.CHECK: "\N{WARNING SIGN}\ufe0f To check",
     Level.ROUTINE: "Routine",
 }
+_EXPOSURE = "\N{WARNING SIGN}\ufe0f To check: who can reach what"
 _Line = tuple[str, Finding]  # with its stack's name
 
 
 def render(report: Report, title: str, limit: int = GITHUB_LIMIT) -> str:
     """Returns the comment. If it is too long, details are dropped first, and then the least dangerous findings."""
-    lines = sorted(((stack.name, f) for stack in report.stacks for f in stack.findings), key=lambda line: line[1].level)
+    lines = sorted(((stack.name, f) for stack in report.stacks for f in stack.findings), key=lambda line: line[1].rank)
+    drawn = picture.of_exposure(report)
 
     def fits(text: str) -> bool:
         return len(text.encode()) <= limit
 
     for details in (None, 100, 10, 0):
-        if fits(text := _page(report, title, lines, len(lines), details)):
+        if fits(text := _page(report, title, lines, drawn, len(lines), details)):
             return text
-    too_many = bisect_left(range(len(lines)), True, key=lambda shown: not fits(_page(report, title, lines, shown, 0)))
-    text = _page(report, title, lines, max(0, too_many - 1), 0)
+    too_many = bisect_left(
+        range(len(lines)), True, key=lambda shown: not fits(_page(report, title, lines, drawn, shown, 0))
+    )
+    text = _page(report, title, lines, drawn, max(0, too_many - 1), 0)
     return (
         text if fits(text) else f"{_heading(report, title)}\n\nThe rest is too long for a comment; see the job's log."
     )
@@ -43,7 +47,9 @@ def _heading(report: Report, title: str) -> str:
     return f"### {_inline(title)}: {tally(*report.stacks)}{''.join(first)}"
 
 
-def _page(report: Report, title: str, lines: Sequence[_Line], shown: int, details: int | None) -> str:
+def _page(
+    report: Report, title: str, lines: Sequence[_Line], drawn: Sequence[str], shown: int, details: int | None
+) -> str:
     parts = [_heading(report, title)]
     for stack in report.stacks:
         if stack.error:
@@ -53,7 +59,12 @@ def _page(report: Report, title: str, lines: Sequence[_Line], shown: int, detail
             ]
     for level, heading in _HEADINGS.items():
         found = [line for line in lines[:shown] if line[1].level is level]
-        listed = "\n".join(_item(f"{stack}: " * (len(report.stacks) > 1), finding, details) for stack, finding in found)
+        if level is Level.CHECK:
+            if first := [line for line in found if line[1].about]:
+                parts += [f"**{_EXPOSURE}**", _list(report, first, details)]
+            parts += drawn
+            found = found[len(first) :]
+        listed = _list(report, found, details)
         if level is Level.ROUTINE and len(found) > MAX_OPEN_ROUTINE:
             parts.append(_folded(f"{len(found):,} routine changes", listed))
         elif found:
@@ -61,7 +72,7 @@ def _page(report: Report, title: str, lines: Sequence[_Line], shown: int, detail
         if found and level is Level.BLOCKED:
             names = _block([f"{stack}: {finding.sentence}" for stack, finding in found])
             parts.append(_folded("How to accept", f"Commit the change's line in `{ACCEPTED_FILE}`:\n\n{names}"))
-    parts += _picture([finding.path for _, finding in lines if finding.path])
+    parts += [] if drawn else picture.of_paths([finding.path for _, finding in lines if finding.path])
     left_out = Counter(finding.level for _, finding in lines[shown:])
     cut = [f"{number:,} {_HEADINGS[level].split(' ', 1)[-1].lower()}" for level, number in left_out.items()]
     lost = 0 if details is None else sum(max(0, len(finding.details) - details) for _, finding in lines[:shown])
@@ -69,6 +80,10 @@ def _page(report: Report, title: str, lines: Sequence[_Line], shown: int, detail
         what = ", ".join([*cut, *[f"{lost:,} lines of detail"] * bool(lost)])
         parts.append(f"**Cut to fit a comment:** {what}. `gatehouse review --full` prints everything.")
     return "\n\n".join([*parts, *(_inline(shortened(note)) for note in notes(report))])
+
+
+def _list(report: Report, lines: Sequence[_Line], details: int | None) -> str:
+    return "\n".join(_item(f"{stack}: " * (len(report.stacks) > 1), finding, details) for stack, finding in lines)
 
 
 def _item(prefix: str, finding: Finding, details: int | None) -> str:
@@ -112,21 +127,3 @@ def _inline(text: str) -> str:
         return opening + _code(core or " ") + found[0].removeprefix(opening + core)
 
     return re.sub(r"\S+", word, text.strip())
-
-
-def _picture(paths: Sequence[Sequence[str]]) -> Iterator[str]:
-    if not 0 < len(paths) <= MAX_PICTURED:
-        return
-    nodes = {
-        node: f"n{number}" for number, node in enumerate(dict.fromkeys(n for path in paths for n in enumerate(path)))
-    }
-    edges = {
-        f"  {nodes[n, path[n]]} --> {nodes[n + 1, path[n + 1]]}": None for path in paths for n in range(len(path) - 1)
-    }
-    labels = (f'  {id}["{_label(label)}"]' for (_, label), id in nodes.items())
-    yield "\n".join(["```mermaid", "flowchart LR", *labels, *edges, "```"])
-
-
-def _label(text: str) -> str:
-    """Escapes text with numbered entities, which Mermaid prints and does not interpret."""
-    return re.sub(r"[^A-Za-z0-9 ]", lambda found: f"#{ord(found[0])};", text[:60])

@@ -119,7 +119,7 @@ def _servers(change: Change) -> Iterator[Finding]:
     sides = change.get("values", "servers")
     if not all(items(side) and all(items(at(server, "plugins")) for server in side) for side in sides):
         return
-    old, new = (corefile.parse(_corefile(values)) for values in change.get("values"))
+    old, new = (corefile.parse(chart_corefile(values)) for values in change.get("values"))
     if old is not None and new is not None:
         for listed in map(items, change.get("values", "zoneFiles")):
             change.explain(listed, *(index for index, file in enumerate(listed) if _is_own_corefile(file)))
@@ -134,7 +134,7 @@ def _is_own_corefile(file: Any) -> bool:
     return bool(at(file, "filename") == OWN_COREFILE)
 
 
-def _corefile(values: Any) -> str:
+def chart_corefile(values: Any) -> str:
     own = [str(at(file, "contents")) for file in items(at(values, "zoneFiles")) if _is_own_corefile(file)]
     return "".join([*map(_server_block, values["servers"]), *own])
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at, from_yaml, items, mapping
+from gatehouse.review.exposure.mounts import to_other_claim
 from gatehouse.review.fields import arrow
 from gatehouse.review.model import Finding, Level
 from gatehouse.review.objects import Item
@@ -45,10 +46,8 @@ def _claims(changes: Changes, old: Change, new: Change) -> Iterator[Finding]:
             yield new.say(Level.BLOCKED, f"{path} moves from the volume {claim} to no volume, and starts empty")
             continue
         added = any(change.created and change.subject == now for change in changes.of("PersistentVolumeClaim"))
-        if added or now.endswith(f"-{new.name}-0"):  # a StatefulSet makes its own
-            yield new.say(Level.BLOCKED, f"{path} moves from the volume {claim} to the new, empty volume {now}")
-        else:
-            yield new.say(Level.CHECK, f"{path} moves from the volume {claim} to {now}, which has other data")
+        own = now.endswith(f"-{new.name}-0")  # a StatefulSet makes its own
+        yield to_other_claim(new.subject, path, claim, now, empty=added or own)
         for side, name in zip(old.get(*TEMPLATE[old.kind], "spec", "volumes"), (claim, now), strict=True):
             for source in (mapping(at(volume, "persistentVolumeClaim")) for volume in items(side)):
                 if f"{old.namespace}/{source.get('claimName')}" == name:

@@ -1,6 +1,6 @@
 """Reports Services and their ports."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,7 @@ from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at, items, mapping
 from gatehouse.review.edge.controller import NGINX_CONFIG
 from gatehouse.review.fields import arrow, differences
-from gatehouse.review.model import AT_APPLY, UNKNOWN, Body, Finding, Level
+from gatehouse.review.model import AT_APPLY, REACH, UNKNOWN, Body, Finding, Level
 from gatehouse.review.objects import RELEASE
 
 
@@ -22,7 +22,7 @@ def read(changes: Changes) -> Iterator[Finding]:
     for change in changes.of("Service"):
         before, after = _ports(change, change.old), _ports(change, change.new)
         if change.edited:
-            yield from _address(change)
+            yield from _address(change, after or {})
         if before is not None and after is not None:
             moved = (key for key in {*before, *after} if at(before, key, "leads to") != at(after, key, "leads to"))
             reported |= {(change.subject, key) for key in moved}
@@ -46,7 +46,13 @@ def _stream(change: Change, level: Level, label: str, old: Any, new: Any, extra:
     text = (
         f"{label} leads {arrow(old, new)}" if old and new else f"{'opens' if new else 'closes'} {label} to {new or old}"
     )
-    return replace(change.say(level, text + extra), path=(label, change.subject, str(new)) if new else ())
+    found = replace(change.say(level, text + extra), path=(label, change.subject, str(new)) if new else ())
+    return _opening(found, [label] if new else [])
+
+
+def _opening(finding: Finding, labels: Iterable[str]) -> Finding:
+    """Marks a finding as the one that says who can now reach these ports."""
+    return replace(finding, about=tuple(f"{REACH} {label}" for label in labels if finding.level is Level.CHECK))
 
 
 def _ports(change: Change, body: Body) -> dict[str, Body] | None:
@@ -73,7 +79,8 @@ def _service(change: Change, old: dict[str, Body], new: dict[str, Body]) -> Iter
     if not change.edited and plain and public:
         change.reported = True
         kind = at(change.after or change.before, "spec", "type")
-        yield change.say(level, f"{'opens' if change.created else 'closes'} {', '.join(plain)} as a {kind} Service")
+        text = f"{'opens' if change.created else 'closes'} {', '.join(plain)} as a {kind} Service"
+        yield _opening(change.say(level, text), plain if change.created else [])
     for label in {**old, **new}:
         before, after = old.get(label), new.get(label)
         node_port = at(after or before, "nodePort")
@@ -83,7 +90,8 @@ def _service(change: Change, old: dict[str, Body], new: dict[str, Body]) -> Iter
         elif at(before or after, "leads to"):
             yield _stream(change, level, label, at(before, "leads to"), at(after, "leads to"), extra)
         elif change.edited:
-            yield change.say(level if after else Level.CHECK, f"{'opens' if after else 'closes'} {label}{extra}")
+            found = change.say(level if after else Level.CHECK, f"{'opens' if after else 'closes'} {label}{extra}")
+            yield _opening(found, [label] if after else [])
 
 
 def _port(change: Change, level: Level, label: str, old: Body, new: Body) -> Iterator[Finding]:
@@ -96,11 +104,12 @@ def _port(change: Change, level: Level, label: str, old: Body, new: Body) -> Ite
             yield change.say(Level.CHECK if moves else Level.ROUTINE, f"port {label}: {'; '.join(difference.lines())}")
 
 
-def _address(change: Change) -> Iterator[Finding]:
+def _address(change: Change, ports: Iterable[str]) -> Iterator[Finding]:
     old, new = (kind or "ClusterIP" for kind in change.take("spec", "type"))
     if old != new:
         opened = ", which makes its ports public" if is_public(change.after) and not is_public(change.before) else ""
-        yield change.say(Level.CHECK, f"Service type {arrow(old, new)}{opened}")
+        found = change.say(Level.CHECK, f"Service type {arrow(old, new)}{opened}")
+        yield _opening(found, ports if is_public(change.after) else [])
     old, new = change.get("spec", "clusterIP")
     if new is not None and not str(new).startswith(UNKNOWN) and old != new:
         change.take("spec", "clusterIP")

@@ -6,14 +6,19 @@ from constructs_lib.routing.behaviour import AuthServer, Behaviour, Rate, Secret
 from gatehouse.review.clauses import Clause, check, routine
 from gatehouse.review.edge.addresses import Addresses
 from gatehouse.review.fields import arrow, count, show
+from gatehouse.review.model import Level
 
 
 def compare(old: Behaviour, new: Behaviour) -> Iterator[Clause]:
-    yield from _allow_list(old, new)
-    yield from _login(old, new)
-    yield from _client_certificate(old.get("client_ca"), new.get("client_ca"))
-    yield from _rate(old.get("rate_limit"), new.get("rate_limit"))
-    yield from _middlewares(old.get("middlewares", []), new.get("middlewares", []))
+    by_kind = {
+        "allow-list": _allow_list(old, new),
+        "login": _login(old, new),
+        "client certificate": _client_certificate(old.get("client_ca"), new.get("client_ca")),
+        "rate limit": _rate(old.get("rate_limit"), new.get("rate_limit")),
+        "other": _middlewares(old.get("middlewares", []), new.get("middlewares", [])),
+    }
+    for kind, clauses in by_kind.items():
+        yield from (check(each.text, each.level is Level.CHECK, [kind]) for each in clauses)
 
 
 def lacking(other: Behaviour, behaviour: Behaviour) -> list[str]:
@@ -21,7 +26,7 @@ def lacking(other: Behaviour, behaviour: Behaviour) -> list[str]:
     had, has = _allowed(other), _allowed(behaviour)
     lacks = {
         "allow-list": had is not None and (has is None or bool(has.beyond(had))),
-        "login": _who_decides(other) not in (None, _who_decides(behaviour)),
+        "login": who_decides(other) not in (None, who_decides(behaviour)),
         "client certificate": other.get("client_ca") not in (None, behaviour.get("client_ca")),
         "middlewares": bool({*other.get("middlewares", ())} - {*behaviour.get("middlewares", ())}),
     }
@@ -60,7 +65,7 @@ def _allow_list(before: Behaviour, after: Behaviour) -> Iterator[Clause]:
         yield routine("its allow-list is written another way, and covers the same addresses")
 
 
-def _who_decides(behaviour: Behaviour) -> str | None:
+def who_decides(behaviour: Behaviour) -> str | None:
     ways = [f"a password from {key_of(behaviour['basic_auth']['secret'])}"] if "basic_auth" in behaviour else []
     if server := behaviour.get("forward_auth"):
         ways.append(f"a login that {_server(server)} checks")
@@ -76,7 +81,7 @@ def _server(server: AuthServer) -> str:
 
 
 def _login(old: Behaviour, new: Behaviour) -> Iterator[Clause]:
-    had, has = _who_decides(old), _who_decides(new)
+    had, has = who_decides(old), who_decides(new)
     if had != has:
         if has is None:
             yield check(f"no longer needs {had}")

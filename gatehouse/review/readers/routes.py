@@ -1,21 +1,21 @@
 """Reports HTTP routes by host and path, whichever Ingress each one is in."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
-from constructs_lib.contract import ROUTE_LABELS, nginx_selector
+from constructs_lib.contract import ROUTE_LABELS
 from constructs_lib.routing.paths import Path
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.clauses import Clause, check, findings, routine
-from gatehouse.review.documents import at, items, mapping
+from gatehouse.review.documents import at, items
 from gatehouse.review.edge.controller import default_certificates
 from gatehouse.review.edge.route import Key, Route, RouteTable, class_of, routes_in
-from gatehouse.review.model import Finding, Level
-from gatehouse.review.objects import RELEASE, Item
+from gatehouse.review.exposure.assumed import stand_ins
+from gatehouse.review.exposure.controllers import Controllers
+from gatehouse.review.exposure.network import Network
+from gatehouse.review.model import REACH, Finding, Level
 from gatehouse.review.readers import route_words
 from gatehouse.review.readers.helpers import helper_of
-from gatehouse.review.readers.ports import is_public
 from gatehouse.review.readers.route_guards import lacking
 
 _READ = (("spec", "rules"), ("spec", "tls"), ("spec", "ingressClassName"), ("metadata", "annotations"))
@@ -29,7 +29,9 @@ def read(changes: Changes) -> Iterator[Finding]:
         before, after = (_routes(change, side) for side in (change.before, change.after))
         if before is None or after is None or before.keys() & old.keys() or after.keys() & new.keys():
             for host in sorted(_hosts(change.after) - _hosts(change.before)):
-                yield Finding(Level.CHECK, host, f"newly public through the ingress {class_of(change.after)}")
+                yield Finding(
+                    Level.CHECK, host, f"newly public through the ingress {class_of(change.after)}", about=(REACH,)
+                )
             continue
         old |= before
         new |= after
@@ -83,19 +85,22 @@ class _Edge:
         self._gone: dict[str, list[Route]] = {}
         for route in (route for key, route in old.items() if key not in new):
             self._gone.setdefault(route.host, []).append(route)
-        self._private = _private_classes(changes.everywhere)
+        objects = [*changes.everywhere, *stand_ins(changes.everywhere)]
+        self._controllers = Controllers(objects, Network(objects))
         self._with_default = default_certificates(changes.everywhere)
         self._deleted = {change.subject for change in changes.of("Service", "Secret") if change.destroyed}
 
     def added(self, key: Key) -> list[Finding]:
         route = self._new[key]
-        public = route.edge not in self._private and key[:2] not in self._known
+        public = key[:2] not in self._known and any(way.public for way in self._controllers.of(route.edge).ways)
         verb = "newly public" if public else "published"
         text = f"{verb} through the ingress {route.edge} to {route_words.destination(route)}, {self._tls(route)}"
         clauses = [*self._opened_by_adding(route), *route_words.of_new(route)]
         if route.ours and route.targets and self._has_tls(route) and not route.behaviour.get("redirect"):
             clauses.append(routine("does not redirect to HTTPS"))
-        return findings(route.subject, clauses, check(text, public or "external" in route.behaviour), _picture(route))
+        return findings(
+            route.subject, clauses, check(text, public or "external" in route.behaviour, [REACH]), _picture(route)
+        )
 
     def removed(self, key: Key) -> list[Finding]:
         route = self._old[key]
@@ -113,14 +118,14 @@ class _Edge:
         for other in (*self._before.serving(route), *replaced) if route.targets else ():
             if guards := lacking(other.behaviour, route.behaviour):
                 where = f" on the ingress {other.edge}" * (other.edge != route.edge)
-                yield check(f"lacks the {' and the '.join(guards)} that {other.subject} had{where}")
+                yield check(f"lacks the {' and the '.join(guards)} that {other.subject} had{where}", about=guards)
                 return
 
     def _opened_by_removing(self, route: Route) -> Iterator[Clause]:
         for other in self._after.serving(route):
             if other.key != route.key and other.targets and (guards := lacking(route.behaviour, other.behaviour)):
                 goes = f"its requests now go to {route_words.destination(other)} by the route {other.subject}"
-                yield check(f"{goes}, without its {' and '.join(guards)}", _share_a_target(route, other))
+                yield check(f"{goes}, without its {' and '.join(guards)}", about=guards)
 
     def _has_tls(self, route: Route) -> bool:
         """A certificate belongs to the host. `publish` redirects to HTTPS only if there is one."""
@@ -145,30 +150,3 @@ def _picture(route: Route) -> tuple[str, str, str]:
 
 def _hosts(body: Any) -> set[str]:
     return {str(host) for rule in items(at(body, "spec", "rules")) if (host := at(rule, "host"))}
-
-
-def _private_classes(objects: list[Item]) -> set[str]:
-    """Returns the ingress classes whose controller is known to be reachable only inside the cluster."""
-
-    def identity(selector: Any) -> str:
-        return repr(sorted(mapping(selector).items()))
-
-    on_nodes = {
-        identity(at(item.body, "spec", "selector", "matchLabels"))
-        for item in objects
-        if item.kind == "Deployment" and re.search("'hostPort'|'hostNetwork': True", repr(item.body))
-    }
-    services = [(identity(at(item.body, "spec", "selector")), item.body) for item in objects if item.kind == "Service"]
-    inside = {key for key, _ in services} - {key for key, body in services if is_public(body)} - on_nodes - {"[]"}
-    classes = (item for item in objects if item.kind == "IngressClass")
-    private = {item.name for item in classes if identity(at(item.body, "metadata", "labels")) in inside}
-    for item in (item for item in objects if item.kind == RELEASE):  # the ingress-nginx chart, beside a Service of ours
-        controller = mapping(at(item.body, "values", "controller"))
-        selector = nginx_selector(item.name)
-        if (
-            identity(selector) in inside
-            and not controller.get("hostNetwork")
-            and not at(controller, "hostPort", "enabled")
-        ):
-            private.add(str(controller.get("ingressClass")))
-    return private

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from constructs_lib.checks.arguments import short_hash
@@ -11,6 +12,7 @@ from gatehouse.review.documents import at, mapping
 from gatehouse.review.fields import changed_lines, count
 from gatehouse.review.model import Finding, Level
 from gatehouse.review.objects import RELEASE
+from gatehouse.review.readers.zone_children import hidden
 from gatehouse.review.readers.zone_text import Records, origin_of, outside, readable, records_of, zone_files
 
 # Removing this many records, and this share of the zone's, is blocked.
@@ -18,6 +20,7 @@ MASS_REMOVAL, MASS_REMOVAL_SHARE = 3, 0.3
 MAX_RECORD_LINES = 6  # more are summed up in one finding
 
 _DELEGATING = ("NS", "SOA", "DS", "DNSKEY")
+_AT_THE_APEX = {("A", "AAAA"): "no longer has an address", ("MX",): "no longer has a mail server"}
 
 
 def read(changes: Changes) -> Iterator[Finding]:
@@ -35,9 +38,18 @@ def read(changes: Changes) -> Iterator[Finding]:
                 while server in zones[origin][side]:  # a second view of the zone
                     server += "'"
                 zones[origin][side][server] = text
+    by_server: dict[str, tuple[dict[str, str], dict[str, str]]] = defaultdict(lambda: ({}, {}))
+    for origin, sides in zones.items():
+        for side, texts in enumerate(sides):
+            for server, text in texts.items():
+                by_server[server][side][origin] = text
+    for sides in by_server.values():
+        yield from hidden(*sides)
     for origin, (olds, news) in sorted(zones.items()):
         # A zone that leaves one server as it comes to another has moved.
         moved = dict(zip(sorted(olds.keys() - news.keys()), sorted(news.keys() - olds.keys()), strict=False))
+        for left, comes in moved.items():
+            yield Finding(Level.ROUTINE, origin.removesuffix(".") or ".", f"the zone moves from {left} to {comes}")
         olds = {moved.get(server, server): text for server, text in olds.items()}
         servers: dict[Finding, list[str]] = defaultdict(list)
         for server in sorted({*olds, *news}):
@@ -46,7 +58,7 @@ def read(changes: Changes) -> Iterator[Finding]:
         for finding, where in servers.items():
             partly = finding.subject and len(where) < len({*olds, *news})
             subject = f"{finding.subject} at {', '.join(where)}" if partly else finding.subject
-            yield Finding(finding.level, subject, finding.text, finding.details)
+            yield replace(finding, subject=subject)
 
 
 def _becomes_unknown(change: Change) -> bool:
@@ -111,6 +123,10 @@ def _records(origin: str, name: str, old: Records, new: Records) -> Iterator[Fin
         yield Finding(Level.BLOCKED, name, f"{lost:,} of {count(total, 'record')} are removed (set {mark})", removals)
     for key in [key for key in lines if key[1] in _DELEGATING]:
         yield Finding(Level.CHECK, name, lines.pop(key))
+    for kinds, loss in _AT_THE_APEX.items():
+        gone = [(origin, kind) for kind in kinds if (origin, kind) in lines]
+        if gone and not any((origin, kind) in new for kind in kinds):
+            yield Finding(Level.CHECK, name, f"{loss}: {'; '.join(map(lines.pop, gone))}", about=("records",))
     if len(lines) <= MAX_RECORD_LINES:
         yield from (Finding(Level.ROUTINE, name, line) for line in lines.values())
     else:

@@ -1,0 +1,56 @@
+"""Reports a folder that gets another claim, whatever its workload is called afterwards, and in whichever stack."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from gatehouse.review.exposure.network import name_of
+from gatehouse.review.exposure.values import Exposure, Mount
+from gatehouse.review.model import MOUNT, Finding, Level
+from gatehouse.review.objects import Item
+from gatehouse.review.pod_template import TEMPLATE, images
+
+
+def moved(exposure: Exposure, before: Sequence[Item], after: Sequence[Item]) -> Iterator[tuple[str, Finding]]:
+    """Pairs each claim that is no longer read with a newly read one. Yields each finding with its stack's name."""
+    had, has = ({each.claim for each in side.mounts} for side in (exposure.before, exposure.after))
+    left = [each for each in exposure.before.mounts if each.claim not in has]
+    fresh = [each for each in exposure.after.mounts if each.claim not in had]
+    if not left or not fresh:
+        return
+    old_pods, new_pods = _programs(before), _programs(after)
+    old_claims, new_claims = (
+        {name_of(item) for item in side if item.kind == "PersistentVolumeClaim"} for side in (before, after)
+    )
+
+    def likeness(old: Mount, new: Mount) -> tuple[bool, bool, bool]:
+        renamed = old.workload not in new_pods and new.workload not in old_pods
+        same = old.workload == new.workload
+        return same, renamed and bool(old_pods[old.workload] & new_pods[new.workload]), renamed and old.path == new.path
+
+    for old in left:
+        new = max(fresh, key=lambda new: (likeness(old, new), old.path == new.path))
+        same, same_program, same_path = likeness(old, new)
+        own = new.claim.endswith(f"-{new.workload.partition('/')[2]}-0")  # a StatefulSet makes its own
+        empty = own or new.claim in new_claims - old_claims
+        found = to_other_claim(new.workload, old.path, old.claim, new.claim, empty=empty)
+        if same or same_program:
+            yield new.stack, found
+        elif same_path:
+            yield new.stack, replace(found, level=Level.CHECK, text=f"if it replaces {old.workload}, {found.text}")
+
+
+def to_other_claim(workload: str, path: str, old: str, new: str, *, empty: bool) -> Finding:
+    level, where = (
+        (Level.BLOCKED, f"the new, empty volume {new}") if empty else (Level.CHECK, f"{new}, which has other data")
+    )
+    text = f"{path} moves from the volume {old} to {where}"
+    return Finding(level, workload, text, path=(path, old, new), about=(f"{MOUNT} {path}",))
+
+
+def _programs(objects: Sequence[Item]) -> dict[str, set[str]]:
+    """What tells a workload under another name: its name without the namespace, and its images without their tags."""
+    found: dict[str, set[str]] = {}
+    for item in (item for item in objects if item.kind in TEMPLATE):
+        names = (image.partition("@")[0].rpartition("/")[2].partition(":")[0] for image in images(item.kind, item.body))
+        found.setdefault(name_of(item), {item.name}).update(names)
+    return found

@@ -1,0 +1,97 @@
+"""Says in a reviewer's words what a difference opens, or which guard it loses."""
+
+from collections.abc import Iterator, Sequence
+
+from gatehouse.review.clauses import Clause, check
+from gatehouse.review.exposure import guards
+from gatehouse.review.exposure.difference import Difference, differences
+from gatehouse.review.exposure.values import Endpoint, Exposure, Snapshot, Way
+from gatehouse.review.model import REACH
+
+_BY = {
+    Way.LOAD_BALANCER: "by a load balancer",
+    Way.NODE_PORT: "by a node port",
+    Way.HOST_PORT: "by a port of its nodes",
+    Way.UNKNOWN: "by a way in that the review cannot see",
+    Way.TAILNET: "from the tailnet",
+}
+
+
+def openings(exposure: Exposure) -> list[tuple[Difference, list[Clause]]]:
+    """The differences that a reviewer must check, each with what to say of it."""
+    earlier = _Earlier(exposure.before)
+    found = ((each, list(earlier.clauses(each))) for each in differences(exposure.before, exposure.after))
+    return [(each, clauses) for each, clauses in found if clauses]
+
+
+class _Earlier:
+    """Judges a difference against all that was reachable before."""
+
+    def __init__(self, before: Snapshot) -> None:
+        self._routes_to: dict[str, list[Endpoint]] = {}
+        for each in (each for each in before.endpoints if each.kind == "route"):
+            for backend in _backends(each):
+                self._routes_to.setdefault(backend, []).append(each)
+
+    def clauses(self, found: Difference) -> Iterator[Clause]:
+        old, new = found.before, found.after
+        remaining = _all_after(found)  # a zone that is removed has a line of its own
+        if old and old.kind == "zone" and old.public and remaining and not any(each.public for each in remaining):
+            yield check("is no longer answered publicly", about=[REACH])
+        if new is None:
+            return
+        if gained := _gained(old, new):
+            text = _reached(new, gained[0], [*found.others_before, *filter(None, [old])])
+            yield check(text, about=[f"{REACH} {new.port}".strip()])
+        elif old and new.kind == "route" and new.public:
+            yield from self._other_backends(old, new)
+        elif old and new.kind == "port" and new.public and old.backend != new.backend:
+            yield check(f"{new.port} now leads to {new.backend or 'its own pods'}", about=[f"{REACH} {new.port}"])
+        if new.kind == "route" and new.backend:  # the readers of Services and Corefiles report the others' guards
+            # A route that comes to a controller is compared with the one that leaves another.
+            left = [each for each in found.others_before if each.through not in {o.through for o in found.others_after}]
+            for was in [old] if old and (old.path == new.path or not left) else [*filter(None, [old]), *left]:
+                for guard in guards.lost(was.guards, new.guards):
+                    yield check(guards.in_words(guard, new.guards), about=[guard.kind])
+
+    def _other_backends(self, old: Endpoint, new: Endpoint) -> Iterator[Clause]:
+        """A route may get a new version of its app. A new path, or an app that was less open, is another matter."""
+        is_new = (old.host, old.path, old.match) != (new.host, new.path, new.match)
+        for backend in (backend for backend in _backends(new) if backend not in _backends(old)):
+            earlier = self._routes_to.get(backend, [])
+            as_open = [each for each in earlier if each.public and not guards.lost(each.guards, new.guards)]
+            if new not in earlier if is_new else earlier and not as_open:
+                yield check(f"now opens {backend} to the public", about=[REACH])
+
+
+def _backends(route: Endpoint) -> list[str]:
+    return route.backend.split(", ") if route.backend else []
+
+
+def _all_after(found: Difference) -> list[Endpoint]:
+    return [*found.others_after, *filter(None, [found.after])]
+
+
+def _gained(old: Endpoint | None, new: Endpoint) -> list[Way]:
+    had = {*(old.ways if old else ()), Way.CLUSTER}
+    if old and old.public:
+        had |= {Way.UNKNOWN, Way.TAILNET}
+    return [way for way in new.ways if way not in had]
+
+
+def _reached(new: Endpoint, way: Way, earlier: Sequence[Endpoint]) -> str:
+    by = _BY[way]
+    if new.kind == "port":
+        return f"opens {new.port} {by}"
+    if new.kind == "resolver":
+        who = "anyone" if way.public and not new.guards else "clients"
+        if new.host == ".":
+            return f"is now {'an open' if who == 'anyone' else 'a'} resolver, reached {by}"
+        return f"is now resolved for {who} who can reach {new.through} {by}"
+    was_public = any(each.public for each in earlier)
+    if new.kind == "zone":
+        what = "now answers for every name" if new.host == "." else "is now answered"
+        return f"{what}{' publicly' * (way.public and not was_public)} at {new.through}, {by}"
+    if way.public and not was_public:
+        return f"is now public, {by}"
+    return f"is now reached {by} through {new.through}"
