@@ -83,6 +83,7 @@ RESOURCE_POLICY = "helm.sh/resource-policy"
 KEEP = {RESOURCE_POLICY: "keep"}
 PORT_ANNOTATION = "gatehouse/"  # on a controller's Service, followed by a port's name; the value is where it leads
 CERTIFICATE_ANNOTATION = "gatehouse/certificate"  # on a Secret; the expiry and fingerprint of each certificate file
+KEYS_ANNOTATION = "gatehouse/keys"  # a plan has neither the values nor the keys of a Secret, so this names the keys
 WRITER_LABEL = "gatehouse/writes-to"  # on a headscale pod; the value is a hash of its claim's name
 
 

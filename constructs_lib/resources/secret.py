@@ -12,7 +12,7 @@ from constructs_lib.checks.arguments import MAX_INT32, MAX_SUBDOMAIN_LENGTH, che
 from constructs_lib.checks.errors import ConfigError, shown
 from constructs_lib.checks.files import user_path
 from constructs_lib.checks.tokens import is_token, terraform_text
-from constructs_lib.contract import CERTIFICATE_ANNOTATION, OFFLINE, SECRET_VARIABLE
+from constructs_lib.contract import CERTIFICATE_ANNOTATION, KEYS_ANNOTATION, OFFLINE, SECRET_VARIABLE
 from constructs_lib.kube.certificates import certificates_in, content_of, described, is_untracked
 from constructs_lib.kube.refs import SecretRef
 from constructs_lib.synth.arguments import Arguments
@@ -81,9 +81,10 @@ class Secret(Component):
         """Changes whenever the values are sent."""
         self._claim(OBJECT("Secret", namespace, self.name))
         attribute = "binary_data_wo" if base64 or files else "data_wo"
-        annotations = {"annotations": {CERTIFICATE_ANNOTATION: certificates}} if certificates else {}
+        annotations = {KEYS_ANNOTATION: " ".join(self.keys)}
+        annotations |= {CERTIFICATE_ANNOTATION: certificates} if certificates else {}
         settings: dict[str, object] = {
-            "metadata": {"name": self.name, "namespace": namespace, **annotations},
+            "metadata": {"name": self.name, "namespace": namespace, "annotations": annotations},
             "type": terraform_text(type),
             attribute: {key: self._read(files[key]) if files else self._add_variable(key, base64) for key in self.keys},
             f"{attribute}_revision": self.version,

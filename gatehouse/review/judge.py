@@ -27,12 +27,14 @@ from gatehouse.review.readers import (
     corefile,
     helpers,
     moves,
+    outages,
     pods,
     ports,
     rendered,
     routes,
     signing,
     storage,
+    stores,
     tailnet,
     zones,
 )
@@ -41,6 +43,7 @@ from gatehouse.review.secrets import Scrubber, leaves
 # No reader sees what another has done, so this order only decides the order of the lines in a report.
 READERS = (
     storage,
+    stores,
     zones,
     signing,
     corefile,
@@ -68,7 +71,7 @@ def judge(stacks: Sequence[Stack], source: str, accepted: Collection[str] = (), 
     found: dict[str, list[Finding]] = {}
     for stack, (resources, its_changes, moved) in zip(stacks, paired, strict=True):
         its_changes.everywhere, its_changes.everywhere_before = everywhere, everywhere_before
-        found[stack.name] = [] if stack.error else [*_of_stack(stack, resources), *moved, *read(its_changes)]
+        found[stack.name] = [] if stack.error else [*_of_stack(stack, resources), *moved, *read(its_changes, wary=True)]
     exposure = exposure_of([stack.name for stack in stacks], changes)
     found = with_exposure(exposure, changes, found)
     reports = []
@@ -96,9 +99,10 @@ def _with_accepted(whole: Report, accepted: Collection[str]) -> Report:
     return replace(whole, stacks=reports, notes=[*whole.notes, *notes])
 
 
-def read(changes: Changes) -> list[Finding]:
+def read(changes: Changes, *, wary: bool = False) -> list[Finding]:
+    """Says what differs. With `wary`, it also says what is not understood, and what a deploy would interrupt."""
     explained = [finding for reader in READERS for finding in reader.read(changes)]
-    return [*explained, *rest.read(changes)]
+    return [*explained, *rest.read(changes, wary=wary), *(outages.read(changes) if wary else ())]
 
 
 def scrubber(objects: Sequence[Item], stacks: Sequence[Stack] = ()) -> Scrubber:

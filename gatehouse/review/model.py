@@ -13,6 +13,7 @@ UNKNOWN = "(known at apply"  # how each such value starts
 AT_APPLY = f"{UNKNOWN})"
 # Topics of a finding about exposure, beside the kinds of guard. A port follows REACH, and a folder follows MOUNT.
 REACH, MOUNT = "reach", "mount"
+ACTION = "action invocation"  # the type of the resource that stands for an action which a plan runs
 LEFT_OVER = " (left over)"  # after the address of a resource that a failed deploy replaced, but did not delete
 TEAM_RULE = "team rule "  # how each subject and each detail starts that one of a team's own rules adds
 
@@ -44,7 +45,7 @@ class Stack:
     caution: str | None = None
     """Something to check about the stack as a whole."""
     refusals: list["Finding"] = field(default_factory=list)
-    """The blocked changes that its resources do not show."""
+    """The changes that its resources do not show. Most are blocked."""
 
 
 class Level(IntEnum):

@@ -1,26 +1,33 @@
-"""Reports what no reader explained: objects that are created or removed, and changed fields."""
+"""Reports what no reader explained: objects that are created or removed, and changed fields.
+
+Such a change is routine only if `known` lists it, and `widening` finds nothing in its value.
+"""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any
 
 from constructs_lib.checks.arguments import short_hash
 from constructs_lib.contract import COMPANION, INSTANCE_LABEL, PLUMBING, STREAM_NAME, VERSION_KEY, Helper, Role
+from gatehouse.review import known, widening
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at, from_yaml, mapping
 from gatehouse.review.fields import Difference, differences
-from gatehouse.review.model import AT_APPLY, Body, Finding, Level
+from gatehouse.review.model import ACTION, AT_APPLY, Body, Finding, Level
 from gatehouse.review.objects import OWN_RELEASE, RELEASE
 from gatehouse.review.readers.charts import CHART_RESTARTS
 from gatehouse.review.readers.helpers import helper_of
 
 MAX_INLINE_FIELDS = 2
+NOT_UNDERSTOOD = ", which the review does not understand"
 
 # _OPENS matches the fields that give more access when set, and _GUARDS those that can when changed or removed.
 _OPENS = re.compile(
     r"\b(privileged|host(Network|PID|IPC|Path|Port)|capabilities\.add|allowPrivilegeEscalation|externalIPs)\b"
     r"|\b(ingress\.(enabled|hosts?|hostname)|hostnames|allow-?[sS]nippet-?[aA]nnotations)\b"
+    r"|\bapi\.(insecure|dashboard|debug)$|\bdashboard\.enabled$|\[TRAEFIK_API"
 )
 _GUARDS = re.compile(
     r"\b(runAsNonRoot|serviceAccountName|loadBalancerSourceRanges|oidc\.(allowed_\w+|issuer)|server_url|prefixes|tls"
@@ -29,7 +36,7 @@ _GUARDS = re.compile(
     r"|load-balancer-(scheme|internal|type)|trustedIPs|use-forwarded-headers|use-proxy-protocol|proxy-real-ip-cidr"
     r"|(forwardedHeaders|proxyProtocol)\.insecure)\b"
 )
-_MAY_GO_QUIETLY = ("ConfigMap", "PodDisruptionBudget", "ServiceAccount", "output", "variable", "data", "provider")
+_MAY_GO_QUIETLY = ("ConfigMap", "PodDisruptionBudget", "ServiceAccount", "output", "variable", "data")
 
 
 _BOOKKEEPING = tuple(
@@ -43,7 +50,8 @@ def _is_plumbing(change: Change) -> bool:
     return helper or change.name.startswith(_BOOKKEEPING) or (change.kind == OWN_RELEASE and readable)
 
 
-def read(changes: Changes) -> Iterator[Finding]:
+def read(changes: Changes, *, wary: bool = True) -> Iterator[Finding]:
+    """Without `wary`, it only lists the differences, and does not say which ones it does not understand."""
     busy = {change.address for change in changes.all if not _is_plumbing(change)}
     streams = {change.subject for change in changes.of("Service")}
     parts: dict[tuple[Level, str, str], list[str]] = defaultdict(list)
@@ -61,23 +69,26 @@ def read(changes: Changes) -> Iterator[Finding]:
             continue
         if comes_or_goes and not change.reported:
             level, verb = _fate(change)
+            unknown = wary and change.created and not known.knows_kind(change)
+            level, ending = (Level.CHECK, NOT_UNDERSTOOD) if unknown else (level, "")
             if change.address == change.name:  # it is not a Kubernetes object
-                yield Finding(level, "", f"{verb} {change.name}", _lines(found) if change.created else ())
-            elif change.created and found and not _is_usual(change):
-                yield change.say(level, f"adds {change.kind}", _lines(found))
+                yield Finding(level, "", f"{verb} {change.name}{ending}", _lines(found) if change.created else ())
+            elif unknown or (change.created and found and not _is_usual(change)):
+                yield change.say(level, f"adds {change.kind}{ending}", _lines(found))
             else:
                 parts[level, change.subject, verb].append(change.kind)
         if change.created:
-            found = [field for field in found if _opens(field) and change.kind != "CustomResourceDefinition"]
+            found = [field for field in found if _opens(field) or widening.reason(field)]
+            found *= change.kind != "CustomResourceDefinition"
         if found and not change.removed:
-            yield from _edits(change, found)
+            yield from _edits(change, found, wary=wary)
     for (level, subject, verb), kinds in parts.items():
         yield Finding(level, subject, f"{verb} {', '.join(kinds)}", follows=True)
 
 
 def _fate(change: Change) -> tuple[Level, str]:
     if change.created:
-        return Level.ROUTINE, "adds"
+        return Level.ROUTINE, "runs" if change.kind == ACTION else "adds"
     if not change.destroyed:
         return Level.ROUTINE, "leaves in the cluster"
     level = Level.ROUTINE if change.kind in _MAY_GO_QUIETLY else Level.CHECK
@@ -126,6 +137,8 @@ def _fields(change: Change, old: Body, new: Body) -> Iterator[Difference]:
         # In a new resource every computed attribute is unknown, and listing them would bury the real settings.
         if found.new == AT_APPLY and (change.created or change.replaced) and change.kind not in (RELEASE, "output"):
             continue
+        if change.kind == "terraform_data" and found.path.partition(".")[0] == "output":  # a copy of its input
+            continue
         if not found.old and not found.new and found.path in ("metadata", "metadata.annotations", "metadata.labels"):
             continue
         if not change.edited and (found.path == "apiVersion" or found.new in (None, {}, [], "")):
@@ -144,21 +157,35 @@ def _lines(found: list[Difference]) -> tuple[str, ...]:
     return tuple(line for field in found for line in field.lines())
 
 
-def _edits(change: Change, found: list[Difference]) -> Iterator[Finding]:
-    def is_wider(field: Difference) -> bool:
-        guard = _GUARDS.search(field.path) and (
-            field.old is not None or not re.search(r"\btls\b|pod-security", field.path)
-        )
-        return change.kind != "CustomResourceDefinition" and (
-            _opens(field) or bool(guard) or change.kind == "NetworkPolicy"
-        )
+def _verdict(change: Change, field: Difference, *, wary: bool) -> tuple[Level, str]:
+    """Returns a field's level, and the reason for it as the end of a sentence, unless the field speaks for itself."""
+    if change.kind != "CustomResourceDefinition":
+        if wary and (reason := widening.reason(field)):
+            return Level.CHECK, reason
+        is_new_guard = field.old is None and re.search(r"\btls\b|pod-security", field.path)
+        if _opens(field) or (_GUARDS.search(field.path) and not is_new_guard) or change.kind == "NetworkPolicy":
+            return Level.CHECK, ""
+    return (Level.CHECK, NOT_UNDERSTOOD) if wary and not known.is_harmless(change, field) else (Level.ROUTINE, "")
 
+
+def _edits(change: Change, found: list[Difference], *, wary: bool) -> Iterator[Finding]:
+    groups: dict[tuple[Level, str], list[Difference]] = defaultdict(list)
+    for field in found:
+        groups[_verdict(change, field, wary=wary)].append(field)
     kind = "" if change.address == change.name else f"{change.kind} "
-    for level in (Level.CHECK, Level.ROUTINE):
-        lines = _lines([field for field in found if is_wider(field) == (level is Level.CHECK)])
-        if len(lines) > MAX_INLINE_FIELDS:
-            yield change.say(level, f"{kind}has {len(lines):,} changes", lines)
-        elif lines:
-            yield change.say(level, kind + "; ".join(lines))
+    for level, reason in sorted(groups, key=lambda verdict: (verdict[0], verdict[1] == NOT_UNDERSTOOD)):
+        lines = _lines(groups[level, reason])
+        if len(lines) <= MAX_INLINE_FIELDS:
+            yield change.say(level, kind + "; ".join(lines) + reason)
+        elif reason in ("", NOT_UNDERSTOOD):
+            yield change.say(level, f"{kind}has {len(lines):,} changes{reason}", lines)
+        else:
+            yield change.say(level, f"{kind}changes {_shared_path(groups[level, reason])}{reason}", lines)
     if change.kind == RELEASE and change.edited and not change.rendered:
         yield Finding(Level.ROUTINE, change.subject, CHART_RESTARTS, follows=True)
+
+
+def _shared_path(fields: list[Difference]) -> str:
+    steps = zip(*(field.path.split(".") for field in fields), strict=False)
+    shared = takewhile(lambda names: len({*names}) == 1, steps)
+    return ".".join(names[0] for names in shared) or f"{len(fields):,} fields"

@@ -10,11 +10,13 @@ from pathlib import Path
 import httpx
 import pytest
 
-from constructs_lib.contract import HELPER_LABEL, NAME_LABEL, ROUTE_LABELS, TRAEFIK
+from constructs_lib.contract import HELPER_LABEL, KEYS_ANNOTATION, NAME_LABEL, ROUTE_LABELS, TRAEFIK
 from constructs_lib.dns.zones.dnssec import write_key
 from gatehouse.review.between_stacks import RECORDED
 from gatehouse.review.change import objects_of
 from gatehouse.review.judge import judge
+from gatehouse.review.readers.access import KEYS_LISTED
+from gatehouse.review.readers.outages import ENDS_CONNECTIONS
 from gatehouse.review.sources.code import compared
 from tests.contract.catalog import CHART, WIDGETS
 from tests.headscale.server import IMAGE, load_image
@@ -28,7 +30,7 @@ LABELS_ONLY = f"Gatehouse's helper objects get the label {HELPER_LABEL}"
 METRICS = "serves Prometheus metrics on port 10254 of each pod"
 TRAEFIK_SETTINGS = f"{METRICS}; gives a request an hour to arrive, and not a minute"
 ROUTER = "its pods gain the router, a sidecar for guarded routes that needs the image"
-NEW_FIRST = "starting new ones first"
+NEW_FIRST = f"starting new ones first; {ENDS_CONNECTIONS}"
 CONTROLLERS = ("release_ingress_traefik", "release_ingress_ingress-nginx")
 REWORDED = r"(The state of \w+ is of another|Stack \w+'s Terraform state belongs to a different) cluster.*?, run:"
 HOME = "upgrade"
@@ -148,6 +150,7 @@ def test_an_app_with_every_construct_synthesizes_as_before_apart_from_labels_own
     for name in (name for name in old | new if not re.search("gatehouse_(held|program)-", name)):
         unlabelled = re.sub(rf'\\*"labels\\*":\{{{label}\}},|,{label}', "", new[name])
         if name.endswith("cdk.tf.json"):
+            unlabelled = re.sub(rf'"annotations":\{{"{KEYS_ANNOTATION}":"[^"]*"\}},', "", unlabelled)
             before, after = map(without_controllers_values, (json.loads(old[name]), without_ownership(unlabelled)))
             assert after == before
         elif name.endswith("gatehouse.json"):
@@ -175,12 +178,12 @@ def test_a_traefik_release_changes_only_its_pods_and_their_files(synthesized):
 def test_the_review_of_that_upgrade_names_only_the_labels_the_records_and_what_controllers_gain(synthesized):
     old, new, _ = synthesized
     found = {id: lines_of(judge([compared(id, old / id, new / id)], "plan")) for id in ("names", "edge", "apps")}
-    assert found["names"] == found["apps"] == [RECORDED, LABELS_ONLY]
+    assert found["names"] == found["apps"] == [RECORDED, KEYS_LISTED, LABELS_ONLY]
     assert found["edge"] == [
         RECORDED,
         f"ingress/traefik: {TRAEFIK_SETTINGS}",
         f"ingress/ingress-nginx: {METRICS}; reloads its settings for rate limits, redirects, "
-        "the response headers that routes may set; its chart decides which pods restart",
+        f"the response headers that routes may set; its chart decides which pods restart; {ENDS_CONNECTIONS}",
         f"ingress/traefik: {ROUTER} mirror.example.test/hub/library/python:3.13-slim; restarts 3 pods, {NEW_FIRST}",
         LABELS_ONLY,
     ]
@@ -224,10 +227,11 @@ def test_a_cluster_that_the_last_release_deployed_takes_this_one_and_only_the_co
     routes = live.every(HOME, "ingresses", "-l", f"{NAME_LABEL}={ROUTE_LABELS[NAME_LABEL]}")
     review = re.sub(r"\S+/python:[\d.]+", "python", deployed.gatehouse("review").stdout)  # the cluster has its own
     assert [line.strip() for line in review.splitlines()] == [
-        "edge: 4 routine",
+        "edge: 5 routine",
         RECORDED,
         f"{HOME}/upgrade: {TRAEFIK_SETTINGS}",
         f"{HOME}/upgrade: {ROUTER} python; restarts 1 pod, {NEW_FIRST}",
+        KEYS_LISTED,
         LABELS_ONLY,
     ]
     url = f"http://127.0.0.1:{live.port(HOME, 'upgrade', 80)}/"

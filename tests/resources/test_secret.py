@@ -74,7 +74,7 @@ def _with_certificate(project, files):
 def test_a_renewal_is_in_the_plan_and_restarts_only_the_pods_that_read_it(project):
     files = {name: str(project.folder / name) for name in ("tls.crt", "tls.key")}
     absent = _with_certificate(project, files)
-    assert "annotations" not in absent[0]["metadata"]
+    assert "gatehouse/certificate" not in absent[0]["metadata"]["annotations"]
     first = _with_certificate(project, write_certificate(project.folder))
     second = _with_certificate(project, write_certificate(project.folder))
     der = ssl.PEM_cert_to_DER_cert((project.folder / "tls.crt").read_text())
@@ -96,9 +96,9 @@ def test_a_review_of_code_sees_a_certificate_only_if_git_has_it(project, monkeyp
     monkeypatch.setenv("GATEHOUSE_OFFLINE", "1")
     run("git", "init", cwd=project.folder)
     files = write_certificate(project.folder)
-    assert "annotations" not in _with_certificate(project, files)[0]["metadata"]
+    assert "gatehouse/certificate" not in _with_certificate(project, files)[0]["metadata"]["annotations"]
     run("git", "add", "tls.crt", cwd=project.folder)
-    assert "annotations" in _with_certificate(project, files)[0]["metadata"]
+    assert "gatehouse/certificate" in _with_certificate(project, files)[0]["metadata"]["annotations"]
 
 
 def test_values_given_in_code_are_refused_and_not_repeated(project):

@@ -7,11 +7,12 @@ from tests.support.project import Project, commit_all
 APP = """
 from cdktf import App
 from constructs_lib import Cluster, ClusterStack, Volume
-from settings import SIZE
+import settings
 
 app = App()
-stack = ClusterStack(app, "edge", cluster=Cluster(context="none"))
-Volume(stack, "data", name="data", namespace="apps", size=SIZE)
+cluster = Cluster(context="none", kubeconfig=getattr(settings, "FILE", "../kubeconfig"))
+stack = ClusterStack(app, "edge", cluster=cluster)
+Volume(stack, "data", name="data", namespace="apps", size=settings.SIZE)
 app.synth()
 """
 
@@ -30,7 +31,17 @@ def repository(tmp_path):
 
 def test_the_base_imports_its_own_code(repository, tmp_path):
     (tmp_path / "src/settings.py").write_text("SIZE = '1Gi'")
-    assert "shrinks from 2Gi to 1Gi" in repository.gatehouse("review", "--base", "HEAD", expect=3).stdout
+    review = repository.gatehouse("review", "--base", "HEAD", expect=3).stdout
+    assert "shrinks from 2Gi to 1Gi" in review
+    assert review.startswith("edge: 1 blocked\n")  # the paths of the kubeconfig and the state are no change
+
+
+def test_another_kubeconfig_is_to_check(repository, tmp_path):
+    (tmp_path / "src/settings.py").write_text("SIZE, FILE = '2Gi', 'production.yaml'")
+    assert repository.gatehouse("review", "--base", "HEAD").stdout.splitlines()[:2] == [
+        "edge: 1 to check",
+        "CHECK    the stack may deploy to another cluster: kubeconfig ../kubeconfig -> production.yaml",
+    ]
 
 
 def test_a_base_with_no_project_there_is_to_check(repository, tmp_path):

@@ -232,7 +232,7 @@ def test_a_chart_that_fails_is_named_by_its_line_and_helm_is_not_quoted(chart, r
     report = review(chart("1.0.0", CLAIM), chart("1.0.1", '{{ fail (print "Tr0ub" "4dor") }}'))
     (line,) = lines_of(report)
     assert line.startswith("CHECK")
-    assert "only its values were read, because Helm could not render the chart at shop/templates/all.yaml:1;" in line
+    assert line.endswith("values were read, because Helm could not render the chart at shop/templates/all.yaml:1")
     assert "Tr0ub4dor" not in line
 
 

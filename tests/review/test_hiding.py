@@ -6,6 +6,7 @@ import json
 import pytest
 
 from gatehouse.review.output import as_json, markdown, text
+from gatehouse.review.rest import NOT_UNDERSTOOD
 from gatehouse.review.secret_text import without_shapes
 from tests.review.plans import entry, k8s, lines, manifest, release, report
 
@@ -54,7 +55,7 @@ def test_a_hexadecimal_hash_is_known_by_what_precedes_it(hashed):
 
 def test_a_new_password_is_still_a_change():
     old, new = ({"users": f"ann:{BCRYPT}{n}"} for n in "ab")
-    assert lines(entry("a_b.c", old, new)) == ["a_b.c: users ann:(secret) changes in its secret"]
+    assert lines(entry("a_b.c", old, new)) == [f"CHECK a_b.c: users ann:(secret) changes in its secret{NOT_UNDERSTOOD}"]
 
 
 @pytest.mark.parametrize(
@@ -87,7 +88,7 @@ def test_a_weak_password_cuts_no_word_out_of_a_permission(password):
 def test_such_a_password_is_still_hidden_elsewhere(password):
     secret = k8s("Secret", stringData={"a": password})
     (line,) = lines(manifest(secret, secret), entry("a_b.c", {"d": "x"}, {"d": password}))
-    assert line.endswith("d x -> (secret)")
+    assert line.endswith(f"d x -> (secret){NOT_UNDERSTOOD}")
 
 
 @pytest.mark.parametrize(

@@ -118,7 +118,7 @@ CASES = {
     ),
     "crds by another name": (
         [release({"installCRDs": True}, {"crds": {"enabled": True}})],
-        ["apps/x: Helm release installCRDs"],
+        ["CHECK apps/x: Helm release installCRDs"],
     ),
     "chart's servers": (
         [release(_servers("a.test.", "b.test."), _servers("a.test."))],
@@ -235,11 +235,11 @@ CASES = {
     ),
     "unknown kind": (
         [manifest(k8s("Thing", spec={"a": {"b": 1}}), k8s("Thing", spec={"a": {"b": "1"}}))],
-        ['apps/x: Thing a.b 1 -> "1"'],
+        ['CHECK apps/x: Thing a.b 1 -> "1", which the review does not understand'],
     ),
     "unknown value": (
         [entry("dns_a.x", {"ip": "a"}, {}, after_unknown={"ip": True})],
-        ["dns_a.x: ip a -> (known at apply)"],
+        ["CHECK dns_a.x: ip a -> (known at apply)"],
     ),
     "chart's crds": (
         [release({"installCRDs": True}, {"installCRDs": False})],
@@ -371,7 +371,7 @@ CODE = {
     "database": (
         {},
         {"database": Postgres(host="db", password=SecretRef("a", "b"))},
-        ["BLOCKED hs/vpn: its database moves from SQLite", "CHECK hs/vpn: StatefulSet", "hs/vpn: ConfigMap"],
+        ["BLOCKED hs/vpn: its database moves from SQLite", "CHECK hs/vpn: ConfigMap", "CHECK hs/vpn: StatefulSet"],
     ),
     "private host": ({}, {"private": True}, ["admin.example.test: published through the ingress private to apps/web"]),
     "cluster ip": (

@@ -67,7 +67,7 @@ def test_users_text_stays_text(words):
 
 
 def test_markdown_puts_danger_first_and_says_what_it_cut_to_fit():
-    many = [entry(f"a_b.r{n}", {}, {f"field{k}": "é" * 50 for k in range(5)}) for n in range(3000)]
+    many = [entry(f"output.r{n}", {}, {f"field{k}": f"{n:é>50}" for k in range(5)}) for n in range(3000)]
     reviewed = report(*many, VOLUME)
     page = markdown.render(reviewed, "Review")
     assert 60_000 < len(page.encode()) <= 65_536

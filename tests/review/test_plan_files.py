@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from gatehouse.cluster import CONTEXT
+from gatehouse.review.rest import NOT_UNDERSTOOD
 from tests.contract.catalog import CHART
 from tests.review.plans import entry, k8s, lines, manifest, plan, release
 from tests.support.project import run
@@ -167,7 +168,7 @@ def test_a_secret_object_anywhere_is_hidden_and_so_is_its_value_elsewhere():
         release(objects(1), objects(2)), manifest(None, secret), entry("a_b.c", {"d": "x"}, {"d": "planted-3"})
     )
     assert "Secret apps/x: its key a changes" in found
-    assert "a_b.c: d x -> (secret)" in found
+    assert f"CHECK a_b.c: d x -> (secret){NOT_UNDERSTOOD}" in found
     assert "planted" not in str(found)
 
 
@@ -209,11 +210,11 @@ def test_hiding_a_secret_hides_nothing_else():
     assert lines(manifest(_config(f"{key}allow: none"), _config(f"{key}allow: all"))) == [
         "apps/x: ConfigMap file - allow: none; file + allow: all"
     ]
-    old, new = ({"note": f"token: {n}", "proxy_pass": f"a{n}", "replicas": n} for n in (1, 5))
+    old, new = ({"note": f"token: {n}", "proxy_pass": f"a{n}", "workers": n} for n in (1, 5))
     assert lines(release(old, new))[1:] == [
         "| note token: (secret) changes in its secret",
         "| proxy_pass a1 -> a5",
-        "| replicas 1 -> 5",
+        "| workers 1 -> 5",
     ]
     names = k8s("Secret", stringData={"database": "cache"})
     assert lines(manifest(names, names), manifest(k8s("PersistentVolumeClaim", "cache"), None)) == [
@@ -264,8 +265,9 @@ def test_a_file_that_is_no_plan_gets_what_to_run(tmp_path, content, message):
 
 def test_a_plan_reads_the_same_from_stdin_and_as_powershell_saves_it(tmp_path):
     (tmp_path / "edge.plan.json").write_bytes(GOOD.decode().encode("utf-16"))
-    assert _review(tmp_path, "--plan", "edge.plan.json").stdout == "edge: 1 routine\n         a_b.c: d 1 -> 2\n"
-    assert _review(tmp_path, "--plan", "-", input=GOOD.decode()).stdout.startswith("plan: 1 routine")
+    said = f"edge: 1 to check\nCHECK    a_b.c: d 1 -> 2{NOT_UNDERSTOOD}\n"
+    assert _review(tmp_path, "--plan", "edge.plan.json").stdout == said
+    assert _review(tmp_path, "--plan", "-", input=GOOD.decode()).stdout.startswith("plan: 1 to check")
 
 
 def test_a_failed_plan_is_an_error_and_wrong_usage_is_refused(tmp_path):
@@ -286,4 +288,4 @@ def test_reading_a_plan_starts_no_node(tmp_path):
 def test_an_unknown_value_is_not_taken_for_the_data_of_a_new_secret():
     secret = entry("kubernetes_secret_v1.new", None, {"metadata": [{"name": "new"}]}, after_unknown={"data": True})
     other = entry("x_y.z", {"a": "1"}, {"a": None}, after_unknown={"a": True})
-    assert "x_y.z: a 1 -> (known at apply)" in lines(secret, other)
+    assert f"CHECK x_y.z: a 1 -> (known at apply){NOT_UNDERSTOOD}" in lines(secret, other)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from gatehouse.review.readers.outages import ENDS_CONNECTIONS
 from tests.support.project import Project, commit_all, run
 
 APP = Path(__file__).with_name("app.py").read_text()
@@ -26,6 +27,11 @@ DEPLOYED = {
     "ndots": 5,
     "routes": {"app.example.test": "certificate"},
     "namespace": True,
+    "traefik": {},
+    "keys": ["password", "user"],
+    "chart": "v12.1.0",
+    "rules": [],
+    "ranges": ["10.0.0.0/8"],
 }
 PASSWORD = "pw-7c1e5f0b"
 RESTARTS = "restarts 1 pod, starting new ones first"
@@ -37,7 +43,7 @@ EVERYDAY = {
         {"hosts": {**HOSTS, "www": "192.0.2.2"}},
         ["example.test: www A 192.0.2.1 -> 192.0.2.2 (cached for up to 300 s)"],
     ),
-    "port": ({"ports": [31222]}, [f"CHECK rv-edge/rv: opens 31222/TCP to git/ssh:22; {RESTARTS}"]),
+    "port": ({"ports": [31222]}, [f"CHECK rv-edge/rv: opens 31222/TCP to git/ssh:22; {RESTARTS}; {ENDS_CONNECTIONS}"]),
     "host": (
         {"routes": {**DEPLOYED["routes"], "new.example.test": None}},
         [
@@ -95,6 +101,21 @@ TOGETHER = (
 assert sorted(name for names in TOGETHER for name in names) == sorted(CHANGES)
 
 
+ROLE = """{{ with .Values.rules }}
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: rv-database}, rules: {{ toJson . }} }
+{{ end }}"""
+
+
+def _chart_in_git(folder):
+    (folder / "templates").mkdir()
+    (folder / "templates/role.yaml").write_text(ROLE)
+    for version in ("12.1.0", "16.0.0"):
+        (folder / "Chart.yaml").write_text(f"apiVersion: v2\nname: database\nversion: {version}\n")
+        commit_all(folder)
+        run("git", "tag", f"v{version}", cwd=folder)
+    return str(folder)
+
+
 def _set(project, change):
     (project.folder / "settings.json").write_text(json.dumps({**DEPLOYED, **change}))
     project.synth_app(APP)
@@ -103,11 +124,12 @@ def _set(project, change):
 @pytest.fixture(scope="module")
 def deployed(live, tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("review"))
-    project.env = {**live.env, "TF_VAR_secret_rv_apps_db_password": PASSWORD}
+    env = {**live.env, "DATABASE_CHART": _chart_in_git(tmp_path_factory.mktemp("database"))}
+    project.env = {**env, "TF_VAR_secret_rv_apps_db_password": PASSWORD, "TF_VAR_secret_rv_apps_db_user": "u-41d2"}
     _set(project, {})
     commit_all(project.folder)
     project.apply()
-    project.env = live.env  # a review needs no Secret's value
+    project.env = env  # a review needs no Secret's value
     yield project
     live.kubectl("delete", "namespace", "rv-dns", "rv-edge", "rv-apps", "rv-own", "--wait=false")
 
@@ -143,6 +165,26 @@ def test_the_live_review_says_the_same_as_that_of_the_code(live, deployed, names
     _assert_says(code, names)
 
 
+def test_what_opens_or_is_a_major_version_is_to_check_both_live_and_in_the_code(live, deployed):
+    change = {
+        "traefik": {"static": {"api": {"insecure": True, "dashboard": True}}},
+        "keys": ["password"],
+        "chart": "v16.0.0",
+        "rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}],
+        "ranges": ["0.0.0.0/0"],
+    }
+    print(code := _against_head(deployed, change, 0))
+    assert deployed.gatehouse("review").stdout == code
+    for said in (
+        "rv-edge/rv: ConfigMap traefik.yaml.api.",
+        "Secret rv-apps/db: its key user is removed",
+        "rv-apps/database: chart version 12.1.0 -> 16.0.0, a new major version",
+        "rv-database: ClusterRole may * *.*",
+        'terraform_data.group: input.cidr_blocks ["10.0.0.0/8"] -> ["0.0.0.0/0"], which widens a network to every',
+    ):
+        assert f"CHECK    {said}" in code
+
+
 def test_a_committed_line_accepts_that_change_alone_and_base_touches_nothing(live, deployed):
     _set(deployed, {"namespace": False, "volumes": {"data": DATA}})
     deployed.write_app(APP)  # the real app, which could write into the project
@@ -167,7 +209,8 @@ def test_a_stack_that_fails_to_plan_is_an_error(live, deployed, tmp_path):
     config["clusters"][0]["cluster"]["server"] = "https://127.0.0.1:1"
     (tmp_path / "kubeconfig").write_text(json.dumps(config))
     deployed.write_app(APP)
-    output = run("gatehouse", "review", cwd=deployed.folder, env={"GATEHOUSE_CLUSTER": str(tmp_path)}, expect=1).stdout
+    env = {"GATEHOUSE_CLUSTER": str(tmp_path), "DATABASE_CHART": deployed.env["DATABASE_CHART"]}
+    output = run("gatehouse", "review", cwd=deployed.folder, env=env, expect=1).stdout
     assert output.startswith("edge: failed to plan\nERROR    `terraform plan` failed")
     assert "connection refused" in output
 

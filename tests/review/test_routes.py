@@ -19,13 +19,14 @@ from gatehouse.review.edge.addresses import Addresses
 from gatehouse.review.judge import judge
 from gatehouse.review.model import Level
 from gatehouse.review.output import markdown, text
+from gatehouse.review.readers.outages import ENDS_CONNECTIONS
 from gatehouse.review.sources.code import compare_apps, compared
 from tests.review.plans import k8s, lines, lines_of, manifest, report, two_synths
 from tests.review.routes import EDITS, ENGINES, LOGIN, OFFICE, PASSWORD, WEB, controller, publish
 from tests.support.project import Project
 
-RESTARTS = "restarts 3 pods, starting new ones first"
-CHART = "its chart decides which pods restart"
+RESTARTS = f"restarts 3 pods, starting new ones first; {ENDS_CONNECTIONS}"
+CHART = f"its chart decides which pods restart; {ENDS_CONNECTIONS}"
 
 
 def reviewed(folder, build, old, new):
@@ -55,8 +56,12 @@ def test_those_edits_show_no_helper_object_and_restart_no_traefik(edited):
     engine, found = edited
     nginx = "edge/public: turns TLS passthrough on; reloads its settings for backend certificates, redirects, "
     others = [line for line in found if not re.match(r"(CHECK )?\S+\.test", line)]
-    expected = [f"{nginx}TLS passthrough; {CHART}"]
-    assert others == ([] if engine == "traefik" else expected)
+    expected = [
+        "CHECK a request to regex.test can reach the wrong route for a moment, as it gets its first regular expression",
+        "CHECK requests to split-weights.test can fail for a moment, until the Ingress of its canary is gone",
+        f"{nginx}TLS passthrough; {CHART}",
+    ]
+    assert sorted(others) == ([] if engine == "traefik" else expected)
 
 
 def _ingress(behaviour=None, annotations=None, labels=ROUTE_LABELS):

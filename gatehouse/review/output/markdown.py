@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from gatehouse.review.model import Finding, Level, Report
 from gatehouse.review.output import picture
+from gatehouse.review.output.alike import joined
 from gatehouse.review.output.words import ACCEPTED_FILE, notes, shortened, tally, warnings
 
 GITHUB_LIMIT, GITLAB_LIMIT = 65_536, 1_000_000  # of a comment, in characters; counted here in bytes, to be safe
@@ -24,7 +25,9 @@ _Line = tuple[str, Finding]  # with its stack's name
 
 def render(report: Report, title: str, limit: int = GITHUB_LIMIT) -> str:
     """Returns the comment. If it is too long, details are dropped first, and then the least dangerous findings."""
-    lines = sorted(((stack.name, f) for stack in report.stacks for f in stack.findings), key=lambda line: line[1].rank)
+    lines = sorted(
+        ((stack.name, f) for stack in report.stacks for f in joined(stack.findings)), key=lambda line: line[1].rank
+    )
     drawn = picture.of_exposure(report)
 
     def fits(text: str) -> bool:

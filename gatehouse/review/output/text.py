@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import typer
 
 from gatehouse.review.model import Finding, Level, Report
+from gatehouse.review.output.alike import joined
 from gatehouse.review.output.words import ACCEPTED_FILE, notes, shortened, tally, warnings
 
 MAX_DETAILS = 4
@@ -26,7 +27,7 @@ def render(report: Report, *, full: bool = False) -> str:
         if stack.error:
             first, *rest = stack.error.splitlines()
             lines += [typer.style("ERROR    ", fg="red", bold=True) + first, *_details(rest, full=True)]
-        for finding in stack.findings:
+        for finding in stack.findings if full else joined(stack.findings):
             head, *details = finding_lines(finding, full=full)
             lines += [_LABELS[finding.level] + head, *details]
     if report.blocked:

@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from constructs_lib.contract import CERTIFICATE_ANNOTATION
+from constructs_lib.contract import CERTIFICATE_ANNOTATION, KEYS_ANNOTATION
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at, has_only, items, mapping
 from gatehouse.review.fields import arrow
 from gatehouse.review.model import UNKNOWN, Finding, Level
 
 SECRET_FIELDS = ("data", "stringData", "binaryData")
+KEYS_LISTED = f"Secrets get the annotation {KEYS_ANNOTATION}, which names their keys"
 _RULE = "verbs apiGroups resources resourceNames nonResourceURLs"
 
 
@@ -86,7 +87,8 @@ def _binding(change: Change) -> Iterator[Finding]:
 
 
 def _secret(change: Change) -> Iterator[Finding]:
-    said = []
+    said, lost = [], False
+    held = {key for field in SECRET_FIELDS for key in mapping(at(change.new, field))}
     for field in SECRET_FIELDS:
         old, new = change.take(field)
         if not all(isinstance(side, dict | None) for side in (old, new)):
@@ -95,6 +97,7 @@ def _secret(change: Change) -> Iterator[Finding]:
             )
             continue
         old, new = mapping(old), mapping(new)
+        lost |= any(key not in held for key in old)
         for key in sorted(key for key in {*old, *new} if old.get(key) != new.get(key)):
             said.append(f"its key {key} {'is added' if key not in old else 'changes' if key in new else 'is removed'}")
     revisions = [change.take(field) for field in ("dataWoRevision", "binaryDataWoRevision")]
@@ -102,7 +105,13 @@ def _secret(change: Change) -> Iterator[Finding]:
     if had != has:
         renewed = f"its certificate is renewed: {arrow(had, has)}" if had else f"has the certificate {has}"
         said.append(renewed if has else f"no longer has the certificate {had}")
+    listed, lists = ({*str(side or "").split()} for side in change.take("metadata", "annotations", KEYS_ANNOTATION))
+    if listed and lists:
+        said += [f"its key {key} is {'added' if key in lists else 'removed'}" for key in sorted(listed ^ lists)]
+        lost |= bool(listed - lists)
+    elif listed != lists and change.edited:
+        yield Finding(Level.ROUTINE, "", KEYS_LISTED if lists else f"Secret {change.subject} no longer lists its keys")
     if any(old != new for old, new in revisions):
         said.append("its values are sent again")
     if said and change.edited:
-        yield Finding(Level.ROUTINE, f"Secret {change.subject}", "; ".join(said))
+        yield Finding(Level.CHECK if lost else Level.ROUTINE, f"Secret {change.subject}", "; ".join(said))

@@ -14,10 +14,13 @@ from gatehouse.review.objects import OWN_RELEASE, RELEASE
 from gatehouse.review.plumbing import is_version_file
 from gatehouse.review.readers import corefile
 from gatehouse.review.readers.tailnet import version_step
+from gatehouse.review.widening import major_step
 
 CHART_RESTARTS = "its chart decides which pods restart"
 
 _STORAGE = r"(?i)(?:^|\.)(?:persistence|persistentVolume(?:Claim)?|pvc|storage|volumeClaimTemplates?)[.\[]"
+_COPIED = re.compile(r"\./assets/.*/[0-9A-F]{32}")
+_RELEASED = re.compile(r"v?\d+\.\d+.*")
 _CRDS = r"(?i)(?:^|\.)(?:installCRDs|crds\.(?:enabled|install|create))$"
 
 
@@ -32,6 +35,8 @@ def read(changes: Changes) -> Iterator[Finding]:
             yield change.say(Level.CHECK, f"installs the chart {chart}, whose objects a plan does not show")
         elif change.destroyed:
             yield _uninstall(change, chart)
+        if change.edited:
+            yield from _version(change)
         if change.edited and not change.is_unknown("values"):
             yield from _servers(change)
             yield from _values(change)
@@ -39,6 +44,23 @@ def read(changes: Changes) -> Iterator[Finding]:
             change.take("values")  # the new values are unknown, so the old ones must not be shown as removed
         if change.created or change.removed:
             yield from _moved_coredns(changes, change)
+
+
+def _version(change: Change) -> Iterator[Finding]:
+    """A chart on disk is at a path with the hash of its files. Its version promises nothing, as anyone may edit it."""
+    old, new = change.take("version")
+    paths = [_COPIED.fullmatch(str(chart)) for chart in change.get("chart")]
+    unread = bool(paths[0] and paths[1] and paths[0][0] != paths[1][0]) and not change.rendered
+    if unread:
+        change.take("chart")
+    if old != new:
+        step = major_step(old, new) or ", with files that the review has not read" * unread
+        is_plain = not step and all(_RELEASED.fullmatch(str(side)) for side in (old, new))
+        yield change.say(Level.ROUTINE if is_plain else Level.CHECK, f"chart version {arrow(old, new)}{step}")
+    elif unread:
+        yield change.say(Level.CHECK, "its chart's files change, and the review has not read them")
+    if (old != new or unread) and not change.rendered:
+        yield Finding(Level.ROUTINE, change.subject, CHART_RESTARTS, follows=True)
 
 
 def _moved_coredns(changes: Changes, change: Change) -> Iterator[Finding]:

@@ -14,6 +14,7 @@ from gatehouse.review.pod_template import TEMPLATE, containers
 from gatehouse.review.readers.helpers import workloads
 from gatehouse.review.readers.pod_parts import Pod, compare, short_image
 from gatehouse.review.readers.tailnet import is_headscale, version_step
+from gatehouse.review.widening import image_step
 
 
 def read(changes: Changes) -> Iterator[Finding]:
@@ -63,7 +64,8 @@ def _images(change: Change, old: Any, new: Any) -> Iterator[Finding]:
                 short = short_image(was) != short_image(becomes)
                 text = f"image {arrow(short_image(was), short_image(becomes)) if short else arrow(was, becomes)}"
                 fault = version_step(str(was), str(becomes), known=is_headscale(new, container))
-                yield change.say(Level.BLOCKED if fault else Level.ROUTINE, text + fault)
+                step = fault or image_step(was, becomes)
+                yield change.say(Level.BLOCKED if fault else Level.CHECK if step else Level.ROUTINE, text + step)
 
 
 def _replicas(change: Change) -> Iterator[Finding]:

@@ -1,7 +1,6 @@
 """Reports the objects that hold data: claims, volumes, namespaces and CRDs."""
 
 import copy
-import re
 from collections.abc import Iterator
 
 from constructs_lib.contract import RESOURCE_POLICY
@@ -17,10 +16,6 @@ _LOSES = {
     "Namespace": ("namespace", "everything in it"),
     "CustomResourceDefinition": ("CRD", "every resource of its kind"),
 }
-# Resources of other providers.
-_STORES = re.compile(
-    r".*_(volume|disk|bucket|file_system|storage_account|database|(database|db)_instance|rds_cluster|table)"
-)
 _SIZE = ("spec", "resources", "requests", "storage")
 
 
@@ -30,9 +25,6 @@ def read(changes: Changes) -> Iterator[Finding]:
             yield from _holder(change, *_LOSES[change.kind])
         elif change.kind == "StatefulSet":
             yield from _stateful_set(change)
-        elif _STORES.fullmatch(change.kind) and "route" not in change.kind and change.destroyed:
-            change.reported = True
-            yield Finding(Level.BLOCKED, "", f"{change.name} is {_fate(change)}, with its data")
 
 
 def _fate(change: Change) -> str:

@@ -17,6 +17,7 @@ from gatehouse.review.readers.zone_text import Records, origin_of, outside, read
 
 # Removing this many records, and this share of the zone's, is blocked.
 MASS_REMOVAL, MASS_REMOVAL_SHARE = 3, 0.3
+MAX_RENAMED = 10  # this many of them do not count, if they come back under new names
 MAX_RECORD_LINES = 6  # more are summed up in one finding
 
 _DELEGATING = ("NS", "SOA", "DS", "DNSKEY")
@@ -109,6 +110,16 @@ def _is_mass(lost: int, total: int) -> bool:
     return lost >= MASS_REMOVAL and lost >= MASS_REMOVAL_SHARE * total
 
 
+def _renamed(origin: str, old: Records, new: Records) -> int:
+    """Counts the records that leave with their name, and come back under a new one. The apex cannot be renamed."""
+
+    def only_in(side: Records, other: Records) -> Counter[tuple[str, str]]:
+        staying = {origin, *(owner for owner, _ in other)}
+        return Counter((key[1], data) for key, records in side.items() if key[0] not in staying for _, data in records)
+
+    return (only_in(old, new) & only_in(new, old)).total()
+
+
 def _records(origin: str, name: str, old: Records, new: Records) -> Iterator[Finding]:
     changed = sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key))
     lines = {key: _line(origin, key, old.get(key, set()), new.get(key, set())) for key in changed}
@@ -116,7 +127,7 @@ def _records(origin: str, name: str, old: Records, new: Records) -> Iterator[Fin
     for key in changed:
         losses[key[0]] += len(old.get(key, ())) - len(new.get(key, ()))
     lost, total = (+losses).total(), sum(map(len, old.values()))
-    if _is_mass(lost, total):
+    if _is_mass(lost - min(_renamed(origin, old, new), MAX_RENAMED), total):
         fewer = [key for key in changed if losses[key[0]] > 0 and len(old.get(key, ())) > len(new.get(key, ()))]
         removals = tuple(lines.pop(key) for key in fewer)
         mark = short_hash(repr(removals))[:6]  # so that an acceptance holds for these records alone

@@ -9,19 +9,21 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from constructs_lib.contract import HANDS_OVER, OFFLINE, PLUMBING, REMOVED_STACK_STEPS, ROUTES_ADDRESS, Role
+from constructs_lib.contract import HANDS_OVER, OFFLINE, PIN, PLUMBING, REMOVED_STACK_STEPS, ROUTES_ADDRESS, Role
 from gatehouse.errors import CommandError
 from gatehouse.project import Project, read_json
+from gatehouse.review.documents import at, from_yaml
 from gatehouse.review.model import Body, Resource, Stack
 from gatehouse.review.rendering.helm import Helm
 from gatehouse.review.rendering.releases import Folders, with_charts
 from gatehouse.review.secrets import marked, masked
+from gatehouse.review.sources import targets
 from gatehouse.review.sources.expressions import Evaluator
 from gatehouse.review.sources.refusals import refusals_between
 
 _NO_CLUSTER = {OFFLINE: "1"}
+_KNOWN_CLUSTER = f"terraform_data.{PIN}"
 _META_ARGUMENTS = ("//", "depends_on", "lifecycle")
-_WHICH_CLUSTER = ("config_context", "host")
 
 
 def compare_with(revision: str) -> list[Stack]:
@@ -36,16 +38,18 @@ def compare_with(revision: str) -> list[Stack]:
             old, stacks = {}, [replace(compared(stack, None, folder), caution=caution) for stack, folder in new.items()]
         else:
             old = {folder.name: folder for folder in _synthesize_base(base, revision, repository, tree)}
-            stacks = compare_apps(old, new)
+            stacks = compare_apps(old, new, (base, project.root))
         folders = {stack: Folders(old.get(stack, folder), folder) for stack, folder in new.items()}
         return with_charts(stacks, folders, Helm(scratch))
 
 
-def compare_apps(old: Mapping[str, Path], new: Mapping[str, Path]) -> list[Stack]:
-    """Compares two synthesized apps. Each is the folder of each stack, by its id."""
-    stacks = [compared(stack, old.get(stack), new.get(stack)) for stack in sorted({*old, *new})]
+def compare_apps(
+    old: Mapping[str, Path], new: Mapping[str, Path], roots: tuple[Path, Path] | None = None
+) -> list[Stack]:
+    """Compares two synthesized apps. Each is the folder of each stack, by its id. `roots` are their projects."""
+    stacks = [compared(stack, old.get(stack), new.get(stack), roots) for stack in sorted({*old, *new})]
     refusals = refusals_between(old, new)
-    return [replace(stack, refusals=refusals.get(stack.name, [])) for stack in stacks]
+    return [replace(stack, refusals=[*stack.refusals, *refusals.get(stack.name, [])]) for stack in stacks]
 
 
 def own_search_path(repository: Path, tree: Path) -> list[str]:
@@ -94,14 +98,18 @@ def check_out(root: Path, revision: str, scratch: Path) -> Path:
     return Path(top).resolve()
 
 
-def compared(name: str, old_folder: Path | None, new_folder: Path | None) -> Stack:
+def compared(
+    name: str, old_folder: Path | None, new_folder: Path | None, roots: tuple[Path, Path] | None = None
+) -> Stack:
     if new_folder is None:
         leaves = "the stack leaves the code, and whatever it still has goes on running"
         return Stack(name, caution=f"{leaves}. {REMOVED_STACK_STEPS}")
-    stack = Stack(name)
+    stack = Stack(name, refusals=targets.between(old_folder, new_folder, roots) if old_folder else [])
     config = read_json(new_folder / "cdk.tf.json")
     old = dict(configured(old_folder)) if old_folder else {}
     new = dict(configured(new_folder))
+    if stack.refusals:  # they say in words what this resource would show as a formula
+        old, new = ({key: body for key, body in side.items() if key != _KNOWN_CLUSTER} for side in (old, new))
     for move in config.get("moved", ()):
         if move["from"] in old:
             old[move["to"]] = old.pop(move["from"])
@@ -110,10 +118,22 @@ def compared(name: str, old_folder: Path | None, new_folder: Path | None) -> Sta
     }
     for address in sorted({*old, *new}):
         kind, before, after = address.partition(".")[0], old.get(address), new.get(address)
+        if kind == "helm_release" and old_folder and before and after and before.get("chart") != after.get("chart"):
+            before, after = _with_version(before, old_folder), _with_version(after, new_folder)
         mask = _sensitive(kind, {**(before or {}), **(after or {})})
         stack.secrets |= {*marked(before, mask), *marked(after, mask)}
         stack.resources.append(Resource(address, kind, *masked(before, after, [mask]), forgotten=address in forgotten))
     return stack
+
+
+def _with_version(release: Body, folder: Path) -> Body:
+    """Adds the version of a chart that is in the stack's folder, as the Helm provider does in a plan."""
+    path = (folder / str(release.get("chart")) / "Chart.yaml").resolve()
+    if release.get("version") or not path.is_relative_to(folder.resolve()) or not path.is_file():
+        return release
+    documents = from_yaml(path.read_text(encoding="utf-8", errors="replace"))
+    version = at(documents[0], "version") if documents else None
+    return release if version is None else {**release, "version": str(version)}
 
 
 def _sensitive(kind: str, body: Body) -> dict[str, bool]:
@@ -130,6 +150,8 @@ def configured(folder: Path) -> Iterator[tuple[str, Body]]:
     blocks = {
         f"{kind}.{name}": body for kind, named in config.get("resource", {}).items() for name, body in named.items()
     }
+    for kind, named in config.get("action", {}).items():
+        blocks |= {f"action.{kind}.{name}": body for name, body in named.items()}
     for kind, named in config.get("data", {}).items():
         blocks |= {
             f"data.{kind}.{name}": body
@@ -138,13 +160,6 @@ def configured(folder: Path) -> Iterator[tuple[str, Body]]:
         }
     for kind in ("module", "output", "variable"):
         blocks |= {f"{kind}.{name}": body for name, body in config.get(kind, {}).items() if not body.get("ephemeral")}
-    for name, instances in config.get("provider", {}).items():
-        for body in instances if isinstance(instances, list) else [instances]:
-            settings = body.get("kubernetes", body)
-            if isinstance(settings, dict) and (
-                target := {key: settings[key] for key in _WHICH_CLUSTER if key in settings}
-            ):
-                blocks[f"provider.{name}.{body.get('alias', 'default')}"] = target
     for address, body in blocks.items():
         if address == f"variable.{HANDS_OVER}" or _exists_only_in_a_plan(address, body):
             continue

@@ -10,7 +10,7 @@ from typing import Any
 
 from gatehouse.errors import CommandError
 from gatehouse.review.documents import at
-from gatehouse.review.model import AT_APPLY, LEFT_OVER, Body, Resource, Stack
+from gatehouse.review.model import ACTION, AT_APPLY, LEFT_OVER, Body, Resource, Stack
 from gatehouse.review.secrets import leaves, marked, masked
 
 MAX_BYTES = 2**28
@@ -20,6 +20,7 @@ _MARKED_BY = {
     "before": "before_sensitive",
     "after": "after_sensitive",
     "value": "sensitive",
+    "config_values": "config_sensitive",
 }
 _REMAKE = "run `terraform plan -out=plan.bin`, then `terraform show -json plan.bin > plan.json`"
 
@@ -94,6 +95,9 @@ def _resources(plan: Body) -> Iterator[Resource]:
         if entry.get("mode") != "data":
             address = entry["address"] + (LEFT_OVER if entry.get("deposed") else "")
             yield _resource(address, entry["type"], entry["change"])
+    for action in plan.get("action_invocations") or ():
+        change = {"after": action.get("config_values"), "after_sensitive": action.get("config_sensitive")}
+        yield _resource(action["address"], ACTION, {**change, "actions": ["create"]})
     for name, change in (plan.get("output_changes") or {}).items():
         sides = {side: {"value": value} for side, value in change.items() if side.startswith(("before", "after"))}
         yield _resource(f"output.{name}", "output", {**change, **sides})

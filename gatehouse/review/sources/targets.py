@@ -1,0 +1,73 @@
+"""Finds, in two revisions of the code, a stack that points at another cluster, account or state.
+
+A plan has no line for any of these, as it is made against the new target alone.
+"""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from gatehouse.project import read_json
+from gatehouse.review.documents import at, mapping
+from gatehouse.review.fields import arrow
+from gatehouse.review.model import Body, Finding, Level
+
+_PATHS = ("config_path", "path")
+# Any other setting may be a credential, so only its name is shown.
+_SHOWN = {
+    "config_path": "kubeconfig",
+    "config_context": "context",
+    **{name: name for name in "host path region project profile bucket key prefix namespace organization".split()},
+    "secret_suffix": "name",
+}
+
+
+def between(old: Path, new: Path, roots: tuple[Path, Path] | None = None) -> list[Finding]:
+    """`roots` are the projects of the two stack folders. By default each folder is in its project's `cdktf.out`."""
+    folders = (old, new)
+    projects = roots or (old.parent.parent.parent, new.parent.parent.parent)
+
+    def in_project(side: int, path: Any) -> Any:
+        """A path is written relative to its stack's folder, which is another one in each synth."""
+        if not isinstance(path, str) or path.startswith("~") or "${" in path:
+            return path
+        whole = Path(os.path.normpath(folders[side].absolute() / path))
+        root = next((each for each in (projects[side], projects[1]) if whole.is_relative_to(each)), None)
+        return path if root is None and Path(path).is_absolute() else os.path.relpath(whole, root or projects[side])
+
+    def changed(before: Body, after: Body) -> Iterator[str]:
+        for name in sorted({*before, *after}):
+            sides = before.get(name), after.get(name)
+            if name in _PATHS and sides[0] != sides[1]:
+                sides = in_project(0, sides[0]), in_project(1, sides[1])
+            if sides[0] != sides[1]:
+                yield f"{_SHOWN[name]} {arrow(*sides)}" if name in _SHOWN else f"{name} changes"
+
+    configs = [read_json(folder / "cdk.tf.json") for folder in folders]
+    sentences = []
+    had, has = map(_providers, configs)
+    for name in sorted(had.keys() & has.keys()):
+        if said := ", ".join(changed(had[name], has[name])):
+            what = "cluster" if name[0] in ("helm", "kubernetes") else f"account or place with the provider {name[0]}"
+            sentences.append(f"the stack may deploy to another {what}: {said}")
+    (was, before), (becomes, after) = map(_backend, configs)
+    if said := f"backend {arrow(was, becomes)}" if was != becomes else ", ".join(changed(before, after)):
+        sentences.append(f"the stack may use another Terraform state: {said}; move the state first, or all seems new")
+    return [Finding(Level.CHECK, "", sentence) for sentence in dict.fromkeys(sentences)]
+
+
+def _providers(config: Body) -> dict[tuple[str, str], Body]:
+    found = {}
+    for name, instances in mapping(config.get("provider")).items():
+        for body in map(mapping, instances if isinstance(instances, list) else [instances]):
+            own = {key: value for key, value in body.items() if key != "kubernetes" or not isinstance(value, dict)}
+            found[name, str(body.get("alias"))] = own | mapping(body.get("kubernetes"))
+    return found
+
+
+def _backend(config: Body) -> tuple[str, Body]:
+    if cloud := at(config, "terraform", "cloud"):
+        return "cloud", mapping(cloud)
+    kind, settings = next(iter(mapping(at(config, "terraform", "backend")).items()), ("local", None))
+    return kind, mapping(settings)
