@@ -164,6 +164,15 @@ def test_a_manifest_is_read_as_kubernetes_reads_it():
     assert (body["mode"], body["open"]) == (0o644, True)
 
 
+def test_a_login_that_a_new_version_takes_off_its_ingress_is_to_check(chart, review):
+    ingress = """{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: web, annotations: {%s}},
+      spec: {ingressClassName: public, rules: [{host: shop.example.test, http: {paths: [
+        {path: /, pathType: Prefix, backend: {service: {name: web, port: {number: 80}}}}]}}]}}"""
+    login = "nginx.ingress.kubernetes.io/auth-type: basic, nginx.ingress.kubernetes.io/auth-secret: users"
+    said = lines_of(review(chart("1.0.0", ingress % login), chart("1.0.1", ingress % "")))
+    assert any(line.startswith("CHECK shop.example.test") and "no longer needs" in line for line in said)
+
+
 def test_a_value_with_no_effect_is_to_check(chart, review):
     shop = chart("1.0.0", PODS)
     assert lines_of(review(shop, {**shop, "values": {"replicaz": 3}})) == [
@@ -283,7 +292,7 @@ def test_the_cluster_the_code_and_a_deploy_agree_on_charts_whose_old_folders_are
     project.apply()
     run("rm", "-r", project.stack_folder() / "assets")
     synth("1.1.0", ROLE)
-    code = project.gatehouse("review", "--base", "HEAD").stdout
+    code = project.gatehouse("review", "--base", "HEAD").stdout.partition("This compares code")[0]
     for name in ("shop", "mall"):
         assert f"ch-{name}-reader: ClusterRole may list nodes" in code
         assert f"ch-{name}/old: deletes ConfigMap" in code
