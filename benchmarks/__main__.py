@@ -1,15 +1,21 @@
-"""Usage: python -m benchmarks [synth] [commands] [deploy] [one-command]. Exits 3 if a target is missed."""
+"""Usage: python -m benchmarks [synth] [commands] [refusals] [deploy] [one-command]. Exits 3 on a missed target."""
 
 import os
 import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import commands, deploy, one_command, synth
+from benchmarks import commands, deploy, one_command, refusals, synth
 from gatehouse.cluster import EmbeddedCluster
 from gatehouse.errors import EXIT_CHECK_FAILED
 
-PARTS = {"synth": synth.run, "commands": commands.run, "deploy": deploy.run, "one-command": one_command.run}
+PARTS = {
+    "synth": synth.run,
+    "commands": commands.run,
+    "refusals": refusals.run,
+    "deploy": deploy.run,
+    "one-command": one_command.run,
+}
 
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
 with tempfile.TemporaryDirectory() as scratch:

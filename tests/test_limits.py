@@ -4,8 +4,12 @@ import json
 import sys
 
 import pytest
+from ruamel.yaml.scanner import Scanner
 
+from constructs_lib.checks import yaml_file
 from constructs_lib.checks.yaml_file import parse_documents
+from constructs_lib.ingress import lockfile
+from gatehouse.review.sources.plan_size import has_more_containers
 from tests.review.plans import entry, lines
 from tests.support.project import refused, run
 
@@ -74,7 +78,11 @@ CASES = {
     "lock: size": (2**40, "larger than 4 MiB"),
     "lock: nesting": (lambda: LOCK + "a = " + "[" * 4_000_000, "is it the lock file?"),
     "lock: a dotted key": (lambda: LOCK + "a." * 2_000_000 + "a = 1", "is it the lock file?"),
-    "lock: nesting over lines": (lambda: LOCK + "a = " + "[\n" * 1_000_000, "not valid TOML"),
+    "lock: nesting over lines": (lambda: LOCK + "a = " + "[\n" * 1_000_000, "more entries than there are ports"),
+    "lock: many dotted keys": (lambda: LOCK + "".join(f"k{n}{'.a' * 480} = 1\n" for n in range(4000)), "than 2 levels"),
+    "lock: a dotted key after a #": (lambda: LOCK + '"#"' + ".a" * 2_000_000 + " = 1", "not valid TOML"),
+    "lock: nothing but mistakes": (lambda: LOCK + "".join(f"k{n} = 1\n" for n in range(5000)), "is not checked"),
+    "plan: objects": (lambda: plan_of("[" + "{}," * 10_000_000 + "{}]"), "more than 10,000,000 objects and lists"),
     "plan: size": (2**40, "larger than 256 MiB"),
     "plan: nesting": (lambda: plan_of("[" * 1_000_000), "nested too deeply"),
     "plan: nesting that JSON takes": (lambda: plan_of('{"a":' * 400 + "1" + "}" * 400), "nested too deeply"),
@@ -130,3 +138,70 @@ def test_a_yaml_value_that_does_not_fit_its_tag_is_refused(text):
 
 def test_a_release_with_no_attribute_is_reviewed():
     assert lines(entry("helm_release.x", None, {}))
+
+
+@pytest.fixture
+def small_yaml_limits(monkeypatch):
+    """Makes 100 values a large file. Returns a list with an entry for each scalar that the slow parser reads."""
+    monkeypatch.setattr(yaml_file, "MAX_SLOW_VALUES", 100)
+    monkeypatch.setattr(yaml_file, "MAX_VALUES", 1000)
+    read, scan = [], Scanner.scan_plain
+    monkeypatch.setattr(Scanner, "scan_plain", lambda scanner: read.append(1) or scan(scanner))
+    return read
+
+
+ROWS = "".join(f"k{n}: 1\n" for n in range(300))
+ONLY_IN_1_2 = 'u: [http://a.test/?b, ::1, "\\ud83d\\ude00"]\n'
+
+
+@pytest.mark.parametrize(
+    ("text", "message", "slowly"),
+    [
+        (ONLY_IN_1_2 + "a:\n" + "- 1\n" * 1000, "more than 1,000 values", 0),
+        (ONLY_IN_1_2 + ROWS + "k0: 2", 'file:302: this is not YAML (found duplicate key "k0")', 0),
+        (ROWS + "a: *b", "file:301: this is not YAML (found undefined alias", 0),
+        (ROWS + "a: !!int b", "does not fit its tag", 0),
+        (ONLY_IN_1_2 + ROWS + "a: b: c", "file:302: this is not YAML 1.1 (mapping values are not allowed", 105),
+    ],
+    ids=["values", "a key twice", "alias", "tag", "syntax"],
+)
+def test_large_yaml_is_refused_without_the_slow_parser_reading_it(small_yaml_limits, text, message, slowly):
+    with refused(message):
+        parse_documents(text.encode(), "file")
+    assert len(small_yaml_limits) <= slowly
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ONLY_IN_1_2,
+        "a: [yes, on, 010, 0o10, 1e3, 1_0, 2001-01-01, =, ~, '1']\nb: 1:30\n",
+        "%YAML 1.1\n---\na: [yes, 010]\n",
+        "a: &x {b: 1}\nc: {<<: *x, d: 2}\ne: &y |+\n  text\n\nf: >-\n  one\n  two\n",
+        "a: &x 1\nb: &x 2\nc: *x\n",
+    ],
+    ids=["1.2", "scalars", "1.1", "merges and blocks", "an anchor twice"],
+)
+@pytest.mark.filterwarnings("ignore::ruamel.yaml.error.ReusedAnchorWarning")
+def test_large_yaml_means_the_same_as_small(small_yaml_limits, text):
+    (small,), (large,) = (parse_documents(each.encode(), "file") for each in (text, text + ROWS))
+    assert repr({key: large[key] for key in small}) == repr(small)
+
+
+def test_a_lock_file_may_have_every_port_of_the_usual_range(tmp_path):
+    ports = {f"in/public -> apps/s{port}:22": port for port in range(49152, 65535)}
+    lockfile.write(tmp_path / "file", ports)
+    assert lockfile.read(tmp_path / "file") == ports
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_brackets_in_a_plans_strings_are_not_counted(encoding):
+    content = json.dumps({"a\\": ['"{[\u5b22' * 400_000, {}]}, ensure_ascii=False).encode(encoding)
+    assert [has_more_containers(content, limit) for limit in (2, 3)] == [True, False]
+
+
+def test_a_plan_that_needs_more_memory_than_there_is_gets_an_error(tmp_path):
+    (tmp_path / "file").write_text(plan_of("[" + "{}," * 5_000_000 + "{}]"))
+    program = PROGRAM.replace(str(MEMORY_BYTES), str(2**28)) + READERS["plan"]
+    refusal = run(sys.executable, "-c", program, cwd=tmp_path, expect=1).stderr
+    assert refusal == "error: the review ran out of memory; give it more, or plan the stack in parts\n"

@@ -12,7 +12,12 @@ from constructs_lib.checks.errors import ConfigError, Problems, shown
 
 VERSION = 1
 MAX_BYTES = 2**22  # room for the 16,383 ports of the usual range
-MAX_LINE_LENGTH = 1000  # which also bounds the depth of a key, whose parts take quadratic time
+MAX_LINE_LENGTH = 1000
+MAX_KEY_PARTS = 2  # as in `ports."a"`; the parts of a key take quadratic time to parse
+MAX_MARKS = 2 * MAX_PORT + 10  # of `=`, `.`, `,` and brackets: an entry has at most two, and a port of its own
+MAX_PROBLEMS = 20
+_STRING = re.compile(r""" "(?:[^"\\]|\\.)*+" | '[^']*+' """, re.VERBOSE)
+_MARK = re.compile(r"[=.,[{]")
 _HEADER = "# The ports that Gatehouse picked. Commit this file. Synth rewrites it, and keeps no other comment."
 _RESTORE = "restore it from git, or delete it to have every port picked again"
 
@@ -31,9 +36,24 @@ def read(path: Path) -> dict[str, int]:
     text = content.decode("utf-8-sig", errors="replace")
     if "\0" in text:
         raise ConfigError(f"{path} is UTF-16 or binary; save it as UTF-8 text")
-    lines = text.splitlines()
-    for number, line in enumerate(lines, 1):
-        if len(line.partition("#")[0]) > MAX_LINE_LENGTH:
+    # No key has a `#`, so one always starts a comment.
+    text = re.sub("#.*", "", "\n".join(text.splitlines()))
+    _check_lines(path, text)
+    try:
+        document = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        reason = str(error).replace("Cannot overwrite a value", "a service is there twice")
+        raise ConfigError(f"{path} is not valid TOML: {reason}; correct it, or restore it from git") from None
+    return _ports(path, document)
+
+
+def _check_lines(path: Path, text: str) -> None:
+    """Refuses what cannot be a lock file before tomllib gets it, because that would take many seconds to say so."""
+    marks = 0
+    for number, line in enumerate(text.split("\n"), 1):
+        if not line.strip():
+            continue
+        if len(line) > MAX_LINE_LENGTH:
             raise ConfigError(
                 f"{path}:{number}: this line has over {MAX_LINE_LENGTH:,} characters; is it the lock file?"
             )
@@ -41,12 +61,14 @@ def read(path: Path) -> dict[str, int]:
             raise ConfigError(
                 f"{path}:{number}: this is a merge-conflict marker; keep both sides, and drop the markers"
             )
-    try:
-        document = tomllib.loads("\n".join(lines))
-    except (ValueError, RecursionError) as error:
-        reason = str(error).replace("Cannot overwrite a value", "a service is there twice")
-        raise ConfigError(f"{path} is not valid TOML: {reason}; correct it, or restore it from git") from None
-    return _ports(path, document)
+        bare = _STRING.sub("", line)
+        if bare.count(".") >= MAX_KEY_PARTS:
+            raise ConfigError(
+                f"{path}:{number}: this is nested deeper than {MAX_KEY_PARTS} levels; is it the lock file?"
+            )
+        marks += len(_MARK.findall(bare)) or 1
+        if marks > MAX_MARKS:
+            raise ConfigError(f"{path} has more entries than there are ports; is it the lock file?")
 
 
 def _ports(path: Path, document: dict[str, object]) -> dict[str, int]:
@@ -58,6 +80,9 @@ def _ports(path: Path, document: dict[str, object]) -> dict[str, int]:
     owners: dict[int, str] = {}
     with Problems(str(path)) as problems:
         for key, port in ports.items():
+            if len(problems.found) == MAX_PROBLEMS:
+                problems.add(f"the rest is not checked; correct those {MAX_PROBLEMS} first")
+                break
             if not re.fullmatch(r"[-a-z0-9]+/[-a-z0-9]+ -> [-a-z0-9]+/[-a-z0-9]+:([0-9]+|late)", key):
                 problems.add(f'{shown(key)} is not like "ingress/public -> git/ssh:22"; correct the line, or delete it')
             elif type(port) is not int or not 1 <= port <= MAX_PORT:

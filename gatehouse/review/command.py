@@ -1,10 +1,10 @@
 """The arguments of `gatehouse review`."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from gatehouse.review.judge import Amend
 
 DEFAULT_TITLE = "Gatehouse review"
-_TOO_DEEP = "a value in the plan is nested too deeply to review; flatten it"
+_T = TypeVar("_T")
 
 
 class Format(StrEnum):
@@ -99,14 +99,11 @@ def review(
 def _stacks(plans: list[Path], base: str | None) -> list[Stack]:
     from gatehouse.review.sources import plan
 
-    try:
-        if plans:
-            return plan.read_files(plans)
-        from gatehouse.review.sources import code, live
+    if plans:
+        return _within_means(lambda: plan.read_files(plans))
+    from gatehouse.review.sources import code, live
 
-        return live.plan_stacks() if base is None else code.compare_with(base)
-    except RecursionError:
-        raise CommandError(_TOO_DEEP) from None
+    return _within_means(lambda: live.plan_stacks() if base is None else code.compare_with(base))
 
 
 def judged(
@@ -114,10 +111,18 @@ def judged(
 ) -> Report:
     from gatehouse.review.judge import judge
 
+    return _within_means(lambda: judge(stacks, source, accepted, rules))
+
+
+def _within_means(work: Callable[[], _T]) -> _T:
+    """Turns a lack of stack or of memory into an error that says what to do."""
     try:
-        return judge(stacks, source, accepted, rules)
+        return work()
     except RecursionError:
-        raise CommandError(_TOO_DEEP) from None
+        problem = "a value in the plan is nested too deeply to review; flatten it"
+    except MemoryError:
+        problem = "the review ran out of memory; give it more, or plan the stack in parts"
+    raise CommandError(problem)  # only here has the memory that `work` held been freed
 
 
 def team_rules(revision: str | None) -> "Amend | None":

@@ -8,12 +8,15 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
+from constructs_lib.checks.memory import collector_paused
 from gatehouse.errors import CommandError
 from gatehouse.review.documents import at
 from gatehouse.review.model import ACTION, AT_APPLY, LEFT_OVER, Body, Resource, Stack
 from gatehouse.review.secrets import leaves, marked, masked
+from gatehouse.review.sources.plan_size import has_more_containers
 
 MAX_BYTES = 2**28
+MAX_CONTAINERS = 10_000_000
 MAX_DEPTH = 150  # a CRD in a manifest has about 50 levels
 _MARKED_BY = {
     "values": "sensitive_values",
@@ -60,8 +63,11 @@ def _document(content: bytes, place: str) -> Body:
         raise CommandError(f"{place} is larger than {MAX_BYTES >> 20} MiB; plan the stack in parts")
     if content.startswith(b"PK\x03\x04"):
         raise CommandError(f"{place} is a binary plan; run `terraform show -json {place} > plan.json` in its folder")
+    if has_more_containers(content, MAX_CONTAINERS):
+        raise CommandError(f"{place} has more than {MAX_CONTAINERS:,} objects and lists; plan the stack in parts")
     try:
-        plan = json.loads(content)
+        with collector_paused():
+            plan = json.loads(content)
     except RecursionError:
         raise CommandError(f"{place} is nested too deeply for a plan; {_REMAKE}") from None
     except ValueError as error:
