@@ -9,7 +9,7 @@ import pytest
 from gatehouse.cluster.credentials import write_certificate
 from gatehouse.review.change import objects_of
 from gatehouse.review.judge import judge
-from gatehouse.review.model import Resource, Stack
+from gatehouse.review.model import AT_APPLY, Resource, Stack
 from gatehouse.review.output import as_json
 from gatehouse.review.rendering import helm
 from gatehouse.review.rendering.chance import TIME_ZONES, fitted, settled
@@ -178,6 +178,14 @@ def test_a_value_with_no_effect_is_to_check(chart, review):
     assert lines_of(review(shop, {**shop, "values": {"replicaz": 3}})) == [
         "CHECK apps/x: changes the value replicaz, with no effect on what the chart renders"
     ]
+
+
+def test_a_wider_network_or_an_unknown_value_is_to_check_even_inside_a_secret(chart, review):
+    shop = chart("1.0.0", "{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {all: '{{ .Values }}'}}")
+    old = {"allow": "10.0.0.0/8", "peer": "a"}
+    said = lines_of(review({**shop, "values": old}, {**shop, "values": {"allow": "0.0.0.0/0", "peer": AT_APPLY}}))
+    assert "CHECK apps/x: changes the value allow, which widens a network to every address" in said
+    assert "CHECK apps/x: changes the value peer, for which the chart was given a placeholder" in said
 
 
 def test_no_secret_of_a_chart_reaches_the_review(chart, review):

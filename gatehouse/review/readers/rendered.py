@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from gatehouse.review import widening
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at, mapping
 from gatehouse.review.fields import count, differences
@@ -57,14 +58,14 @@ def _values(change: Change, *, has_effect: bool) -> Iterator[Finding]:
     """Names the values without showing them. The objects show their effect, and any of them may end up in a Secret."""
     old, new = change.take("values")
     fields = list(differences(old or {}, new or {})) if change.edited else []
-    unknown = [field.path for field in fields if UNKNOWN in str(field.new)]
-    known = [field.path for field in fields if UNKNOWN not in str(field.new)]
-    if unknown:
-        yield change.say(Level.CHECK, f"the chart was rendered with a placeholder for {_listed(unknown)}")
-    if known and has_effect:
-        yield change.say(Level.ROUTINE, f"changes {_listed(known)}")
-    elif known:  # a misspelt name, or a template that asks the cluster
-        yield change.say(Level.CHECK, f"changes {_listed(known)}, with no effect on what the chart renders")
+    by_reason: dict[str, list[str]] = defaultdict(list)
+    for field in fields:
+        unknown = ", for which the chart was given a placeholder" * (UNKNOWN in str(field.new))
+        # A value has no effect if its name is misspelt, or if its template asks the cluster.
+        idle = ", with no effect on what the chart renders" * (not has_effect)
+        by_reason[unknown or widening.reason(field) or idle].append(field.path)
+    for reason, paths in by_reason.items():
+        yield change.say(Level.CHECK if reason else Level.ROUTINE, f"changes {_listed(paths)}{reason}")
 
 
 def _listed(paths: list[str]) -> str:
