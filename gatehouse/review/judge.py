@@ -79,8 +79,9 @@ def judge(stacks: Sequence[Stack], source: str, accepted: Collection[str] = (), 
         error = stack.error and "\n".join(map(printable, scrub([stack.error])[0].splitlines()))
         reports.append(StackReport(printable(stack.name), [] if error else tidied(found[stack.name], scrub), error))
     sides = (cleaned(side, lambda texts: map(printable, scrub(texts))) for side in (exposure.before, exposure.after))
-    whole = Report(reports, source, exposure=Exposure(*sides))
-    return _with_accepted(rules(whole, scrub) if rules else whole, accepted)
+    # The rules get the exposure as it is, or a Secret with the user `admin` would hide /admin from them.
+    whole = Report(reports, source, exposure=exposure)
+    return _with_accepted(replace(rules(whole, scrub) if rules else whole, exposure=Exposure(*sides)), accepted)
 
 
 def _with_accepted(whole: Report, accepted: Collection[str]) -> Report:

@@ -13,6 +13,7 @@ from gatehouse.review.permission_words import PERMISSION_WORDS
 from gatehouse.review.secret_text import NEW_SECRET, SECRET, without_shapes
 
 MIN_SECRET_LENGTH = 4  # a shorter one is hidden where it stands, but not looked for elsewhere
+MAX_ENCODED_LENGTH = 2**22  # four times the largest Secret; encoding a value takes 20 times its size in memory
 
 _TXT_JOINT = '" "'  # between the pieces of a long TXT record
 _NEVER_CUT = re.compile(rf"\((?:another )?secret\)|\b(?:{'|'.join(map(re.escape, sorted(PERMISSION_WORDS)))})\b")
@@ -96,14 +97,16 @@ def from_base64(text: str) -> str:
 
 
 def _forms(secret: str) -> Iterator[str]:
+    yield secret.strip()
+    yield from (line.strip() for line in secret.splitlines() if len(line) > 8 and len(line.split(maxsplit=1)) == 1)
+    if len(secret) > MAX_ENCODED_LENGTH:
+        return
     raw = secret.encode(errors="replace")
     yield from (
-        secret.strip(),
         json.dumps(secret)[1:-1],
         json.dumps(secret, ensure_ascii=False)[1:-1],
         quote(raw, safe=""),
     )
-    yield from (line.strip() for line in secret.splitlines() if len(line.split()) == 1 and len(line) > 8)
     yield base64.b64encode(raw).decode()
     for start in range(3) if len(raw) > 8 else ():  # inside a longer base64 text, at each of its three places
         yield base64.b64encode(raw[start : len(raw) - (len(raw) - start) % 3]).decode()

@@ -27,6 +27,42 @@ def reviewed(folder, rules, *entries, accepted=(), revision=None):
     return judge([read_plan("edge", plan(*entries), "plan")], "plan", accepted, TeamRules(folder, revision))
 
 
+APP = """
+from cdktf import App
+from constructs_lib import *
+
+app = App()
+stack = ClusterStack(app, "edge", cluster=Cluster(context="none"))
+public = IngressController(stack, "public", namespace="edge")
+api = Workload(stack, "api", namespace="billing", image="api:1", port=80, replicas={replicas})
+for path in {paths}:
+    public.publish(api.service, host="shop.example.test", path=path)
+app.synth()
+"""
+
+
+def test_the_manuals_rules_block_a_pull_request_that_also_deletes_them(project):
+    (project.folder / "review_rules.py").write_text(EXAMPLE)
+    project.synth_app(APP.format(replicas=1, paths=["/administration"]))
+    commit_all(project.folder)
+    (project.folder / "review_rules.py").unlink()
+    project.synth_app(APP.format(replicas=3, paths=["/administration", "/admin"]))
+    said = project.gatehouse("review", "--base", "HEAD", expect=3).stdout.splitlines()
+    assert said[0] == f"{EDITED}review_rules.py"
+    assert said[1].startswith("edge: 1 blocked")
+    assert {*re.findall(r"```\n(BLOCKED.*?)```", PAGE, re.DOTALL)[0].splitlines()} <= {*said}
+
+
+def test_a_secret_with_the_user_admin_does_not_hide_that_path_from_a_rule(tmp_path):
+    backend = {"service": {"name": "web", "port": {"number": 80}}}
+    paths = [{"path": "/admin", "pathType": "Prefix", "backend": backend}]
+    ingress = k8s("Ingress", spec={"rules": [{"host": "a.test", "http": {"paths": paths}}]})
+    secret = k8s("Secret", stringData={"user": "admin"})
+    report = reviewed(tmp_path, EXAMPLE, manifest(None, ingress), manifest(secret, secret))
+    assert "a.test/(secret) is public" in report.blocked[0]
+    assert [endpoint.path for endpoint in report.exposure.after.endpoints] == ["/(secret)"]
+
+
 def test_a_rule_raises_a_level_and_cannot_lower_one(tmp_path):
     rules = HEAD + (
         "for each in review.findings:\n"

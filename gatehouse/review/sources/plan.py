@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from gatehouse.review.sources.plan_size import has_more_containers
 MAX_BYTES = 2**28
 MAX_CONTAINERS = 10_000_000
 MAX_DEPTH = 150  # a CRD in a manifest has about 50 levels
+_CONTAINERS = (dict, list)
 _MARKED_BY = {
     "values": "sensitive_values",
     "before": "before_sensitive",
@@ -25,6 +26,7 @@ _MARKED_BY = {
     "value": "sensitive",
     "config_values": "config_sensitive",
 }
+_MASKS = ("sensitive_values", "before_sensitive", "after_sensitive", "after_unknown")  # they hold only booleans
 _REMAKE = "run `terraform plan -out=plan.bin`, then `terraform show -json plan.bin > plan.json`"
 
 
@@ -77,10 +79,9 @@ def _document(content: bytes, place: str) -> Body:
             raise CommandError(f"{place} has more after its plan; keep one plan, and nothing else, in a file") from None
         cause = "is cut off or damaged" if content.lstrip()[:1] in (b"{", b"") else "is not JSON"
         raise CommandError(f"{place} {cause}; {_REMAKE}") from None
-    level = [plan]
-    for _ in range(MAX_DEPTH):
-        members = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))
-        level = [member for group in members for member in group]
+    level = _filled([plan])
+    for _ in range(MAX_DEPTH - 1):
+        level = _filled(member for each in level for member in (each.values() if type(each) is dict else each))
     if level:
         raise CommandError(f"{place} is nested too deeply for a plan, past {MAX_DEPTH} levels; {_REMAKE}")
     if not isinstance(plan, dict) or "format_version" not in plan:
@@ -94,6 +95,11 @@ def _document(content: bytes, place: str) -> Body:
     if not plan.keys() & {"planned_values", "resource_changes"}:
         raise CommandError(f"{place} is a state, not a plan; {_REMAKE}")
     return plan
+
+
+def _filled(values: Iterable[Any]) -> list[Any]:
+    """Returns the objects and lists that have a member. Most of a large plan's values are not among them."""
+    return [value for value in values if value and type(value) in _CONTAINERS]
 
 
 def _resources(plan: Body) -> Iterator[Resource]:
@@ -151,7 +157,10 @@ def _secrets(plan: Body) -> Iterator[str]:
     while pending:
         if isinstance(part := pending.pop(), dict):
             for field, mask in _MARKED_BY.items():
-                yield from marked(part.get(field), part.get(mask))
-            pending += [member for name, member in part.items() if _MARKED_BY.get(name) not in part]
+                if mask in part:
+                    yield from marked(part.get(field), part[mask])
+            pending += _filled(
+                member for name, member in part.items() if _MARKED_BY.get(name) not in part and name not in _MASKS
+            )
         elif isinstance(part, list):
-            pending += part
+            pending += _filled(part)
