@@ -10,13 +10,13 @@ from gatehouse.review.output import markdown
 from gatehouse.review.sources.plan import read_plan
 from gatehouse.review.team_rules import running
 from gatehouse.review.team_rules.applying import TeamRules
-from tests.review.plans import entry, k8s, lines_of, manifest, plan
+from tests.review.plans import k8s, lines_of, manifest, plan
 from tests.support.project import ROOT, commit_all
 
 PAGE = (ROOT / "docs/review-rules.md").read_text()
 EXAMPLE = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)[0]
 HEAD = "from gatehouse.rules import *\n@rule\ndef ours(review):\n    "
-EDIT = entry("a_b.c", {"d": 1}, {"d": 2})
+EDIT = manifest(k8s("ConfigMap", data={"d": "1"}), k8s("ConfigMap", data={"d": "2"}))
 BLOCK_ALL = HEAD + "for each in review.findings: review.block(each, 'not today')"
 EDITED = "This change edits the team's review rules, in "
 
@@ -73,7 +73,7 @@ def test_a_rule_raises_a_level_and_cannot_lower_one(tmp_path):
     assert lines_of(reviewed(tmp_path, rules, EDIT, manifest(k8s("PersistentVolumeClaim"), None))) == [
         "BLOCKED volume apps/x is deleted, with its data",
         "| team rule ours: look",
-        "CHECK a_b.c: d 1 -> 2",
+        "CHECK apps/x: ConfigMap d 1 -> 2",
         "| team rule ours: look",
     ]
 
@@ -81,7 +81,7 @@ def test_a_rule_raises_a_level_and_cannot_lower_one(tmp_path):
 def test_what_a_rule_blocks_can_be_accepted(tmp_path):
     (line,) = reviewed(tmp_path, BLOCK_ALL, EDIT).blocked
     report = reviewed(tmp_path, BLOCK_ALL, EDIT, accepted=[line])
-    assert (lines_of(report)[0], report.notes) == ("ACCEPTED a_b.c: d 1 -> 2", [])
+    assert (lines_of(report)[0], report.notes) == ("ACCEPTED apps/x: ConfigMap d 1 -> 2", [])
 
 
 @pytest.mark.parametrize(
@@ -139,7 +139,7 @@ def test_a_change_to_another_file_is_no_edit_of_the_rules(tmp_path):
     (tmp_path / "main.py").write_text("")
     report = reviewed(tmp_path, None, EDIT, revision="HEAD")
     assert report.edited_rules == []
-    assert lines_of(report) == ["BLOCKED a_b.c: d 1 -> 2", "| team rule ours: not today"]
+    assert lines_of(report) == ["BLOCKED apps/x: ConfigMap d 1 -> 2", "| team rule ours: not today"]
 
 
 def test_with_a_plan_the_earlier_rules_are_named_and_prints_stay_out_of_the_json(project):
