@@ -5,11 +5,15 @@ from collections.abc import Collection, Iterable
 
 from gatehouse.review.between_stacks import COPY_REMOVED, RECORDED
 from gatehouse.review.model import AT_APPLY, TEAM_RULE, UNKNOWN, Report
+from gatehouse.review.rest import NOT_UNDERSTOOD
 from gatehouse.review.secret_text import NEW_SECRET, SECRET
+from gatehouse.review.widening import REASONS
 
 Statements = dict[str, list[str]]
 """For each stack, what its review says. Levels are left out, because the gate judges the real plan again."""
 
+# Why a change is to check is a judgement too, and can depend on a value that only the plan knows.
+_REASON = re.compile(f"(?:{'|'.join(map(re.escape, (NOT_UNDERSTOOD, *REASONS)))})(?=; |$)")
 _HIDDEN = f"{re.escape(SECRET)}|{re.escape(NEW_SECRET)}"
 _UNKNOWN_OR_HIDDEN = rf"{re.escape(UNKNOWN)}\)|{re.escape(UNKNOWN)} .*\)|{_HIDDEN}"
 
@@ -28,6 +32,7 @@ def statements_of(subject: str, text: str, details: Iterable[str]) -> list[str]:
     if subject.startswith(TEAM_RULE):  # like a level, it is a judgement, which the gate makes again
         return []
     details = [detail for detail in details if not detail.startswith(TEAM_RULE)]
+    text = _REASON.sub("", text)
     parts = [f"{subject}: {part}" if subject else part for part in text.split("; ")]
     return [*parts, *(f"{subject or parts[0]}: {detail}" for detail in details)]
 

@@ -10,6 +10,14 @@ from gatehouse.review.fields import Difference
 MAX_COMPARED_NETWORKS = 200  # comparing them takes quadratic time, so past this any new one counts as wider
 FIRST_YEAR = 1000  # a version that starts with a larger number is a date or a build's number
 
+_OPENED = ", which opens it to every address"
+_TO_EVERYONE = ", which widens a network to every address"
+_WIDER = ", which widens a network"
+_WILDCARD_WORDS = ", which is a wildcard permission"
+_NEWER = ", a new major version"
+_OLDER = ", an older major version"
+REASONS = (_OPENED, _TO_EVERYONE, _WIDER, _WILDCARD_WORDS, _NEWER, _OLDER)
+
 _ADDRESS = re.compile(
     r"(?<![\w.:/])(?:\d{1,3}(?:\.\d{1,3}){3}|[0-9a-fA-F]{0,4}(?::[0-9a-fA-F]{0,4}){2,7})(?:/\d{1,3})?"
 )
@@ -45,7 +53,7 @@ def major_step(old: object, new: object, *, bare: bool = True) -> str:
     before, after = int(was[1]), int(becomes[1])
     if before == after or min(before, after) >= FIRST_YEAR:
         return ""
-    return ", a new major version" if after > before else ", an older major version"
+    return _NEWER if after > before else _OLDER
 
 
 def image_step(old: object, new: object) -> str:
@@ -88,7 +96,7 @@ def _covers(outer: IPv4Network | IPv6Network, inner: IPv4Network | IPv6Network) 
 def _network(field: Difference) -> str:
     anyone = _SOURCE.search(field.path) and field.new in ("*", "Internet")
     if anyone or (_PUBLIC.search(field.path) and field.new is True):
-        return ", which opens it to every address"
+        return _OPENED
     new = _networks(field.new)
     old = _networks(field.old) if new else {}
     if not any((*old.values(), *new.values())):
@@ -97,14 +105,14 @@ def _network(field: Difference) -> str:
     if len(old) <= MAX_COMPARED_NETWORKS:
         gained = [each for each in gained if not any(_covers(had, each) for had in old)]
     if any(each.prefixlen == 0 for each in gained):
-        return ", which widens a network to every address"
-    return ", which widens a network" if gained and old else ""
+        return _TO_EVERYONE
+    return _WIDER if gained and old else ""
 
 
 def _permission(field: Difference) -> str:
     name = re.sub(r"(\[\d+\])+$", "", field.path).rpartition(".")[2]
     old, new = (len(_WILDCARD.findall(f"{name}: {_quoted(side)}")) for side in (field.old, field.new))
-    return ", which is a wildcard permission" if new > old else ""
+    return _WILDCARD_WORDS if new > old else ""
 
 
 def _quoted(value: Any) -> str:

@@ -34,3 +34,13 @@ def test_statements_are_compared_apart_from_how_a_review_joins_them():
     shown = statements_of("a/web", "replicas 1 -> 2; restarts 1 pod", [])
     planned = [*statements_of("a/web", "restarts 1 pod", []), *statements_of("a/web", "replicas 1 -> 2", ["more"])]
     assert compare(shown, planned) == (["a/web: more"], [])
+
+
+def test_why_a_change_is_to_check_is_no_difference():
+    unknown = ", which the review does not understand"
+    shown = statements_of("a_b.c", f"range 10.1.0.0/16 -> {FROM_CODE}{unknown}", [])
+    planned = [
+        *statements_of("a_b.c", "range 10.1.0.0/16 -> 10.0.0.0/8, which widens a network", []),
+        *statements_of("a_b.c", f"arn x -> (known at apply){unknown}", []),
+    ]
+    assert compare(shown, planned) == ([], [])

@@ -216,7 +216,6 @@ def test_a_deploy_is_held_to_a_reviews_file(pull_request):
     differences = [line for line in project.gatehouse(*held, expect=3).stdout.splitlines() if line[2:4] in ("+ ", "- ")]
     assert differences == [
         "  + base: terraform_data.b: input old -> other",
-        "  + base: terraform_data.b: output old -> (known at apply)",
         "  - base: terraform_data.a: input old -> new",
     ]
     assert state(project) == {"a": "old", "b": "old"}

@@ -9,6 +9,8 @@ import pytest
 from gatehouse.review.readers.outages import ENDS_CONNECTIONS
 from tests.support.project import Project, commit_all, run
 
+pytestmark = pytest.mark.filterwarnings("ignore:GitSource")  # the chart is named by a tag, which could move
+
 APP = Path(__file__).with_name("app.py").read_text()
 HOSTS = {"www": "192.0.2.1", **{f"h{n}": f"192.0.2.{n + 100}" for n in range(6)}}
 DATA, SCRATCH = {"size": "2Gi", "access_mode": "ReadWriteMany"}, {"size": "1Gi", "retain": False}
