@@ -124,10 +124,10 @@ def test_the_picture_shows_the_way_in_before_and_after(edited):
         (names[a], style, label, names[b]) for a, style, label, b in re.findall(r'(n\d+) (\S+)\|"(.*)"\| (n\d+)', page)
     }
     assert arrows >= {
-        ("cluster only: private", "-.->", "before: no guard", "shop.test/admin"),
-        ("node port: public", "==>", "now: no guard", "shop.test/admin"),
+        ("cluster only: private", "-.->", "before", "shop.test/admin"),
+        ("node port: public", "==>", "now", "shop.test/admin"),
         ("node port: public", "-.->", "before: login", "staff.test"),
-        ("cluster only: dns/inner", "-.->", "before: no guard", "zone corp.test"),
+        ("cluster only: dns/inner", "-.->", "before", "zone corp.test"),
         ("/data of apps/queue", "==>", "now", "volume apps/queue-v1"),
     }
 
@@ -247,6 +247,35 @@ OTHERS = {
 def test_objects_that_we_did_not_write_are_read(name):
     entries, sentence = OTHERS[name]
     assert said(report(*entries))[0].startswith(f"CHECK {sentence}")
+
+
+def test_a_host_whose_route_goes_is_compared_with_the_wildcard_that_takes_its_requests():
+    wildcard = {**ingress(), "metadata": {"name": "wild", "namespace": "apps"}}
+    wildcard["spec"]["rules"][0]["host"] = "*.test"
+    found = report(manifest(wildcard, wildcard), manifest(ingress(BASIC), None))
+    assert said(found)[0].startswith("CHECK a.test: no longer needs a login")
+
+
+def test_a_coredns_on_the_official_chart_is_read_from_its_values():
+    server = {"zones": [{"zone": "corp.test"}], "plugins": [{"name": "file", "parameters": "/etc/coredns/corp"}]}
+    found = report(
+        release({"servers": [server]}, {"servers": [server], "serviceType": "LoadBalancer"}, chart="coredns")
+    )
+    assert "CHECK corp.test: is now answered publicly at apps/x, by a load balancer" in said(found)
+
+
+def test_a_volume_is_followed_to_a_workload_with_another_name_in_another_stack(tmp_path):
+    def build(side, one, two):
+        for name, images in (("db", ("pg:1", "pg:2")), ("cache", ("a:1", "b:1"))):
+            stack = (one, two)[side]
+            volume = Volume(stack, f"{name}-data", name=f"{name}-v{side}", namespace="apps", size="1Gi")
+            Workload(stack, f"{name}{side}", namespace="apps", image=images[side], volumes={f"/{name}": volume})
+
+    assert said(reviewed(tmp_path, build)) == [
+        "BLOCKED apps/db1: /db moves from the volume apps/db-v0 to the new, empty volume apps/db-v1",
+        "CHECK apps/cache1: if it replaces apps/cache0, /cache moves from the volume apps/cache-v0 to the new, empty "
+        "volume apps/cache-v1",
+    ]
 
 
 def test_a_guard_that_is_added_or_narrowed_opens_nothing():

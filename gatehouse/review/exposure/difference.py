@@ -111,9 +111,8 @@ def _patterns(host: str) -> list[str]:
 
 def _of_routes(before: Snapshot, after: Snapshot) -> Iterator[Difference]:
     old, new = _Table(before.endpoints), _Table(after.endpoints)
-    hosts = sorted({*old.by_host, *new.by_host})
-    changed = {host for host in hosts if old.by_host.get(host) != new.by_host.get(host)}
-    for host in (host for host in hosts if changed.intersection(_patterns(host))):
+    # A host whose own routes stay gets from a wildcard only what the wildcard's own comparison shows.
+    for host in sorted(host for host in {*old.by_host, *new.by_host} if old.by_host.get(host) != new.by_host.get(host)):
         paths = {path for side in (old, new) for pattern in _patterns(host) for path in side.by_host.get(pattern, ())}
         for path in sorted(paths, key=repr):
             yield from _paired(_subject(host, path), old.takers(host, path), new.takers(host, path))

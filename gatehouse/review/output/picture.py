@@ -36,13 +36,13 @@ def of_exposure(report: Report) -> list[str]:
     caption = "Dotted arrows are before the deploy, and thick ones after it."
     if len(groups) > MAX_PICTURED:
         caption += f" The picture leaves out {len(groups) - MAX_PICTURED:,} more."
-    return [_chart([arrow for group in list(groups.values())[:MAX_PICTURED] for arrow in group]), caption]
+    return [_chart(list(groups.values())[:MAX_PICTURED]), caption]
 
 
 def of_paths(paths: Sequence[Sequence[str]]) -> list[str]:
     """Draws where the changed routes and ports lead, for a change that opens nothing."""
     arrows = [_Arrow((n, path[n]), (n + 1, path[n + 1])) for path in paths for n in range(len(path) - 1)]
-    return [_chart(arrows)] if 0 < len(paths) <= MAX_PICTURED else []
+    return [_chart([arrows])] if 0 < len(paths) <= MAX_PICTURED else []
 
 
 def _name(found: Difference) -> str:
@@ -59,9 +59,12 @@ def _of_difference(found: Difference) -> Iterator[_Arrow]:
     gone = [each for each in found.others_before if each not in found.others_after]
     come = [each for each in found.others_after if each not in found.others_before]
     olds, news = [*filter(None, [found.before]), *gone], [*filter(None, [found.after]), *come]
+    if gone and found.before and found.after and found.before.name != found.after.name:
+        olds = gone  # it has moved here, which says more than the shorter path that had its requests
+    guarded = any(each.guards for each in (*olds, *news))
     for word, style, side, other in (("before", _BEFORE, olds, news), ("now", _NOW, news, olds)):
         for each in side:
-            yield _Arrow((0, _way(each)), node, style, f"{word}: {_guards(each)}")
+            yield _Arrow((0, _way(each)), node, style, f"{word}: {_guards(each)}" if guarded else word)
             if each.backend:
                 stays = any(each.backend == rival.backend for rival in other)
                 yield _Arrow(node, (2, each.backend), _PLAIN if stays else style)
@@ -90,12 +93,15 @@ def _of_mounts(report: Report) -> Iterator[_Arrow]:
         yield _Arrow(node, (2, f"volume {new}"), _NOW, "now")
 
 
-def _chart(arrows: Sequence[_Arrow]) -> str:
-    nodes = {node: f"n{n}" for n, node in enumerate(dict.fromkeys(node for each in arrows for node in each[:2]))}
-    lines = [f'  {id}["{_label(text)}"]' for (_, text), id in nodes.items()]
-    for each in dict.fromkeys(arrows):
+def _chart(groups: Sequence[Sequence[_Arrow]]) -> str:
+    """Each group has nodes of its own, so that the arrows of two subjects never cross."""
+    arrows = list(dict.fromkeys((number, each) for number, group in enumerate(groups) for each in group))
+    ends = dict.fromkeys((number, node) for number, each in arrows for node in (each.start, each.end))
+    nodes = {end: f"n{index}" for index, end in enumerate(ends)}
+    lines = [f'  {id}["{_label(text)}"]' for (_, (_, text)), id in nodes.items()]
+    for number, each in arrows:
         label = f'|"{_label(each.label)}"|' if each.label else ""
-        lines.append(f"  {nodes[each.start]} {each.style}{label} {nodes[each.end]}")
+        lines.append(f"  {nodes[number, each.start]} {each.style}{label} {nodes[number, each.end]}")
     return "\n".join(["```mermaid", "flowchart LR", *lines, "```"])
 
 
