@@ -36,7 +36,7 @@ def run(scratch: Path) -> Iterator[bool]:
     lock, bad_lock, old, new, late, plan, bad_plan = (cost.seconds for cost in compare(commands, scratch, 3).values())
     yield target("lock file refused / read, time", bad_lock / lock, 1)
     yield target("YAML 1.2 / 1.1 refused, time", new / old, 1.5)
-    yield target("late mistake / YAML 1.1 refused, time", late / old, 4)
+    yield target("late mistake / YAML 1.1 refused, time", late / old, 2)
     yield target("plan refused / read, time", bad_plan / plan, 3)
 
 

@@ -82,6 +82,7 @@ CASES = {
     "lock: many dotted keys": (lambda: LOCK + "".join(f"k{n}{'.a' * 480} = 1\n" for n in range(4000)), "than 2 levels"),
     "lock: a dotted key after a #": (lambda: LOCK + '"#"' + ".a" * 2_000_000 + " = 1", "not valid TOML"),
     "lock: nothing but mistakes": (lambda: LOCK + "".join(f"k{n} = 1\n" for n in range(5000)), "is not checked"),
+    "plan: values": (lambda: plan_of("[" + "0," * 5_000_000 + "0]"), "more than 5,000,000 values to compare"),
     "plan: objects": (lambda: plan_of("[" + "{}," * 10_000_000 + "{}]"), "more than 10,000,000 objects and lists"),
     "plan: size": (2**40, "larger than 256 MiB"),
     "plan: nesting": (lambda: plan_of("[" * 1_000_000), "nested too deeply"),
@@ -161,9 +162,11 @@ ONLY_IN_1_2 = 'u: [http://a.test/?b, ::1, "\\ud83d\\ude00"]\n'
         (ONLY_IN_1_2 + ROWS + "k0: 2", 'file:302: this is not YAML (found duplicate key "k0")', 0),
         (ROWS + "a: *b", "file:301: this is not YAML (found undefined alias", 0),
         (ROWS + "a: !!int b", "does not fit its tag", 0),
-        (ONLY_IN_1_2 + ROWS + "a: b: c", "file:302: this is not YAML 1.1 (mapping values are not allowed", 105),
+        (ONLY_IN_1_2 + ROWS + "a: b: c", "file:302: this is not YAML 1.1 (mapping values are not allowed", 0),
+        ("a: b: c\n" + ROWS, "file:1: this is not YAML (mapping values are not allowed", 5),
+        ("a: &x.y 1\n" + ROWS, "file:1: this is not YAML 1.1 (did not find expected alphabetic", 105),
     ],
-    ids=["values", "a key twice", "alias", "tag", "syntax"],
+    ids=["values", "a key twice", "alias", "tag", "a late mistake", "an early mistake", "an anchor with a dot"],
 )
 def test_large_yaml_is_refused_without_the_slow_parser_reading_it(small_yaml_limits, text, message, slowly):
     with refused(message):

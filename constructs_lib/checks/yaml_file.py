@@ -111,9 +111,20 @@ def _counted_by_libyaml(content: bytes, path: str) -> tuple[bytes, int]:
         copy = content
         for pattern, stand_in in _STAND_INS:
             copy = re.sub(pattern, stand_in, copy)
-        if copy == content:
-            raise
-    return copy, _count(_yaml(pure=False).parse(copy), path)
+    return copy, _count(_final_if_large(_yaml(pure=False).parse(copy), path), path)
+
+
+def _final_if_large(events: Iterable[Event], path: str) -> Iterator[Event]:
+    """Takes libyaml's word for a mistake that comes too late for the slow parser to give a second opinion."""
+    count = 0
+    try:
+        for event in events:
+            count += isinstance(event, NodeEvent)
+            yield event
+    except YAMLError as error:
+        if count > MAX_SLOW_VALUES:
+            raise _not_for_libyaml(error, path) from None
+        raise
 
 
 def _at_most_slow_values(events: Iterable[Event], refusal: YAMLError, path: str) -> Iterator[Event]:
@@ -122,12 +133,16 @@ def _at_most_slow_values(events: Iterable[Event], refusal: YAMLError, path: str)
     for event in events:
         count += isinstance(event, NodeEvent)
         if count > MAX_SLOW_VALUES:
-            mark, problem = getattr(refusal, "problem_mark", None), getattr(refusal, "problem", "a character is wrong")
-            raise ConfigError(
-                f"{path}{f':{mark.line + 1}' if mark else ''}: this is not YAML 1.1 ({problem}), which a file with "
-                f"more than {MAX_SLOW_VALUES:,} values must be; correct it, or split the file"
-            )
+            raise _not_for_libyaml(refusal, path)
         yield event
+
+
+def _not_for_libyaml(refusal: YAMLError, path: str) -> ConfigError:
+    mark, problem = getattr(refusal, "problem_mark", None), getattr(refusal, "problem", "a character is wrong")
+    return ConfigError(
+        f"{path}{f':{mark.line + 1}' if mark else ''}: this is not YAML 1.1 ({problem}), which a file with "
+        f"more than {MAX_SLOW_VALUES:,} values must be; correct it, or split the file"
+    )
 
 
 def _count(events: Iterable[Event], path: str) -> int:

@@ -17,6 +17,7 @@ from gatehouse.review.sources.plan_size import has_more_containers
 
 MAX_BYTES = 2**28
 MAX_CONTAINERS = 10_000_000
+MAX_COMPARED_VALUES = 5_000_000  # the review makes several copies of these
 MAX_DEPTH = 150  # a CRD in a manifest has about 50 levels
 _CONTAINERS = (dict, list)
 _MARKED_BY = {
@@ -50,6 +51,10 @@ def read_files(paths: list[Path]) -> list[Stack]:
 def read_plan(name: str, content: bytes, place: str) -> Stack:
     plan = _document(content, place)
     try:
+        if _has_too_much_to_compare(plan):
+            raise CommandError(
+                f"{place} has more than {MAX_COMPARED_VALUES:,} values to compare; plan the stack in parts"
+            )
         stack = Stack(name, list(_resources(plan)), set(_secrets(plan)))
     except (LookupError, TypeError, AttributeError, RecursionError):
         raise CommandError(f"{place} is not laid out as a plan; {_REMAKE}") from None
@@ -81,7 +86,7 @@ def _document(content: bytes, place: str) -> Body:
         raise CommandError(f"{place} {cause}; {_REMAKE}") from None
     level = _filled([plan])
     for _ in range(MAX_DEPTH - 1):
-        level = _filled(member for each in level for member in (each.values() if type(each) is dict else each))
+        level = _below(level)
     if level:
         raise CommandError(f"{place} is nested too deeply for a plan, past {MAX_DEPTH} levels; {_REMAKE}")
     if not isinstance(plan, dict) or "format_version" not in plan:
@@ -100,6 +105,19 @@ def _document(content: bytes, place: str) -> Body:
 def _filled(values: Iterable[Any]) -> list[Any]:
     """Returns the objects and lists that have a member. Most of a large plan's values are not among them."""
     return [value for value in values if value and type(value) in _CONTAINERS]
+
+
+def _below(level: list[Any]) -> list[Any]:
+    return _filled(member for each in level for member in (each.values() if type(each) is dict else each))
+
+
+def _has_too_much_to_compare(plan: Body) -> bool:
+    managed = (entry["change"] for entry in plan.get("resource_changes") or () if entry.get("mode") != "data")
+    changes = (*managed, *(plan.get("output_changes") or {}).values())
+    level, count = _filled(change.get(side) for change in changes for side in ("before", "after")), 0
+    while level and (count := count + sum(map(len, level))) <= MAX_COMPARED_VALUES:
+        level = _below(level)
+    return count > MAX_COMPARED_VALUES
 
 
 def _resources(plan: Body) -> Iterator[Resource]:
