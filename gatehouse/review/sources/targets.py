@@ -28,19 +28,26 @@ def between(old: Path, new: Path, roots: tuple[Path, Path] | None = None) -> lis
     folders = (old, new)
     projects = roots or (old.parent.parent.parent, new.parent.parent.parent)
 
-    def in_project(side: int, path: Any) -> Any:
-        """A path is written relative to its stack's folder, which is another one in each synth."""
+    def in_project(side: int, path: Any, start: Path) -> Any:
         if not isinstance(path, str) or path.startswith("~") or "${" in path:
             return path
-        whole = Path(os.path.normpath(folders[side].absolute() / path))
+        whole = Path(os.path.normpath(start.absolute() / path))
         root = next((each for each in (projects[side], projects[1]) if whole.is_relative_to(each)), None)
         return path if root is None and Path(path).is_absolute() else os.path.relpath(whole, root or projects[side])
+
+    def readings(side: int, path: Any) -> list[Any]:
+        """Gatehouse writes a path from the folder of this synth. A fixed one starts where a deploy runs Terraform."""
+        usual = projects[side] / "cdktf.out" / "stacks" / folders[side].name
+        return [in_project(side, path, start) for start in (folders[side], usual)]
 
     def changed(before: Body, after: Body) -> Iterator[str]:
         for name in sorted({*before, *after}):
             sides = before.get(name), after.get(name)
             if name in _PATHS and sides[0] != sides[1]:
-                sides = in_project(0, sides[0]), in_project(1, sides[1])
+                had, has = readings(0, sides[0]), readings(1, sides[1])
+                if any(each in has for each in had):
+                    continue
+                sides = had[0], has[0]
             if sides[0] != sides[1]:
                 yield f"{_SHOWN[name]} {arrow(*sides)}" if name in _SHOWN else f"{name} changes"
 
