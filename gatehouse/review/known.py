@@ -12,7 +12,7 @@ from gatehouse.review.documents import at
 from gatehouse.review.edge.controller import is_traefiks
 from gatehouse.review.fields import Difference
 from gatehouse.review.objects import OWN_RELEASE, RELEASE
-from gatehouse.review.pod_template import TEMPLATE
+from gatehouse.review.pod_template import TEMPLATE, images
 
 
 def _any_of(words: str) -> str:
@@ -53,6 +53,7 @@ _FIELDS = {
     RELEASE: rf"{_HOW_HELM_RUNS}|(?:[-\w]+\.){{0,2}}{_USUAL_VALUES}",
 }
 _PATTERNS = {kind: re.compile(f"{_METADATA}|{fields}") for kind, fields in _FIELDS.items()}
+_LOGIN_SERVER = re.compile("oauth2-proxy|authelia|authentik|keycloak|pomerium|vouch-proxy|forward-auth")
 _OTHERS = re.compile(_METADATA)
 _KINDS = {
     *_FIELDS,
@@ -80,5 +81,6 @@ def _is_an_apps(change: Change) -> bool:
     """What the team's own app is told is its own affair. Any setting of another project's program may open it."""
     body = change.after or change.before
     of_the_edge = is_traefiks(body) or at(body, "metadata", "labels", NAME_LABEL) == HEADSCALE
+    of_the_edge |= change.kind in TEMPLATE and any(map(_LOGIN_SERVER.search, images(change.kind, body)))
     of_others = of_the_edge or change.rendered or change.namespace == "kube-system"
     return change.kind in ("ConfigMap", *TEMPLATE) and not of_others

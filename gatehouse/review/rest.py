@@ -6,12 +6,13 @@ Such a change is routine only if `known` lists it, and `widening` finds nothing 
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 from itertools import takewhile
 from typing import Any
 
 from constructs_lib.checks.arguments import short_hash
 from constructs_lib.contract import COMPANION, INSTANCE_LABEL, PLUMBING, STREAM_NAME, VERSION_KEY, Helper, Role
-from gatehouse.review import known, widening
+from gatehouse.review import known, labels, widening
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at, from_yaml, mapping
 from gatehouse.review.fields import Difference, differences
@@ -53,6 +54,7 @@ def _is_plumbing(change: Change) -> bool:
 def read(changes: Changes, *, wary: bool = True) -> Iterator[Finding]:
     """Without `wary`, it only lists the differences, and does not say which ones it does not understand."""
     busy = {change.address for change in changes.all if not _is_plumbing(change)}
+    selected = cache(lambda: labels.selecting([*changes.everywhere_before, *changes.everywhere]))
     streams = {change.subject for change in changes.of("Service")}
     parts: dict[tuple[Level, str, str], list[str]] = defaultdict(list)
     for change in changes.all:
@@ -81,7 +83,10 @@ def read(changes: Changes, *, wary: bool = True) -> Iterator[Finding]:
             found = [field for field in found if _opens(field) or widening.reason(field)]
             found *= change.kind != "CustomResourceDefinition"
         if found and not change.removed:
-            yield from _edits(change, found, wary=wary)
+            picked = [field for field in found if wary and labels.is_selected(change.kind, field, selected())]
+            if picked:
+                yield change.say(Level.CHECK, f"{change.kind} {'; '.join(_lines(picked))}{labels.SELECTS}")
+            yield from _edits(change, [field for field in found if field not in picked], wary=wary)
     for (level, subject, verb), kinds in parts.items():
         yield Finding(level, subject, f"{verb} {', '.join(kinds)}", follows=True)
 

@@ -59,7 +59,13 @@ def major_step(old: object, new: object, *, bare: bool = True) -> str:
 def image_step(old: object, new: object) -> str:
     """The same for two images of one program."""
     was, becomes = (str(side).rpartition("/")[2].partition(":") for side in (old, new))
-    return major_step(was[2], becomes[2], bare=bool(_NUMBERED.search(str(new)))) if was[0] == becomes[0] else ""
+    tags = [re.sub(r"^pg(?=\d)", "", side[2]) for side in (was, becomes)]
+    is_numbered = bool(_NUMBERED.search(str(new))) or tags[1] != becomes[2]
+    if was[0] != becomes[0] and not (is_numbered and _NUMBERED.search(str(old))):
+        return ""
+    if is_numbered and _VERSION.match(tags[0]) and tags[1] in ("", "latest"):
+        return ", which may be a new major version"
+    return major_step(*tags, bare=is_numbered)
 
 
 def _version(field: Difference) -> str:

@@ -233,7 +233,7 @@ EDITS = {
     "annotation": (
         {"annotations": {"a.test/x": "1"}, **OFFICE},
         {"annotations": {"a.test/y": "2"}, **OFFICE},
-        ["@: annotation a.test/x 1 -> none; has the annotation a.test/y set to 2"],
+        ["CHECK @: has the annotation a.test/y set to 2; annotation a.test/x 1 -> none"],
     ),
     "*.wildcard": ({}, OFFICE, ["@: allows only 10.1.0.0/16"]),
 }

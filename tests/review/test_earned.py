@@ -117,13 +117,16 @@ def _deleted(kind, **fields):
     "kind",
     "aws_s3_bucket aws_db_instance aws_rds_cluster aws_dynamodb_table aws_efs_file_system azurerm_storage_account "
     "google_sql_database_instance aws_docdb_cluster azurerm_mysql_flexible_server google_redis_instance "
-    "aws_elasticache_replication_group openstack_blockstorage_volume_v3 mongodbatlas_cluster".split(),
+    "aws_elasticache_replication_group openstack_blockstorage_volume_v3 mongodbatlas_cluster "
+    "aws_secretsmanager_secret".split(),
 )
 def test_deleting_a_store_is_blocked(kind):
     assert _deleted(kind) == [f"edge: {kind}.a is deleted, with its data"]
 
 
-@pytest.mark.parametrize("kind", ["aws_route53_zone", "google_dns_managed_zone", "cloudflare_zone", "azurerm_dns_zone"])
+@pytest.mark.parametrize(
+    "kind", ["aws_route53_zone", "google_dns_managed_zone", "cloudflare_zone", "azurerm_dns_zone", "hcloud_zone"]
+)
 def test_deleting_a_zone_is_blocked(kind):
     assert _deleted(kind) == [f"edge: {kind}.a is deleted, with its DNS records"]
 
@@ -192,3 +195,30 @@ def test_a_shared_line_to_check_leaves_out_no_subject():
     for page in (text.render(found), markdown.render(found, "Review")):
         assert all(name in page for name in names)
     assert len(text.render(found).splitlines()) <= 10
+
+
+@pytest.mark.parametrize("new", ["bitnami/postgresql:17.0", "postgres:latest", "postgres:pg17"])
+def test_a_databases_major_version_is_found_under_another_name(new):
+    assert [line for line in lines(_image("postgres:15.4", new)) if line.startswith("CHECK") and "major" in line]
+
+
+@pytest.mark.parametrize(("key", "level"), [("tier", Level.CHECK), ("team", Level.ROUTINE)])
+def test_a_label_is_to_check_if_a_service_selects_by_it(key, level):
+    def pods(value):
+        return k8s("Deployment", "admin", spec={"template": {"metadata": {"labels": {key: value}}, "spec": {}}})
+
+    service = k8s("Service", "front", spec={"selector": {"tier": "front"}})
+    same = entry("kubernetes_manifest.front", {"manifest": service}, {"manifest": service})
+    assert min(each.level for each in report(same, manifest(pods("back"), pods("front"))).stacks[0].findings) is level
+
+
+def test_the_arguments_of_a_login_server_are_to_check():
+    change = manifest(*(_pods(image="oauth2-proxy:v7", args=args) for args in (["-a"], ["--skip-auth-regex=.*"])))
+    assert lines(change)[0].startswith("CHECK")
+
+
+def test_a_role_that_gains_a_wildcard_is_not_said_to_lose_what_that_covers():
+    secrets = {"apiGroups": [""], "resources": ["secrets"], "verbs": ["get"]}
+    (line,) = lines(manifest(*(k8s("ClusterRole", rules=[rule]) for rule in (secrets, ALL))))
+    assert line.startswith("CHECK")
+    assert "no longer" not in line

@@ -130,7 +130,7 @@ def test_a_review_that_fails_replaces_the_last_comment(forge):
 
 
 def test_a_huge_review_fits_the_comment(forge):
-    assert forge.review(*(entry(f"a_b.r{n}", {"d": 0}, {"d": "x" * 200}) for n in range(500))).exit_code == 0
+    assert forge.review(*(entry(f"a_b.r{n}", {"d": 0}, {"d": f"{n:x>200}"}) for n in range(500))).exit_code == 0
     assert ("Cut to fit" in forge.comments[0]["body"]) == (forge.kind == "github")
 
 

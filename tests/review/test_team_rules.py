@@ -10,6 +10,7 @@ from gatehouse.review.output import markdown
 from gatehouse.review.sources.plan import read_plan
 from gatehouse.review.team_rules import running
 from gatehouse.review.team_rules.applying import TeamRules
+from gatehouse.review.team_rules.location import had_rules
 from tests.review.plans import k8s, lines_of, manifest, plan
 from tests.support.project import ROOT, commit_all
 
@@ -176,3 +177,16 @@ def test_a_live_review_and_a_deploy_are_held_to_the_rules(project):
     (project.folder / "review.json").write_text(review)
     project.gatehouse("deploy", "--yes", "--expect=review.json", "--accept=base: team rule ours: it is Friday")
     assert (project.folder / "terraform.tfstate").exists()
+
+
+def test_moving_the_project_does_not_escape_its_rules(tmp_path):
+    for name, text in {"review_rules.py": BLOCK_ALL, "cdktf.json": "{}"}.items():
+        (tmp_path / name).write_text(text)
+    commit_all(tmp_path)
+    (tmp_path / "infra").mkdir()
+    assert not had_rules(tmp_path / "infra", "HEAD")  # another project, while the first is still there
+    (tmp_path / "cdktf.json").rename(tmp_path / "infra/cdktf.json")
+    (tmp_path / "review_rules.py").unlink()
+    assert had_rules(tmp_path / "infra", "HEAD")
+    report = reviewed(tmp_path / "infra", None, EDIT, revision="HEAD")
+    assert (len(report.blocked), report.edited_rules) == (1, ["review_rules.py"])

@@ -3,6 +3,7 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from typing import Any
 
 from constructs_lib.contract import CERTIFICATE_ANNOTATION, KEYS_ANNOTATION
@@ -59,8 +60,9 @@ def _role(change: Change) -> Iterator[Finding]:
     change.reported = not change.edited and bool(old or new)
     if new - old:
         yield change.say(Level.CHECK, f"{change.kind} may {'now ' * change.edited}{_in_words(new - old)}")
-    if old - new:
-        yield change.say(Level.ROUTINE, f"{change.kind} may no longer {_in_words(old - new)}")
+    wild = [(what.replace("*.*", "*"), verb) for what, verb in new if "*" in what + verb]
+    if lost := {had for had in old - new if not any(all(map(fnmatchcase, had, has)) for has in wild)}:
+        yield change.say(Level.ROUTINE, f"{change.kind} may no longer {_in_words(lost)}")
 
 
 def _grants(body: Any) -> set[tuple[str, str]]:

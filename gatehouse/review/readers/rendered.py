@@ -27,7 +27,10 @@ def read(changes: Changes) -> Iterator[Finding]:
     for change in changes.of(RELEASE):
         files, versions = change.take(CHART_FILES), change.get("version")
         if change.edited and files[0] != files[1] and versions[0] == versions[1]:
-            yield Finding(Level.ROUTINE, change.subject, "its chart's files change", follows=True)
+            # A template may ask the cluster, or whether this is an upgrade, and so differ only there.
+            idle = ", with no effect on what it renders here" * (change.rendered and not objects[change.address])
+            level = Level.CHECK if idle else Level.ROUTINE
+            yield Finding(level, change.subject, f"its chart's files change{idle}", follows=True)
         if change.render_failure:
             text = f"only its values were read, because {change.render_failure}"
             yield Finding(Level.CHECK, change.subject, text, follows=True)

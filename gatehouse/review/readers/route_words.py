@@ -13,6 +13,11 @@ from gatehouse.review.model import Body
 from gatehouse.review.readers import route_guards, route_shape
 
 _GUARDS = re.compile(r"auth|redirect|middlewares|entrypoints|(white|allow|deny)list|snippet|/limit-")
+# Setting any other annotation is to check, as it may give a route another host or send its requests elsewhere.
+_HARMLESS = re.compile(
+    r"auth|redirect$|middlewares|(white|allow|deny)list|/limit-|^(cert-manager|prometheus)\.io/|^description$"
+    r"|/proxy-(body-size|buffer|request-buffering|\w+-timeout)|/(affinity|session-cookie-[-a-z]+|backend-protocol)$"
+)
 _OPENS = re.compile(rf"/satisfy$|{UNGUARDED}|{ANNOTATION}")
 _ISSUERS = {"cert-manager.io/cluster-issuer": "ClusterIssuer", "cert-manager.io/issuer": "Issuer"}
 _LOST = ", and requests are lost, as the old one is deleted first"
@@ -118,7 +123,7 @@ def _annotations(old: Body, new: Body) -> Iterator[Clause]:
     for found in differences(old, new) if old or new else ():
         name, lines = found.path, found.lines()
         guard = (found.old is not None or found.new == "false") and _GUARDS.search(name)
-        wider = guard or (found.new is not None and _OPENS.search(name))
+        wider = guard or (found.new is not None and (_OPENS.search(name) or not _HARMLESS.search(name)))
         if name in _ISSUERS and None in (found.old, found.new):
             verb = "asks" if found.old is None else "no longer asks"
             yield routine(f"{verb} the {_ISSUERS[name]} {show(found.new or found.old)} for its certificate")

@@ -16,11 +16,11 @@ _ENGINES = (
 # The last noun of a type says what it is: a bucket's policy, or a database's user, holds nothing.
 _DATA = re.compile(
     r"(?:^|_)(?:volume|disk|bucket|file_?system|database|table|snapshot|backup|vault|dataset|datastore|kms_key"
-    rf"|crypto_key|postgresql|redis|elasticsearch|kafka|(?:{_ENGINES})(?:_\w+)?_"
+    rf"|crypto_key|secrets?_?manager_secret|postgresql|redis|elasticsearch|kafka|(?:{_ENGINES})(?:_\w+)?_"
     r"(?:cluster|instance|server|account|domain|cache|share|container|repository|replication_group|topic))(?:_v\d+)?$"
 )
 _ZONE = re.compile(
-    r"(?:dns|route53|hosted|managed|cloudflare|domain)_zone(?:_v\d+)?$|(?:digitalocean|linode|dns)_domain$"
+    r"(?:dns|route53|hosted|managed|cloudflare|hcloud|domain)_zone(?:_v\d+)?$|(?:digitalocean|linode|dns)_domain$"
 )
 _HOLDS_NONE = re.compile(
     r"backend_bucket|route(?!53)|routing|_(?:policy|attachment|association|binding|rule|iam)(?:_|$)"

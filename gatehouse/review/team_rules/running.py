@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gatehouse.review.sources.code import check_out, own_search_path
-from gatehouse.review.team_rules.location import RULES_FILE, has_rules
+from gatehouse.review.team_rules.location import RULES_FILE, earlier_folder, has_rules
 from gatehouse.review.team_rules.outcome import Outcome
 from gatehouse.rules import Review
 
@@ -44,7 +44,8 @@ def run_earlier_rules(review: Review, root: Path, revision: str, current: Outcom
     with tempfile.TemporaryDirectory(prefix="gatehouse-") as name:
         scratch = Path(name).resolve()
         repository, tree = check_out(root, revision, scratch), scratch / "tree"
-        earlier = run_rules(review, tree / root.relative_to(repository), own_search_path(repository, tree))
+        folder = earlier_folder(root, revision) or root
+        earlier = run_rules(review, tree / folder.relative_to(repository), own_search_path(repository, tree))
         used = _inside(repository, current) | _inside(tree, earlier)
         return earlier, sorted(str(file) for file in used if _content(tree / file) != _content(repository / file))
 
