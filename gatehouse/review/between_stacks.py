@@ -77,6 +77,9 @@ def changes_of(stacks: Sequence[Stack], source: str) -> list[tuple[list[Resource
         changes.all = _without_route_parts(changes, bool(side.findings))
         recorded = [Finding(Level.ROUTINE, "", RECORDED)] * side.new_records
         result.append((resources, changes, [*side.findings, *recorded]))
+    made = [(side, changes) for side, (_, changes, _) in zip(sides, result, strict=True)]
+    for side, changes in made:
+        changes.siblings = [its for other, its in made if other.id in side.siblings or side.id in other.siblings]
     return result
 
 

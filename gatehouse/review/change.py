@@ -115,6 +115,8 @@ class Changes:
         """The objects of all the reviewed stacks after the deploy."""
         self.everywhere_before = self.before
         """The same before the deploy."""
+        self.siblings: list[Changes] = []
+        """The changes of the other reviewed stacks in its cluster."""
         self.explained_elsewhere = False
         """True if a finding that no reader makes, such as a move, explains a change of plumbing."""
         self.all = list(_paired(self.before, self.after, set(replaced)))

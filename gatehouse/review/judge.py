@@ -73,7 +73,7 @@ def judge(stacks: Sequence[Stack], source: str, accepted: Collection[str] = (), 
         its_changes.everywhere, its_changes.everywhere_before = everywhere, everywhere_before
         found[stack.name] = [] if stack.error else [*_of_stack(stack, resources), *moved, *read(its_changes, wary=True)]
     exposure = exposure_of([stack.name for stack in stacks], changes)
-    found = with_exposure(exposure, changes, found)
+    found = with_exposure(exposure, [stack.name for stack in stacks], changes, found)
     reports = []
     for stack in stacks:
         error = stack.error and "\n".join(map(printable, scrub([stack.error])[0].splitlines()))

@@ -28,6 +28,8 @@ _SHAPES = [
         r"(?i)(\b(?:bearer|basic) )(?![a-z]+\b(?![-+/=.]))[-\w.~+/]{12,}=*",
         rf"(?i)({_NAME}=|(?<!\S)--?[-\w]{{0,40}}?{_NAME} (?!-)|\brequirepass ){_VALUE}",
         rf"(\b(?:secret \S+\.|aws_access_key \S+) ){_VALUE}",  # in a Corefile
+        # In a rule of Traefik's, the value that a header or a parameter must have.
+        r"""(\b(?:Headers?|Query)(?:Regexp)?\(\s*\\?[`"][^`"]{1,200}[`"]\s*,\s*(`|\\?"))(?:(?!\2).)+""",
     )
 ]
 _SETTING = re.compile(

@@ -169,8 +169,16 @@ EDITS = {
             "rewrites the path to /v2/$1"
         ],
     ),
-    "strip": ({"path": "/api"}, {"path": "/api", "strip_prefix": True}, ["@/api: strips /api from the path"]),
-    "split-added": (own("a"), split("a", 9, 1), ["@: now leads to apps/a (90%) and apps/a2 (10%), and not to apps/a"]),
+    "strip": (
+        {"path": "/api"},
+        {"path": "/api", "strip_prefix": True},
+        ["CHECK @/api: the public can now ask the app for /*; strips /api from the path"],
+    ),
+    "split-added": (
+        own("a"),
+        split("a", 9, 1),
+        ["CHECK @: now opens apps/a2 to the public; now leads to apps/a (90%) and apps/a2 (10%), and not to apps/a"],
+    ),
     "split-weights": (split("b", 90, 10), split("b", 0, 1), ["@: split apps/b 90% -> 0%, apps/b2 10% -> 100%"]),
     "redirect-new": (
         [],

@@ -166,7 +166,7 @@ def test_guards_and_routers_in_a_controllers_values_are_read(tmp_path):
     assert HASH not in as_json.render(found)
 
 
-def test_a_route_that_gets_an_app_that_was_guarded_is_to_check_and_a_new_version_is_not(tmp_path):
+def test_a_route_that_gets_an_app_that_was_guarded_or_had_no_route_is_to_check(tmp_path):
     def build(side, one, _):
         public = controller(one, "traefik")
         public.publish(ADMIN, host="admin.test", **OFFICE)
@@ -174,7 +174,8 @@ def test_a_route_that_gets_an_app_that_was_guarded_is_to_check_and_a_new_version
         public.publish(ServiceRef(f"shop{side}", "apps", [80]), host="b.test")
 
     assert said(reviewed(tmp_path, build)) == [
-        "CHECK a.test: now opens apps/admin to the public; service apps/web -> apps/admin"
+        "CHECK a.test: now opens apps/admin to the public; service apps/web -> apps/admin",
+        "CHECK b.test: now opens apps/shop1 to the public; service apps/shop0 -> apps/shop1",
     ]
 
 

@@ -69,6 +69,13 @@ class Route:
             return [f"{self.namespace}/{each['service']}" for each in split if each["weight"]]
         return [self.service]
 
+    @property
+    def ports(self) -> list[tuple[str, object]]:
+        """The Services that get its requests, each with its port."""
+        if split := self.behaviour.get("split"):
+            return [(f"{self.namespace}/{each['service']}", each["port"]) for each in split if each["weight"]]
+        return [(self.service, self.port)] if self.targets == [self.service] else []
+
 
 def class_of(body: Any) -> str:
     named = at(body, "spec", "ingressClassName") or at(body, "metadata", "annotations", "kubernetes.io/ingress.class")

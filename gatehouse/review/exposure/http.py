@@ -57,7 +57,8 @@ class Routes:
                 named = {traefik.MIDDLEWARES: route.behaviour.get("middlewares")}
                 more = _by_annotations(controller, route.annotations | named, item.namespace)
                 found = [*guards.of_behaviour(route.behaviour), *more]
-                yield _route(controller, route.host, route.path, found, route.targets)
+                ports = tuple(self._network.address(*each) for each in route.ports)
+                yield replace(_route(controller, route.host, route.path, found, route.targets), backend_ports=ports)
             return
         found = list(_by_annotations(controller, annotations, item.namespace))
         controller = self._at(controller, listed(annotations.get(f"{traefik.ROUTER}.entrypoints")))
@@ -72,7 +73,12 @@ class Routes:
                 text, service = str(at(entry, "path") or "/"), at(entry, "backend", "service", "name")
                 path = _path(text, "regex" if as_regex else _PATH_TYPES.get(str(at(entry, "pathType")), "prefix"))
                 host = str(at(rule, "host") or ANY_HOST)
-                yield _route(controller, host, path, found, [f"{item.namespace}/{service}"] if service else [])
+                backends, port = (
+                    [f"{item.namespace}/{service}"] * bool(service),
+                    at(entry, "backend", "service", "port"),
+                )
+                ports = tuple(self._network.address(each, at(port, "number") or at(port, "name")) for each in backends)
+                yield replace(_route(controller, host, path, found, backends), backend_ports=ports)
 
     def _at(self, controller: Controller, entry_points: Sequence[str]) -> Controller:
         """The controller with only the ways in to those of its entry points."""

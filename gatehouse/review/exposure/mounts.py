@@ -1,13 +1,13 @@
-"""Reports a folder that gets another claim, whatever its workload is called afterwards, and in whichever stack."""
+"""Reports a folder that gets another claim or none, whatever its workload is now called, and in whichever stack."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from gatehouse.review.exposure.network import name_of
+from gatehouse.review.exposure.network import name_of, programs
 from gatehouse.review.exposure.values import Exposure, Mount
 from gatehouse.review.model import MOUNT, Finding, Level
 from gatehouse.review.objects import Item
-from gatehouse.review.pod_template import TEMPLATE, images
+from gatehouse.review.pod_template import TEMPLATE, claims, images
 
 
 def moved(exposure: Exposure, before: Sequence[Item], after: Sequence[Item]) -> Iterator[tuple[str, Finding]]:
@@ -37,6 +37,32 @@ def moved(exposure: Exposure, before: Sequence[Item], after: Sequence[Item]) -> 
             yield new.stack, found
         elif same_path:
             yield new.stack, replace(found, level=Level.CHECK, text=f"if it replaces {old.workload}, {found.text}")
+
+
+def dropped(
+    exposure: Exposure, before: Sequence[Item], in_stack: Sequence[Item], after: Sequence[Item]
+) -> Iterator[Finding]:
+    """Finds the workloads of a stack that replace one with the same images, and have no claim in place of its own."""
+    old, new = ({name_of(item): item for item in side if item.kind in TEMPLATE} for side in (before, after))
+    # A claim that is deleted has a line of its own.
+    old_claims, new_claims = (
+        {name_of(item) for item in side if item.kind == "PersistentVolumeClaim"} for side in (before, after)
+    )
+    handed_on = {each.claim for each in exposure.after.mounts if each.workload not in old}
+    for mount in (each for each in exposure.before.mounts if each.workload not in new):
+        was = old.get(mount.workload)
+        if was is None or was.kind == "Job" or mount.claim in handed_on | (old_claims - new_claims):
+            continue
+        had = {each.claim for each in exposure.before.mounts if each.workload == mount.workload}
+        for item in (item for item in in_stack if item.kind == was.kind and name_of(item) not in old):
+            others = {*claims(item.kind, item.namespace, item.name, item.body).values()} - {None, *had}
+            if programs(item) == programs(was) and not others:
+                yield to_no_claim(name_of(item), mount.path, mount.claim)
+
+
+def to_no_claim(workload: str, path: str, old: str) -> Finding:
+    text = f"{path} moves from the volume {old} to no volume, and starts empty"
+    return Finding(Level.BLOCKED, workload, text, about=(f"{MOUNT} {path}",))
 
 
 def to_other_claim(workload: str, path: str, old: str, new: str, *, empty: bool) -> Finding:

@@ -1,5 +1,6 @@
 """Finds the ways in to each Service and to the pods of each workload."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -9,10 +10,10 @@ from typing import Any
 from constructs_lib.contract import PORT_ANNOTATION
 from gatehouse.review.documents import at, items, mapping
 from gatehouse.review.exposure.guards import allow_list
-from gatehouse.review.exposure.values import Endpoint, Way
-from gatehouse.review.model import Body
+from gatehouse.review.exposure.values import Backend, Endpoint, Way
+from gatehouse.review.model import UNKNOWN, Body
 from gatehouse.review.objects import Item
-from gatehouse.review.pod_template import TEMPLATE, containers
+from gatehouse.review.pod_template import TEMPLATE, containers, images
 
 TAILSCALE = "tailscale"  # the load balancer class and the ingress class of Tailscale's operator
 
@@ -34,6 +35,12 @@ def name_of(item: Item) -> str:
     return f"{item.namespace}/{item.name}"
 
 
+def programs(workload: Item) -> set[str]:
+    """Its images, without their tags and digests. One that is not known yet is like no other workload's."""
+    found = {re.sub(r"(:[^/@]*)?(@.*)?$", "", image) for image in images(workload.kind, workload.body)}
+    return {f"{each} of {name_of(workload)}" if UNKNOWN in each else each for each in found}
+
+
 @dataclass(frozen=True)
 class _Port:
     """A port of a Service."""
@@ -53,7 +60,10 @@ class Network:
         self._workloads: dict[tuple[str, str], list[Item]] = defaultdict(list)  # by each label of their pods
         self._ports: dict[str, list[_Port]] = defaultdict(list)  # by namespace
         self._streams: dict[tuple[str, str], list[_Port]] = defaultdict(list)  # by where they lead, and protocol
+        self._numbers: dict[tuple[str, str], str] = {}  # by Service and the port's name
         for item in objects:
+            for each in items(at(item.body, "spec", "ports")) if item.kind == "Service" else ():
+                self._numbers[name_of(item), str(at(each, "name"))] = str(at(each, "port"))
             for key, value in _labels(item).items() if item.kind in TEMPLATE else ():
                 self._workloads[key, str(value)].append(item)
             for port in _ports_of(item) if item.kind == "Service" else ():
@@ -64,6 +74,18 @@ class Network:
         """The workloads, in any namespace, whose pods have all of these labels."""
         some = min((self._workloads.get((key, str(value)), []) for key, value in labels.items()), key=len, default=[])
         return [item for item in some if _selects(labels, item)]
+
+    def backend(self, service: Item) -> Backend:
+        selected = self.with_labels(mapping(at(service.body, "spec", "selector")))
+        found = {
+            repository for pods in selected if pods.namespace == service.namespace for repository in programs(pods)
+        }
+        ports = tuple(port.number for port in _ports_of(service))
+        return Backend(name=name_of(service), ports=ports, repositories=tuple(sorted(found)))
+
+    def address(self, service: str, port: object) -> str:
+        """A Service's port as namespace/name:port, by its number if that is known."""
+        return f"{service}:{self._numbers.get((service, str(port)), port)}"
 
     def to_pods(self, workload: Item, *numbers: object) -> tuple[Way, ...]:
         """The ways in to some ports of a workload's pods."""

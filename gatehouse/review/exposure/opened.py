@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from gatehouse.review.clauses import Clause, check
 from gatehouse.review.exposure import guards
 from gatehouse.review.exposure.difference import Difference, differences
-from gatehouse.review.exposure.values import Endpoint, Exposure, Snapshot, Way
+from gatehouse.review.exposure.values import Endpoint, Exposure, Way
 from gatehouse.review.model import REACH
 
 _BY = {
@@ -19,7 +19,7 @@ _BY = {
 
 def openings(exposure: Exposure) -> list[tuple[Difference, list[Clause]]]:
     """The differences that a reviewer must check, each with what to say of it."""
-    earlier = _Earlier(exposure.before)
+    earlier = _Earlier(exposure)
     found = ((each, list(earlier.clauses(each))) for each in differences(exposure.before, exposure.after))
     return [(each, clauses) for each, clauses in found if clauses]
 
@@ -27,7 +27,9 @@ def openings(exposure: Exposure) -> list[tuple[Difference, list[Clause]]]:
 class _Earlier:
     """Judges a difference against all that was reachable before."""
 
-    def __init__(self, before: Snapshot) -> None:
+    def __init__(self, exposure: Exposure) -> None:
+        before = exposure.before
+        self._had, self._has = ({each.name: each for each in side.backends} for side in (before, exposure.after))
         self._routes_to: dict[str, list[Endpoint]] = {}
         for each in (each for each in before.endpoints if each.kind == "route"):
             for backend in _backends(each):
@@ -55,13 +57,43 @@ class _Earlier:
                     yield check(guards.in_words(guard, new.guards), about=[guard.kind])
 
     def _other_backends(self, old: Endpoint, new: Endpoint) -> Iterator[Clause]:
-        """A route may get a new version of its app. A new path, or an app that was less open, is another matter."""
+        """A route may get a new version of its app. Whatever else was less open is another matter."""
         is_new = (old.host, old.path, old.match) != (new.host, new.path, new.match)
         for backend in (backend for backend in _backends(new) if backend not in _backends(old)):
             earlier = self._routes_to.get(backend, [])
-            as_open = [each for each in earlier if each.public and not guards.lost(each.guards, new.guards)]
-            if new not in earlier if is_new else earlier and not as_open:
+            as_open = self._as_open(backend, new)
+            if not (is_new or earlier or "/" in backend):
+                continue  # the reader of routes reports an address outside the cluster
+            if new not in earlier if is_new else not as_open and not self._is_new_version(backend, old):
                 yield check(f"now opens {backend} to the public", about=[REACH])
+        for address in (each for each in new.backend_ports if old.backend_ports and each not in old.backend_ports):
+            backend, _, port = address.rpartition(":")
+            as_open = self._as_open(backend, new)
+            if any(address in each.backend_ports for each in as_open):
+                continue
+            if (as_open or backend in _backends(old)) and not self._is_renumbered(backend, port, old):
+                yield check(f"now opens port {port} of {backend} to the public", about=[REACH])
+
+    def _as_open(self, backend: str, new: Endpoint) -> list[Endpoint]:
+        """The public routes that led to a Service, with no guard that `new` lacks."""
+        earlier = self._routes_to.get(backend, [])
+        return [each for each in earlier if each.public and not guards.lost(each.guards, new.guards)]
+
+    def _is_new_version(self, backend: str, old: Endpoint) -> bool:
+        """True for a Service that this change creates, and whose pods run only what the route led to."""
+        if backend in self._had or backend in self._routes_to or backend not in self._has:
+            return False
+        ran = {each for name in _backends(old) if name in self._had for each in self._had[name].repositories}
+        return set() < {*self._has[backend].repositories} <= ran
+
+    def _is_renumbered(self, backend: str, port: str, old: Endpoint) -> bool:
+        """True if the Service gains this port as it loses the one that the route led to."""
+        if backend not in self._had or backend not in self._has or port in self._had[backend].ports:
+            return False
+        return any(
+            f"{backend}:{each}" in old.backend_ports
+            for each in {*self._had[backend].ports} - {*self._has[backend].ports}
+        )
 
 
 def _backends(route: Endpoint) -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from gatehouse.review.change import Changes
 from gatehouse.review.clauses import MAX_LINE, Clause, findings
-from gatehouse.review.exposure import mounts
+from gatehouse.review.exposure import mounts, records
 from gatehouse.review.exposure.opened import openings
 from gatehouse.review.exposure.snapshot import snapshot
 from gatehouse.review.exposure.values import Exposure
@@ -22,7 +22,7 @@ def exposure_of(names: Sequence[str], changes: Sequence[Changes]) -> Exposure:
 
 
 def with_exposure(
-    exposure: Exposure, changes: Sequence[Changes], by_stack: Mapping[str, list[Finding]]
+    exposure: Exposure, names: Sequence[str], changes: Sequence[Changes], by_stack: Mapping[str, list[Finding]]
 ) -> dict[str, list[Finding]]:
     """Takes and returns the findings of each stack, by its name."""
     found = {stack: list(listed) for stack, listed in by_stack.items()}
@@ -45,6 +45,11 @@ def with_exposure(
     for stack, finding in mounts.moved(exposure, before, after):
         if (finding.subject, *finding.about) not in told:
             found[stack].insert(0, finding)
+    for stack, finding in records.published(exposure, before, after):
+        found[stack].insert(0, finding)
+    for stack, its_changes in zip(names, changes, strict=True):
+        lost = mounts.dropped(exposure, before, its_changes.after, after)
+        found[stack][:0] = (finding for finding in lost if (finding.subject, *finding.about) not in told)
     return found
 
 

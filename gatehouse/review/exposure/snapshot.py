@@ -9,7 +9,7 @@ from gatehouse.review.exposure import dns
 from gatehouse.review.exposure.assumed import stand_ins
 from gatehouse.review.exposure.http import Routes
 from gatehouse.review.exposure.network import Network, name_of
-from gatehouse.review.exposure.values import Endpoint, Mount, Snapshot
+from gatehouse.review.exposure.values import Backend, Endpoint, Mount, Snapshot
 from gatehouse.review.objects import Item
 from gatehouse.review.pod_template import TEMPLATE, claims
 
@@ -37,7 +37,8 @@ def snapshot(stacks: Iterable[tuple[str, Sequence[Item]]]) -> Snapshot:
                 if claim
             }
         endpoints |= {replace(each, stack=stack) for each in found}
-    return Snapshot(tuple(sorted(endpoints, key=_order)), tuple(sorted(mounts, key=repr)))
+    backends = sorted((network.backend(item) for item in objects if item.kind == "Service"), key=repr)
+    return Snapshot(tuple(sorted(endpoints, key=_order)), tuple(sorted(mounts, key=repr)), tuple(backends))
 
 
 def _order(each: Endpoint) -> tuple[object, ...]:
@@ -49,6 +50,8 @@ def cleaned(side: Snapshot, clean: Callable[[list[str]], Iterable[str]]) -> Snap
     texts = {text for each in side.endpoints for text in (each.host, each.path, each.port, each.through, each.backend)}
     texts |= {text for each in side.endpoints for guard in each.guards for text in (guard.detail, *guard.addresses)}
     texts |= {text for each in side.mounts for text in (each.workload, each.path, each.claim)}
+    texts |= {text for each in side.endpoints for text in each.backend_ports}
+    texts |= {text for each in side.backends for text in (each.name, *each.ports, *each.repositories)}
     now = dict(zip(listed := list(texts), clean(listed), strict=True))
     if all(text == after for text, after in now.items()):
         return side
@@ -60,6 +63,7 @@ def cleaned(side: Snapshot, clean: Callable[[list[str]], Iterable[str]]) -> Snap
             port=now[each.port],
             through=now[each.through],
             backend=now[each.backend],
+            backend_ports=tuple(now[text] for text in each.backend_ports),
             guards=tuple(
                 replace(guard, detail=now[guard.detail], addresses=tuple(now[text] for text in guard.addresses))
                 for guard in each.guards
@@ -68,4 +72,12 @@ def cleaned(side: Snapshot, clean: Callable[[list[str]], Iterable[str]]) -> Snap
         for each in side.endpoints
     )
     mounts = (replace(m, workload=now[m.workload], path=now[m.path], claim=now[m.claim]) for m in side.mounts)
-    return Snapshot(tuple(endpoints), tuple(mounts))
+    backends = (
+        Backend(
+            name=now[each.name],
+            ports=tuple(now[text] for text in each.ports),
+            repositories=tuple(now[text] for text in each.repositories),
+        )
+        for each in side.backends
+    )
+    return Snapshot(tuple(endpoints), tuple(mounts), tuple(backends))

@@ -54,6 +54,8 @@ class Endpoint:
     backend: str = ""
     """Where requests go, such as a Service as namespace/name. It is empty if the endpoint itself answers."""
     stack: str = ""
+    backend_ports: tuple[str, ...] = ()
+    """For a route of an Ingress, the ports that get its requests, each as namespace/name:port."""
 
     @property
     def public(self) -> bool:
@@ -76,12 +78,22 @@ class Mount:
     stack: str = ""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Backend:
+    """A Service, as namespace/name, with the numbers of its ports and the image repositories of its pods."""
+
+    name: str
+    ports: tuple[str, ...] = ()
+    repositories: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True)
 class Snapshot:
     """All the reviewed stacks on one side of a deploy."""
 
     endpoints: tuple[Endpoint, ...] = ()
     mounts: tuple[Mount, ...] = ()
+    backends: tuple[Backend, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import Any
 
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at, from_yaml, items, mapping
-from gatehouse.review.exposure.mounts import to_other_claim
+from gatehouse.review.exposure.mounts import to_no_claim, to_other_claim
 from gatehouse.review.fields import arrow
 from gatehouse.review.model import Finding, Level
 from gatehouse.review.objects import Item
@@ -43,7 +43,7 @@ def _claims(changes: Changes, old: Change, new: Change) -> Iterator[Finding]:
             continue
         now = has.get(path) or next((other for other in has.values() if other and other not in had.values()), None)
         if now is None:
-            yield new.say(Level.BLOCKED, f"{path} moves from the volume {claim} to no volume, and starts empty")
+            yield to_no_claim(new.subject, path, claim)
             continue
         added = any(change.created and change.subject == now for change in changes.of("PersistentVolumeClaim"))
         own = now.endswith(f"-{new.name}-0")  # a StatefulSet makes its own

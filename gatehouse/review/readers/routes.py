@@ -14,7 +14,7 @@ from gatehouse.review.exposure.assumed import stand_ins
 from gatehouse.review.exposure.controllers import Controllers
 from gatehouse.review.exposure.network import Network
 from gatehouse.review.model import REACH, Finding, Level
-from gatehouse.review.readers import route_words
+from gatehouse.review.readers import route_reach, route_words
 from gatehouse.review.readers.helpers import helper_of
 from gatehouse.review.readers.route_guards import lacking
 
@@ -109,7 +109,9 @@ class _Edge:
 
     def edited(self, key: Key) -> list[Finding]:
         old, new = self._old[key], self._new[key]
-        clauses = route_words.of_edit(old, new, self._deleted, keeps_tls=self._has_tls(new))
+        clauses = list(route_words.of_edit(old, new, self._deleted, keeps_tls=self._has_tls(new)))
+        if any(way.public for way in self._controllers.of(new.edge).ways):
+            clauses += route_reach.widened(old, new)
         return findings(new.subject, clauses, path=_picture(new))
 
     def _opened_by_adding(self, route: Route) -> Iterator[Clause]:

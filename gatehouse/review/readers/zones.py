@@ -21,7 +21,12 @@ MAX_RENAMED = 10  # this many of them do not count, if they come back under new 
 MAX_RECORD_LINES = 6  # more are summed up in one finding
 
 _DELEGATING = ("NS", "SOA", "DS", "DNSKEY")
-_AT_THE_APEX = {("A", "AAAA"): "no longer has an address", ("MX",): "no longer has a mail server"}
+_AT_THE_APEX = {
+    ("A", "AAAA"): "no longer has an address",
+    ("A",): "no longer has an IPv4 address",
+    ("MX",): "no longer has a mail server",
+}
+_NULL_MX = "0 ."  # RFC 7505: the domain takes no mail
 
 
 def read(changes: Changes) -> Iterator[Finding]:
@@ -51,6 +56,12 @@ def read(changes: Changes) -> Iterator[Finding]:
         moved = dict(zip(sorted(olds.keys() - news.keys()), sorted(news.keys() - olds.keys()), strict=False))
         for left, comes in moved.items():
             yield Finding(Level.ROUTINE, origin.removesuffix(".") or ".", f"the zone moves from {left} to {comes}")
+        leaving = sorted(olds.keys() - news.keys() - moved.keys())
+        for left, (comes, text) in zip(leaving, _arrivals(changes, origin) if leaving else (), strict=False):
+            news[left] = text  # so that the records which are lost on the way are still reported
+            gap = "which does not answer for it until that stack is deployed"
+            said = f"the zone moves from {left} to {comes} in another stack, {gap}"
+            yield Finding(Level.CHECK, origin.removesuffix(".") or ".", said)
         olds = {moved.get(server, server): text for server, text in olds.items()}
         servers: dict[Finding, list[str]] = defaultdict(list)
         for server in sorted({*olds, *news}):
@@ -60,6 +71,17 @@ def read(changes: Changes) -> Iterator[Finding]:
             partly = finding.subject and len(where) < len({*olds, *news})
             subject = f"{finding.subject} at {', '.join(where)}" if partly else finding.subject
             yield replace(finding, subject=subject)
+
+
+def _arrivals(changes: Changes, origin: str) -> Iterator[tuple[str, str]]:
+    """The servers in the cluster's other stacks that gain a zone, each with the zone's text."""
+    for change in (change for other in changes.siblings for change in other.of("ConfigMap", RELEASE)):
+        old, new = (
+            [holder[key] for found, holder, key in zone_files(side) if found == origin]
+            for side in (change.old, change.new)
+        )
+        if new and not old:
+            yield change.subject, new[0]
 
 
 def _becomes_unknown(change: Change) -> bool:
@@ -136,7 +158,10 @@ def _records(origin: str, name: str, old: Records, new: Records) -> Iterator[Fin
         yield Finding(Level.CHECK, name, lines.pop(key))
     for kinds, loss in _AT_THE_APEX.items():
         gone = [(origin, kind) for kind in kinds if (origin, kind) in lines]
-        if gone and not any((origin, kind) in new for kind in kinds):
+        had, has = (
+            any(data != _NULL_MX for k in kinds for _, data in side.get((origin, k), ())) for side in (old, new)
+        )
+        if gone and had and not has:
             yield Finding(Level.CHECK, name, f"{loss}: {'; '.join(map(lines.pop, gone))}", about=("records",))
     if len(lines) <= MAX_RECORD_LINES:
         yield from (Finding(Level.ROUTINE, name, line) for line in lines.values())
