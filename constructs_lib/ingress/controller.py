@@ -406,8 +406,9 @@ class IngressController(Component):
             )
 
     def _render(self) -> None:
-        streams, routes = self._ports.streams(), self._routes.render()
-        check_beside_raw(self, self._engine, [route for _, route in self._routes.finished()])
+        streams, finished = self._ports.streams(), self._routes.finished()
+        routes = self._routes.render(finished)
+        check_beside_raw(self, self._engine, [route for _, route in finished])
         for warning in self._engine.route_warnings():
             self._warn(warning)
         order_after_certificate(self._release, self._engine.settings.default_tls)

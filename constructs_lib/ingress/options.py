@@ -10,12 +10,13 @@ from constructs_lib.checks.errors import ConfigError, Problems, shown, value_pro
 from constructs_lib.checks.tokens import is_token
 from constructs_lib.ingress.cors import Cors
 from constructs_lib.ingress.guards import BasicAuth, ForwardAuth, RateLimit, networks
-from constructs_lib.ingress.settings import HTTPS_PORT, MAX_TIMEOUT, BodySize
+from constructs_lib.ingress.settings import MAX_TIMEOUT, BodySize
 from constructs_lib.ingress.text import HOST, check_headers, known
 from constructs_lib.kube.refs import SecretRef, ServicePort
 from constructs_lib.routing.behaviour import ANNOTATION, AuthServer, Behaviour, Protocol, SecretKey
 from constructs_lib.routing.paths import Path
 from constructs_lib.routing.syntax import GROUP
+from constructs_lib.routing.traefik import usual_scheme
 from constructs_lib.synth.service_ref import chosen_ports
 
 _ACCESS = ("allow", "auth", "client_ca")
@@ -179,8 +180,7 @@ class Options(RouteDefaults):
 
 
 def speaks_https(port: ServicePort) -> bool:
-    """The rule by which Traefik picks the scheme of a Service's port."""
-    return port.port == HTTPS_PORT or (port.name or "").startswith("https")
+    return usual_scheme(port.port, port.name or "") == "https"
 
 
 def _auth_server(auth: ForwardAuth, domain: str) -> AuthServer:

@@ -156,9 +156,9 @@ class Routes:
         hosts.check_round_trips(routes, self._refuse)
         self._engine.take_routes(routes, self._refuse)
 
-    def render(self) -> list[DeclaredRoute]:
-        """Fills the releases, and returns the routes as `gatehouse verify` reads them."""
-        declared, finished = [], self.finished()
+    def render(self, finished: list[tuple[Site, Route]]) -> list[DeclaredRoute]:
+        """Fills the releases with the `finished` routes, and returns them as `gatehouse verify` reads them."""
+        declared = []
         self._check([route for _, route in finished])
         objects: dict[tuple[Site, str], list[Object]] = {}
         copies: dict[tuple[Site, str], list[Copy]] = {}

@@ -9,7 +9,7 @@ from constructs_lib.ingress.engines.engine import Engine
 from constructs_lib.ingress.neighbours import Neighbour, openings
 from constructs_lib.ingress.route import Route
 from constructs_lib.routing.behaviour import UNGUARDED, access_guards
-from constructs_lib.routing.paths import Path, regex_mistake
+from constructs_lib.routing.paths import Path
 from constructs_lib.synth.cdk import Annotations
 from constructs_lib.synth.component import Component
 from constructs_lib.synth.raw_ingresses import RawIngress, raw_ingresses
@@ -53,11 +53,7 @@ def _paths_of(raw: RawIngress, annotations: Mapping[str, str], engine: Engine) -
             host, text = str(rule.get("host") or "").lower(), str(each.get("path") or "/")
             if is_token(host + text):
                 continue
-            kind, path = each.get("pathType"), Path(text.rstrip("/") or "/")
-            if kind == "Exact":
-                path = Path(text, "exact")
-            elif kind != "Prefix" and set(text) & set("([*+$") and not regex_mistake(text):
-                path = Path(text, "regex")
+            path = Path.of_raw(text, each.get("pathType"))
             service = f"{raw.namespace}/{_dict(_dict(each.get('backend')).get('service')).get('name')}"
             yield Neighbour(
                 place=f"{raw.place} of {raw.owner.node.path}",

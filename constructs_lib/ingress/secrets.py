@@ -47,7 +47,7 @@ class DefaultCertificate:
 
     def covers(self, host: str) -> bool:
         """A certificate that synth cannot read is taken to cover every host."""
-        return self.name is not None and (self._names is None or any(covers(name, host) for name in self._names))
+        return self.name is not None and ((names := self._names) is None or any(covers(each, host) for each in names))
 
     def lacks(self, host: str) -> str:
         return f"default_tls is for {', '.join(self._names or ()) or 'no DNS name'}, and not for {host}"

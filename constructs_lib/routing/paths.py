@@ -33,6 +33,15 @@ class Path:
     def of(cls, keys: PathKeys) -> Self:
         return cls(keys["path"], keys.get("match", "prefix"), keys.get("ignore_case", False))
 
+    @classmethod
+    def of_raw(cls, text: str, path_type: object) -> Self:
+        """Reads a path of an Ingress that `publish` did not make. Only its text tells a regular expression."""
+        if path_type == "Exact":
+            return cls(text, "exact")
+        if path_type != "Prefix" and set(text) & set("([*+$") and not regex_mistake(text):
+            return cls(text, "regex")
+        return cls(text.rstrip("/") or "/")
+
     @property
     def keys(self) -> Behaviour:
         keys: Behaviour = {"path": self.text}

@@ -19,6 +19,7 @@ OURS = "gatehouse-"  # starts each name in Traefik's configuration that `values`
 TO_HTTPS = "to-https"
 TO_PING = "to-ping"
 CLOSED = f"{OURS}closed"
+NOTHING = "noop@internal"  # a service that answers 418, for a router whose middlewares answer
 
 FOLDER = "/etc/traefik"  # the controller's ConfigMap
 DYNAMIC_FILE = "dynamic.yaml"
@@ -55,6 +56,11 @@ def priority(host: str, path: Path) -> int:
     if host.startswith("*"):
         return min(wildcard_priority(path.start) + more, -5)  # it must stay below 0, which means the usual one
     return usual_priority(host, Path(path.start)) + more
+
+
+def usual_scheme(port: int, name: str) -> str:
+    """The scheme that Traefik picks for a Service's port, from its number and its name."""
+    return "https" if port == 443 or name.startswith("https") else "http"
 
 
 def refusing(status: int) -> dict[str, Any]:

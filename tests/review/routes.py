@@ -4,6 +4,7 @@ import re
 
 from constructs_lib import (
     BasicAuth,
+    ClusterStack,
     Cors,
     ExternalService,
     ForwardAuth,
@@ -15,6 +16,9 @@ from constructs_lib import (
     ServiceRef,
     Split,
 )
+from gatehouse.review.judge import judge
+from gatehouse.review.sources.code import compare_apps
+from tests.support.project import Project
 
 ENGINES = ("traefik", "ingress-nginx")
 WEB, SSO = ServiceRef("web", "apps", [80]), ServiceRef("sso", "id", [4180])
@@ -245,3 +249,17 @@ EDITS = {
     ),
     "*.wildcard": ({}, OFFICE, ["@: allows only 10.1.0.0/16"]),
 }
+
+
+def reviewed_in_two_stacks(folder, build):
+    """The review of `build(1, one, two)` against `build(0, one, two)`, where `one` and `two` are stacks."""
+    folders = []
+    for side in (0, 1):
+        (folder / str(side)).mkdir()
+        project = Project(folder / str(side))
+
+        def app(app, side=side, project=project):
+            build(side, *(ClusterStack(app, id, cluster=project.offline) for id in ("one", "two")))
+
+        folders.append({id: project.stack_folder(id) for id in project.synth(app)})
+    return judge(compare_apps(*folders), "code")

@@ -7,17 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from constructs_lib import ClusterStack, CoreDns, ServiceRef, Volume, Workload, Zone
+from constructs_lib import CoreDns, ServiceRef, Volume, Workload, Zone
 from constructs_lib.routing.foreign import NGINX
 from constructs_lib.routing.traefik import MIDDLEWARES
 from gatehouse.review.exposure.values import Guard, Mount, Way
-from gatehouse.review.judge import judge
 from gatehouse.review.model import Level
 from gatehouse.review.output import as_json, markdown
-from gatehouse.review.sources.code import compare_apps
 from tests.review.plans import k8s, manifest, release, report
-from tests.review.routes import ENGINES, LOGIN, OFFICE, PASSWORD, WEB, controller
-from tests.support.project import Project
+from tests.review.routes import ENGINES, LOGIN, OFFICE, PASSWORD, WEB, controller, reviewed_in_two_stacks
 
 ADMIN = ServiceRef("admin", "apps", [80])
 HASH = "$apr1$H6uskkkW$IgXLP6ewTrSuBkTrqE8wj/"
@@ -55,26 +52,13 @@ def mixed(side, one, two, engine="traefik"):
         Workload(stack, renamed, namespace="apps", image=f"{image}:1", volumes={"/data": volume})
 
 
-def reviewed(folder, build):
-    folders = []
-    for side in (0, 1):
-        (folder / str(side)).mkdir()
-        project = Project(folder / str(side))
-
-        def app(app, side=side, project=project):
-            build(side, *(ClusterStack(app, id, cluster=project.offline) for id in ("one", "two")))
-
-        folders.append({id: project.stack_folder(id) for id in project.synth(app)})
-    return judge(compare_apps(*folders), "code")
-
-
 def said(found):
     return [f"{each.level.name} {each.sentence}" for stack in found.stacks for each in stack.findings if each.about]
 
 
 @pytest.fixture(scope="module", params=ENGINES)
 def edited(request, tmp_path_factory):
-    return reviewed(tmp_path_factory.mktemp("mixed"), lambda *arguments: mixed(*arguments, request.param))
+    return reviewed_in_two_stacks(tmp_path_factory.mktemp("mixed"), lambda *arguments: mixed(*arguments, request.param))
 
 
 def test_a_mixed_change_says_each_opening_once(edited):
@@ -139,7 +123,7 @@ def test_a_controller_that_becomes_public_names_its_routes_in_one_line(tmp_path)
         for number in range(20):
             edge.publish(web.service, host=f"h{number}.test")
 
-    (line,) = reviewed(tmp_path, build).stacks[1].findings
+    (line,) = reviewed_in_two_stacks(tmp_path, build).stacks[1].findings
     assert (line.level, line.sentence) == (Level.CHECK, "h0.test and 19 others: is now public, by a load balancer")
     assert len(line.details) == 20
 
@@ -157,7 +141,7 @@ def test_guards_and_routers_in_a_controllers_values_are_read(tmp_path):
         }
         controller(one, "traefik", values=values).publish(WEB, host="a.test", annotations={MIDDLEWARES: "both@file"})
 
-    found = reviewed(tmp_path, build)
+    found = reviewed_in_two_stacks(tmp_path, build)
     assert said(found) == [
         "CHECK a.test: now allows 10.0.0.0/8, and not only 10.1.0.0/16; no longer needs a login",
         "CHECK t.test/api: is now public, by a node port",
@@ -173,7 +157,7 @@ def test_a_route_that_gets_an_app_that_was_guarded_or_had_no_route_is_to_check(t
         public.publish((WEB, ADMIN)[side], host="a.test")
         public.publish(ServiceRef(f"shop{side}", "apps", [80]), host="b.test")
 
-    assert said(reviewed(tmp_path, build)) == [
+    assert said(reviewed_in_two_stacks(tmp_path, build)) == [
         "CHECK a.test: now opens apps/admin to the public; service apps/web -> apps/admin",
         "CHECK b.test: now opens apps/shop1 to the public; service apps/shop0 -> apps/shop1",
     ]
@@ -272,7 +256,7 @@ def test_a_volume_is_followed_to_a_workload_with_another_name_in_another_stack(t
             volume = Volume(stack, f"{name}-data", name=f"{name}-v{side}", namespace="apps", size="1Gi")
             Workload(stack, f"{name}{side}", namespace="apps", image=images[side], volumes={f"/{name}": volume})
 
-    assert said(reviewed(tmp_path, build)) == [
+    assert said(reviewed_in_two_stacks(tmp_path, build)) == [
         "BLOCKED apps/db1: /db moves from the volume apps/db-v0 to the new, empty volume apps/db-v1",
         "CHECK apps/cache1: if it replaces apps/cache0, /cache moves from the volume apps/cache-v0 to the new, empty "
         "volume apps/cache-v1",

@@ -6,8 +6,8 @@ import pytest
 
 from constructs_lib import CoreDns, ServiceRef, Split, Volume, Workload
 from gatehouse.review.output import as_json, markdown, text
-from tests.review.routes import WEB, controller
-from tests.review.test_exposure import reviewed, zone
+from tests.review.routes import WEB, controller, reviewed_in_two_stacks
+from tests.review.test_exposure import zone
 
 HOSTS = [(f"h{number}", "A", "192.0.2.1") for number in range(9)]
 
@@ -53,7 +53,7 @@ def edits(side, one, two):
 
 @pytest.fixture(scope="module")
 def report(tmp_path_factory):
-    return reviewed(tmp_path_factory.mktemp("openings"), edits)
+    return reviewed_in_two_stacks(tmp_path_factory.mktemp("openings"), edits)
 
 
 def lines(report):

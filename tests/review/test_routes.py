@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from constructs_lib import ClusterStack, Cors, ExternalService, ForwardAuth, RateLimit, ServiceRef, Split, Workload
+from constructs_lib import Cors, ExternalService, ForwardAuth, RateLimit, ServiceRef, Split, Workload
 from constructs_lib.contract import ROUTE_LABELS
 from constructs_lib.ingress.engines import traefik_config
 from constructs_lib.kube.escaping import Lines
@@ -20,10 +20,19 @@ from gatehouse.review.judge import judge
 from gatehouse.review.model import Level
 from gatehouse.review.output import markdown, text
 from gatehouse.review.readers.outages import ENDS_CONNECTIONS
-from gatehouse.review.sources.code import compare_apps, compared
+from gatehouse.review.sources.code import compared
 from tests.review.plans import k8s, lines, lines_of, manifest, report, two_synths
-from tests.review.routes import EDITS, ENGINES, LOGIN, OFFICE, PASSWORD, WEB, controller, publish
-from tests.support.project import Project
+from tests.review.routes import (
+    EDITS,
+    ENGINES,
+    LOGIN,
+    OFFICE,
+    PASSWORD,
+    WEB,
+    controller,
+    publish,
+    reviewed_in_two_stacks,
+)
 
 RESTARTS = f"restarts 3 pods, starting new ones first; {ENDS_CONNECTIONS}"
 CHART = f"its chart decides which pods restart; {ENDS_CONNECTIONS}"
@@ -186,15 +195,6 @@ def test_no_lost_guard_is_cut_or_folded_in_a_long_line(tmp_path):
 
 
 def _moved(tmp_path, build):
-    folders = []
-    for side in (0, 1):
-        (tmp_path / str(side)).mkdir()
-        project = Project(tmp_path / str(side))
-
-        def app(app, side=side, project=project):
-            build(side, *(ClusterStack(app, id, cluster=project.offline) for id in ("one", "two")))
-
-        folders.append({id: project.stack_folder(id) for id in project.synth(app)})
     return {
         stack.name: [
             (each.level, each.sentence)
@@ -204,7 +204,7 @@ def _moved(tmp_path, build):
             or "headers-" in each.sentence
             or "canary:" in each.sentence
         ]
-        for stack in judge(compare_apps(*folders), "code").stacks
+        for stack in reviewed_in_two_stacks(tmp_path, build).stacks
     }
 
 

@@ -21,7 +21,6 @@ from constructs_lib.synth.cdk import Fn
 STATIC_FILE = "traefik.yaml"
 ROUTER_MODULE = "constructs_lib.ingress.router"
 _NO_ROUTE = f"{traefik.OURS}no-route"
-_NOTHING = "noop@internal"
 _PROGRAM = ("ingress/router/*.py", *(f"routing/{name}.py" for name in ("behaviour", "paths", "syntax", "traefik")))
 
 # How long a silent UDP client keeps its socket: Linux's own time for a stream. Each DNS query comes from a new port.
@@ -156,10 +155,10 @@ def _answering(name: str, answer: str, status: int) -> dict[str, Any]:
 
 def _dynamic(settings: Settings, streams: Sequence[Stream]) -> dict[str, Any]:
     asked = f"HostRegexp(`.`) && HeaderRegexp(`{behaviour.VERIFY_HEADER}`, `.`)"
-    routers = {_NO_ROUTE: {"rule": asked, "priority": -(2**31), "middlewares": [_NO_ROUTE], "service": _NOTHING}}
+    routers = {_NO_ROUTE: {"rule": asked, "priority": -(2**31), "middlewares": [_NO_ROUTE], "service": traefik.NOTHING}}
     # Traefik builds a middleware only for a router, and a pod becomes ready only if no router from here is broken.
     for name in section(settings.values.get("dynamic"), "http", "middlewares"):
-        unreached = {"entryPoints": [traefik.PROBE], "rule": "ClientIP(`255.255.255.255`)", "service": _NOTHING}
+        unreached = {"entryPoints": [traefik.PROBE], "rule": "ClientIP(`255.255.255.255`)", "service": traefik.NOTHING}
         routers[f"{name}-middleware-check"] = {**unreached, "middlewares": [name]}
     config: dict[str, Any] = {"http": {"middlewares": own_middlewares(settings), "routers": routers}}
     for stream in streams:

@@ -11,7 +11,6 @@ from constructs_lib.routing.behaviour import SecretKey
 from constructs_lib.routing.syntax import is_local
 
 _SCHEMES = {"grpc": "h2c", "grpcs": "https"}
-_HTTPS_PORT = 443
 
 
 def pem(snapshot: Snapshot, ref: SecretKey) -> str:
@@ -90,7 +89,7 @@ class Backend:
         if external := self._behaviour.get("external"):
             if is_local(external["host"]):
                 raise Unservable(f"{external['host']} is the controller's own pod or node")
-            return _scheme(external["port"], ""), [_joined(external["host"], external["port"])], {}
+            return traefik.usual_scheme(external["port"], ""), [_joined(external["host"], external["port"])], {}
         namespace = self._entry.namespace
         service = self._snapshot.service(namespace, name)
         if service is None or service["spec"].get("type") == "ExternalName":
@@ -106,7 +105,7 @@ class Backend:
         addresses = _pods(self._snapshot.slices_of(namespace, name), found.get("name", ""))
         if settings.get("nativelb") == "true" and service["spec"].get("clusterIP", "None") != "None":
             addresses = [_joined(service["spec"]["clusterIP"], found["port"])]
-        return _scheme(found["port"], found.get("name", "")), addresses, settings
+        return traefik.usual_scheme(found["port"], found.get("name", "")), addresses, settings
 
 
 def _pods(slices: list[Object], port_name: str) -> list[str]:
@@ -123,10 +122,6 @@ def _pods(slices: list[Object], port_name: str) -> list[str]:
                 if conditions.get("ready", True) and not conditions.get("terminating"):
                     ready.add(address)
     return sorted(ready or serving)
-
-
-def _scheme(port: int, name: str) -> str:
-    return "https" if port == _HTTPS_PORT or name.startswith("https") else "http"
 
 
 def _joined(host: str, port: int) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 from constructs_lib.routing import traefik
 
 LOOPBACK = "ClientIP(`127.0.0.1`)"
-NOTHING = "noop@internal"  # a service that answers 418, for a router whose middlewares answer
+UNOBSERVED = {"accessLogs": False, "metrics": False}
 
 
 def digest(value: object) -> str:
@@ -32,11 +32,10 @@ class Config:
     def refusing(self, status: int) -> str:
         return self.add("http.middlewares", f"answer-{status}", traefik.refusing(status))
 
-    def local(self, name: str, rule: str, middlewares: list[str], service: str = NOTHING) -> None:
+    def local(self, name: str, rule: str, middlewares: list[str], service: str = traefik.NOTHING) -> None:
         """Adds a router that only the pod itself can reach."""
         body = {"entryPoints": [traefik.PROBE], "rule": f"{LOOPBACK} && {rule}", "middlewares": middlewares}
-        quiet = {"accessLogs": False, "metrics": False}
-        self.add("http.routers", name, {**body, "service": service, "observability": quiet})
+        self.add("http.routers", name, {**body, "service": service, "observability": UNOBSERVED})
 
     def take(self, other: "Config") -> None:
         for section, kinds in other.sections.items():

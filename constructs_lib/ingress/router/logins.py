@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from constructs_lib.ingress.router.backends import transport
 from constructs_lib.ingress.router.cluster import Snapshot, Unservable
-from constructs_lib.ingress.router.config import NOTHING, Config, digest
+from constructs_lib.ingress.router.config import Config, digest
 from constructs_lib.ingress.router.rules import call
 from constructs_lib.routing import traefik
 from constructs_lib.routing.behaviour import AuthServer, Login
@@ -84,7 +84,7 @@ def _redirecting(config: Config, sign_in: str) -> str:
     return _renumbering(config, _NOT_SIGNED_IN, 302, itself, f"/{name}?{{url}}")
 
 
-def _renumbering(config: Config, status: int, new: int, service: str = NOTHING, page: str = "/") -> str:
+def _renumbering(config: Config, status: int, new: int, service: str = traefik.NOTHING, page: str = "/") -> str:
     return config.middleware(
         "errors", status=[str(status)], statusRewrites={str(status): new}, service=service, query=page
     )

@@ -8,7 +8,7 @@ import json
 from contextlib import closing
 from typing import Any
 
-from constructs_lib.ingress.router.config import NOTHING, Config
+from constructs_lib.ingress.router.config import UNOBSERVED, Config
 from constructs_lib.routing import traefik
 
 _API = "api"
@@ -18,9 +18,8 @@ def add_routers(config: Config, *, ready: bool) -> None:
     """The part of Traefik's API that this opens to the pod shows no middleware, and so no password hash."""
     config.local(_API, "PathRegexp(`^/api/(http|tcp|udp)/routers$`)", [], "api@internal")
     if ready:
-        router = {"entryPoints": [traefik.PROBE], "rule": f"Path(`{traefik.READY_PATH}`)", "service": NOTHING}
-        quiet = {"accessLogs": False, "metrics": False}
-        config.add("http.routers", "ready", {**router, "middlewares": [traefik.TO_PING], "observability": quiet})
+        router = {"entryPoints": [traefik.PROBE], "rule": f"Path(`{traefik.READY_PATH}`)", "service": traefik.NOTHING}
+        config.add("http.routers", "ready", {**router, "middlewares": [traefik.TO_PING], "observability": UNOBSERVED})
 
 
 def errors() -> list[str] | None:

@@ -19,7 +19,7 @@ from constructs_lib.ingress.router.backends import Backend, pem
 from constructs_lib.ingress.router.certificate import default_certificate
 from constructs_lib.ingress.router.chain import allowed, chain
 from constructs_lib.ingress.router.cluster import Snapshot, Unservable
-from constructs_lib.ingress.router.config import NOTHING, Config, digest
+from constructs_lib.ingress.router.config import Config, digest
 from constructs_lib.ingress.router.entries import Entry, by_host
 from constructs_lib.ingress.router.rules import call
 from constructs_lib.routing import traefik
@@ -130,7 +130,7 @@ class Translation:
         behaviour, priority = entry.behaviour, traefik.priority(entry.host, entry.path) + (-1 if entry.native else 1)
         if "client_ca" in behaviour:
             pem(self._snapshot, behaviour["client_ca"])
-        service = NOTHING if "redirect_to" in behaviour else Backend(entry, self._snapshot, config).http(name)
+        service = traefik.NOTHING if "redirect_to" in behaviour else Backend(entry, self._snapshot, config).http(name)
         # Traefik has no conditions inside a router, so each kind of request gets a router of its own.
         peers: list[tuple[str, list[str], list[str]]] = [("", [], [])]
         if (proxies := self._settings["trusted_proxies"]) and behaviour.keys() & {
@@ -179,7 +179,7 @@ class Translation:
 
 def _add_router(config: Config, name: str, router: dict[str, Any], tls: str | None) -> None:
     """With TLS options, a router serves only HTTPS. So the route then needs a second one for HTTP."""
-    router = {"service": NOTHING, **router}
+    router = {"service": traefik.NOTHING, **router}
     if tls and "entryPoints" not in router:
         config.add("http.routers", f"{name}-tls", {**router, "entryPoints": [traefik.HTTPS], "tls": {"options": tls}})
         router["entryPoints"] = [traefik.HTTP]

@@ -9,7 +9,7 @@ from constructs_lib.ingress.engines.traefik_values import RawValues, names_in, p
 from constructs_lib.ingress.neighbours import Neighbour, openings
 from constructs_lib.routing.behaviour import UNGUARDED, access_guards
 from constructs_lib.routing.foreign import NGINX, NGINX_GUARDS, nginx_guard_keys, nginx_guards
-from constructs_lib.routing.paths import Path, regex_mistake
+from constructs_lib.routing.paths import Path
 from constructs_lib.routing.traefik import DYNAMIC_FILE
 from gatehouse.review.documents import at, from_json, items, mapping
 from gatehouse.review.judge import printable
@@ -35,10 +35,7 @@ def routes_of(ingress: Object) -> Iterator[DeclaredRoute]:
     for rule in ({"host": "", **rule} for rule in items(spec.get("rules"))):
         secrets = [tls.get("secretName") for tls in items(spec.get("tls")) if rule["host"] in items(tls.get("hosts"))]
         for entry in items(at(rule, "http", "paths")):
-            text, kind = entry.get("path") or "/", entry.get("pathType")
-            path = Path(text, "exact") if kind == "Exact" else Path(text.rstrip("/") or "/")
-            if kind == "ImplementationSpecific" and set(text) & set("([*+$") and not regex_mistake(text):
-                path = Path(text, "regex")
+            path = Path.of_raw(entry.get("path") or "/", entry.get("pathType"))
             yield {
                 "namespace": namespace,
                 "ingress": ingress["metadata"]["name"],
