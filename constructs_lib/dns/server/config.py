@@ -57,11 +57,10 @@ class ZoneText:
 
     @classmethod
     def of(cls, zone: Zone, late_value: Callable[[Record], str]) -> "ZoneText":
-        """`late_value` returns the Terraform expression for a record whose value is a token."""
+        """`late_value` returns the type and the data of a record that only Terraform knows."""
         parsed = list(zone.parsed_records())
         lines = (
-            f"{served_name(owner)} {record.ttl} IN "
-            + (f"{record.type} {late_value(record)}" if isinstance(data, str) else served_data(data))
+            f"{served_name(owner)} {record.ttl} IN {late_value(record) if isinstance(data, str) else served_data(data)}"
             for record, owner, data in parsed
         )
         return cls(zone.origin, [record for record, _, _ in parsed], Lines(file_name(zone.origin), tuple(lines)))

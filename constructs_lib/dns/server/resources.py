@@ -11,7 +11,7 @@ from constructs_lib.dns.server.config import ZoneText
 from constructs_lib.dns.zones.dnssec import DnssecKey
 from constructs_lib.synth.cdk import TerraformLocal, TerraformOutput, TerraformResource, TerraformVariable, Token
 from constructs_lib.synth.release import Release
-from constructs_lib.synth.site import path_for_terraform
+from constructs_lib.synth.site import Site, path_for_terraform
 from constructs_lib.synth.terraform import add_resource, address, logical_id
 
 DATE_SERIAL = 1_990_000_000  # from here up, a serial is a date such as 2026122501, and lies ahead of Unix time
@@ -23,6 +23,14 @@ class ServerResources:
 
     def __init__(self, release: Release) -> None:
         self._server, self._site, self._release = release.owner, release.owner._site, release.resource
+
+    @property
+    def site(self) -> Site:
+        return self._site
+
+    def require(self, conditions: Sequence[Mapping[str, str]]) -> None:
+        """Has Terraform stop before the release changes, unless the conditions hold."""
+        self._release.add_override("lifecycle.precondition", list(conditions))
 
     def _add(self, kind: str, role: str, settings: Mapping[str, object]) -> TerraformResource:
         resource = add_resource(self._server, kind, self._id(role), settings)

@@ -12,10 +12,11 @@ from constructs_lib.dns.corefile.syntax import Block, Parser, split_words
 from constructs_lib.dns.server import config, shards, token_records
 from constructs_lib.dns.server.answers import Answers
 from constructs_lib.dns.server.config import ZoneText
+from constructs_lib.dns.server.following import Following
 from constructs_lib.dns.server.resources import DATE_SERIAL, ServerResources
 from constructs_lib.dns.zones.derived import delegation
 from constructs_lib.dns.zones.published import PublishedRecords
-from constructs_lib.dns.zones.record import served_name
+from constructs_lib.dns.zones.record import Record, served_name
 from constructs_lib.dns.zones.zone import Zone
 from constructs_lib.kube.escaping import Lines
 from constructs_lib.kube.objects import ObjectId
@@ -27,8 +28,11 @@ class ServedZones:
     ) -> None:
         self._answers, self._resources, self._warn = answers, resources, warn
         self._serials: list[str] = []
-        zones = sorted(published.served_zones(warn), key=lambda zone: zone.apex)
-        texts = [ZoneText.of(zone, token_records.record_value) for zone in zones]
+        signed_ahead = {key.origin for key in answers.keys if answers.signs_ahead}
+        zones = sorted(published.served_zones(warn, signed_ahead), key=lambda zone: zone.apex)
+        self._following = Following(published, resources)
+        texts = [ZoneText.of(zone, self._late_data) for zone in zones]
+        self._following.add_conditions()
         with Problems() as problems:
             for text in texts:
                 problems.add(*self._signing_problems(text))
@@ -48,6 +52,9 @@ class ServedZones:
     def changing(self) -> list[str]:
         """The tokens whose values change whenever a record does."""
         return [*self._serials, *self.shards]
+
+    def _late_data(self, record: Record) -> str:
+        return self._following.data(record) or f"{record.type} {token_records.record_value(record)}"
 
     def _signing_problems(self, text: ZoneText) -> Iterator[str]:
         if self._answers.keys_of(text.origin):
@@ -82,18 +89,22 @@ class ServedZones:
 
     def _declared(self, text: ZoneText, for_parent: Sequence[str]) -> DeclaredZone:
         unknown = "SOA" if self._answers.secondaries else None
-        return {
+        declared: DeclaredZone = {
             "origin": text.origin,
             "fingerprint": text.file.fingerprint,
             "file": text.file.name,
             "records": [
                 DeclaredRecord(r.name, r.ttl, r.type, None if r.type == unknown or is_token(r.value) else r.value)
                 for r in text.records
+                if not self._following.source(r)
             ],
             "parent": [
                 f"{line.rpartition(' ')[0]} (known at apply)" if is_token(line) else line for line in for_parent
             ],
         }
+        if followed := self._following.declared(text.records):
+            declared["followed"] = followed  # type: ignore[typeddict-unknown-key,unused-ignore]
+        return declared
 
 
 def lost_answers(adopted: Mapping[ObjectId, Mapping[str, Any]], blocks: Sequence[Block]) -> Iterator[str]:

@@ -40,7 +40,7 @@ class Aliases:
             seen.append(name)
             zone = next((zone for zone in self._zones if name.is_subdomain(zone.apex)), None)
             if zone is None or zone.cut_above(name):
-                return ChainEnd(f"ends at {name}, for which this server has no records")
+                return ChainEnd(f"ends at {name}, for which this server has no records", name)
             owner = self._answering(zone, name)
             if not (onward := zone.data_at(owner, RdataType.CNAME)):
                 addresses = {kind: list(zone.data_at(owner, kind)) for kind in (RdataType.A, RdataType.AAAA)}

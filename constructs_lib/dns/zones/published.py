@@ -1,39 +1,61 @@
-"""The address records that ingress controllers add to a CoreDns. They never enter the user's Zone."""
+"""The records that ingress controllers add to a CoreDns. They never enter the user's Zone."""
 
-import ipaddress
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import dns.name
 from dns.name import Name
 from dns.rdatatype import RdataType
 
+from constructs_lib.checks.arguments import is_ip_address
 from constructs_lib.checks.errors import ConfigError, Problems
 from constructs_lib.checks.tokens import is_token
 from constructs_lib.dns.zones.aliases import Aliases
-from constructs_lib.dns.zones.record import parse_data
+from constructs_lib.dns.zones.record import parse_data, targets
 from constructs_lib.dns.zones.zone import Data, Zone
+from constructs_lib.kube.followed import Followed
+from constructs_lib.routing.records import FOLLOWS
 
 Addresses = dict[RdataType, list[Data]]
+_CNAME_FIX = (
+    "give the load balancer fixed addresses and list them in addresses=, hand the zone to a provider that has alias "
+    "records with ExternalDns, or pass record=False"
+)
+
+
+def record_type(address: str) -> RdataType:
+    """The type of the record for a member of `addresses`. A token stands for an IPv4 address."""
+    if is_token(address):
+        return RdataType.A
+    return RdataType.CNAME if not is_ip_address(address) else RdataType.AAAA if ":" in address else RdataType.A
 
 
 class PublishedRecords:
     def __init__(self, zones: Sequence[Zone]) -> None:
         self._zones = sorted(zones, key=lambda zone: -len(zone.apex))  # the most specific first
         self._hosts: dict[Name, tuple[Zone, Addresses, str]] = {}
+        self.followed: set[Followed] = set()
+        """The load balancers of the controllers that write here."""
+        self.following: dict[Name, Followed] = {}
+        """The hosts whose records come from a load balancer. In a zone, each has one A record with its mark."""
+        self.need_addresses: dict[Followed, list[str]] = {}
+        """Why a name would not do for some hosts of a load balancer. `served_zones` fills it."""
 
-    def add(self, host: str, addresses: Sequence[str], place: str) -> None:
-        """Points `host` at `addresses`. A token among them stands for an IPv4 address."""
+    def zone_of(self, host: str) -> Zone | None:
         name = dns.name.from_text(host)
-        zone = next((zone for zone in self._zones if name.is_subdomain(zone.apex)), None)
-        if zone is None:
-            origins = ", ".join(sorted(zone.origin for zone in self._zones)) or "it has none"
-            raise ConfigError(
-                f"{host} is outside every zone of its dns ({origins}); add the zone, or pass record=False"
-            )
-        wanted: Addresses = {RdataType.A: [], RdataType.AAAA: []}
-        for address in addresses:
-            kind = RdataType.A if is_token(address) or ipaddress.ip_address(address).version == 4 else RdataType.AAAA
-            wanted[kind].append(address if is_token(address) else parse_data(kind, [address], zone.apex))
+        return next((zone for zone in self._zones if name.is_subdomain(zone.apex)), None)
+
+    def add(self, host: str, source: Sequence[str] | Followed, place: str) -> None:
+        """Points a host of one of the zones at addresses, at another name, or at whatever a load balancer gets."""
+        name, zone = dns.name.from_text(host), self.zone_of(host)
+        assert zone is not None
+        wanted: Addresses = {RdataType.A: [], RdataType.AAAA: [], RdataType.CNAME: []}
+        if isinstance(source, Followed):
+            wanted[RdataType.A].append(source.mark)
+            self.following.setdefault(name, source)
+        else:
+            for address in source:
+                kind = record_type(address)
+                wanted[kind].append(address if is_token(address) else parse_data(kind, [address], dns.name.root))
         _, first, first_place = self._hosts.setdefault(name, (zone, wanted, place))
         if any(set(first[kind]) != set(wanted[kind]) for kind in wanted):
             raise ConfigError(
@@ -41,16 +63,28 @@ class PublishedRecords:
                 "pass record=False to one, or give each controller its own dns"
             )
 
-    def served_zones(self, warn: Callable[[str], None]) -> list[Zone]:
+    def served_zones(self, warn: Callable[[str], None], signed_ahead: Collection[str] = ()) -> list[Zone]:
         """Returns checked copies of the zones, with the published records.
 
         A host that is a CNAME gets no records, and must lead to its addresses. Call this at synth, when the zones
-        are final.
+        are final. `signed_ahead` has the origins of those that are signed ahead of time.
         """
         final = {zone: zone.final() for zone in self._zones}
         added: dict[Zone, list[tuple[Name, RdataType, Data, str]]] = {zone: [] for zone in final.values()}
-        for name, (given, wanted, place) in self._hosts.items():
-            if not (zone := final[given]).has(name, RdataType.CNAME):
+        with Problems() as problems:
+            for name, (given, wanted, place) in self._hosts.items():
+                if (zone := final[given]).has(name, RdataType.CNAME):
+                    continue
+                refusal = _cname_refusal(name, zone, signs_ahead=zone.origin in signed_ahead)
+                followed = self.following.get(name)
+                if any(name in targets(data).values() for data in wanted[RdataType.CNAME] if not isinstance(data, str)):
+                    problems.add(f"{place} would point {name} at itself; pass record=False, and give it its addresses")
+                elif refusal and wanted[RdataType.CNAME]:
+                    problems.add(f"{place}: addresses has the name {_listed(wanted)}, but {refusal}")
+                elif refusal and followed and followed.has_name:
+                    problems.add(f"{place}: AWS gives {followed} a name and no address, but {refusal}")
+                elif refusal and followed:
+                    self.need_addresses.setdefault(followed, []).append(refusal)
                 lacking = (kind for kind in wanted if not zone.has(name, kind))
                 added[zone].extend((name, kind, data, place) for kind in lacking for data in wanted[kind])
         served = [zone.extended(records) if records else zone for zone, records in added.items()]
@@ -81,6 +115,19 @@ class PublishedRecords:
                         yield f"{place}: {name} has other records, so {wildcard} gives it no address; publish it too"
 
 
+def _cname_refusal(name: Name, zone: Zone, *, signs_ahead: bool) -> str | None:
+    """Says why a published host cannot be a CNAME, if it cannot. `zone` has only the user's records."""
+    if name == zone.apex:
+        why = "it is the apex of its zone, which must have SOA and NS records, and a CNAME must be alone at its name"
+    elif zone.has(name):
+        why = "it has other records, and a CNAME must be alone at its name"
+    elif signs_ahead and name.is_wild():
+        why = "in a signed zone with secondaries, CoreDNS gives a wildcard CNAME no proof, so resolvers refuse it"
+    else:
+        return None
+    return f"{name.to_text(omit_final_dot=True)} cannot be a CNAME: {why}; {_CNAME_FIX}"
+
+
 def _obstacles(
     zone: Zone, name: Name, wanted: Addresses, aliases: Aliases, warn: Callable[[str], None]
 ) -> Iterator[str]:
@@ -88,13 +135,15 @@ def _obstacles(
         yield f"the zone {zone.origin} hands {cut} elsewhere; give that zone to the same CoreDns"
     for target, place in zone.data_at(name, RdataType.CNAME).items():
         end, alias = aliases.follow(target), f"CNAME {_listed({RdataType.CNAME: [target]})}"
+        if any(end == aliases.follow(each) and end.name for each in wanted[RdataType.CNAME]):
+            return
         if end.description or any(found and set(found) != set(wanted[kind]) for kind, found in end.addresses.items()):
             outcome = end.description or f"ends at {_listed(end.addresses)}"
             yield f"{place} gives it {alias}, which {outcome}; remove that record, point it at a published host"
-        elif lacking := {kind: data for kind, data in wanted.items() if data and not end.addresses[kind]}:
+        elif lacking := {kind: data for kind, data in wanted.items() if data and not end.addresses.get(kind)}:
             fix = f"add that to {end.name}"
             warn(f"{place}: {name} is published, but its {alias} does not lead to {_listed(lacking)}; {fix}")
-    for kind in wanted:
+    for kind in (RdataType.A, RdataType.AAAA):
         found = zone.data_at(name, kind)
         if found and set(found) != set(wanted[kind]):
             place = next(iter(found.values()))
@@ -103,4 +152,4 @@ def _obstacles(
 
 def _listed(addresses: Addresses) -> str:
     values = (data for kind in addresses.values() for data in kind)
-    return ", ".join("(known at apply)" if isinstance(data, str) else str(data) for data in values)
+    return ", ".join("(known at apply)" if is_token(data) else str(data).removeprefix(FOLLOWS) for data in values)
