@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from constructs_lib.checks.errors import ConfigError as ConfigError
     from constructs_lib.checks.errors import ConfigWarning as ConfigWarning
     from constructs_lib.dns.corefile.reader import Corefile as Corefile
+    from constructs_lib.dns.external import ExternalDns as ExternalDns
     from constructs_lib.dns.server.coredns import CoreDns as CoreDns
     from constructs_lib.dns.server.manager import DnsZoneManager as DnsZoneManager
     from constructs_lib.dns.zones.derived import OverlayZone as OverlayZone
@@ -79,6 +80,7 @@ _MODULES = {
     "Derp": "headscale.settings",
     "DnsZoneManager": "dns.server.manager",
     "DnssecKey": "dns.zones.dnssec",
+    "ExternalDns": "dns.external",
     "ExternalService": "ingress.targets",
     "ForwardAuth": "ingress.guards",
     "GitSource": "kube.git",

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from constructs_lib.routing import traefik
 from constructs_lib.routing.behaviour import Behaviour
+from constructs_lib.routing.records import DeclaredFollowedRecord, DeclaredRecords
 
 # Environment variables that the command sets when it runs the app.
 READ_ONLY = "GATEHOUSE_READ_ONLY"  # synth must not write into the project
@@ -205,6 +206,8 @@ class DeclaredZone(TypedDict):
     records: list[DeclaredRecord]
     parent: list[str]
     """The records that the parent zone needs."""
+    followed: NotRequired[list[DeclaredFollowedRecord]]
+    """The hosts whose records come from a load balancer's status. They are not in `records`."""
 
 
 class DeclaredDns(TypedDict):
@@ -256,9 +259,10 @@ DeclaredIngress = TypedDict(
         "ports": list[DeclaredPort],
         "engine": NotRequired[str],
         "call": NotRequired[str],  # the construct's path, with the file and line that made it
-        "addresses": NotRequired[list[str]],  # empty if only Terraform knows one of them
+        "addresses": NotRequired[list[str]],  # empty if only Terraform knows one of them, or it is a name
         "trusted_proxies": NotRequired[list[str]],
         "proxy_protocol": NotRequired[bool],
+        "records": NotRequired[DeclaredRecords],
     },
 )
 

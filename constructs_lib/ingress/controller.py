@@ -21,7 +21,7 @@ from constructs_lib.ingress.guards import BasicAuth, ForwardAuth, RateLimit, net
 from constructs_lib.ingress.options import RouteDefaults
 from constructs_lib.ingress.publishing import Routes
 from constructs_lib.ingress.raw import check_beside_raw
-from constructs_lib.ingress.records import Records
+from constructs_lib.ingress.records import Dns, Records, balancer_of, check_addresses, check_dns
 from constructs_lib.ingress.route import parse_host
 from constructs_lib.ingress.secrets import default_certificate, order_after_certificate
 from constructs_lib.ingress.served import ServedPort, ServedRecord, ServedRoute
@@ -60,8 +60,10 @@ class IngressController(Component):
         namespace: Its Kubernetes namespace.
         name: The name of its objects. Default: `id`.
         engine: The program that runs it: "traefik", or the retired "ingress-nginx". Default: "traefik".
-        addresses: The IP addresses at which clients reach it. Default: none.
-        dns: A server whose zones get a record for each published host, pointing at `addresses`. Default: none.
+        addresses: The IP addresses at which clients reach it, or one host name, for CNAME records. Default: none, and
+            the records of a "LoadBalancer" then follow its Service's status.
+        dns: What gets a record for each published host: a `CoreDns`, an `ExternalDns`, or a list of them. A host goes
+            to each one that has its zone. Default: none.
         port_allocator: Picks the port of each `expose` call that names none. Default: none, so every call must.
         class_name: The IngressClass that it serves. Default: `name`.
         controller_value: The `controller` of that class. Only ingress-nginx can change it. Default: Traefik's own, or
@@ -110,7 +112,7 @@ class IngressController(Component):
         name: str | None = None,
         engine: Literal["traefik", "ingress-nginx"] = "traefik",
         addresses: Sequence[str] = (),
-        dns: CoreDns | None = None,
+        dns: Dns = None,
         port_allocator: PortAllocator | None = None,
         class_name: str | None = None,
         controller_value: str | None = None,
@@ -153,7 +155,7 @@ class IngressController(Component):
             self._node_ports = {_HTTP: http_node_port, _HTTPS: https_node_port}
             for port, node_port in self._node_ports.items():
                 service.check_node_port(arguments, arguments.cluster, f"{port.name}_node_port", node_port)
-            _check_dns(arguments, dns, addresses)
+            check_dns(arguments, dns, has_source=bool(addresses) or service_type == "LoadBalancer")
             settings = Settings(
                 name=arguments.name,
                 namespace=namespace,
@@ -183,6 +185,7 @@ class IngressController(Component):
                 resources=resources,
                 values=arguments.keyed("values", values),
             )
+            check_addresses(arguments, settings.addresses)
             settings.check(arguments)
             self._engine = engine_named(engine)(settings, chart)
             self._engine.check(arguments, arguments.warnings)
@@ -192,10 +195,12 @@ class IngressController(Component):
         self.addresses = settings.addresses
         self.dns = dns
         self._made, self._defaults = Call(self.node.path), route_defaults or RouteDefaults()
-        self._records = Records(self, dns, self.addresses)
         self._release = Release.rolling(self, timeout, self._engine.chart, self._engine.release_name)
         self.service = add_service(self, service, self._engine.selector)
         """Its own Service, with the ports 80 and 443."""
+        follows = settings.load_balancer and not self.addresses
+        source = balancer_of(self, self.service, service.annotations, None) if follows else self.addresses
+        self._records = Records(self, dns, source, in_status=engine == "traefik")
         self._routes, self._ports = Routes(self, self._engine), Ports(self, self._engine, service, port_allocator)
         self._take_place(service)
         self._at_synth(self._render)
@@ -337,7 +342,7 @@ class IngressController(Component):
             owner = coordinator.owner(self.cluster.identity, OBJECT("Service", service.namespace, service.name))
             address = None
             if isinstance(owner, CoreDns):
-                address = owner.cluster_ip or owner.address
+                address = self._records.address_of(owner, call)
                 coordinator.prefer_order(self._site.stack, after=site.stack, rank=stack_order.INGRESS_AFTER_DNS)
             else:
                 coordinator.prefer_order(site.stack, after=self._site.stack, rank=stack_order.APP_AFTER_INGRESS)
@@ -386,7 +391,7 @@ class IngressController(Component):
         return call
 
     def _take_place(self, service: ServiceSettings) -> None:
-        """Claims its class, addresses and node ports, and puts its stack after that of its DNS."""
+        """Claims its class, addresses and node ports."""
         settings = self._engine.settings
         self._site.plan_checks.add_server("IngressController", f"{self.namespace}/{self.name}")
         claims = [_CLASS(self.class_name), *self._engine.claims()]
@@ -400,14 +405,10 @@ class IngressController(Component):
         for port, node_port in self._node_ports.items():
             if node_port is not None:
                 self._ports.hold_node_port(Call(f"{port.name}_node_port"), node_port, port.port)
-        if self.dns is not None:
-            self._site.coordinator.prefer_order(
-                self._site.stack, after=self.dns._site.stack, rank=stack_order.INGRESS_AFTER_DNS
-            )
 
     def _render(self) -> None:
         streams, finished = self._ports.streams(), self._routes.finished()
-        routes = self._routes.render(finished)
+        routes = self._routes.render([(site, self._records.marked(route)) for site, route in finished])
         check_beside_raw(self, self._engine, [route for _, route in finished])
         for warning in self._engine.route_warnings():
             self._warn(warning)
@@ -430,13 +431,6 @@ class IngressController(Component):
                 "addresses": list(self.addresses) if len(settings.known_addresses) == len(self.addresses) else [],
                 "trusted_proxies": list(settings.trusted_proxies),
                 "proxy_protocol": settings.proxy_protocol,
+                "records": self._records.declared,
             }
         )
-
-
-def _check_dns(arguments: Arguments, dns: CoreDns | None, addresses: object) -> None:
-    if isinstance(dns, CoreDns):
-        if not addresses:
-            arguments.add("has a dns, but nothing for its records to point at; pass addresses=, where clients reach it")
-        if dns._site.coordinator is not arguments.site.coordinator:
-            arguments.add("dns is in another App; declare both in one")

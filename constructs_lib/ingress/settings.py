@@ -81,9 +81,6 @@ class Settings:
     values: Mapping[str, Any]
 
     def check(self, problems: Problems) -> None:
-        for address in self.addresses:
-            if not is_token(address) and not is_ip_address(address):
-                problems.add(f"addresses has {shown(address)}; list the IP addresses at which clients reach it")
         check_name(problems, "class_name", self.class_name, limit=MAX_SUBDOMAIN_LENGTH, dots=True)
         check_number(problems, "replicas", self.replicas, 1)
         check_headers(problems, "response_headers", self.response_headers)
@@ -94,7 +91,7 @@ class Settings:
 
     @property
     def known_addresses(self) -> list[str]:
-        return [str(ipaddress.ip_address(address)) for address in self.addresses if not is_token(address)]
+        return [str(ipaddress.ip_address(address)) for address in self.addresses if is_ip_address(address)]
 
     @property
     def on_host(self) -> bool:
