@@ -58,6 +58,7 @@ HELPER_LABEL = "gatehouse/helper"  # never in a selector or a pod template, wher
 GUARD_NAME = "gatehouse-guard-"  # the API server adds a suffix
 OWNER_NAME = "gatehouse-owner"  # starts the name of an owner record
 WAIT_ACCOUNT = "headscale-user-wait"  # the service account of Helper.WAIT
+GATEWAY_WAIT = "gateway-wait-"  # starts the name of the account, role and program of a Helper.WAIT for a gateway
 
 
 class Helper(StrEnum):
@@ -67,7 +68,7 @@ class Helper(StrEnum):
     GUARD = "guard"  # the Secret of Role.GUARD
     OWNER = "owner"  # the Secret of Role.OWNER
     PROBE = "probe"  # the Ingress and Service that show when a new Traefik pod has loaded its routes
-    WAIT = "wait"  # a hook Pod that waits for the headscale controller
+    WAIT = "wait"  # a hook Pod that waits for the headscale controller, or for a gateway to accept routes
 
     @property
     def labels(self) -> dict[str, str]:
@@ -267,6 +268,19 @@ DeclaredIngress = TypedDict(
 )
 
 
+class DeclaredGateway(TypedDict):
+    namespace: str
+    name: str
+    call: str
+    addresses: list[str]
+    """Empty if the code gives none, or if only Terraform knows one of them."""
+    routes: list[DeclaredRoute]
+    """The `ingress` of each is the name of its first object."""
+    objects: dict[str, list[dict[str, Any]]]
+    """The `kind`, `name` and `spec` of each route's objects, by its namespace/ingress."""
+    records: DeclaredRecords
+
+
 class DeclaredCheck(TypedDict):
     """A check from `Component.add_check`, and the Service that it needs."""
 
@@ -297,6 +311,7 @@ class Declared(TypedDict):
     cluster: DeclaredCluster | None
     dns: NotRequired[list[DeclaredDns]]
     ingress: NotRequired[list[DeclaredIngress]]
+    gateways: NotRequired[list[DeclaredGateway]]
     checks: NotRequired[list[DeclaredCheck]]
     copies: NotRequired[list[str]]
-    """The namespace/name of each Ingress that the stack may have as a copy, after its route moved to another stack."""
+    """The namespace/name of each route's object that the stack may have as a copy, after it moved to another stack."""
