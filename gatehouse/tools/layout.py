@@ -104,8 +104,10 @@ class Tools:
         return {
             "GATEHOUSE_TOOLS": str(self.root),
             "TF_CLI_CONFIG_FILE": str(self.terraformrc),
-            # cdktf runs `terraform providers lock`, which ignores the mirror in the configuration file.
-            "TF_CLI_ARGS_providers_lock": shlex.quote(f"-fs-mirror={self.provider_mirror}"),
+            # After `init`, both CLIs run `terraform providers lock -platform=linux_amd64`, which takes every provider
+            # from one place. The mirror has neither other providers nor other platforms, and the registry's checksums
+            # are not the mirror's. With this, that command only prints the version, and init's lock file stays.
+            "TF_CLI_ARGS_providers_lock": "-version",
             # A cache of providers would hold links into this folder, and break other projects when this one is
             # deleted. Unless told not to, cdktf makes one in the user's home.
             "CDKTF_DISABLE_PLUGIN_CACHE_ENV": "true",
