@@ -1,6 +1,7 @@
 """Reads a cluster with the helm and kubectl commands. Only `gatehouse repair` changes one through it."""
 
 import json
+import os
 import shutil
 import subprocess
 from collections.abc import Iterable, Mapping
@@ -13,15 +14,36 @@ from constructs_lib.checks.errors import ConfigError
 Object = dict[str, Any]
 
 TIMEOUT_SECONDS = 330  # beyond Helm's own wait
+# A server that no client can dial, because of its port. It stands where a client would otherwise try localhost.
+NO_SERVER = "https://the-cluster-is-not-known.invalid:99999"
+
+
+def cluster_environment() -> dict[str, str]:
+    """The environment for helm and kubectl, without the variables that take them past the kubeconfig they are given."""
+    redirecting = ("HELM_KUBE", "KUBERNETES_SERVICE_")
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(redirecting)}
+    return {**kept, "KUBERNETES_MASTER": NO_SERVER, "KUBECTL_KUBERC": "false"}
 
 
 @dataclass(frozen=True)
 class ClusterReader:
     kubeconfig: Path
     context: str
+    temporary: bool = False
+    """True if the kubeconfig is one that Gatehouse wrote, which a person cannot use afterwards."""
 
     @property
     def helm_flags(self) -> list[str]:
+        """The flags for a helm command that a person is told to run."""
+        return ["--kube-context=YOUR_CONTEXT"] if self.temporary else self._helm_flags
+
+    @property
+    def kubectl_flags(self) -> list[str]:
+        """The same for kubectl."""
+        return [flag.replace("--kube-context=", "--context=", 1) for flag in self.helm_flags]
+
+    @property
+    def _helm_flags(self) -> list[str]:
         return [f"--kubeconfig={self.kubeconfig}", f"--kube-context={self.context}"]
 
     @property
@@ -29,10 +51,10 @@ class ClusterReader:
         return [f"--kubeconfig={self.kubeconfig}", f"--context={self.context}", "--request-timeout=20s"]
 
     def helm(self, *arguments: str, given: str = "", absent: str | None = None) -> str:
-        return self._run("helm", *self.helm_flags, *arguments, given=given, absent=absent)
+        return self._run("helm", *self._helm_flags, *arguments, given=given, absent=absent)
 
     def change(self, *arguments: str) -> None:
-        self._run("helm", *self.helm_flags, *arguments, verb="change")
+        self._run("helm", *self._helm_flags, *arguments, verb="change")
 
     def get(self, *arguments: str, given: str = "") -> str:
         return self._run("kubectl", *self._kubectl_flags, "get", *arguments, given=given)
@@ -70,7 +92,12 @@ class ClusterReader:
             raise ConfigError(f"{program} is not on PATH; install it, or run `. .tools/activate`")
         try:
             result = subprocess.run(
-                [program, *arguments], capture_output=True, encoding="utf-8", input=given, timeout=TIMEOUT_SECONDS
+                [program, *arguments],
+                capture_output=True,
+                encoding="utf-8",
+                input=given,
+                timeout=TIMEOUT_SECONDS,
+                env=cluster_environment(),
             )
         except subprocess.TimeoutExpired:
             raise ConfigError(f"cannot {verb} the cluster {self.context!r}: no answer in {TIMEOUT_SECONDS} s") from None

@@ -4,11 +4,7 @@ kubectl still does the logging in, so every kind of kubeconfig works. The proxy 
 folder, and refuses every request that could change something.
 """
 
-import atexit
 import os
-import shutil
-import subprocess
-import tempfile
 import threading
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
@@ -19,14 +15,13 @@ from urllib.parse import quote
 import httpx
 
 from gatehouse.errors import CommandError
+from gatehouse.review.secret_text import without_shapes
+from gatehouse.verify.kubectl import Kubectl, StartError
 
 Object = dict[str, Any]
 
 TIMEOUT_SECONDS = 20
-MAX_SOCKET_FOLDER = 70  # a socket's whole path has at most 104 bytes on macOS
 
-# The shell stops the proxy when its input closes, which happens even if this process is killed.
-_UNTIL_INPUT_CLOSES = 'kubectl "$@" & exec >&-; read -r _; kill $!; rm -rf "$0"'
 _ONLY_METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 
 
@@ -41,36 +36,19 @@ class Api:
         self._context = context
         self._kinds: dict[str, dict[str, Object]] = {}
         self._ahead = timedelta()
-        if shutil.which("kubectl") is None:
-            raise CommandError("kubectl is not on PATH; install it, or run `. .tools/activate`")
-        short = len(tempfile.gettempdir()) <= MAX_SOCKET_FOLDER
-        folder = Path(tempfile.mkdtemp(prefix="gatehouse-", dir=None if short else "/tmp"))
-        arguments = [f"--kubeconfig={kubeconfig}", f"--context={context}", "proxy", f"--unix-socket={folder / 'api'}"]
-        arguments += ["--append-server-path", "--reject-methods=^(POST|PUT|PATCH|DELETE)$"]
-        with (folder / "log").open("w+", errors="replace") as log:
-            self._proxy = subprocess.Popen(
-                ["sh", "-c", _UNTIL_INPUT_CLOSES, folder, *arguments],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                start_new_session=True,  # a deploy still reads the cluster after a Ctrl-C
-            )
-            assert self._proxy.stdout is not None
-            if not self._proxy.stdout.readline():
-                log.seek(0)
-                reason = (log.read().strip().splitlines() or ["kubectl failed"])[-1].removeprefix("error: ")
-                self.close()
-                raise CommandError(self._cannot_read(reason))
-        atexit.register(self.close)
-        transport = httpx.HTTPTransport(uds=str(folder / "api"), verify=False)  # the socket carries plain HTTP
+        flags = ["--append-server-path", "--reject-methods=^(POST|PUT|PATCH|DELETE)$"]
+        try:
+            self._proxy = Kubectl(kubeconfig, context, lambda folder: ["proxy", f"--unix-socket={folder}/api", *flags])
+        except StartError as error:
+            raise CommandError(self._cannot_read(str(error))) from None
+        # The socket carries plain HTTP.
+        transport = httpx.HTTPTransport(uds=str(self._proxy.folder / "api"), verify=False)
         self._client = httpx.Client(
             transport=transport, base_url="http://localhost", timeout=TIMEOUT_SECONDS, trust_env=False
         )
 
     def close(self) -> None:
-        for pipe in filter(None, (self._proxy.stdin, self._proxy.stdout)):
-            pipe.close()
-        self._proxy.wait()
+        self._proxy.close()
 
     @property
     def now(self) -> datetime:
@@ -137,6 +115,8 @@ class Api:
             reason = str(response.json()["message"])
         except (ValueError, KeyError, TypeError):  # the answer is not from an API server
             reason = (response.text.strip().splitlines() or [f"status {response.status_code}"])[0][:300]
+            if reason.startswith("getting credentials") and (said := self._proxy.complaint):
+                reason += f" ({without_shapes(said)})"  # such as that a login has expired
         if response.status_code == httpx.codes.NOT_FOUND and path != "/api":
             return None
         refused = response.status_code == httpx.codes.FORBIDDEN

@@ -53,6 +53,7 @@ def render(results: Results) -> str:
         "compared": results.compared,
         "problems": [fields for warning, fields in problems if not warning],
         "warnings": [fields for warning, fields in problems if warning],
+        "through_api_server": results.detours,
         "unchecked": [f"Nothing was verified. {results.no_node}"] if results.no_node else results.unchecked,
     }
     return json.dumps(document, indent=1)

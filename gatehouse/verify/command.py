@@ -7,12 +7,21 @@ from urllib.parse import urlsplit
 import typer
 
 from gatehouse.errors import EXIT_CHECK_FAILED
-from gatehouse.verify.defaults import EXPIRY_DAYS
+from gatehouse.verify.defaults import EXPIRY_DAYS, Via
 
 
 class Format(StrEnum):
     text = "text"
     json = "json"
+
+
+ViaOption = Annotated[
+    Via,
+    typer.Option(
+        help="How to reach a Service. auto goes through the API server if a node port, cluster IP or private load "
+        "balancer is silent, and says so."
+    ),
+]
 
 
 def verify(

@@ -2,13 +2,14 @@
 
 import base64
 import os
+import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from constructs_lib.checks.errors import ConfigError
 from constructs_lib.kube.cluster_reader import ClusterReader
@@ -16,7 +17,12 @@ from gatehouse.cluster import EmbeddedCluster
 from gatehouse.errors import CommandError
 from gatehouse.project import DeclaredStack
 from gatehouse.verify.api import Api, api_of
+from gatehouse.verify.defaults import Via
+from gatehouse.verify.reach import Address as Address
+from gatehouse.verify.reach import Forwarded, port_of, ready_pod, why_out_of_reach
+from gatehouse.verify.reach import outermost_address as outermost_address
 from gatehouse.verify.releases import Revision, revisions
+from gatehouse.verify.tunnel import LOOPBACK, tunnel_to
 
 Object = dict[str, Any]
 
@@ -28,17 +34,11 @@ _KINDS = {
 }
 
 
-class Address(NamedTuple):
-    host: str
-    port: int
-
-    def __str__(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
-
-
 class LiveCluster:
-    def __init__(self, stack: DeclaredStack) -> None:
-        self.stack = stack
+    def __init__(self, stack: DeclaredStack, via: Via = Via.auto) -> None:
+        self.stack, self._via = stack, via
+        self._detours: dict[str, str | None] = {}
+        self._choosing = threading.Lock()
         self._found: dict[tuple[str, str, str], Object] = {}
         self._listed: dict[str, list[Object]] = {}
         self._failure, self._retry_at = "", 0.0
@@ -46,20 +46,52 @@ class LiveCluster:
         self.embedded = embedded if embedded.kubeconfig.resolve() == stack.kubeconfig else None
 
     def address(self, namespace: str, name: str, port: int, protocol: str) -> Address | None:
-        """Returns where to reach a Service's port, or None if there is no such port or its load balancer is pending."""
+        """Returns where to reach a Service's port. It is `Forwarded` if the way leads through the API server.
+
+        If there is none, `why_not_asked` says if that is only a limit of that way, and `why_unreachable` the rest.
+        """
         service = self.find("service", namespace, name)
-        found = outermost_address(service, port, protocol, lambda: self.every("node")) if service else None
-        if found and self.embedded:
-            return Address("127.0.0.1", self.embedded.forward(*found))
-        return found
+        if not service or (found := outermost_address(service, port, protocol, lambda: self.every("node"))) is None:
+            return None
+        if not self._detour(namespace, name):
+            return Address(LOOPBACK, self.embedded.forward(*found)) if self.embedded else found
+        slices = self.api.every(*_KINDS["endpointslice"], namespace, labels=f"kubernetes.io/service-name={name}")
+        if protocol != "TCP" or not (pod := ready_pod(slices, port_of(service, port, protocol) or {})):
+            return None
+        return Forwarded(LOOPBACK, tunnel_to(self._kubeconfig(), self.stack.context, namespace, *pod).port)
+
+    def why_not_asked(self, namespace: str, name: str, port: int, protocol: str) -> str | None:
+        """Says why `address` returned None for a port that may well work. None if it did so for a fault."""
+        exists = (service := self.find("service", namespace, name)) and port_of(service, port, protocol)
+        if exists and protocol != "TCP" and self._detours.get(f"{namespace}/{name}"):
+            return f"{protocol}, which cannot go through the API server"
+        return None
 
     def why_unreachable(self, namespace: str, name: str, port: int, protocol: str) -> str:
         """Says why `address` returned None."""
         if not (service := self.find("service", namespace, name)):
             return f"the cluster has no Service {namespace}/{name}"
-        if _port_of(service, port, protocol) is None:
+        if port_of(service, port, protocol) is None:
             return f"the Service {namespace}/{name} has no port {port}/{protocol}"
+        if self._detours.get(f"{namespace}/{name}"):
+            return f"the Service {namespace}/{name} has no ready pod for {port}/{protocol}"
         return f"the load balancer of the Service {namespace}/{name} has no address yet"
+
+    @property
+    def detours(self) -> dict[str, str]:
+        """Why each Service was asked through the API server so far, by namespace/name."""
+        return {service: reason for service, reason in sorted(self._detours.items()) if reason}
+
+    def _detour(self, namespace: str, name: str) -> str | None:
+        """Chooses the way once for all the ports of a Service."""
+        with self._choosing:
+            if (key := f"{namespace}/{name}") not in self._detours:
+                if self._via is Via.api_server:
+                    self._detours[key] = "--via says so"
+                elif self._via is Via.auto and not self.embedded:
+                    service = self.find("service", namespace, name)
+                    self._detours[key] = why_out_of_reach(service, lambda: self.every("node"))
+            return self._detours.get(key)
 
     def find(self, kind: str, namespace: str, name: str) -> Object:
         """Returns an object as it was when first asked for, or an empty dict if it does not exist."""
@@ -133,27 +165,3 @@ class LiveCluster:
         if self.embedded and not self.embedded.running:
             raise CommandError("the embedded cluster is not running; run `make deploy`")
         return self.stack.kubeconfig
-
-
-def _port_of(service: Object, port: int, protocol: str) -> Object | None:
-    return next((p for p in service["spec"].get("ports", ()) if (p["port"], p["protocol"]) == (port, protocol)), None)
-
-
-def outermost_address(service: Object, port: int, protocol: str, nodes: Callable[[], list[Object]]) -> Address | None:
-    """Returns the address that clients use: the load balancer, or else a node port, or else the cluster IP."""
-    if (entry := _port_of(service, port, protocol)) is None:
-        return None
-    for balancer in service.get("status", {}).get("loadBalancer", {}).get("ingress", []):
-        return Address(balancer.get("ip") or balancer["hostname"], port)
-    if service["spec"].get("type") == "LoadBalancer":
-        return None
-    if "nodePort" in entry:
-        ready = [
-            node["status"]
-            for node in nodes()
-            if any((c["type"], c["status"]) == ("Ready", "True") for c in node["status"].get("conditions", []))
-        ]
-        for kind in ("ExternalIP", "InternalIP"):
-            for found in (a["address"] for status in ready for a in status["addresses"] if a["type"] == kind):
-                return Address(found, entry["nodePort"])
-    return Address(service["spec"]["clusterIP"], port)

@@ -19,6 +19,7 @@ class CheckResult:
     title: str
     service: str
     differences: list[str] = field(default_factory=list)
+    not_asked: list[str] = field(default_factory=list)
 
 
 def service_of(check: DeclaredCheck) -> str:
@@ -39,7 +40,9 @@ def run_checks(
             at: Address | None = Address(named[0], named[1] or check["port"])
         else:
             at = live.address(*wanted)
-        if at is None:
+        if at is None and (reason := live.why_not_asked(*wanted)):
+            result.not_asked.append(reason)
+        elif at is None:
             result.differences.append(live.why_unreachable(*wanted))
         else:
             failure = "the app did not add this check when it ran again; give the check the same title on every run"

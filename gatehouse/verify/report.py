@@ -17,6 +17,10 @@ from gatehouse.verify.zones import ZoneResult
 MAX_LISTED_DIFFERENCES = 20  # for each zone
 MAX_NAMED = 5  # routes on one line
 MAX_LISTED_ROWS = 30  # with more routes and ports, only those that differ get a row
+DETOUR_LIMITS = (
+    "That way checks no load balancer, node port or UDP, and no allow-list from outside, so it misses their outage. "
+    "To check those, use --via direct on a machine that reaches them."
+)
 
 
 def plain_console() -> Console:
@@ -51,7 +55,8 @@ def print_report(results: Results) -> None:
     if checks:
         table = Table("COMPONENT", "CHECK", "SERVICE", "", box=None, pad_edge=False)
         for check in checks:
-            table.add_row(check.component, check.title, check.service, _verdict(check.differences))
+            verdict = Text("not asked", "yellow") if check.not_asked else _verdict(check.differences)
+            table.add_row(check.component, check.title, check.service, verdict)
         console.line(bool(zones or edges))
         console.print(table)
     for title, lines in _details(results):
@@ -67,11 +72,14 @@ def print_report(results: Results) -> None:
         console.print(
             f"\n{'Warning: ' * problem.warning}{problem.title}{':' if problem.details else '.'}", *lines, sep="\n  "
         )
+    if results.detours:
+        reasons = (f"{service}: {reason}" for service, reason in results.detours.items())
+        console.print("\nAsked at one pod, through the API server:", *reasons, DETOUR_LIMITS, sep="\n  ")
     if not results.passed and not results.differs:
         console.print("\nWith --strict, a warning or something that was not checked fails the run.")
     if results.compared and not results.differs:
         console.print(f"\nThe cluster has the {count(results.compared, 'resource')} that the code declares.")
-    if (zones or edges) and results.passed:
+    if (zones or edges) and results.passed and not results.detours:  # a forwarded port ends with this command
         console.print()
         for command in _examples(results):
             console.print(f"Try it: {shlex.join(command)}")
@@ -96,7 +104,7 @@ def _zone_table(results: Sequence[ZoneResult]) -> Table:
             result.server,
             result.zone.origin.to_text(omit_final_dot=True),
             str(result.zone.size),
-            *(str(result.outcomes[protocol].matched) for protocol in PROTOCOLS),
+            *(str(result.outcomes[each].matched) if each in result.outcomes else "not asked" for each in PROTOCOLS),
             _verdict(result.differences),
         )
     return table
@@ -117,6 +125,9 @@ def _details(results: Results) -> Iterator[tuple[str, list[str]]]:
     for edge in results.edges:
         for text in edge.not_asked:
             unasked.setdefault(text, []).append(edge.what)
+    for check in results.checks:
+        for text in check.not_asked:
+            unasked.setdefault(text, []).append(check.title)
     yield "Not asked", [f"{_some(routes)}: {text}" for text, routes in unasked.items()]
     for check in results.checks:
         yield f"{check.title} ({check.component})", check.differences

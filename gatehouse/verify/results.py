@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from gatehouse.verify.defaults import Via
 from gatehouse.verify.drift import Drift
 from gatehouse.verify.ingress import EdgeResult
 from gatehouse.verify.own_checks import CheckResult
@@ -23,6 +24,9 @@ class Results:
     """How many releases, Services, Secrets and ConfigMaps were compared with the cluster."""
     unchecked: list[str] = field(default_factory=list)
     """A sentence for each thing that could not be checked."""
+    detours: dict[str, str] = field(default_factory=dict)
+    """Why each Service was asked through the API server, by namespace/name."""
+    via: Via = Via.auto
     no_node: str = ""
     """Why the embedded cluster runs no pods, if nothing was verified for that reason."""
     allow_no_node: bool = False
@@ -37,4 +41,5 @@ class Results:
     def passed(self) -> bool:
         if self.no_node:
             return self.allow_no_node
-        return not self.differs and not (self.strict and (self.problems or self.unchecked))
+        unchosen = self.detours and self.via is Via.auto
+        return not self.differs and not (self.strict and (self.problems or self.unchecked or unchosen))

@@ -14,6 +14,7 @@ class ZoneResult:
     address: Address | None
     zone: ExpectedZone
     outcomes: dict[str, Outcome]
+    """A protocol that could not be asked is absent."""
 
     @property
     def differences(self) -> list[str]:
@@ -45,12 +46,12 @@ def check_zones(
             protocol: given or live.address(namespace, declared["service"], 53, protocol) for protocol in PROTOCOLS
         }
         text = deployed.pop(each["file"], "")
-        outcomes = {
-            protocol: zone.check(at, protocol, text)
-            if at
-            else Outcome(differences=[live.why_unreachable(namespace, declared["service"], 53, protocol)])
-            for protocol, at in addresses.items()
-        }
+        outcomes = {}
+        for protocol, at in addresses.items():
+            if at:
+                outcomes[protocol] = zone.check(at, protocol, text)
+            elif not live.why_not_asked(*(port := (namespace, declared["service"], 53, protocol))):
+                outcomes[protocol] = Outcome(differences=[live.why_unreachable(*port)])
         results.append(ZoneResult(server, addresses["UDP"], zone, outcomes))
     for text in (text for file, text in deployed.items() if file.endswith((".zone", ".db"))):
         zone = ExpectedZone(

@@ -7,7 +7,7 @@ from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import Self
 
 from gatehouse.cluster.constants import NODE_IP, POD_NETWORK
-from gatehouse.verify.live import Address
+from gatehouse.verify.reach import Address, Forwarded
 
 Network = IPv4Network | IPv6Network
 
@@ -28,7 +28,13 @@ class Source:
         return cls(f"the node's address, {' or '.join(own)}", tuple(map(ip_network, own)))
 
     @classmethod
-    def towards(cls, at: Address) -> Self:
+    def towards(cls, at: Address, *, embedded: bool = False) -> Self:
+        """`embedded` is true if `at` is from the `LiveCluster` of an embedded cluster."""
+        if isinstance(at, Forwarded):
+            loopback = ip_network("127.0.0.1"), ip_network("::1")
+            return cls("the pod's own loopback address, through the API server", loopback)
+        if embedded:
+            return cls.of_embedded_cluster()
         try:
             family, kind, _, _, address = socket.getaddrinfo(*at, type=socket.SOCK_DGRAM)[0]
             with socket.socket(family, kind) as probe:
