@@ -25,18 +25,19 @@ deploy: setup
 	@grep -o 'Apply complete.*' $(LOG) || $(SHOW_LOG)
 	$(ACTIVATE) GATEHOUSE_ENV=embedded gatehouse verify --allow-no-node
 
-# Three processes fill two cores, as a cluster test spends much of its time waiting for pods.
-test: lint
-	$(ACTIVATE) gatehouse setup --cli cdktn
+# The linters run while the tools install. Three processes then fill two cores, as a cluster test waits much of its time.
+test: $(VENV)/installed
+	$(VENV)/bin/gatehouse setup && $(VENV)/bin/gatehouse setup --cli cdktn & tools=$$!; \
+	  $(MAKE) --no-print-directory lint; linted=$$?; wait $$tools && exit $$linted
 	$(ACTIVATE) pytest -n 3 --dist loadfile --no-loadscope-reorder
 
-quick: lint
+quick: setup lint
 	$(ACTIVATE) pytest -n 2 --dist loadfile --no-loadscope-reorder -m 'not cluster'
 
-lint: setup
-	$(ACTIVATE) ruff check .
-	$(ACTIVATE) ruff format --check .
-	$(ACTIVATE) mypy
+lint: $(VENV)/installed
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
 
 bench: setup
 	$(ACTIVATE) pip install --quiet --disable-pip-version-check --no-deps --upgrade --target .tools/bench -r benchmarks/requirements.txt

@@ -128,8 +128,13 @@ class Site(Construct):
 
     def objects_chart(self) -> dict[str, object]:
         """The settings that point a release at the bundled chart."""
-        # Without a version, planning a release that has upgrade_install asks the cluster for one.
-        return {"chart": self.asset(OBJECTS_ASSET, OBJECTS_CHART), "version": OBJECTS_CHART_VERSION}
+        return {
+            "chart": self.asset(OBJECTS_ASSET, OBJECTS_CHART),
+            "version": OBJECTS_CHART_VERSION,  # or planning a release that has upgrade_install would ask the cluster
+            # Helm parses the API's schema again for each object, only to find that the server does the checking.
+            "disable_openapi_validation": True,
+            "lifecycle": {"ignore_changes": ["disable_openapi_validation"]},  # it is not worth an upgrade
+        }
 
     def asset(self, name: str, source: Path) -> str:
         """Copies `source` into the stack, at a path that depends only on `name` and the content."""

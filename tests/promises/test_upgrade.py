@@ -125,6 +125,14 @@ def without_ownership(config):
     return {key: value for key, value in config.items() if value != {}}
 
 
+def without_what_is_ignored(config):
+    """Without the settings that only a new release takes."""
+    for release in config["resource"]["helm_release"].values():
+        for ignored in release.pop("lifecycle", {}).get("ignore_changes", ()):
+            del release[ignored]
+    return config
+
+
 def without_controllers_values(config):
     """The test of the review covers those values, as it lists every field that it cannot put into words."""
     for name, release in config["resource"]["helm_release"].items():
@@ -151,7 +159,8 @@ def test_an_app_with_every_construct_synthesizes_as_before_apart_from_labels_own
         unlabelled = re.sub(rf'\\*"labels\\*":\{{{label}\}},|,{label}', "", new[name])
         if name.endswith("cdk.tf.json"):
             unlabelled = re.sub(rf'"annotations":\{{"{KEYS_ANNOTATION}":"[^"]*"\}},', "", unlabelled)
-            before, after = map(without_controllers_values, (json.loads(old[name]), without_ownership(unlabelled)))
+            now = without_what_is_ignored(without_ownership(unlabelled))
+            before, after = map(without_controllers_values, (json.loads(old[name]), now))
             assert after == before
         elif name.endswith("gatehouse.json"):
             assert only_keys_of(json.loads(old[name]), json.loads(unlabelled)) == json.loads(old[name])

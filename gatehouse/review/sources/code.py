@@ -5,7 +5,7 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -120,10 +120,19 @@ def compared(
         kind, before, after = address.partition(".")[0], old.get(address), new.get(address)
         if kind == "helm_release" and old_folder and before and after and before.get("chart") != after.get("chart"):
             before, after = _with_version(before, old_folder), _with_version(after, new_folder)
+        if before and after:
+            ignored = at(config, "resource", *address.split(".", 1), "lifecycle", "ignore_changes")
+            if isinstance(ignored, list):
+                before, after = (_without(side, ignored) for side in (before, after))
         mask = _sensitive(kind, {**(before or {}), **(after or {})})
         stack.secrets |= {*marked(before, mask), *marked(after, mask)}
         stack.resources.append(Resource(address, kind, *masked(before, after, [mask]), forgotten=address in forgotten))
     return stack
+
+
+def _without(body: Body, ignored: Collection[str]) -> Body:
+    """Leaves out the attributes that `ignore_changes` lists, as Terraform plans no change to them."""
+    return {key: value for key, value in body.items() if key not in ignored}
 
 
 def _with_version(release: Body, folder: Path) -> Body:
