@@ -66,7 +66,7 @@ class IngressController(Component):
             to each one that has its zone. Default: none.
         port_allocator: Picks the port of each `expose` call that names none. Default: none, so every call must.
         class_name: The IngressClass that it serves. Default: `name`.
-        controller_value: The `controller` of that class. Only ingress-nginx can change it. Default: Traefik's own, or
+        controller_value: The `controller` of that class. Only ingress-nginx takes any. Default: one of our own, or
             "k8s.io/" and the class name.
         default_class: Whether its class is the cluster's default. Default: False.
         replicas: The number of pods. Default: 3.
@@ -94,7 +94,7 @@ class IngressController(Component):
         metrics: Whether it serves Prometheus metrics, on port 10254 of each pod. Default: it does, unless the pods are
             on their node's network.
         pod_spec: PodSpec fields that are merged over ours, such as a volume or a sidecar. Default: none.
-        image: The engine's image. Default: the official image of Traefik v3.7.9, or of ingress-nginx v1.15.1.
+        image: The engine's image. Default: the official image of Traefik v3.7.13, or of ingress-nginx v1.15.1.
         resources: Each pod's requests and limits. Default: 100m of CPU and 128Mi of memory, with no limits.
         chart: Another source of the ingress-nginx chart. Traefik uses none. Default: the official chart.
         values: Raw settings that are merged over ours: the chart's values for ingress-nginx, or `static`, `dynamic` and

@@ -27,6 +27,7 @@ class ClusterSettings:
     image_replacements: Mapping[str, str | Image] = field(default_factory=dict, hash=False)
     create_namespaces: bool = True
     wait: bool = True
+    openshift: bool = False
     known_by: Literal["uid", "context"] | None = None
 
     def __post_init__(self) -> None:

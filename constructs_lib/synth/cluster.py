@@ -24,6 +24,8 @@ class Cluster(ClusterSettings):
             them. Default: True.
         wait: Whether a deploy waits for pods, and rolls back if they fail. Turn it off only where no pod can run.
             Default: True.
+        openshift: Whether the cluster is OpenShift, which gives each pod its user and group ids. Our pods then name
+            none, and synth warns of a pod that the constraint restricted-v2 would refuse. Default: False.
         known_by: How a Terraform state recognises its cluster: by the "uid" of the namespace kube-system, or by the
             name of the "context". Default: by the UID, or by the context if `create_namespaces` is off.
     """
