@@ -1,5 +1,6 @@
 """Runs the project's CDKTF app, and reads what it declares."""
 
+import hashlib
 import json
 import os
 import subprocess
@@ -8,10 +9,12 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, cast
 
-from constructs_lib.contract import FILE_NAME, FORMAT, PROVIDER_ALIAS, READ_ONLY, Declared
+from constructs_lib.contract import FILE_NAME, FORMAT, PIN, PROVIDER_ALIAS, READ_ONLY, Declared
+from constructs_lib.kube.kubeconfig import CREDENTIALS
 from gatehouse.errors import CommandError
 from gatehouse.tools.layout import project_root
 
@@ -22,13 +25,15 @@ USE_THE_APPS_COMMAND = "run the `gatehouse` command that is installed with the a
 class DeclaredStack:
     id: str
     kubeconfig: Path | None
-    """None if only Terraform knows the cluster."""
+    """None if only Terraform knows the cluster. To use the file, get it from `credentials.kubeconfig_of`."""
     context: str
     declared: Declared
     releases: list[tuple[str, str]]
     """The namespace and name of each Helm release that a construct makes."""
     folder: Path
     """Where it was synthesized. The folder must exist for as long as the stack is compared with a cluster."""
+    has_credentials: bool = False
+    """True if Terraform has the values for its kubeconfig, which is written when it is first needed."""
 
 
 class Project:
@@ -74,12 +79,23 @@ class Project:
 def declared_stacks(**variables: str) -> Iterator[list[DeclaredStack]]:
     """Synthesizes the app in a temporary folder, because cdktf.out may be from other code or another cluster."""
     with tempfile.TemporaryDirectory(prefix="gatehouse-") as out:
-        folders = [
-            folder for folder in Project.find().synthesize(Path(out), **variables) if (folder / FILE_NAME).is_file()
-        ]
-        if not folders:
-            raise CommandError("the app has no Gatehouse stack; it needs a Cluster")
-        yield [declared_stack(folder) for folder in folders]
+        project = Project.find()
+        stacks = _declared_in(project.synthesize(Path(out), **variables))
+        if any(stack.has_credentials for stack in stacks):  # Terraform needs the providers and paths of a deploy
+            stacks = _declared_in(project.synthesize(project.output, **variables))
+        yield stacks
+
+
+def _declared_in(folders: list[Path]) -> list[DeclaredStack]:
+    if not (stacks := [declared_stack(folder) for folder in folders if (folder / FILE_NAME).is_file()]):
+        raise CommandError("the app has no Gatehouse stack; it needs a Cluster")
+    return stacks
+
+
+@cache
+def _private_folder() -> "tempfile.TemporaryDirectory[str]":
+    """Only this user can enter it, and it is removed at exit."""
+    return tempfile.TemporaryDirectory(prefix="gatehouse-")
 
 
 def declared_stack(folder: Path) -> DeclaredStack:
@@ -87,8 +103,13 @@ def declared_stack(folder: Path) -> DeclaredStack:
     declared = cast(Declared, read_json(file))
     if declared["format"] != FORMAT:
         raise CommandError(f"the app uses another version of Gatehouse; {USE_THE_APPS_COMMAND}")
-    every = read_json(file.with_name("cdk.tf.json")).get("resource", {}).get("helm_release", {}).values()
+    config = read_json(file.with_name("cdk.tf.json"))
+    every = config.get("resource", {}).get("helm_release", {}).values()
     releases = [(each["namespace"], each["name"]) for each in every if is_declared(each)]
+    if CREDENTIALS in config.get("locals", {}):
+        context = config["locals"][f"{PIN}_context"]
+        private = Path(_private_folder().name, hashlib.sha256(context.encode()).hexdigest())
+        return DeclaredStack(folder.name, private, context, declared, releases, folder, has_credentials=True)
     if (cluster := declared["cluster"]) is None:
         return DeclaredStack(folder.name, None, "", declared, releases, folder)
     kubeconfig = (folder / Path(cluster["kubeconfig"]).expanduser()).resolve()

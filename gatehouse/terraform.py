@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from constructs_lib.contract import FILE_NAME, HANDS_OVER, PLACEHOLDER, SECRET_VARIABLE
+from constructs_lib.kube.kubeconfig import CREDENTIALS
 from gatehouse.errors import CommandError
 from gatehouse.project import declared_stack, read_json
 
@@ -51,7 +52,9 @@ class Terraform:
         # Terraform and its providers are short-lived, so they are quicker if they collect garbage less often.
         self.env = {"GOGC": "400", **os.environ, **placeholders, f"TF_VAR_{HANDS_OVER}": "true"}
         given = (os.environ.get(f"TF_VAR_{name}") for name, variable in variables.items() if variable.get("sensitive"))
-        self.secrets = set(filter(None, given))
+        login = self.config.get("locals", {}).get(CREDENTIALS, {})
+        written = (text for name in ("token", "client_key") if "${" not in (text := login.get(name, "")))
+        self.secrets = set(filter(None, (*given, *written)))
 
     def __call__(self, command: str, *arguments: str, given: bytes = b"") -> bytes:
         words = [program(), *command.split(), "-no-color", *arguments]
@@ -82,8 +85,8 @@ class Terraform:
 
         Without one, Terraform asks localhost, and only says that the connection was refused.
         """
-        kubeconfig = declared_stack(self.folder).kubeconfig if (self.folder / FILE_NAME).is_file() else None
-        if kubeconfig is None or kubeconfig.exists():
+        stack = declared_stack(self.folder) if (self.folder / FILE_NAME).is_file() else None
+        if stack is None or stack.has_credentials or (kubeconfig := stack.kubeconfig) is None or kubeconfig.exists():
             return ""
         fix = "correct the Cluster's path, or run `make deploy` if it is the embedded one"
         return f", and there is no kubeconfig at {kubeconfig}; {fix}"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from gatehouse.credentials import forget_credentials
 from gatehouse.deploy.applying import Apply, EarlyStop, Outcome
 from gatehouse.deploy.gate import Gate, Rules
 from gatehouse.deploy.interrupts import Interrupts
@@ -71,6 +72,7 @@ class Deploy:
             self.changed.add(name)
             if not (outcome := Apply(plan, self._early_stop, self._output, self._interrupts).run()).succeeded:
                 self.failed[name] = outcome
+            forget_credentials()
             return outcome
 
         if plans and not self.changed:

@@ -14,6 +14,7 @@ from typing import Any
 from constructs_lib.checks.errors import ConfigError
 from constructs_lib.kube.cluster_reader import ClusterReader
 from gatehouse.cluster import EmbeddedCluster
+from gatehouse.credentials import kubeconfig_of
 from gatehouse.errors import CommandError
 from gatehouse.project import DeclaredStack
 from gatehouse.verify.api import Api, api_of
@@ -155,13 +156,13 @@ class LiveCluster:
     @contextmanager
     def reader(self) -> Iterator[ClusterReader]:
         try:
-            yield ClusterReader(self._kubeconfig(), self.stack.context)
+            kubeconfig = self._kubeconfig()
+            synthesized = kubeconfig.parent == self.stack.folder.resolve().parent.parent  # as for InCluster
+            yield ClusterReader(kubeconfig, self.stack.context, temporary=self.stack.has_credentials or synthesized)
         except ConfigError as error:
             raise CommandError(f"{self.stack.id}: {error}") from None
 
     def _kubeconfig(self) -> Path:
-        if self.stack.kubeconfig is None:
-            raise CommandError(f"{self.stack.id}: only Terraform knows its cluster; name the server with --server")
         if self.embedded and not self.embedded.running:
             raise CommandError("the embedded cluster is not running; run `make deploy`")
-        return self.stack.kubeconfig
+        return kubeconfig_of(self.stack)

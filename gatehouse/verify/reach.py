@@ -36,7 +36,8 @@ def outermost_address(service: Object, port: int, protocol: str, nodes: Callable
     if (entry := port_of(service, port, protocol)) is None:
         return None
     for balancer in service.get("status", {}).get("loadBalancer", {}).get("ingress", []):
-        return Address(balancer.get("ip") or balancer["hostname"], port)
+        if host := balancer.get("ip") or balancer.get("hostname"):  # an entry may have only the errors of its ports
+            return Address(host, port)
     if service["spec"].get("type") == "LoadBalancer":
         return None
     if "nodePort" in entry:

@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 from constructs_lib.contract import FILE_NAME
+from gatehouse.credentials import kubeconfig_of
 from gatehouse.errors import CommandError
 from gatehouse.project import declared_stack
 from gatehouse.review.documents import at, items
@@ -22,7 +23,7 @@ def record_of(stack_folder: Path, release: Body) -> Body:
         stack = declared_stack(stack_folder) if (stack_folder / FILE_NAME).is_file() else None
         if stack is None or stack.kubeconfig is None:
             raise Unavailable(_NO_RECORD)
-        api = api_of(stack.kubeconfig, stack.context)
+        api = api_of(kubeconfig_of(stack), stack.context)
         found = revisions(api, str(release.get("namespace") or "default"), str(release.get("name")))
     except CommandError:
         raise Unavailable(_NO_RECORD) from None

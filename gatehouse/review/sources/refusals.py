@@ -8,6 +8,7 @@ from constructs_lib.contract import NODE_PORTS, RENAME_STEPS, SERVERS, SWAP_STEP
 from gatehouse.project import read_json
 from gatehouse.review.documents import at, mapping
 from gatehouse.review.model import Body, Finding, Level
+from gatehouse.review.sources.targets import cluster_of
 
 
 def refusals_between(old: Mapping[str, Path], new: Mapping[str, Path]) -> dict[str, list[Finding]]:
@@ -15,16 +16,12 @@ def refusals_between(old: Mapping[str, Path], new: Mapping[str, Path]) -> dict[s
     before, after = ({id: read_json(folder / "cdk.tf.json") for id, folder in side.items()} for side in (old, new))
     found, seen = defaultdict(list), set()
     for id, config in sorted(after.items()):
-        neighbours = [each for each in before.values() if _cluster(each) == _cluster(config)]
+        neighbours = [each for each in before.values() if cluster_of(each) == cluster_of(config)]
         for text, steps in (*_renames(before.get(id, {}), config), *_held_node_ports(neighbours, config)):
-            if (key := (text, _cluster(config))) not in seen:
+            if (key := (text, cluster_of(config))) not in seen:
                 seen.add(key)
                 found[id].append(Finding(Level.BLOCKED, "", f"{text}, which a deploy refuses", (steps,)))
     return found
-
-
-def _cluster(config: Body) -> str:
-    return str(at(config, "provider", "helm"))
 
 
 def _renames(old: Body, new: Body) -> Iterator[tuple[str, str]]:

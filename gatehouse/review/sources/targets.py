@@ -8,11 +8,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from constructs_lib.contract import PIN, PROVIDER_ALIAS
+from constructs_lib.kube.kubeconfig import CREDENTIALS, KUBECONFIG
 from gatehouse.project import read_json
 from gatehouse.review.documents import at, mapping
 from gatehouse.review.fields import arrow
 from gatehouse.review.model import Body, Finding, Level
 
+_OURS = ("helm", "kubernetes")
+_NO_PLACE = ("ignore_annotations", "ignore_labels")
 _PATHS = ("config_path", "path")
 # Any other setting may be a credential, so only its name is shown.
 _SHOWN = {
@@ -56,7 +60,7 @@ def between(old: Path, new: Path, roots: tuple[Path, Path] | None = None) -> lis
     had, has = map(_providers, configs)
     for name in sorted(had.keys() & has.keys()):
         if said := ", ".join(changed(had[name], has[name])):
-            what = "cluster" if name[0] in ("helm", "kubernetes") else f"account or place with the provider {name[0]}"
+            what = "cluster" if name[0] in _OURS else f"account or place with the provider {name[0]}"
             sentences.append(f"the stack may deploy to another {what}: {said}")
     (was, before), (becomes, after) = map(_backend, configs)
     if said := f"backend {arrow(was, becomes)}" if was != becomes else ", ".join(changed(before, after)):
@@ -69,8 +73,26 @@ def _providers(config: Body) -> dict[tuple[str, str], Body]:
     for name, instances in mapping(config.get("provider")).items():
         for body in map(mapping, instances if isinstance(instances, list) else [instances]):
             own = {key: value for key, value in body.items() if key != "kubernetes" or not isinstance(value, dict)}
-            found[name, str(body.get("alias"))] = own | mapping(body.get("kubernetes"))
+            settings = own | mapping(body.get("kubernetes"))
+            found[name, str(body.get("alias"))] = _as_written(config, settings) if name in _OURS else settings
     return found
+
+
+def _as_written(config: Body, settings: Body) -> Body:
+    """Returns the settings of a provider as its Cluster has them, without those that only keep variables out."""
+    given = {key: value for key, value in settings.items() if value not in ("", False) and key not in _NO_PLACE}
+    if CREDENTIALS in str(given.get("host")):
+        named = {key: value for key, value in given.items() if key not in ("config_path", "config_context")}
+        return named | mapping(at(config, "locals", CREDENTIALS))
+    return {key: value for key, value in given.items() if f"local.{KUBECONFIG}." not in str(value)}
+
+
+def cluster_of(config: Body) -> str:
+    """Returns a text that is the same for the stacks of one cluster."""
+    if at(config, "locals", CREDENTIALS):
+        return str(at(config, "locals", f"{PIN}_context"))
+    settings = _providers(config).get(("helm", PROVIDER_ALIAS), {})
+    return str([settings.get("config_path"), settings.get("config_context")])
 
 
 def _backend(config: Body) -> tuple[str, Body]:
