@@ -15,7 +15,7 @@ from gatehouse.project import USE_THE_APPS_COMMAND, DeclaredStack
 from gatehouse.verify.api import ForbiddenError
 from gatehouse.verify.components import ResourceResult, check_resource
 from gatehouse.verify.declared import declared_resources
-from gatehouse.verify.defaults import EXPIRY_DAYS
+from gatehouse.verify.defaults import EXPIRY_DAYS, Via
 from gatehouse.verify.expiry import expiring
 from gatehouse.verify.ingress import EdgeResult, LiveController
 from gatehouse.verify.live import Address, LiveCluster
@@ -44,6 +44,7 @@ class Options:
     strict: bool = False
     """Whether a warning, or something that could not be checked, fails the run."""
     expiry_days: int = EXPIRY_DAYS
+    via: Via = Via.auto
 
 
 def verify_stacks(stacks: Sequence[DeclaredStack], options: Options) -> Results:
@@ -53,8 +54,8 @@ def verify_stacks(stacks: Sequence[DeclaredStack], options: Options) -> Results:
     """
     given = options.servers
     check_names(stacks, given)
-    results = Results(allow_no_node=options.allow_no_node, strict=options.strict)
-    clusters = [LiveCluster(stack) for stack in stacks]
+    results = Results(allow_no_node=options.allow_no_node, strict=options.strict, via=options.via)
+    clusters = [LiveCluster(stack, options.via) for stack in stacks]
     for live in clusters:
         if not given and (embedded := live.embedded) and embedded.control_plane_only:
             results.no_node = embedded.no_node_notice
@@ -82,6 +83,7 @@ def verify_stacks(stacks: Sequence[DeclaredStack], options: Options) -> Results:
         results.edges += future.result()
         _add_strays(results, controller, Owners(controller.live, stacks, compared))
         results.problems += _expiring(controller, future.result(), results.problems, options.expiry_days)
+    results.detours = {service: reason for live in clusters for service, reason in live.detours.items()}
     results.examples = list(_examples(results.edges)) if results.passed else []
     return results
 
