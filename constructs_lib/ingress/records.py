@@ -4,7 +4,9 @@ import ipaddress
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
+from constructs_lib.checks.annotations import type_of
 from constructs_lib.checks.arguments import LABEL, is_ip_address
 from constructs_lib.checks.errors import Call, ConfigError, Problems, shown
 from constructs_lib.checks.tokens import is_token
@@ -19,6 +21,7 @@ from constructs_lib.synth.arguments import Arguments
 from constructs_lib.synth.cdk import Token
 from constructs_lib.synth.component import Component
 from constructs_lib.synth.load_balancer import LoadBalancer
+from constructs_lib.synth.plan_checks import literal
 from constructs_lib.synth.service_ref import ServiceRef
 from constructs_lib.synth.site import Site
 
@@ -31,9 +34,12 @@ _HOST_NAME = rf"(?=.{{1,253}}$)({LABEL}\.)+(?=[a-z]){LABEL}\.?"
 _AWS = r"service\.beta\.kubernetes\.io/aws-load-balancer-|service\.k8s\.aws/|eks\.amazonaws\.com/"
 
 
+def _given(dns: object) -> Sequence[object]:
+    return () if dns is None else dns if isinstance(dns, list | tuple) else [dns]
+
+
 def _members(dns: Dns) -> list[CoreDns | ExternalDns]:
-    given = dns if isinstance(dns, list | tuple) else [dns]
-    return list(dict.fromkeys(each for each in given if isinstance(each, CoreDns | ExternalDns)))
+    return list(dict.fromkeys(each for each in _given(dns) if isinstance(each, CoreDns | ExternalDns)))
 
 
 def check_addresses(problems: Problems, addresses: Sequence[str]) -> None:
@@ -51,6 +57,9 @@ def check_addresses(problems: Problems, addresses: Sequence[str]) -> None:
 
 def check_dns(arguments: Arguments, dns: Dns, *, has_source: bool) -> None:
     targets = _members(dns)
+    for each in _given(dns):
+        if not isinstance(each, CoreDns | ExternalDns):
+            arguments.add(f"dns has {type_of(each)}; pass a CoreDns, an ExternalDns, or a list of those")
     if targets and not has_source:
         arguments.add(
             "has a dns, but nothing for its records to point at; pass addresses=, where clients reach it, or "
@@ -69,12 +78,20 @@ def balancer_of(
 
 
 class Records:
-    """`in_status` says that external-dns finds a load balancer's address by itself, from the routes."""
+    """`in_status` says that external-dns finds a load balancer's address by itself, from the routes.
 
-    def __init__(self, owner: Component, dns: Dns, source: Source, *, in_status: bool = True) -> None:
+    `takes_target` says that it reads an address from a route's annotation, which it does only for an Ingress.
+    """
+
+    def __init__(
+        self, owner: Component, dns: Dns, source: Source, *, in_status: bool = True, takes_target: bool = True
+    ) -> None:
         self._owner, self._site, self._source, self._in_status = owner, owner._site, source, in_status
         self._servers = [each for each in _members(dns) if isinstance(each, CoreDns)]
         self._external = [each for each in _members(dns) if isinstance(each, ExternalDns)]
+        self._takes_target = takes_target
+        if self._external and not takes_target and not isinstance(source, LoadBalancer):
+            owner._warn("external-dns ignores addresses=, and takes the gateway's status or its target annotation")
         self._hosts: set[str] = set()
         self._handed: dict[str, dict[str, str]] = {}  # the annotations of each host that external-dns gets
         self._read: Call | None = None
@@ -146,8 +163,8 @@ class Records:
         self._read = self._read or Call(".records")
         by_type: dict[str, list[str]] = {}
         if isinstance(source := self._source, LoadBalancer):
-            kind = source.token(_first_type)
-            values = source.token(lambda found: f"{found}[{_first_type(found)}]")
+            kind = source.token(partial(_first_type, source))
+            values = source.token(lambda found: f"{found}[{_first_type(source, found)}]")
             by_type[Token.as_string(kind)] = Token.as_list(values)
         else:
             for address in source:
@@ -185,16 +202,20 @@ class Records:
                         f"{host} would point at {_shown(wanted)}, but {first_place} has external-dns point it at "
                         f"{_shown(first)}; pass record=False to one"
                     )
-                ours = external_dns_annotations(controller=HANDED, target=target, ttl=each.ttl)
+                ours = external_dns_annotations(
+                    controller=HANDED, target=target if self._takes_target else None, ttl=each.ttl
+                )
                 for name, value in (*ours.items(), *each.annotations):
                     if annotations.setdefault(name, value) != value:
                         problems.add(f"two ExternalDns have {host}, and give it different {name}; make them agree")
         self._handed[host] = annotations
 
 
-def _first_type(found: str) -> str:
-    """Returns the expression for the one type that `records` can name at synth. It fails if the status is empty."""
-    return f'[for kind in ["A", "AAAA", "CNAME"] : kind if length({found}[kind]) > 0][0]'
+def _first_type(source: LoadBalancer, found: str) -> str:
+    """Returns the expression for the one type that `records` can name at synth. An empty status is an error."""
+    kinds = f'[for kind in ["A", "AAAA", "CNAME"] : kind if length({found}[kind]) > 0]'
+    message = literal(f"{source} has no address in its status; deploy again when it has one")
+    return f"(length({kinds}) > 0 ? {kinds}[0] : tostring(tobool({message})))"
 
 
 def _normal(address: str) -> str:

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from constructs_lib.routing.records import FOLLOWS, ROLES, DeclaredFollowed
+from constructs_lib.contract import PLUMBING
+from constructs_lib.routing.records import FOLLOWS, DeclaredFollowed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,7 +20,8 @@ class Followed:
 
     @property
     def role(self) -> str:
-        return ROLES[self.kind]
+        """Starts the names of the Terraform blocks that read its status."""
+        return f"{PLUMBING}follows-{self.kind.lower()}"
 
     @property
     def declared(self) -> DeclaredFollowed:

@@ -1,10 +1,9 @@
-"""How the records of published hosts are marked, in zone files, in plans and on routes. The command reads the marks."""
+"""How the records of published hosts are marked, in zone files and on routes. The command reads the marks."""
 
 from collections.abc import Mapping
-from typing import TypedDict
+from typing import Any, TypedDict
 
 FOLLOWS = "follows "  # starts the comment on a record from a load balancer's status; its kind and name come next
-ROLES = {"Service": "balancer", "Gateway": "balancer-gateway"}  # start the names of the blocks that read a status
 
 # external-dns reads the first prefix up to v0.21, and the second from v0.22. Each version ignores the other.
 EXTERNAL_DNS = ("external-dns.alpha.kubernetes.io/", "external-dns.kubernetes.io/")
@@ -41,7 +40,16 @@ def external_dns_annotations(**settings: object) -> dict[str, str]:
     return {prefix + key: str(value) for prefix in EXTERNAL_DNS for key, value in settings.items() if value is not None}
 
 
-def external_dns_setting(annotations: Mapping[str, object], key: str) -> str | None:
-    """Returns None unless both prefixes have the same value, as they do on a route that `ExternalDns` marked."""
-    first, second = (annotations.get(prefix + key) for prefix in EXTERNAL_DNS)
-    return first if isinstance(first, str) and first == second else None
+def external_dns_settings(annotations: Mapping[str, object]) -> dict[str, str]:
+    """Reads those settings back. There are none unless both prefixes agree, as on a route that Gatehouse marked."""
+    pairs = {key: [annotations.get(prefix + key) for prefix in EXTERNAL_DNS] for key in ("controller", "target", "ttl")}
+    found = {key: first for key, (first, second) in pairs.items() if isinstance(first, str) and first == second}
+    if found.get("controller") == KEPT_OUT:
+        return {"controller": KEPT_OUT}
+    return found if found.get("controller") == HANDED else {}
+
+
+def without_external_dns(annotations: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns a route's other annotations."""
+    ours = external_dns_annotations(**external_dns_settings(annotations))
+    return {key: value for key, value in annotations.items() if key not in ours}

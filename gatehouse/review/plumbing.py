@@ -8,6 +8,7 @@ import re
 from typing import Any
 
 from constructs_lib import contract
+from constructs_lib.routing.records import without_external_dns
 from gatehouse.review.documents import at, items, mapping
 from gatehouse.review.edge.controller import is_traefiks, open_files
 from gatehouse.review.model import Body
@@ -15,6 +16,7 @@ from gatehouse.review.objects import RELEASE
 from gatehouse.review.pod_template import TEMPLATE, containers
 
 GENERATED_SUFFIX = re.compile(r"-[bcdfghkmt2456789]{10}\Z")  # the hash that kustomize adds to a generated name
+ROUTE_KINDS = ("Ingress", "HTTPRoute", "GRPCRoute")
 _CHECKSUM = re.compile(r"(?i)checksum|sha256|[-/]hash$|restartedAt")  # how other charts restart their pods
 
 
@@ -24,6 +26,9 @@ def without_plumbing(kind: str, body: Body) -> Body:
         _strip_template(at(body, *TEMPLATE[kind]))
     elif kind == "ConfigMap" and is_traefiks(body):
         open_files(mapping(body.get("data")))
+    elif kind in ROUTE_KINDS and (annotations := mapping(at(body, "metadata", "annotations"))):
+        del body["metadata"]["annotations"]  # what they tell external-dns is reported by host
+        body["metadata"] |= {"annotations": others} if (others := without_external_dns(annotations)) else {}
     elif kind == RELEASE:  # the official CoreDNS chart
         files = items(at(body, "values", "zoneFiles"))
         files[:] = [file for file in files if not is_version_file(file)]

@@ -103,7 +103,7 @@ class ServedZones:
             ],
         }
         if followed := self._following.declared(text.records):
-            declared["followed"] = followed  # type: ignore[typeddict-unknown-key,unused-ignore]
+            declared["followed"] = followed
         return declared
 
 

@@ -71,25 +71,19 @@ class PublishedRecords:
         """
         final = {zone: zone.final() for zone in self._zones}
         added: dict[Zone, list[tuple[Name, RdataType, Data, str]]] = {zone: [] for zone in final.values()}
-        with Problems() as problems:
-            for name, (given, wanted, place) in self._hosts.items():
-                if (zone := final[given]).has(name, RdataType.CNAME):
-                    continue
-                refusal = _cname_refusal(name, zone, signs_ahead=zone.origin in signed_ahead)
-                followed = self.following.get(name)
-                if any(name in targets(data).values() for data in wanted[RdataType.CNAME] if not isinstance(data, str)):
-                    problems.add(f"{place} would point {name} at itself; pass record=False, and give it its addresses")
-                elif refusal and wanted[RdataType.CNAME]:
-                    problems.add(f"{place}: addresses has the name {_listed(wanted)}, but {refusal}")
-                elif refusal and followed and followed.has_name:
-                    problems.add(f"{place}: AWS gives {followed} a name and no address, but {refusal}")
-                elif refusal and followed:
-                    self.need_addresses.setdefault(followed, []).append(refusal)
+        refused = []
+        for name, (given, wanted, place) in self._hosts.items():
+            if (zone := final[given]).has(name, RdataType.CNAME):
+                continue
+            if refusal := self._as_alias(name, zone, signs_ahead=zone.origin in signed_ahead):
+                refused.append(refusal)
+            else:
                 lacking = (kind for kind in wanted if not zone.has(name, kind))
                 added[zone].extend((name, kind, data, place) for kind in lacking for data in wanted[kind])
         served = [zone.extended(records) if records else zone for zone, records in added.items()]
         aliases = Aliases(served)  # a CNAME may lead to another published host
         with Problems() as problems:
+            problems.add(*refused)
             for name, (given, wanted, place) in self._hosts.items():
                 for obstacle in _obstacles(final[given], name, wanted, aliases, warn):
                     problems.add(f"{place} points {name} at {_listed(wanted)}, but {obstacle}, or pass record=False")
@@ -100,6 +94,21 @@ class PublishedRecords:
         for warning in self._warnings(final):
             warn(warning)
         return served
+
+    def _as_alias(self, name: Name, zone: Zone, *, signs_ahead: bool) -> str | None:
+        """Returns the mistake if a host must be a CNAME and cannot. If only Terraform can tell, it notes that."""
+        (_, wanted, place), followed = self._hosts[name], self.following.get(name)
+        if any(name in targets(data).values() for data in wanted[RdataType.CNAME] if not isinstance(data, str)):
+            return f"{place} would point {name} at itself; pass record=False, and give it its addresses"
+        if (refusal := _cname_refusal(name, zone, signs_ahead=signs_ahead)) is None:
+            return None
+        if wanted[RdataType.CNAME]:
+            return f"{place}: addresses has the name {_listed(wanted)}, but {refusal}"
+        if followed and followed.has_name:
+            return f"{place}: AWS gives {followed} a name and no address, but {refusal}"
+        if followed:
+            self.need_addresses.setdefault(followed, []).append(refusal)
+        return None
 
     def _warnings(self, final: dict[Zone, Zone]) -> Iterator[str]:
         """A wildcard does not answer for a name that has records of its own, even if none is an address."""

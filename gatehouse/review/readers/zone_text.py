@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from constructs_lib.contract import FILLER
+from constructs_lib.routing.records import FOLLOWS
 from gatehouse.review.documents import items, mapping
+from gatehouse.review.model import AT_APPLY, UNKNOWN
 
 Records = dict[tuple[str, str], set[tuple[int, str]]]
 """Maps an owner and a type to the TTL and data of each record."""
@@ -14,6 +16,19 @@ Records = dict[tuple[str, str], set[tuple[int, str]]]
 _SOA = re.compile(r"^(\S*)[ \t]+(?:\w+[ \t]+){0,2}SOA[ \t]", re.MULTILINE | re.IGNORECASE)
 _WHOLE_LINE = re.compile(r"(\S*\.) (\d+) IN (\w+) (.+)")  # as Gatehouse writes every record
 _RELATIVE = re.compile(r"(?:CNAME|NS|PTR|DNAME|MX \d+|SRV \d+ \d+ \d+) \S*[^.)]|\w+ [^\"]*(?:;|\((?!known)).*")
+FOLLOWED_LINE = re.compile(
+    rf"^(?P<start>(?P<host>\S+\.) \d+ IN) (?P<data>[^;\n]+) ; {FOLLOWS}(?P<source>\w+ \S+/\S+)$", re.MULTILINE
+)
+
+
+def followed_in(text: str) -> dict[str, str]:
+    """Returns the Service or Gateway that each host follows, of those that do."""
+    return {line["host"]: line["source"] for line in FOLLOWED_LINE.finditer(text)} if FOLLOWS in text else {}
+
+
+def _as_record(line: re.Match[str]) -> str:
+    """Where Terraform has yet to read the status, even the type is unknown. It then counts as one address."""
+    return f"{line['start']} {f'A {AT_APPLY}' if line['data'].startswith(UNKNOWN) else line['data']}"
 
 
 def origin_of(text: object, hint: str) -> str | None:
@@ -40,6 +55,7 @@ def zone_files(value: Any) -> Iterator[tuple[str, dict[str, Any], str]]:
 
 def records_of(texts: list[str], origin: str) -> list[Records] | None:
     """Returns each text's records, or None if one cannot be read. One method reads all, so they compare equal."""
+    texts = [FOLLOWED_LINE.sub(_as_record, text) if FOLLOWS in text else text for text in texts]
     rows = [[_WHOLE_LINE.fullmatch(line) for line in text.splitlines() if not line.endswith(FILLER)] for text in texts]
     if all(row and not _RELATIVE.fullmatch(f"{row[3]} {row[4]}") for side in rows for row in side):
         return [_grouped([(row[1], row[3], int(row[2]), row[4]) for row in side if row]) for side in rows]

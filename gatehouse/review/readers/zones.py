@@ -12,8 +12,17 @@ from gatehouse.review.documents import at, mapping
 from gatehouse.review.fields import changed_lines, count
 from gatehouse.review.model import Finding, Level
 from gatehouse.review.objects import RELEASE
+from gatehouse.review.readers import followed
 from gatehouse.review.readers.zone_children import hidden
-from gatehouse.review.readers.zone_text import Records, origin_of, outside, readable, records_of, zone_files
+from gatehouse.review.readers.zone_text import (
+    Records,
+    followed_in,
+    origin_of,
+    outside,
+    readable,
+    records_of,
+    zone_files,
+)
 
 # Removing this many records, and this share of the zone's, is blocked.
 MASS_REMOVAL, MASS_REMOVAL_SHARE = 3, 0.3
@@ -26,6 +35,8 @@ _AT_THE_APEX = {
     ("A",): "no longer has an IPv4 address",
     ("MX",): "no longer has a mail server",
 }
+_FOLLOWED = "A"  # the type under which the records of a host that follows a load balancer are listed
+_Sources = tuple[dict[str, str], dict[str, str]]  # what each such host follows, before and after
 _NULL_MX = "0 ."  # RFC 7505: the domain takes no mail
 
 
@@ -119,10 +130,10 @@ def _zone(origin: str, server: str, old: str | None, new: str | None) -> Iterato
         else:
             yield Finding(Level.CHECK, name, "its zone file changes, and cannot be read as a zone", lines)
     elif old is None:
-        lines = tuple(_line(origin, key, set(), parsed[1][key]) for key in sorted(parsed[1]))
+        lines = tuple(_lines(origin, {}, parsed[1], ({}, followed_in(new))).values())
         yield Finding(Level.ROUTINE, "", f"zone {name}{size} is added to {server}", lines)
     else:
-        yield from _records(origin, name, *parsed)
+        yield from _records(origin, name, parsed[0], parsed[1], (followed_in(old), followed_in(new)))
         if outside(old, origin) != outside(new, origin):
             lines = tuple(changed_lines(outside(old, origin), outside(new, origin)))
             yield Finding(Level.CHECK, name, "lines change that are outside the zone, and are not served", lines)
@@ -142,9 +153,27 @@ def _renamed(origin: str, old: Records, new: Records) -> int:
     return (only_in(old, new) & only_in(new, old)).total()
 
 
-def _records(origin: str, name: str, old: Records, new: Records) -> Iterator[Finding]:
-    changed = sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key))
-    lines = {key: _line(origin, key, old.get(key, set()), new.get(key, set())) for key in changed}
+def _lines(origin: str, old: Records, new: Records, sources: _Sources) -> dict[tuple[str, str], str]:
+    """Returns a line for each name and type that changes. A host that follows a load balancer has one for all three."""
+    by_host = dict(followed.lines(origin, (old, new), sources))
+    lines = {(host, _FOLLOWED): line for host, line in by_host.items()}
+    for key in (key for key in old.keys() | new.keys() if old.get(key) != new.get(key)):
+        if key[1] not in followed.ADDRESS_TYPES or key[0] not in by_host:
+            lines[key] = _line(origin, key, old.get(key, set()), new.get(key, set()))
+    return dict(sorted(lines.items()))
+
+
+def _counted(records: Records, hosts: set[str]) -> Records:
+    """A cloud decides how many addresses each of `hosts` has, so they count as one record."""
+    theirs = {(host, kind) for host in hosts for kind in followed.ADDRESS_TYPES} & records.keys()
+    others = {key: each for key, each in records.items() if key not in theirs}
+    return others | {(host, _FOLLOWED): {(0, "")} for host, _ in theirs}
+
+
+def _records(origin: str, name: str, old: Records, new: Records, sources: _Sources) -> Iterator[Finding]:
+    lines = _lines(origin, old, new, sources)
+    old, new = (_counted(side, {*sources[0], *sources[1]}) for side in (old, new))
+    changed = list(lines)
     losses: Counter[str] = Counter()  # by name, so that an A record that becomes a CNAME is not lost
     for key in changed:
         losses[key[0]] += len(old.get(key, ())) - len(new.get(key, ()))

@@ -1,0 +1,124 @@
+"""Checks that an external-dns can see the hosts that it is handed, and that it finds the right address for them.
+
+It does not ask your provider's zone, which external-dns writes a minute or so after a deploy.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from constructs_lib.contract import DeclaredIngress
+from constructs_lib.routing.records import HANDED, external_dns_settings
+from gatehouse.review.documents import at, items, mapping
+from gatehouse.verify.api import ForbiddenError
+from gatehouse.verify.followed import answers_for, in_status, listed, live_answers, named
+from gatehouse.verify.live import LiveCluster, Object
+from gatehouse.verify.problem import Problem, ProblemKind
+
+_PROGRAM = "external-dns"
+
+
+@dataclass(frozen=True)
+class Instance:
+    """A Deployment of external-dns."""
+
+    name: str
+    arguments: Sequence[str]
+    ready: bool
+
+    def flag(self, name: str) -> list[str]:
+        following = zip(self.arguments, [*self.arguments[1:], ""], strict=False)
+        pairs = ((each.partition("="), then) for each, then in following)
+        return [value if equals else then for (key, equals, value), then in pairs if key == f"--{name}"]
+
+    def why_blind(self, host: str, source: str, namespace: str, class_name: str | None) -> str | None:
+        """Says why it would not write a host's records. A flag that is set in its environment is not seen."""
+        if not self.ready:
+            return "has no ready pod"
+        if self.flag("source") and source not in self.flag("source"):
+            return f"lacks --source={source}"
+        if (domains := [each for each in self.flag("domain-filter") if each]) and not _is_under(host, domains):
+            return f"has --domain-filter={','.join(domains)}"
+        if _is_under(host, excluded := self.flag("exclude-domains")):
+            return f"has --exclude-domains={','.join(excluded)}"
+        if class_name and (classes := self.flag("ingress-class")) and class_name not in classes:
+            return f"lacks --ingress-class={class_name}"
+        if (only := "".join(self.flag("namespace")[-1:])) and only != namespace:
+            return f"has --namespace={only}"
+        return None
+
+
+def _is_under(host: str, domains: Collection[str]) -> bool:
+    """As in external-dns, a filter that starts with a dot leaves out the domain itself."""
+    return any(host.endswith(each) if each[0] == "." else f".{host}".endswith(f".{each}") for each in _plain(domains))
+
+
+def _plain(domains: Collection[str]) -> Iterator[str]:
+    return filter(None, (each.strip().lower().removesuffix(".") for each in domains))
+
+
+def _instances(live: LiveCluster) -> Iterator[Instance]:
+    for found in live.api.every("apps/v1", "Deployment"):
+        for container in items(at(found, "spec", "template", "spec", "containers")):
+            image = str(container.get("image")).partition("@")[0].rpartition("/")[2].partition(":")[0]
+            if _PROGRAM in (image, container.get("name")):
+                arguments = [str(each) for key in ("command", "args") for each in items(container.get(key))]
+                name = f"{found['metadata']['namespace']}/{found['metadata']['name']}"
+                yield Instance(name, arguments, bool(at(found, "status", "readyReplicas")))
+
+
+def unseen_hosts(
+    subject: str, routes: Collection[tuple[str, str, str]], class_name: str | None, live: LiveCluster
+) -> Iterator[Problem]:
+    """`routes` has the host of each handed route, its namespace, and the `--source` that reads its kind.
+
+    These are warnings, as an external-dns may also run outside the cluster.
+    """
+    try:
+        instances = list(_instances(live)) if routes else []
+    except ForbiddenError as error:
+        title = f"It was not checked whether external-dns sees the hosts of {subject}: {error}"
+        yield Problem(ProblemKind.UNHEALTHY, live.stack.id, subject, title, warning=True)
+        return
+    seen, lines = set(), {}
+    for host, namespace, source in sorted(routes):
+        reasons = {each.name: each.why_blind(host, source, namespace, class_name) for each in instances}
+        seen |= {host} if None in reasons.values() else set()
+        why = "; ".join(f"{name} {reason}" for name, reason in reasons.items())
+        lines[host] = f"{host}: {why or 'no Deployment of the cluster runs external-dns'}"
+    if details := [line for host, line in lines.items() if host not in seen]:
+        title = f"No external-dns writes the records of some hosts that {subject} hands over"
+        yield Problem(ProblemKind.UNHEALTHY, live.stack.id, subject, title, details, warning=True)
+
+
+def handed_problems(controller: DeclaredIngress, live: LiveCluster, only: str | None = None) -> Iterator[Problem]:
+    """Checks every host that a controller hands over, or `only` one."""
+    records, subject = controller.get("records"), f"{controller['namespace']}/{controller['name']}"
+    hosts = {host for host in (records["external_dns"] if records else ()) if only in (None, host)}
+    if not records or not hosts:
+        return
+    routes = [route for route in controller["routes"] if route["host"] in hosts]
+    yield from unseen_hosts(
+        subject, {(r["host"], r["namespace"], "ingress") for r in routes}, controller["class"], live
+    )
+    follows, details = records["follows"], []
+    wanted = live_answers(follows, live) if follows else None
+    for route in routes:
+        if not (ingress := live.find("ingress", route["namespace"], route["ingress"])):
+            continue  # the check of the route reports that
+        if (targets := _targets(ingress)) is None:
+            details.append(f"{route['host']}: its Ingress is not marked as handed over")
+        elif follows and (found := answers_for(targets)) != wanted:
+            there = f"{named(follows)} is at {listed(wanted or set()) or 'no address'}"
+            details.append(f"{route['host']}: its Ingress gives {listed(found) or 'no address'}, but {there}")
+    if details:
+        title = f"external-dns does not get the right address for some hosts of {subject}"
+        advice = "Deploy the stacks of their routes, and see that the controller's pods are ready."
+        yield Problem(ProblemKind.DIFFERS, live.stack.id, subject, title, list(dict.fromkeys(details)), advice)
+
+
+def _targets(ingress: Object) -> list[str] | None:
+    """What external-dns reads from an Ingress: its annotation, or else its status. None if it is not handed over."""
+    settings = external_dns_settings(mapping(at(ingress, "metadata", "annotations")))
+    if settings.get("controller") != HANDED:
+        return None
+    return settings["target"].split(",") if settings.get("target") else in_status(ingress)
