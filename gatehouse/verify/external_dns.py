@@ -6,11 +6,11 @@ It does not ask your provider's zone, which external-dns writes a minute or so a
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from constructs_lib.contract import DeclaredIngress
+from constructs_lib.contract import DeclaredGateway, DeclaredIngress
 from constructs_lib.routing.records import HANDED, external_dns_settings
 from gatehouse.review.documents import at, items, mapping
 from gatehouse.verify.api import ForbiddenError
-from gatehouse.verify.followed import answers_for, in_status, listed, live_answers, named
+from gatehouse.verify.followed import answers_for, in_status, listed, live_answers, named, stale_records
 from gatehouse.verify.live import LiveCluster, Object
 from gatehouse.verify.problem import Problem, ProblemKind
 
@@ -114,6 +114,25 @@ def handed_problems(controller: DeclaredIngress, live: LiveCluster, only: str | 
         title = f"external-dns does not get the right address for some hosts of {subject}"
         advice = "Deploy the stacks of their routes, and see that the controller's pods are ready."
         yield Problem(ProblemKind.DIFFERS, live.stack.id, subject, title, list(dict.fromkeys(details)), advice)
+
+
+def _unseen_at_gateway(gateway: DeclaredGateway, live: LiveCluster) -> Iterator[Problem]:
+    """external-dns takes the address from the gateway itself, so only its flags can be wrong."""
+    hosts, routes = set(gateway["records"]["external_dns"]), set()
+    for route in (route for route in gateway["routes"] if route["host"] in hosts):
+        for each in gateway["objects"][f"{route['namespace']}/{route['ingress']}"][:1]:
+            routes.add((route["host"], route["namespace"], f"gateway-{each['kind'].lower()}"))
+    return unseen_hosts(f"{gateway['namespace']}/{gateway['name']}", routes, None, live)
+
+
+def record_problems(live: LiveCluster) -> Iterator[Problem]:
+    """Checks all the records of a stack that its code does not fix: those handed over, and those that follow."""
+    for server in live.stack.declared.get("dns", []):
+        yield from stale_records(server, live)
+    for controller in live.stack.declared.get("ingress", []):
+        yield from handed_problems(controller, live)
+    for gateway in live.stack.declared.get("gateways", []):
+        yield from _unseen_at_gateway(gateway, live)
 
 
 def _targets(ingress: Object) -> list[str] | None:
