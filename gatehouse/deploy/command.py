@@ -7,8 +7,8 @@ import typer
 
 from gatehouse.errors import CommandError
 from gatehouse.review.command import DEFAULT_TITLE, accepted_lines, team_rules
-from gatehouse.verify.command import parse_server
-from gatehouse.verify.defaults import EXPIRY_DAYS
+from gatehouse.verify.command import ViaOption, parse_server
+from gatehouse.verify.defaults import EXPIRY_DAYS, Via
 
 
 def deploy(
@@ -53,6 +53,7 @@ def deploy(
         int,
         typer.Option(min=0, max=36500, metavar="DAYS", help="Warn of a certificate or key that expires this soon."),
     ] = EXPIRY_DAYS,
+    via: ViaOption = Via.auto,
 ) -> None:
     """Plan every stack, show the review, ask, apply those very plans, and verify.
 
@@ -92,7 +93,12 @@ def deploy(
                 post_title=title if post else None,
             )
             checks = Options(
-                servers=servers, sample=sample, allow_no_node=allow_no_node, strict=strict, expiry_days=expiry_days
+                servers=servers,
+                sample=sample,
+                allow_no_node=allow_no_node,
+                strict=strict,
+                expiry_days=expiry_days,
+                via=via,
             )
             raise typer.Exit(run(project, synthesis, rules, EarlyStop(early_stop, patience), checks, interrupts))
         except Interrupted:

@@ -49,6 +49,7 @@ def verify(
             min=0, max=36500, metavar="DAYS", help="Warn of a certificate or key that expires within this time."
         ),
     ] = EXPIRY_DAYS,
+    via: ViaOption = Via.auto,
     output: Annotated[Format, typer.Option("--format", help="How to print the results.")] = Format.text,
 ) -> None:
     """Check that the cluster has everything that the code declares, that its pods are healthy, that every record,
@@ -63,7 +64,7 @@ def verify(
 
     servers = {name: (host, port) for name, host, port in map(parse_server, server or ())}
     options = Options(
-        servers=servers, sample=sample, allow_no_node=allow_no_node, strict=strict, expiry_days=expiry_days
+        servers=servers, sample=sample, allow_no_node=allow_no_node, strict=strict, expiry_days=expiry_days, via=via
     )
     with declared_stacks() as stacks:
         results = verify_stacks(stacks, options)
