@@ -17,6 +17,8 @@ from gatehouse.verify.components import ResourceResult, check_resource
 from gatehouse.verify.declared import declared_resources
 from gatehouse.verify.defaults import EXPIRY_DAYS, Via
 from gatehouse.verify.expiry import expiring
+from gatehouse.verify.external_dns import record_problems
+from gatehouse.verify.followed import with_status
 from gatehouse.verify.ingress import EdgeResult, LiveController
 from gatehouse.verify.live import Address, LiveCluster
 from gatehouse.verify.own_checks import run_checks, service_of
@@ -69,7 +71,7 @@ def verify_stacks(stacks: Sequence[DeclaredStack], options: Options) -> Results:
         checks = pool.submit(run_checks, own, given)
         edges = [pool.submit(controller.check) for controller in controllers]
         zones = [
-            pool.submit(check_zones, each, live, dns_server(each, given), options.sample)
+            pool.submit(check_zones, with_status(each, live), live, dns_server(each, given), options.sample)
             for live in clusters
             for each in live.stack.declared.get("dns", [])
         ]
@@ -84,6 +86,7 @@ def verify_stacks(stacks: Sequence[DeclaredStack], options: Options) -> Results:
         _add_strays(results, controller, Owners(controller.live, stacks, compared))
         results.problems += _expiring(controller, future.result(), results.problems, options.expiry_days)
     results.detours = {service: reason for live in clusters for service, reason in live.detours.items()}
+    results.problems += [problem for live in readable for problem in record_problems(live)]
     results.examples = list(_examples(results.edges)) if results.passed else []
     return results
 
