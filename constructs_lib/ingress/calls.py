@@ -41,11 +41,18 @@ class Draft:
 
 def published(call: Call, given: Mapping[str, Any], settings: Settings, defaults: RouteDefaults, home: Site) -> Draft:
     """`given` has the arguments of `publish`, and `home` is the controller's stack."""
+    draft = drafted(call, given, settings.namespace, defaults, home)
+    _check_against(settings, draft.route.behaviour, draft.route.host)
+    return draft
+
+
+def drafted(call: Call, given: Mapping[str, Any], own_namespace: str, defaults: RouteDefaults, home: Site) -> Draft:
+    """Makes the checks that hold whatever serves the route. `own_namespace` and `home` are those of that server."""
     target, passthrough = given["service"], isinstance(given["tls"], Passthrough)
     services = [each for each, _ in target.weights] if isinstance(target, Split) else [target]
     services = [] if isinstance(target, ExternalService) else services
     site, *_ = [site_of(service, home) for service in services] or [home]
-    namespace = services[0].namespace if services else settings.namespace
+    namespace = services[0].namespace if services else own_namespace
     with Problems() as problems:
         with problems.catching():
             backend, reaches = _backend(target, services, given["service_port"], namespace)
@@ -56,11 +63,9 @@ def published(call: Call, given: Mapping[str, Any], settings: Settings, defaults
             path = parse_path(given["path"], exact=given["exact"])
         with problems.catching():
             host = parse_host(given["host"])
-        options = Options.among(given).over(defaults, settings.namespace, passthrough=passthrough)
+        options = Options.among(given).over(defaults, own_namespace, passthrough=passthrough)
         if path is not None:
-            behaviour = options.behaviour(
-                path, namespace=namespace, home=settings.namespace, domain=settings.cluster_domain
-            )
+            behaviour = options.behaviour(path, namespace=namespace, home=own_namespace, domain=home.cluster.domain)
     behaviour.update(reaches)
     if passthrough:
         behaviour["passthrough"] = True
@@ -69,7 +74,6 @@ def published(call: Call, given: Mapping[str, Any], settings: Settings, defaults
     if "backend_ca" in behaviour:
         usual = target.host if isinstance(target, ExternalService) else f"{backend.name}.{namespace}.svc"
         behaviour.setdefault("backend_name", usual)
-    _check_against(settings, behaviour, host)
     if isinstance(options.auth, ForwardAuth) and isinstance(options.auth.service, ServiceRef):
         site_of(options.auth.service, home)
         services.append(options.auth.service)
@@ -88,12 +92,16 @@ def published(call: Call, given: Mapping[str, Any], settings: Settings, defaults
 
 def redirected(call: Call, given: Mapping[str, Any], settings: Settings, home: Site) -> Draft:
     """`given` has the arguments of `redirect`."""
+    return drafted_redirect(call, given, settings.namespace, home)
+
+
+def drafted_redirect(call: Call, given: Mapping[str, Any], namespace: str, home: Site) -> Draft:
     with Problems() as problems:
         check_url(problems, "to", given["to"])
         if given["keep_path"] and "?" in given["to"]:
             problems.add("to has a query, so the request's path cannot follow it; pass keep_path=False")
         with problems.catching():
-            tls = certificate_source(given["tls"], settings.namespace, home)
+            tls = certificate_source(given["tls"], namespace, home)
         with problems.catching():
             path = parse_path(given["path"], exact=given["exact"])
         host = parse_host(given["host"])
@@ -101,7 +109,7 @@ def redirected(call: Call, given: Mapping[str, Any], settings: Settings, home: S
         **path.keys,
         "redirect_to": {"url": given["to"], "permanent": given["permanent"], "keep_path": given["keep_path"]},
     }
-    backend = Backend(settings.namespace, "", ServicePort(HTTP_PORT))
+    backend = Backend(namespace, "", ServicePort(HTTP_PORT))
     return Draft(
         Route(call=call, name="", host=host, behaviour=behaviour, backend=backend, tls=tls, redirect=False), home, ()
     )
@@ -133,14 +141,7 @@ def _check_against(settings: Settings, behaviour: Behaviour, host: str) -> None:
     """Refuses what no engine could do with that controller's settings."""
     passthrough = "passthrough" in behaviour
     with Problems() as problems:
-        if passthrough:
-            if others := sorted({_ARGUMENTS.get(key, key) for key in behaviour.keys() - _WITH_PASSTHROUGH}):
-                problems.add(
-                    f"with Passthrough the controller cannot read requests, so it cannot have {', '.join(others)}; "
-                    "leave that to the app, and pass unguarded=True if it comes from route_defaults"
-                )
-            if behaviour["path"] != "/" or host.startswith("*"):
-                problems.add("Passthrough takes one whole host; use no path and no wildcard")
+        check_passthrough(problems, behaviour, host, "controller")
         told = settings.proxy_protocol if passthrough else bool(settings.trusted_proxies)
         for argument in ("allow", "rate_limit"):
             if argument in behaviour and not (settings.sees_clients or told):
@@ -154,6 +155,18 @@ def _check_against(settings: Settings, behaviour: Behaviour, host: str) -> None:
                 f"max_body_size is above the controller's, {settings.max_body_size}, which holds for every request; "
                 "move that one into route_defaults=RouteDefaults(max_body_size=...)"
             )
+
+
+def check_passthrough(problems: Problems, behaviour: Behaviour, host: str, server: str) -> None:
+    if "passthrough" not in behaviour:
+        return
+    if others := sorted({_ARGUMENTS.get(key, key) for key in behaviour.keys() - _WITH_PASSTHROUGH}):
+        problems.add(
+            f"with Passthrough the {server} cannot read requests, so it cannot have {', '.join(others)}; "
+            "leave that to the app, and pass unguarded=True if it comes from route_defaults"
+        )
+    if behaviour["path"] != "/" or host.startswith("*"):
+        problems.add("Passthrough takes one whole host; use no path and no wildcard")
 
 
 def certificate_source(tls: object, namespace: str, site: Site, argument: str = "tls") -> str | Issuer | None:

@@ -44,6 +44,14 @@ def check_rewrites(routes: Sequence[Route], refuse: Refuse) -> None:
                 break
 
 
+def opens(route: Route, guarded: Route) -> bool:
+    """True if `route`, on another server, hands an app requests for a host and path that `guarded` has."""
+    # A gateway's wildcard takes any number of labels.
+    is_under = route.host.startswith("*") and guarded.host.endswith(route.host[1:])
+    same_host = is_under or covers(guarded.host, route.host)
+    return same_host and bool(_targets(route) & _targets(guarded)) and _sent(route).overlaps(_sent(guarded))
+
+
 def _is_rewritten(route: Route) -> bool:
     return bool(route.behaviour.keys() & {"strip_prefix", "rewrite"})
 

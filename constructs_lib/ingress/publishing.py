@@ -1,87 +1,41 @@
-"""A controller's routes. They are released from the stack that has their Service, so an app owns its own."""
+"""A controller's routes, and the checks that span them."""
 
 import json
 from dataclasses import replace
 
-from constructs_lib.checks.arguments import release_name
 from constructs_lib.checks.errors import ConfigError, Problems
 from constructs_lib.checks.tokens import is_token
-from constructs_lib.contract import DeclaredRoute, DeclaredTls, Role
-from constructs_lib.ingress import hosts, stack_order
+from constructs_lib.contract import DeclaredRoute, DeclaredTls
+from constructs_lib.ingress import hosts
 from constructs_lib.ingress.calls import Draft
 from constructs_lib.ingress.engines.engine import Engine
-from constructs_lib.ingress.handover import Copy, held_values
-from constructs_lib.ingress.route import Issuer, Route, ingress_name
+from constructs_lib.ingress.releases import RouteReleases
+from constructs_lib.ingress.route import Issuer, Route
 from constructs_lib.ingress.secrets import DefaultCertificate, needed_secrets
 from constructs_lib.pods.deployment import Object
 from constructs_lib.resources.secret import declared_secret
 from constructs_lib.routing.behaviour import behaviour_in, may_be_guarded
-from constructs_lib.synth.cdk import TerraformResource
-from constructs_lib.synth.claims import Unique
-from constructs_lib.synth.component import Component, Part, holding_of
-from constructs_lib.synth.ownership import Holding
-from constructs_lib.synth.release import Release, release_settings
+from constructs_lib.synth.component import Component
 from constructs_lib.synth.site import Site
-from constructs_lib.synth.terraform import logical_id
-from constructs_lib.synth.values import Values
-
-_ROUTE = Unique[str, str]("the route {}{}", "remove one, or change its path=")
-_SAFETY = {"atomic": True, "cleanup_on_fail": True}
-
-
-def _in_stack(route: Route, controller: Component, site: Site) -> Route:
-    """Gives a route the name that its Ingress has in a stack."""
-    owner = f"{controller.namespace}/{controller.name} {site.stack.node.id}"
-    return route.named(ingress_name(route.host, route.path, owner))
-
-
-def _release_name(controller: Component, site: Site) -> str:
-    return release_name("routes", f"{controller.name}.{controller.namespace}.{site.stack.node.id}")
-
-
-class _RouteRelease:
-    """The Ingresses of one controller, in one namespace, from one stack."""
-
-    def __init__(self, site: Site, namespace: str, controller: Component) -> None:
-        name = f"{controller.name}.{controller.namespace}"
-        part = Part(site, f"routes-{namespace}.{name}", name=name, namespace=namespace)
-        self.release = Release(part, _release_name(controller, site), Role.ROUTES, _SAFETY)
-        self._site = site
-        self._waits_for: set[TerraformResource] = set()
-        # Within a stack, plain routes do not wait for the controller: its new pods then start with them.
-        site.coordinator.prefer_order(
-            site.stack, after=controller.resource.cdktf_stack, rank=stack_order.APP_AFTER_INGRESS
-        )
-
-    def wait_for(self, resource: TerraformResource) -> None:
-        if resource not in self._waits_for:
-            self._waits_for.add(resource)
-            if resource.cdktf_stack is self._site.stack:
-                self._site.coordinator.order(self.release.resource, after=resource)
-            else:
-                self._site.coordinator.prefer_order(
-                    self._site.stack, after=resource.cdktf_stack, rank=stack_order.APP_AFTER_SECRET
-                )
 
 
 class Routes:
     def __init__(self, owner: Component, engine: Engine) -> None:
         self._owner, self._site, self._engine = owner, owner._site, engine
-        self._releases: dict[tuple[Site, str], _RouteRelease] = {}
+        self._releases = RouteReleases(owner, f"{owner.name}.{owner.namespace}")
         self._written: list[tuple[Site, Route]] = []
         self._secured: dict[str, Route] = {}  # by host: the first route that has tls
         self._default = DefaultCertificate(self._site, owner.namespace, engine.settings.default_tls)
         self._by_backend_key: dict[str, Route] = {}
-        self._moves_with: dict[str, Holding] = {}  # by the name of a route
 
     def add(self, draft: Draft) -> None:
         site, namespace = draft.site, draft.route.backend.namespace
-        route, ignored = self._engine.completed(_in_stack(draft.route, self._owner, site)), list[str]()
+        route, ignored = self._engine.completed(self._releases.named(draft.route, site)), list[str]()
         with Problems() as problems:
             self._engine.check_route(route, problems)
             self._engine.check_annotations(route.annotations, problems, ignored)
             problems.add(*ignored)
-        self._site.coordinator.claim(self._owner, self._owner, _ROUTE(route.host, str(route.path)), route.call)
+        self._releases.claim(route)
         if route.tls and (first := self._secured.setdefault(route.host, route)).tls != route.tls:
             raise ConfigError(f"{first.call} gives {route.host} another certificate; a host has one, so drop one tls=")
         if isinstance(route.tls, Issuer):
@@ -99,17 +53,8 @@ class Routes:
                     f"{self._engine.name} would confuse its Service with that of {other.call}, as it calls both {key}; "
                     "rename one"
                 )
-        if (site, namespace) not in self._releases:
-            self._releases[site, namespace] = _RouteRelease(site, namespace, self._owner)
-        release = self._releases[site, namespace]
+        self._releases.add(replace(draft, route=route), lambda: self._owner._holding)
         self._written.append((site, route))
-        for service in draft.services:
-            if service.resource is not None:
-                release.wait_for(service.resource)
-        resource = None if route.needs_service else draft.services[0].resource
-        if holding := self._owner._holding if resource is None else holding_of(resource):
-            self._moves_with[route.name] = holding
-            holding.after.add(release.release.resource.node.id)
 
     def certificate(self, host: str) -> DeclaredTls | None:
         """TLS belongs to the host, because a certificate is chosen before the path is known."""
@@ -158,42 +103,14 @@ class Routes:
 
     def render(self, finished: list[tuple[Site, Route]]) -> list[DeclaredRoute]:
         """Fills the releases with the `finished` routes, and returns them as `gatehouse verify` reads them."""
-        declared = []
         self._check([route for _, route in finished])
-        objects: dict[tuple[Site, str], list[Object]] = {}
-        copies: dict[tuple[Site, str], list[Copy]] = {}
-        for (site, namespace), group in self._releases.items():
-            for route in (route for at, route in finished if (at, route.backend.namespace) == (site, namespace)):
-                for secret in needed_secrets(self._site, route, self._refuse):
-                    group.wait_for(secret.resource)
-                if not route.is_plain or self._default.name:  # pods with older settings could not serve it
-                    group.wait_for(self._owner.resource)
-                rendered = self._engine.route_objects(route)
-                objects.setdefault((site, namespace), []).extend(rendered)
-                declared.append(_declared(route, rendered[0], self.certificate(route.host)))
-                for other in (other for other in site.peers if other is not site and route.name in self._moves_with):
-                    there = _in_stack(route, self._owner, other)
-                    copy = Copy(self._moves_with[route.name], route.host, self._engine.route_objects(there))
-                    copies.setdefault((other, namespace), []).append(copy)
-                    names = (each["metadata"]["name"] for each in copy.objects if each["kind"] == "Ingress")
-                    other.declared.setdefault("copies", []).extend(f"{namespace}/{name}" for name in names)
-        for site, namespace in {**objects, **copies}:
-            self._fill(site, namespace, objects.get((site, namespace), []), copies.get((site, namespace), []))
-        return declared
-
-    def _fill(self, site: Site, namespace: str, objects: list[Object], copies: list[Copy]) -> None:
-        values = Values.for_objects(objects)
-        if copies:
-            label = logical_id(Role.ROUTES, namespace, self._owner.name, self._owner.namespace)
-            entry, holds_any = held_values(site, label, copies)
-            values.more.append(entry)
-        if objects:
-            self._releases[site, namespace].release.set_values(values)
-            return
-        # Terraform moves the stack's former release to the first instance by itself.
-        settings = {**release_settings(namespace, _release_name(self._owner, site)), **site.objects_chart(), **_SAFETY}
-        only_copies = {"count": f"${{{holds_any} ? 1 : 0}}", "depends_on": [site.plan_checks.resource.node.id]}
-        site.blocks.resource("helm_release", label, {**settings, "values": [values.text, *values.more], **only_copies})
+        for site, route in finished:
+            for secret in needed_secrets(self._site, route, self._refuse):
+                self._releases.wait_for(site, route, secret.resource)
+            if not route.is_plain or self._default.name:  # pods with older settings could not serve it
+                self._releases.wait_for(site, route, self._owner.resource)
+        filled = self._releases.fill(finished, lambda _, route: self._engine.route_objects(route))
+        return [_declared(route, objects[0], self.certificate(route.host)) for route, objects in filled]
 
 
 def _declared(route: Route, ingress: Object, tls: DeclaredTls | None) -> DeclaredRoute:

@@ -13,7 +13,7 @@ from constructs_lib.routing.paths import Match
 
 @dataclass(frozen=True, kw_only=True)
 class ServedRoute:
-    """One member of `IngressController.routes`.
+    """One member of `IngressController.routes` or `Gateway.routes`.
 
     Args:
         host: Its host, in lower case.
@@ -57,8 +57,9 @@ class ServedRecord:
 
     Args:
         name: A published host, with no final dot.
-        type: "A" or "AAAA".
-        values: The controller's `addresses` of that type.
+        type: "A", "AAAA" or "CNAME". It is a token if the record follows a load balancer.
+        values: The controller's `addresses` of that type. If the record follows a load balancer, `list(values)` is a
+            list token, with its IPv4 addresses, or else its IPv6 addresses, or else its name.
     """
 
     name: str

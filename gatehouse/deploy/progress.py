@@ -17,6 +17,7 @@ _PLUMBING = re.compile(
     rf"|kubernetes_secret_v1\.({Role.GUARD}|{Role.OWNER})_"
 )
 _ROUTES = re.compile(r"helm_release\.routes_([^_]+)_(.+)_([^_\[]+)(\[0\])?")
+_GATEWAY_ROUTES = re.compile(r"helm_release\.routes_([^_]+)_gateway_([^_]+)_([^\[]+)(\[0\])?")
 _OWNED = re.compile(
     r"(?:helm_release|kubernetes_(?:service|secret|config_map)_v1)\.[a-z][-a-z0-9]*_([-a-z0-9]+)_([-a-z0-9_]+)(\[0\])?"
 )
@@ -26,6 +27,8 @@ def component_of(address: str) -> str | None:
     """Returns what a resource belongs to, or None for plumbing. A resource that is not ours goes by its address."""
     if _PLUMBING.match(address):
         return None
+    if found := _GATEWAY_ROUTES.fullmatch(address):
+        return f"routes of {found[2]}/{found[3].replace('_', '.')} in {found[1]}"
     if found := _ROUTES.fullmatch(address):
         return f"routes of {found[3]}/{found[2]} in {found[1]}"
     if found := _OWNED.fullmatch(address):

@@ -8,15 +8,18 @@ import dns.name
 import dns.rcode
 from dns.rdatatype import RdataType
 
-from constructs_lib.contract import DeclaredDns, DeclaredIngress
+from constructs_lib.checks.arguments import is_ip_address
+from constructs_lib.contract import DeclaredDns, DeclaredGateway, DeclaredIngress
 from gatehouse.verify.asking import NoAnswerError, ask
 from gatehouse.verify.live import LiveCluster
 from gatehouse.verify.routes.findings import Finding, Link, Verdict
 from gatehouse.verify.run import Servers, dns_server
 
+Server = DeclaredIngress | DeclaredGateway
+
 
 def record_findings(
-    host: str, controller: DeclaredIngress | None, clusters: Sequence[LiveCluster], given: Servers
+    host: str, controller: Server | None, clusters: Sequence[LiveCluster], given: Servers
 ) -> list[Finding]:
     """One server that leads to the controller is enough, as a private and a public one may answer differently."""
     name = dns.name.from_text(host)
@@ -34,13 +37,16 @@ def record_findings(
 
 
 def _from_server(
-    host: str, controller: DeclaredIngress | None, server: DeclaredDns, live: LiveCluster, given: Servers
+    host: str, controller: Server | None, server: DeclaredDns, live: LiveCluster, given: Servers
 ) -> Finding:
-    title, service = f"{server['namespace']}/{server['name']}", (server["namespace"], server["service"], 53, "UDP")
-    if (at := dns_server(server, given) or live.address(*service)) is None:
-        return Link.RECORD.failed(live.why_unreachable(*service))
+    title, service = f"{server['namespace']}/{server['name']}", (server["namespace"], server["service"], 53)
+    at, protocol = dns_server(server, given) or live.address(*service, "UDP"), "UDP"
+    if at is None and live.why_not_asked(*service, "UDP"):
+        title, at, protocol = f"{title}, over TCP,", live.address(*service, "TCP"), "TCP"
+    if at is None:
+        return Link.RECORD.failed(live.why_unreachable(*service, protocol))
     try:
-        replies = [ask(at, "UDP", dns.name.from_text(host), kind) for kind in (RdataType.A, RdataType.AAAA)]
+        replies = [ask(at, protocol, dns.name.from_text(host), kind) for kind in (RdataType.A, RdataType.AAAA)]
     except NoAnswerError as error:
         return Link.RECORD.failed(f"no answer from {title} at {at} ({error})")
 
@@ -70,7 +76,7 @@ def _from_server(
     return Link.RECORD.failed(f"{title} has no address for {host} ({code}); {fix}")
 
 
-def _from_resolver(host: str, controller: DeclaredIngress | None) -> Finding:
+def _from_resolver(host: str, controller: Server | None) -> Finding:
     """Another address is no failure here, as it may be that of a CDN or of a router in front."""
     try:
         addresses = sorted({str(each[4][0]) for each in socket.getaddrinfo(host, None)})
@@ -82,9 +88,9 @@ def _from_resolver(host: str, controller: DeclaredIngress | None) -> Finding:
     return Link.RECORD.ok(text)
 
 
-def _elsewhere(addresses: Sequence[str], controller: DeclaredIngress | None) -> str:
+def _elsewhere(addresses: Sequence[str], controller: Server | None) -> str:
     """Returns the end of a sentence if the controller's addresses are known, and none of them is among `addresses`."""
-    own = controller.get("addresses", ()) if controller else ()
+    own = list(filter(is_ip_address, controller.get("addresses", ()))) if controller else []
     if not own or set(map(ip_address, own)) & set(map(ip_address, addresses)):
         return ""
     return f", but the controller is at {', '.join(own)}"

@@ -1,6 +1,6 @@
-"""Follows a URL through each controller that has a route for it."""
+"""Follows a URL through each controller and gateway that has a route for it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 
@@ -13,8 +13,10 @@ from gatehouse.explain.record import record_findings
 from gatehouse.explain.url import Url
 from gatehouse.project import DeclaredStack
 from gatehouse.verify.declared import declared_resources
+from gatehouse.verify.defaults import Via
+from gatehouse.verify.gateway import LiveGateway, live_gateways
 from gatehouse.verify.ingress import LiveController
-from gatehouse.verify.live import LiveCluster
+from gatehouse.verify.live import Address, LiveCluster
 from gatehouse.verify.routes.findings import Finding, Link
 from gatehouse.verify.routes.matching import behaviour_of, path_of, services_of, target_of, winner
 from gatehouse.verify.routes.raw import open_ingresses, raw_ingresses, routes_of
@@ -40,26 +42,32 @@ class Trace:
         return next((each for link in Link for each in self.of(link) if each.failed), None)
 
 
-def traces(stacks: Sequence[DeclaredStack], url: Url, given: Servers) -> list[Trace]:
+def traces(stacks: Sequence[DeclaredStack], url: Url, given: Servers, via: Via = Via.auto) -> list[Trace]:
     """Raises CommandError if a cluster cannot be read, unless --server says where to ask."""
     check_names(stacks, given)
-    clusters = [LiveCluster(stack) for stack in stacks]
+    clusters = [LiveCluster(stack, via) for stack in stacks]
     for embedded in (live.embedded for live in clusters if live.embedded and not given):
         if embedded.control_plane_only:
             raise CommandError(f"no request can be followed. {embedded.no_node_notice}")
     files = certificate_files(each for stack in stacks for each in declared_resources(stack))
-    controllers = live_controllers(clusters, given, files)
-    if not controllers:
-        raise CommandError("the app has no IngressController, so it serves no URL")
+    controllers, gateways = live_controllers(clusters, given, files), live_gateways(clusters, given)
+    if not controllers and not gateways:
+        raise CommandError("the app has no IngressController or Gateway, so it serves no URL")
     served = [(controller, _routes_of(controller)) for controller in controllers]
     found = [
         _through(controller, route, url, record_findings(url.host, controller.declared, clusters, given))
         for controller, routes in served
         if (route := winner(routes, url.host, url.path))
     ]
+    found += [
+        _through_gateway(gateway, route, url, record_findings(url.host, gateway.declared, clusters, given))
+        for gateway in gateways
+        if (route := gateway.winner(url.host, url.path))
+    ]
     if found:
         return found
-    no_route = Link.ROUTE.failed(_why_no_route(url, [route for _, routes in served for route in routes]))
+    every = [*(routes for _, routes in served), *(gateway.declared["routes"] for gateway in gateways)]
+    no_route = Link.ROUTE.failed(_why_no_route(url, [route for routes in every for route in routes]))
     return [Trace(_shown(url, url.scheme or "http"), [*record_findings(url.host, None, clusters, given), no_route])]
 
 
@@ -86,20 +94,42 @@ def _through(controller: LiveController, route: DeclaredRoute, url: Url, record:
     scheme = url.scheme or ("https" if has_https else "http")
     schemes = ["http", "https"] if scheme == "http" and route["redirect"] else [scheme]
     asked, _ = controller.follow(route, url.host, url.target, schemes)
-    findings = [*record, *_described(controller, route, schemes), *asked]
+    findings = [*record, *_described(controller.name, controller.site.addresses, route, schemes), *asked]
     if scheme == "https" and not has_https and any(each.failed and each.link is Link.CERTIFICATE for each in asked):
         findings.append(Link.CERTIFICATE.failed(f"the code gives {url.host} no certificate; pass tls=, or use http"))
+    if reason := controller.live.detours.get(controller.name):
+        findings.append(
+            Link.CONTROLLER.not_asked(f"its load balancer or node port, and any allow-list from outside: {reason}")
+        )
     if controller.objects:
         findings += _in_cluster(controller, route)
     code = dict.fromkeys(Link, route.get("call", "")) | {Link.CONTROLLER: controller.declared.get("call", "")}
     return Trace(_shown(url, scheme), findings, controller.name, {link: call for link, call in code.items() if call})
 
 
-def _described(controller: LiveController, route: DeclaredRoute, schemes: Sequence[str]) -> Iterator[Finding]:
+def _through_gateway(gateway: LiveGateway, route: DeclaredRoute, url: Url, record: list[Finding]) -> Trace:
+    listeners, site = gateway.listeners_of(route), gateway.site_of(route)
+    scheme = url.scheme or ("https" if "https" in listeners else "http")
+    schemes = ["http", "https"] if scheme == "http" and route["redirect"] else [scheme]
+    asked, _ = gateway.follow(route, url.host, url.target, schemes)
+    findings = [*record, *_described(f"the Gateway {gateway.name}", site.addresses, route, schemes), *asked]
+    if "https" in schemes and route["tls"]:
+        findings.append(Link.CERTIFICATE.note(f"from the listener {listeners['https']!r}"))
+    for service in services_of(route):
+        findings += pod_findings(Link.PODS, gateway.live, service, ready=site.ready.get(service))
+    code = dict.fromkeys(Link, route["call"]) | dict.fromkeys(
+        (Link.CONTROLLER, Link.CERTIFICATE), gateway.declared["call"]
+    )
+    return Trace(_shown(url, scheme), findings, gateway.name, code)
+
+
+def _described(
+    server: str, addresses: Mapping[str, Address], route: DeclaredRoute, schemes: Sequence[str]
+) -> Iterator[Finding]:
     """What the code says about each link."""
-    behaviour, addresses = behaviour_of(route), controller.site.addresses
+    behaviour = behaviour_of(route)
     if places := [str(addresses[scheme]) for scheme in schemes if scheme in addresses]:
-        yield Link.CONTROLLER.note(f"{controller.name}, asked at {' and '.join(places)}")
+        yield Link.CONTROLLER.note(f"{server}, asked at {' and '.join(places)}")
     yield Link.ROUTE.note(f"{route['host']}{path_of(route)}" + (f", from {route['call']}" if "call" in route else ""))
     if guards := sorted(access_guards(behaviour) | (behaviour.keys() & {"rate_limit"})):
         yield Link.GUARDS.note(f"it has {', '.join(f'{guard}=' for guard in guards)}")

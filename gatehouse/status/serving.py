@@ -1,15 +1,20 @@
 """Finds the hosts, zones and ports that lead to a Service."""
 
 from collections import defaultdict
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import dns.rdata
 
-from constructs_lib.contract import PORT_ANNOTATION
+from constructs_lib.contract import PORT_ANNOTATION, ROUTE_LABELS
+from constructs_lib.ingress.gateway.waiter.acceptance import API_VERSION, PLURALS, objections
 from constructs_lib.kube.certificates import certificates_in
 from constructs_lib.routing.behaviour import ANNOTATION
-from gatehouse.review.documents import at, from_json, items
+from gatehouse.health.hiding import safe
+from gatehouse.review.documents import at, from_json, items, mapping
 from gatehouse.status.row import Expiry, Row
+from gatehouse.verify.api import ForbiddenError
+from gatehouse.verify.gateway_objects import places_of, routes_in
 from gatehouse.verify.live import LiveCluster, Object
 from gatehouse.verify.objects import paths_of
 
@@ -37,6 +42,19 @@ def add_routes(row: Row, live: LiveCluster, service: Object) -> None:
             if secret := tls.get("secretName"):
                 chain = certificates_in(live.certificates(namespace, secret).encode())
                 row.expires += [Expiry(f"certificate {secret}", each.expires) for each in chain[:1]]
+    with suppress(ForbiddenError):  # Kubernetes' own roles do not cover the Gateway API, which most apps do not use
+        for route in routes_in(live, namespace):
+            row.hosts += [place.removesuffix("/") for place, services in places_of(route) if name in services]
+
+
+def add_acceptance(row: Row, live: LiveCluster, namespace: str, body: Object) -> None:
+    """Says why a gateway has not accepted one of a release's objects."""
+    if body.get("apiVersion") == API_VERSION and body["kind"] in PLURALS:
+        what = f"{body['kind']} {body['metadata'].get('namespace') or namespace}/{body['metadata']['name']}"
+        if not (found := live.object(namespace, body)):
+            row.absent.append(what)
+        elif ROUTE_LABELS.items() <= mapping(at(found, "metadata", "labels")).items():
+            row.faults += [safe(f"the {what}: {each.text}") for each in objections(found)]
 
 
 def add_zones(row: Row, live: LiveCluster, service: Object) -> None:

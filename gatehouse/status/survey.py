@@ -13,7 +13,7 @@ from gatehouse.health.workloads import pod_spec, runs_pods
 from gatehouse.project import DeclaredStack
 from gatehouse.review.documents import at, items
 from gatehouse.status.row import Expiry, Row
-from gatehouse.status.serving import add_ports, add_routes, add_zones
+from gatehouse.status.serving import add_acceptance, add_ports, add_routes, add_zones
 from gatehouse.verify.api import ForbiddenError
 from gatehouse.verify.contents import known_objects
 from gatehouse.verify.declared import DeclaredResource, declared_resources
@@ -106,6 +106,8 @@ def _add_objects(row: Row, live: LiveCluster, namespace: str, objects: list[Obje
             claims += [(home, f"{at(each, 'metadata', 'name')}-{name}-{n}") for each in templates for n in numbers]
             if not live.object(namespace, body) and not deletes_itself(body) and not row.pending:
                 row.absent.append(f"{body['kind']} {home}/{name}")
+        elif not row.pending:
+            add_acceptance(row, live, namespace, body)
     for home, name in dict.fromkeys(claims):
         _add_claim(row, name, live.api.get("v1", "PersistentVolumeClaim", home, name))
     for user in users_in(live, namespace, objects):

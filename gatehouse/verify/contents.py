@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from constructs_lib.contract import ROUTE_LABELS
+from constructs_lib.ingress.gateway.waiter.acceptance import ROUTE_KINDS
 from gatehouse.review.documents import at, items, mapping
 from gatehouse.review.model import Body
 from gatehouse.review.objects import HOOK, Item, item_of
@@ -19,6 +20,7 @@ from gatehouse.verify.releases import Revision, is_test
 from gatehouse.verify.wildcards import filled, has_wildcard, matches
 
 _OVERRIDES = ("set", "set_list", "set_sensitive", "set_wo")
+_ROUTES = ("Ingress", *ROUTE_KINDS)
 _UNREAD = "unread values"
 
 
@@ -30,9 +32,9 @@ def undeployed(release: DeclaredResource, deployed: Revision) -> list[str]:
         item_of(body, release.namespace, release.subject, by_helm=True) for body in deployed.objects + deployed.hooks
     ]
     declared = _filled([item for item in release.items[1:] if not is_test(item.body)], found)
-    copies = {("Ingress", *each.split("/")) for each in release.stack.declared.get("copies", ())}
+    copies = {(kind, *each.split("/")) for each in release.stack.declared.get("copies", ()) for kind in _ROUTES}
     if any(item.key in copies for item in found):  # a copy may bring a Service or a ConfigMap of its own
-        brought = (item for item in found if item.kind != "Ingress" and _belongs_to_a_route(item))
+        brought = (item for item in found if item.kind not in _ROUTES and _belongs_to_a_route(item))
         copies |= {item.key for item in brought} - {item.key for item in declared}
     found = [item for item in found if item.key not in copies]  # they are compared as the controller's routes
     if release.items[0].body.get(_UNREAD):  # values that only Terraform can read may add objects

@@ -24,8 +24,8 @@ from gatehouse.verify.routes.site import Site
 from gatehouse.verify.routes.source import Source
 from gatehouse.verify.routes.visit import Visit, schemes_of
 
-_LEFT_OVER = "the cluster still has it, but the code no longer does"
-_PORTS = {"http": 80, "https": 443}
+LEFT_OVER = "the cluster still has it, but the code no longer does"
+PORTS = {"http": 80, "https": 443}
 
 
 @dataclass
@@ -73,12 +73,12 @@ class LiveController:
     @cached_property
     def site(self) -> Site:
         declared, objects = self.declared, self.objects
-        addresses = {scheme: at for scheme, port in _PORTS.items() if (at := self._address(port, "TCP"))}
-        direct = addresses and (self._host or not self.live.embedded)
+        addresses = {scheme: at for scheme, port in PORTS.items() if (at := self._address(port, "TCP"))}
+        first, embedded = next(iter(addresses.values()), None), bool(self.live.embedded and not self._host)
         return Site(
             addresses=addresses,
             routes=declared["routes"],
-            source=Source.towards(next(iter(addresses.values()))) if direct else Source.of_embedded_cluster(),
+            source=Source.towards(first, embedded=embedded) if first else Source.of_embedded_cluster(),
             trust=self._trust,
             engine=declared.get("engine") or (objects.engine if objects else ""),
             node_ports=objects.node_ports if objects and declared.get("engine") == TRAEFIK else None,
@@ -99,13 +99,13 @@ class LiveController:
     def leftovers(self, copies: Collection[str], how_to_remove: Callable[[Object], str]) -> Iterator[EdgeResult]:
         for what, service, ingress in self.objects.leftovers(copies) if self.objects else ():
             advice = how_to_remove(ingress) if ingress else f"deploy the stack {self.live.stack.id}"
-            yield EdgeResult(self.name, printable(what), service, differences=[f"{_LEFT_OVER}; {advice}"])
+            yield EdgeResult(self.name, printable(what), service, differences=[f"{LEFT_OVER}; {advice}"])
 
     def follow(
         self, route: DeclaredRoute, host: str, path: str, schemes: Sequence[str]
     ) -> tuple[list[Finding], Certificate | None]:
         """Asks for one URL of a route, and compares the route's objects. Also returns the served certificate."""
-        unreachable = [_PORTS[scheme] for scheme in schemes if scheme not in self.site.addresses]
+        unreachable = [PORTS[scheme] for scheme in schemes if scheme not in self.site.addresses]
         found = [Link.CONTROLLER.failed(self._why_unreachable(port, "TCP")) for port in unreachable]
         visit = Visit(self.site, route, host, path, schemes)
         found += visit.findings()
@@ -120,20 +120,9 @@ class LiveController:
         return list(dict.fromkeys(found)), served
 
     def _route(self, route: DeclaredRoute) -> EdgeResult:
-        result = EdgeResult(
-            self.name, f"{route['host']}{path_of(route)}", target_of(route), tls_secret=_secret_of(route)
+        return route_result(
+            self.name, route, self.declared["routes"], schemes_of(route), self.site.addresses, self.follow
         )
-        host, path = sample_host(route), sample_path(route, self.declared["routes"])
-        schemes = schemes_of(route) if path else []
-        found, result.certificate = self.follow(route, host, path or "/", schemes)
-        result.answers = list(dict.fromkeys(each.brief for each in sorted(found, key=_is_remark) if each.brief))
-        result.differences = [each.text for each in found if each.failed]
-        result.not_asked = [each.text for each in found if each.verdict is Verdict.NOT_ASKED]
-        if not path:
-            result.not_asked.append("any request, as no path was found that only it gets; try `gatehouse explain URL`")
-        for scheme in (scheme for scheme in schemes if scheme in self.site.addresses):
-            result.examples[scheme] = Request(self.site.addresses[scheme], scheme, host, path or "/")
-        return result
 
     def _port(self, port: DeclaredPort) -> EdgeResult:
         result = EdgeResult(self.name, f"{port['port']}/{port['protocol']}", port["service"])
@@ -141,6 +130,11 @@ class LiveController:
             probe = probes.query if port["service_port"] == 53 else probes.connect
             passed, text = _with_retries(partial(probe, at, port["protocol"]))
             (result.answers if passed else result.differences).append(text)
+        elif reason := self.live.why_not_asked(
+            self.declared["namespace"], self.declared["name"], port["port"], port["protocol"]
+        ):
+            result.not_asked.append(reason)
+            result.answers.append("not asked")
         else:
             result.differences.append(self._why_unreachable(port["port"], port["protocol"]))
         result.differences += self.objects.port_differences(port) if self.objects else ()
@@ -167,6 +161,29 @@ class LiveController:
         )
         reasons = (line.removeprefix(start) for line in logged for start in starts if line.startswith(start))
         return next((safe(reason.removesuffix(".")) for reason in reasons), None)
+
+
+def route_result(
+    server: str,
+    route: DeclaredRoute,
+    routes: Sequence[DeclaredRoute],
+    schemes: Sequence[str],
+    addresses: Mapping[str, Address],
+    follow: Callable[[DeclaredRoute, str, str, Sequence[str]], tuple[list[Finding], Certificate | None]],
+) -> EdgeResult:
+    """Follows a URL that only `route` gets, among the `routes` of a controller or a gateway."""
+    result = EdgeResult(server, f"{route['host']}{path_of(route)}", target_of(route), tls_secret=_secret_of(route))
+    host, path = sample_host(route), sample_path(route, routes)
+    schemes = schemes if path else []
+    found, result.certificate = follow(route, host, path or "/", schemes)
+    result.answers = list(dict.fromkeys(each.brief for each in sorted(found, key=_is_remark) if each.brief))
+    result.differences = [each.text for each in found if each.failed]
+    result.not_asked = [each.text for each in found if each.verdict is Verdict.NOT_ASKED]
+    if not path:
+        result.not_asked.append("any request, as no path was found that only it gets; try `gatehouse explain URL`")
+    for scheme in (scheme for scheme in schemes if scheme in addresses):
+        result.examples[scheme] = Request(addresses[scheme], scheme, host, path or "/")
+    return result
 
 
 def _secret_of(route: DeclaredRoute) -> str:

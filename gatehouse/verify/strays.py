@@ -22,10 +22,10 @@ class Owners:
 
     def __init__(self, live: LiveCluster, stacks: Sequence[DeclaredStack], results: Sequence[ResourceResult]) -> None:
         self._live = live
-        self._stacks = [s for s in stacks if (s.kubeconfig, s.context) == (live.stack.kubeconfig, live.stack.context)]
-        self._results = [result for result in results if result.resource.stack in self._stacks]
-        self.copies = {name for stack in self._stacks for name in stack.declared.get("copies", ())}
-        """The Ingresses that a stack may keep after their routes have moved to another."""
+        self.stacks = [s for s in stacks if (s.kubeconfig, s.context) == (live.stack.kubeconfig, live.stack.context)]
+        self._results = [result for result in results if result.resource.stack in self.stacks]
+        self.copies = {name for stack in self.stacks for name in stack.declared.get("copies", ())}
+        """The objects that a stack may keep after their routes have moved to another."""
 
     def undeclared(self, controller: DeclaredIngress) -> Iterator[Problem]:
         released = {key for result in self._results for key in result.objects or ()}
@@ -51,7 +51,7 @@ class Owners:
             declared and declared.objects is not None and key not in declared.objects and not declared.unchecked
         ):
             return f"no release has it, so remove it: {self._deleting(ingress)}"
-        for stack in self._stacks:  # with its last route in a namespace, a stack no longer declares the release
+        for stack in self.stacks:  # with its last route in a namespace, a stack no longer declares the release
             if release in stack.releases or name == release_name(
                 "routes", f"{controller['name']}.{controller['namespace']}.{stack.id}"
             ):
@@ -66,15 +66,16 @@ class Owners:
 
     def _may_be_declared(self, key: tuple[str, str, str], release: tuple[str, str]) -> bool:
         unread = (result.resource for result in self._results if result.objects is None)
-        own = (item.key for stack in self._stacks for item in users_own(stack))
+        own = (item.key for stack in self.stacks for item in users_own(stack))
         return any((each.namespace, each.name) == release for each in unread) or any(
             all(map(matches, pattern, key)) or pattern == (RELEASE, *release) for pattern in own
         )
 
     def _deleting(self, ingress: Object) -> str:
-        stack, metadata = self._live.stack, ingress["metadata"]
-        cluster = [f"--kubeconfig={stack.kubeconfig}", f"--context={stack.context}"]
-        return shlex.join(["kubectl", *cluster, "delete", "ingress", "-n", metadata["namespace"], metadata["name"]])
+        metadata = ingress["metadata"]
+        with self._live.reader() as cluster:
+            flags = cluster.kubectl_flags
+        return shlex.join(["kubectl", *flags, "delete", "ingress", "-n", metadata["namespace"], metadata["name"]])
 
 
 def _release_of(item: Object) -> tuple[str, str]:

@@ -1,0 +1,1 @@
+"""Publishing through a Gateway API gateway that someone else runs."""
