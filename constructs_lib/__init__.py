@@ -41,6 +41,9 @@ if TYPE_CHECKING:
     from constructs_lib.ingress.targets import Passthrough as Passthrough
     from constructs_lib.ingress.targets import Split as Split
     from constructs_lib.kube.chart import Chart as Chart
+    from constructs_lib.kube.credentials import Credentials as Credentials
+    from constructs_lib.kube.credentials import ExecPlugin as ExecPlugin
+    from constructs_lib.kube.credentials import InCluster as InCluster
     from constructs_lib.kube.git import GitSource as GitSource
     from constructs_lib.kube.image import Image as Image
     from constructs_lib.kube.quantity import Resources as Resources
@@ -75,11 +78,13 @@ _MODULES = {
     "CoreDns": "dns.server.coredns",
     "Corefile": "dns.corefile.reader",
     "Cors": "ingress.cors",
+    "Credentials": "kube.credentials",
     "CustomResource": "resources.crd",
     "CustomResourceDefinition": "resources.crd",
     "Derp": "headscale.settings",
     "DnsZoneManager": "dns.server.manager",
     "DnssecKey": "dns.zones.dnssec",
+    "ExecPlugin": "kube.credentials",
     "ExternalDns": "dns.external",
     "ExternalService": "ingress.targets",
     "ForwardAuth": "ingress.guards",
@@ -90,6 +95,7 @@ _MODULES = {
     "HeadscaleUser": "headscale.user",
     "HelmRelease": "resources.helm_release",
     "Image": "kube.image",
+    "InCluster": "kube.credentials",
     "IngressController": "ingress.controller",
     "Issuer": "ingress.route",
     "KubernetesState": "synth.backend",

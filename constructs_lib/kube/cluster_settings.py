@@ -6,11 +6,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
+from constructs_lib.checks.annotations import type_of
 from constructs_lib.checks.arguments import MAX_SUBDOMAIN_LENGTH, check_name, check_port_range
-from constructs_lib.checks.errors import checks_types, shown, value_problems
+from constructs_lib.checks.errors import ConfigError, checks_types, shown, value_problems
 from constructs_lib.checks.tokens import is_token
+from constructs_lib.kube.credentials import Credentials, InCluster
 from constructs_lib.kube.image import Image, as_image
 
+DEFAULT_KUBECONFIG = "~/.kube/config"
 DEFAULT_NODE_PORT_RANGE = (30000, 32767)  # kube-apiserver's --service-node-port-range
 
 
@@ -19,7 +22,8 @@ class ClusterSettings:
     """Where to deploy, and what that cluster allows. The public subclass `Cluster` documents each field."""
 
     context: str
-    kubeconfig: str | os.PathLike[str] = "~/.kube/config"
+    kubeconfig: str | os.PathLike[str] = DEFAULT_KUBECONFIG
+    credentials: Credentials | InCluster | None = None
     domain: str = "cluster.local"
     node_port_range: tuple[int, int] = DEFAULT_NODE_PORT_RANGE
     storage_class: str | None = None
@@ -31,11 +35,17 @@ class ClusterSettings:
     known_by: Literal["uid", "context"] | None = None
 
     def __post_init__(self) -> None:
+        if not isinstance(self.credentials, Credentials | InCluster | None):  # not quoted, as it may be a secret
+            raise ConfigError(f"Cluster: credentials is {type_of(self.credentials)}; pass Credentials or InCluster")
         with value_problems(self, "Cluster") as problems:
             if not isinstance(self.context, str) or not self.context:
                 problems.add(f"context is {shown(self.context)}; name one from `kubectl config get-contexts`")
             if not isinstance(self.kubeconfig, str | os.PathLike) or not self.kubeconfig:
                 problems.add(f"kubeconfig is {shown(self.kubeconfig)}; give the path of a kubeconfig file")
+            if self.credentials and self.kubeconfig != DEFAULT_KUBECONFIG:
+                problems.add("has both a kubeconfig and credentials; drop one")
+            if self.credentials and is_token(self.context):
+                problems.add("context is a token; with credentials it only names the cluster, so write it as text")
             check_name(problems, "domain", self.domain, limit=MAX_SUBDOMAIN_LENGTH, dots=True)
             check_port_range(problems, "node_port_range", self.node_port_range)
             replacements = problems.keyed("image_replacements", self.image_replacements)
@@ -71,6 +81,8 @@ class ClusterSettings:
 
     @property
     def identity(self) -> tuple[str, str]:
-        """The kubeconfig's full path and the context. Two values for the same cluster have the same identity."""
+        """The kubeconfig's full path or the credentials' host, and the context. It is the same for one cluster."""
+        if self.credentials:
+            return (self.credentials.host, self.context)
         path = os.fspath(self.kubeconfig)
         return (path if is_token(path) else str(Path(path).expanduser().resolve()), self.context)

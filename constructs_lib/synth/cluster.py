@@ -9,11 +9,12 @@ if TYPE_CHECKING:
 
 
 class Cluster(ClusterSettings):
-    """One context of one kubeconfig. The context must be named, because the current one is never used.
+    """One context of a kubeconfig, or a server with credentials. A kubeconfig's current context is never used.
 
     Args:
-        context: The name of the context.
+        context: The name of the context. With `credentials`, a name of your choice for the cluster.
         kubeconfig: The path of the kubeconfig file. Default: "~/.kube/config".
+        credentials: `InCluster` or `Credentials`, in place of a kubeconfig. Default: none.
         domain: The cluster's DNS domain. Default: "cluster.local".
         node_port_range: The first and last node port that the API server allows. Default: (30000, 32767).
         storage_class: The class of volumes that name none. Default: the cluster's default class.

@@ -12,7 +12,7 @@ from constructs import Construct, IConstruct
 from constructs_lib.checks.annotations import type_of
 from constructs_lib.checks.arguments import release_name
 from constructs_lib.checks.errors import ConfigError
-from constructs_lib.checks.tokens import is_token, terraform_text
+from constructs_lib.checks.tokens import is_token
 from constructs_lib.contract import FILE_NAME, FORMAT, GUARD_NAME, OBJECTS_ASSET, Declared, Helper, Role
 from constructs_lib.kube.cluster_settings import ClusterSettings
 from constructs_lib.synth.cdk import (
@@ -25,6 +25,7 @@ from constructs_lib.synth.cdk import (
     refuse_both_packages,
 )
 from constructs_lib.synth.cluster_pin import add_pin
+from constructs_lib.synth.connection import Connection
 from constructs_lib.synth.coordinator import Coordinator
 from constructs_lib.synth.ownership import Ownership
 from constructs_lib.synth.plan_checks import PlanChecks
@@ -54,7 +55,11 @@ class Site(Construct):
             Annotations.of(self).add_warning(
                 "the cluster has wait=False, so a green deploy does not mean that a pod ran"
             )
-        for name, settings in self._provider_settings().items():
+        self.connection = Connection(
+            self, stack, cluster, path_for_terraform(stack, cluster.kubeconfig), self.text_asset
+        )
+        self.connection.add_check(self.objects_chart())
+        for name, settings in self.connection.provider_settings().items():
             Provider(self, name, settings, aliased=True)
         # An empty stack needs this too, because it destroys everything that it had.
         pin = add_pin(self, stack.node.id, cluster)
@@ -173,22 +178,11 @@ class Site(Construct):
                 pending.extend(member.node.children)
         return members
 
-    @cached_property
-    def _kubeconfig(self) -> str:
-        return path_for_terraform(self.stack, self.cluster.kubeconfig)
-
-    def _provider_settings(self) -> dict[str, dict[str, object]]:
-        settings: dict[str, object] = {
-            "config_path": terraform_text(self._kubeconfig),
-            "config_context": terraform_text(self.cluster.context),
-        }
-        return {"helm": {"kubernetes": settings}, "kubernetes": settings}
-
     def _join_users_resources(self) -> None:
         """Adds default providers if the user has none, and orders our resources after the user's namespaces."""
         providers = [m for m in self._members if isinstance(m, TerraformProvider) and not isinstance(m, Provider)]
         defaults = {provider.terraform_resource_type for provider in providers if provider.alias is None}
-        for name, settings in self._provider_settings().items():
+        for name, settings in self.connection.provider_settings().items():
             if name not in defaults:
                 Provider(self, name, settings, aliased=False)
 
@@ -205,8 +199,8 @@ class Site(Construct):
     def _write_declared(self) -> None:
         if self.coordinator.problems or not self.coordinator.for_deploy:
             return
-        if not is_token(self._kubeconfig + self.cluster.context):
-            self.declared["cluster"] = {"kubeconfig": self._kubeconfig, "context": self.cluster.context}
+        self.declared["cluster"] = self.connection.declared
+        self.connection.file()
         folder = stack_folder(self.stack)
         folder.mkdir(parents=True, exist_ok=True)
         (folder / FILE_NAME).write_text(json.dumps(self.declared, indent=1, sort_keys=True) + "\n", encoding="utf-8")
