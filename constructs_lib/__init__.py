@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from constructs_lib.ingress.allocator import PortAllocator as PortAllocator
     from constructs_lib.ingress.controller import IngressController as IngressController
     from constructs_lib.ingress.cors import Cors as Cors
+    from constructs_lib.ingress.gateway.gateway import Gateway as Gateway
     from constructs_lib.ingress.guards import BasicAuth as BasicAuth
     from constructs_lib.ingress.guards import ForwardAuth as ForwardAuth
     from constructs_lib.ingress.guards import RateLimit as RateLimit
@@ -88,6 +89,7 @@ _MODULES = {
     "ExternalDns": "dns.external",
     "ExternalService": "ingress.targets",
     "ForwardAuth": "ingress.guards",
+    "Gateway": "ingress.gateway.gateway",
     "GitSource": "kube.git",
     "Headscale": "headscale.server",
     "HeadscaleController": "headscale.controller",

@@ -7,7 +7,7 @@ from functools import partial
 
 import typer
 
-from constructs_lib.contract import REMOVED_STACK_STEPS, Declared, DeclaredDns, DeclaredIngress
+from constructs_lib.contract import REMOVED_STACK_STEPS, Declared, DeclaredDns, DeclaredGateway, DeclaredIngress
 from constructs_lib.kube.certificates import Certificate
 from gatehouse.errors import CommandError
 from gatehouse.owners import find_left_behind
@@ -19,6 +19,7 @@ from gatehouse.verify.defaults import EXPIRY_DAYS, Via
 from gatehouse.verify.expiry import expiring
 from gatehouse.verify.external_dns import record_problems
 from gatehouse.verify.followed import with_status
+from gatehouse.verify.gateway import LiveGateway, live_gateways
 from gatehouse.verify.ingress import EdgeResult, LiveController
 from gatehouse.verify.live import Address, LiveCluster
 from gatehouse.verify.own_checks import run_checks, service_of
@@ -65,11 +66,12 @@ def verify_stacks(stacks: Sequence[DeclaredStack], options: Options) -> Results:
     readable = list(_readable(clusters, given, results))
     declared = [(live, each) for live in readable for each in declared_resources(live.stack)]
     files = certificate_files(each for _, each in declared)
-    controllers = live_controllers(clusters, given, files)
+    controllers, gateways = live_controllers(clusters, given, files), live_gateways(clusters, given)
     own = [(check, live) for live in clusters for check in live.stack.declared.get("checks", [])]
     with ThreadPoolExecutor(THREADS) as pool:
         checks = pool.submit(run_checks, own, given)
         edges = [pool.submit(controller.check) for controller in controllers]
+        through = [pool.submit(gateway.check) for gateway in gateways]
         zones = [
             pool.submit(check_zones, with_status(each, live), live, dns_server(each, given), options.sample)
             for live in clusters
@@ -85,6 +87,10 @@ def verify_stacks(stacks: Sequence[DeclaredStack], options: Options) -> Results:
         results.edges += future.result()
         _add_strays(results, controller, Owners(controller.live, stacks, compared))
         results.problems += _expiring(controller, future.result(), results.problems, options.expiry_days)
+    for gateway, future in zip(gateways, through, strict=True):
+        owners = Owners(gateway.live, stacks, compared)
+        results.edges += [*future.result(), *gateway.leftovers(owners.stacks, owners.copies)]
+        results.problems += _expiring(gateway, future.result(), results.problems, options.expiry_days)
     results.detours = {service: reason for live in clusters for service, reason in live.detours.items()}
     results.problems += [problem for live in readable for problem in record_problems(live)]
     results.examples = list(_examples(results.edges)) if results.passed else []
@@ -152,7 +158,7 @@ def _add_strays(results: Results, controller: LiveController, owners: Owners) ->
 
 
 def _expiring(
-    controller: LiveController, edges: Sequence[EdgeResult], known: Sequence[Problem], days: int
+    controller: LiveController | LiveGateway, edges: Sequence[EdgeResult], known: Sequence[Problem], days: int
 ) -> list[Problem]:
     """Warns once of each served certificate, and not at all if its Secret already has a warning."""
     warned = {problem.subject for problem in known if problem.kind is ProblemKind.EXPIRING}
@@ -183,11 +189,12 @@ def check_names(stacks: Sequence[DeclaredStack], given: Servers) -> None:
         known = {service_of(check): "check" for check in stack.declared.get("checks", [])} | known
         known |= {_name(each): "dns" for each in stack.declared.get("dns", [])}
         known |= {_name(each): "ingress" for each in stack.declared.get("ingress", [])}
+        known |= {_name(each): "ingress" for each in stack.declared.get("gateways", [])}
     for name in given.keys() - {"", *known}:
         raise typer.BadParameter(f"the app has no {name}; it has {', '.join(known) or 'none'}", param_hint="--server")
     for name in (name for name, (_, port) in given.items() if port and known.get(name) == "ingress"):
         raise typer.BadParameter(f"{name} is asked at each of its ports; name its host alone", param_hint="--server")
 
 
-def _name(declared: DeclaredDns | DeclaredIngress) -> str:
+def _name(declared: DeclaredDns | DeclaredIngress | DeclaredGateway) -> str:
     return f"{declared['namespace']}/{declared['name']}"

@@ -107,6 +107,8 @@ class World:
             "Cors": {"origins": ["*"]},
             "CustomResource": {"spec": {"text": "a", "size": 1}},
             "DnsZoneManager.add_writer": {"image": "a"},
+            "Gateway": {"http_listener": "web", "redirect_namespace": "apps"},
+            "Gateway.redirect": {"to": "https://a.test"},
             "Headscale": {"base_domain": "ts.test"},
             "HeadscaleController": {"api_key": self.secret},
             "HelmRelease": {"objects": []},

@@ -12,6 +12,7 @@ from constructs_lib import (
     CustomResource,
     CustomResourceDefinition,
     DnsZoneManager,
+    Gateway,
     Headscale,
     HeadscaleController,
     HeadscaleUser,
@@ -40,7 +41,7 @@ class Entry:
     """(scope, id, name, namespace, text, number): the construct, with the text and number wherever it takes any."""
     read: Callable | None
     """(live, namespace, name): the (text, number) that the cluster has, with NOT_TAKEN for one that it does not take.
-    None for a construct that needs a headscale to become ready: tests/headscale/test_deploy.py deploys those."""
+    None for a construct that needs a headscale or a gateway to become ready. Their own tests deploy those."""
 
 
 def _read_objects(live, namespace, name):
@@ -81,6 +82,12 @@ def _ingress(scope, id, name, namespace, text, number):
     controller.publish(service, host="app.example.test", tls="certificate")
     controller.expose(service, port=40000)
     return controller
+
+
+def _gateway(scope, id, name, namespace, text, number):
+    gateway = Gateway(scope, id, name=name, namespace=namespace, http_listener="web")
+    gateway.publish(ServiceRef("elsewhere", "apps", [80]), host="gateway.example.test")
+    return gateway
 
 
 def _widget(scope, id, name, namespace, text, number):
@@ -129,6 +136,7 @@ CATALOG = {
     "tailnet": Entry(Headscale, _headscale, None),
     "controller": Entry(HeadscaleController, _controller, None),
     "user": Entry(HeadscaleUser, _user, None),
+    "gateway": Entry(Gateway, _gateway, None),
     "widget": Entry(CustomResource, _widget, _read_widget),
     "objects": Entry(
         HelmRelease,
