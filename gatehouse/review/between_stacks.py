@@ -18,15 +18,21 @@ from constructs_lib.contract import (
     Role,
 )
 from gatehouse.review.change import Change, Changes, objects_of
+from gatehouse.review.clusters import cluster_names, placement
 from gatehouse.review.documents import at, from_json, items, mapping
 from gatehouse.review.edge.derived import is_canary, is_route_part
-from gatehouse.review.edge.route import Key, routes_in
+from gatehouse.review.edge.gateway import Gateways
+from gatehouse.review.edge.gateway_fields import BACKEND_TLS, KINDS
+from gatehouse.review.edge.route import Key, Route, routes_in
+from gatehouse.review.edge.waiter import is_waiters
 from gatehouse.review.model import AT_APPLY, Body, Finding, Level, Resource, Stack
 from gatehouse.review.objects import Item
 
 RECORDED = "Gatehouse records in the cluster which stack owns each component"
 COPY_REMOVED = "the copy of the route that this stack kept during a move is removed"
+WAIT_CHANGES = "the hook that waits until a Gateway accepts its routes is added, changed or removed"
 
+_TO_HTTPS = "-http"  # follows the name of a Gateway's route, in that of the route which redirects to it
 _DELEGATIONS = (f"terraform_data.{Role.DELEGATION}_", f"output.{Role.DELEGATION}_")
 _NOUNS = {"volume": "volume ", "secret": "Secret ", "config": "ConfigMap ", "crd": "CRD "}
 
@@ -39,6 +45,8 @@ class _Side:
     resources: dict[str, Resource]
     siblings: set[str] = field(default_factory=set)
     """The ids of the other stacks in its cluster."""
+    listed: set[str] = field(default_factory=set)
+    """The same with its own id, if it has an owner record."""
     previous: dict[str, str] = field(default_factory=dict)
     """The former owner of each address that the plan imports by its owner record."""
     recorded: set[str] = field(default_factory=set)
@@ -76,11 +84,26 @@ def changes_of(stacks: Sequence[Stack], source: str) -> list[tuple[list[Resource
         changes.explained_elsewhere = bool(side.findings) or side.new_records or side.comings_and_goings
         changes.all = _without_route_parts(changes, bool(side.findings))
         recorded = [Finding(Level.ROUTINE, "", RECORDED)] * side.new_records
+        recorded += _take_waiters(changes)
         result.append((resources, changes, [*side.findings, *recorded]))
     made = [(side, changes) for side, (_, changes, _) in zip(sides, result, strict=True)]
     for side, changes in made:
         changes.siblings = [its for other, its in made if other.id in side.siblings or side.id in other.siblings]
+    placed = (
+        placement(stack.name, side.id, side.listed, stack.resources) for stack, side in zip(stacks, sides, strict=True)
+    )
+    _share_clusters([changes for _, changes in made], cluster_names(list(placed)))
     return result
+
+
+def _share_clusters(changes: Sequence[Changes], clusters: Sequence[str]) -> None:
+    """Shows each stack the objects of the others in its cluster."""
+    objects: dict[str, tuple[list[Item], list[Item]]] = defaultdict(lambda: ([], []))
+    for each, cluster in zip(changes, clusters, strict=True):
+        each.cluster = cluster
+        each.everywhere_before, each.everywhere = objects[cluster]
+        each.everywhere_before += each.before
+        each.everywhere += each.after
 
 
 def _record(body: Body | None) -> Body | None:
@@ -108,7 +131,7 @@ def _side(stack: Stack) -> _Side:
         del side.resources[resource.address]
         side.id = str((new or ({} if resource.imported else old)).get(Owner.STACK, side.id))
         if resource.after is not None:
-            side.siblings |= set(str((new or old).get(Owner.STACKS, "")).split())
+            side.listed |= set(str((new or old).get(Owner.STACKS, "")).split())
         if resource.imported:
             side.recorded |= mapping(from_json(new.get(Owner.RESOURCES))).keys()
             side.previous |= dict.fromkeys(mapping(from_json(old.get(Owner.RESOURCES))), str(old.get(Owner.STACK)))
@@ -116,7 +139,7 @@ def _side(stack: Stack) -> _Side:
             # The record of a new component is part of that component.
             owned = (side.resources.get(address) for address in mapping(from_json(new.get(Owner.RESOURCES))))
             side.new_records |= bool(old) or any(each and each.before and not each.imported for each in owned)
-    side.siblings.discard(side.id)
+    side.siblings = side.listed - {side.id}
     return side
 
 
@@ -194,14 +217,19 @@ def _hand_on_routes(side: _Side, takers: list[_Side]) -> None:
         return
     stays = {_route(item) for item in side.after}
     taken = {_route(item): (taker, item) for taker in takers for item in taker.after}
+    redirects = {(each.namespace, each.name): each for each in side.before if _is_to_https(each)}
     for item in list(side.before):
         if (route := _route(item)) is None or route in stays or route not in taken:
             continue
         taker, new = taken[route]
         side.before.remove(item)
+        if redirect := redirects.get((item.namespace, item.name + _TO_HTTPS)):
+            side.before.remove(redirect)
         subject = route[2]
         if route not in map(_route, taker.before):
             taker.before.append(replace(item, name=new.name, address=new.address))
+            if redirect:
+                taker.before.append(replace(redirect, name=new.name + _TO_HTTPS, address=new.address))
             taker.findings.append(Finding(Level.ROUTINE, subject, f"the route moves here from the stack {side.id}"))
         if item.key not in side.had_copies:
             level, text = Level.ROUTINE, f"the route moves to the stack {taker.id}"
@@ -224,18 +252,43 @@ def _copies(releases: Iterable[Body | None]) -> set[tuple[str, str, str]]:
 
 
 def _route(item: Item) -> tuple[str, Key, str] | None:
-    """Returns the namespace, key and subject of the route in an Ingress that `publish` made."""
-    if item.kind != "Ingress" or at(item.body, "metadata", "labels") != ROUTE_LABELS or is_canary(item.body):
+    """Returns the namespace, key and subject of the route in an object that `publish` made."""
+    if at(item.body, "metadata", "labels") != ROUTE_LABELS or is_canary(item.body) or _is_to_https(item):
         return None
-    match list((routes_in(item.namespace, item.name, item.body) or {}).values()):
+    match _routes(item):
         case [route]:
-            return item.namespace, route.key, route.subject
+            return item.namespace, (*route.key[:3], route.kind), route.subject
     return None
 
 
+def _routes(item: Item) -> list[Route]:
+    if item.kind == "Ingress":
+        return list((routes_in(item.namespace, item.name, item.body) or {}).values())
+    return list(Gateways().routes_in([item]).values())
+
+
+def _is_to_https(item: Item) -> bool:
+    return item.kind == "HTTPRoute" and item.name.endswith(_TO_HTTPS)
+
+
 def _first_target(item: Item) -> list[str]:
-    routes = routes_in(item.namespace, item.name, item.body) or {}
-    return [target for route in routes.values() for target in route.targets][:1]
+    return [target for route in _routes(item) for target in route.targets][:1]
+
+
+def _take_waiters(changes: Changes) -> list[Finding]:
+    """Leaves out the objects of the hook that waits for a Gateway. They get a line if no route changes."""
+
+    def is_its(change: Change) -> bool:
+        bodies = (body for body in (change.before, change.after) if isinstance(body, dict))
+        return all(is_waiters(Item(change.kind, change.namespace, change.name, b, change.address)) for b in bodies)
+
+    alone = {change.address for change in changes.all if is_its(change)}
+    alone -= {change.address for change in changes.of(*KINDS, BACKEND_TLS)}
+    changes.all = [change for change in changes.all if not is_its(change)]
+    if not alone or changes.explained_elsewhere:
+        return []
+    changes.explained_elsewhere = True
+    return [Finding(Level.ROUTINE, "", WAIT_CHANGES)]
 
 
 def _without_route_parts(changes: Changes, moved: bool) -> list[Change]:

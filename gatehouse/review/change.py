@@ -111,8 +111,10 @@ class Changes:
 
     def __init__(self, before: Iterable[Item], after: Iterable[Item], replaced: Iterable[str] = ()) -> None:
         self.before, self.after = list(before), list(after)
+        self.cluster = ""
+        """The name of the first stack in its cluster, or "" if all the reviewed stacks are in one."""
         self.everywhere = self.after
-        """The objects of all the reviewed stacks after the deploy."""
+        """The objects of all the reviewed stacks in its cluster after the deploy."""
         self.everywhere_before = self.before
         """The same before the deploy."""
         self.siblings: list[Changes] = []

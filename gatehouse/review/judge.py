@@ -65,12 +65,9 @@ Amend = Callable[[Report, Scrubber], Report]
 def judge(stacks: Sequence[Stack], source: str, accepted: Collection[str] = (), rules: Amend | None = None) -> Report:
     paired = changes_of(stacks, source)
     changes = [each for _, each, _ in paired]
-    everywhere = [item for each in changes for item in each.after]
-    everywhere_before = [item for each in changes for item in each.before]
-    scrub = scrubber([*everywhere_before, *everywhere], stacks)
+    scrub = scrubber([item for each in changes for item in (*each.before, *each.after)], stacks)
     found: dict[str, list[Finding]] = {}
     for stack, (resources, its_changes, moved) in zip(stacks, paired, strict=True):
-        its_changes.everywhere, its_changes.everywhere_before = everywhere, everywhere_before
         found[stack.name] = [] if stack.error else [*_of_stack(stack, resources), *moved, *read(its_changes, wary=True)]
     exposure = exposure_of([stack.name for stack in stacks], changes)
     found = with_exposure(exposure, [stack.name for stack in stacks], changes, found)

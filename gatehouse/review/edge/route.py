@@ -1,9 +1,8 @@
-"""One host and path of an Ingress: where it leads, and what it does on the way."""
+"""One host and path of an Ingress or of a Gateway's route: where it leads, and what it does on the way."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from constructs_lib.contract import NGINX_REDIRECT
 from constructs_lib.routing import traefik
@@ -11,37 +10,80 @@ from constructs_lib.routing.behaviour import ANNOTATION, Behaviour
 from constructs_lib.routing.foreign import NGINX
 from constructs_lib.routing.paths import Path
 from gatehouse.review.documents import at, has_only, items, mapping
-from gatehouse.review.edge.derived import derived_annotations, has_route_label, is_canary
+from gatehouse.review.edge.derived import derived_annotations, has_route_label
+from gatehouse.review.edge.gateway_fields import Unread
 from gatehouse.review.edge.stored import read_behaviour
 from gatehouse.review.model import Body
-from gatehouse.review.objects import Item
 
-Key = tuple[str, str, Path]  # class, host, path
+Key = tuple[str, str, Path, str]  # edge, host, path, and what tells apart a Gateway's routes for the same path
+
+ANY_HOST = "*"
+EVERY_LISTENER = "*"
+NO_GATEWAY = "no Gateway"  # the edge of a route that names no parent
 
 _FIELDS = "host http paths path pathType backend service name port number hosts secretName"
 _TO_HTTPS = f"{traefik.TO_HTTPS}@file"
 
 
+class Condition(NamedTuple):
+    """Something besides the host and the path that a request must have."""
+
+    words: str
+    value: str = ""
+    """It is never shown."""
+
+
+class Extra(NamedTuple):
+    """Something that a Gateway's route does, and that a Behaviour cannot hold."""
+
+    value: object = None
+    """It is never shown."""
+    opens: bool = False
+    """True if gaining it is to check."""
+    guards: bool = False
+    """True if losing it is to check."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Route:
+    kind: str = "Ingress"
     edge: str
-    """Its ingress class."""
+    """Its ingress class, or the kind and name of its parent, as in `Gateway infra/shared`."""
     host: str
     namespace: str
     ingress: str
+    """The object that it is in, as namespace/name."""
     service: str
     """The Service that the Ingress names, as namespace/name. `targets` says where requests go."""
     port: object
-    certificate: str | None
-    path_type: object
+    certificate: str | None = None
+    path_type: object = None
     ours: bool
     """True if `publish` or `redirect` made it."""
     behaviour: Behaviour
     """With the redirect and the middlewares that a plain Ingress has in its engine's annotations."""
     annotations: Body
     """Those that say more than `behaviour` does."""
-    derived: Body
+    derived: Body = field(default_factory=dict)
     """Those that the engine made from `behaviour`."""
+    # Only a Gateway's route has the rest.
+    rule: str = ""
+    listeners: frozenset[str] = frozenset()
+    redirecting: frozenset[str] = frozenset()
+    """The listeners on which another object redirects its requests to HTTPS."""
+    conditions: tuple[Condition, ...] = ()
+    extras: Mapping[str, Extra] = field(default_factory=dict)
+    """By the words that say what each does."""
+    unread: Unread = field(default_factory=dict)
+    """The fields and filters that the review does not understand."""
+
+    @property
+    def on_gateway(self) -> bool:
+        return self.kind != "Ingress"
+
+    @property
+    def through(self) -> str:
+        return self.edge if self.edge == NO_GATEWAY else f"the {'ingress ' * (not self.on_gateway)}{self.edge}"
 
     @property
     def path(self) -> Path:
@@ -49,7 +91,7 @@ class Route:
 
     @property
     def key(self) -> Key:
-        return self.edge, self.host, self.path
+        return self.edge, self.host, self.path, f"{self.kind} {self.ingress} {self.conditions}" * self.on_gateway
 
     @property
     def subject(self) -> str:
@@ -66,15 +108,24 @@ class Route:
                 f"{'[{}]'.format(outside['host']) if ':' in outside['host'] else outside['host']}:{outside['port']}"
             ]
         if split := self.behaviour.get("split"):
-            return [f"{self.namespace}/{each['service']}" for each in split if each["weight"]]
-        return [self.service]
+            return [self.in_full(each["service"]) for each in split if each["weight"]]
+        return [self.service] * bool(self.service)
+
+    def in_full(self, service: str) -> str:
+        """The namespace/name of a Service in its split."""
+        return service if "/" in service else f"{self.namespace}/{service}"
 
     @property
     def ports(self) -> list[tuple[str, object]]:
         """The Services that get its requests, each with its port."""
         if split := self.behaviour.get("split"):
-            return [(f"{self.namespace}/{each['service']}", each["port"]) for each in split if each["weight"]]
+            return [(self.in_full(each["service"]), each["port"]) for each in split if each["weight"]]
         return [(self.service, self.port)] if self.targets == [self.service] else []
+
+
+def is_parent(edge: str) -> bool:
+    """True for the edge of a Gateway's route, and false for an ingress class."""
+    return edge == NO_GATEWAY or "/" in edge.partition(" ")[2]
 
 
 def class_of(body: Any) -> str:
@@ -113,7 +164,7 @@ def routes_in(namespace: str, name: str, body: Any) -> dict[Key, Route] | None:
             if not isinstance(service, dict) or route.key in routes:
                 return None
             routes[route.key] = route
-    unused = certificates.keys() - {host for _, host, _ in routes}
+    unused = certificates.keys() - {host for _, host, _, _ in routes}
     return routes if routes and all(host.startswith("*.") for host in unused) else None
 
 
@@ -139,28 +190,3 @@ def _behaviour(body: Any, host: str, path: str) -> tuple[Behaviour, Body, Body]:
         if others := [name for name in names if name and name != _TO_HTTPS]:
             behaviour["middlewares"] = others
     return behaviour, annotations, derived
-
-
-class RouteTable:
-    """All the routes on one side of a deploy."""
-
-    def __init__(self, objects: Iterable[Item]) -> None:
-        self._by_host: dict[tuple[str, str], list[Route]] = defaultdict(list)
-        for item in (item for item in objects if item.kind == "Ingress" and not is_canary(item.body)):
-            for route in (routes_in(item.namespace, item.name, item.body) or {}).values():
-                self._by_host[route.edge, route.host].append(route)
-
-    def of_host(self, route: Route) -> list[Route]:
-        return self._by_host.get((route.edge, route.host), [])
-
-    def serving(self, route: Route) -> Iterator[Route]:
-        """Yields the routes here that get the requests which `route` gets on the other side, best match first."""
-        path = route.path
-        own = [each for each in self.of_host(route) if each.path.rank <= path.rank]
-        wildcard = self._by_host.get((route.edge, "*." + route.host.partition(".")[2]), [])
-        for group in (own, [] if route.host.startswith("*") else wildcard):
-            for each in sorted(group, key=lambda each: each.path.rank, reverse=True):
-                if each.path.overlaps(path):
-                    yield each
-                    if each.path == path or (each.path.match == "prefix" and each.path.rank <= path.rank):
-                        return  # it takes all of them

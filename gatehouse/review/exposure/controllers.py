@@ -8,7 +8,7 @@ from constructs_lib.contract import INSTANCE_LABEL, NAME_LABEL
 from constructs_lib.routing import traefik
 from gatehouse.review.documents import at, mapping
 from gatehouse.review.edge.controller import DYNAMIC, NGINX_CONFIG, STATIC, is_traefiks, open_files
-from gatehouse.review.edge.route import class_of
+from gatehouse.review.edge.route import NO_GATEWAY, class_of
 from gatehouse.review.exposure import guards
 from gatehouse.review.exposure.guards import listed, member
 from gatehouse.review.exposure.network import TAILSCALE, Network, ordered
@@ -24,6 +24,8 @@ class Controller:
     name: str
     """Its ingress class."""
     ways: tuple[Way, ...] = (Way.UNKNOWN,)
+    outer_guards: tuple[Guard, ...] = ()
+    """Those of its load balancer."""
     engine: Literal["traefik", "nginx"] | None = None
     pods: Sequence[Item] = ()
     static: Body = field(default_factory=dict)
@@ -68,6 +70,8 @@ class Controllers:
     def of(self, class_name: str) -> Controller:
         """A class that is not in the reviewed stacks may have either engine."""
         resources, ways = self._resources, (Way.TAILNET if class_name == TAILSCALE else Way.UNKNOWN,)
+        if class_name == NO_GATEWAY or class_name.startswith("Service "):  # the second is in a service mesh
+            ways = (Way.CLUSTER,)
         unknown = Controller(
             name=class_name, ways=ways, middlewares=resources["Middleware"], tls_options=resources["TLSOption"]
         )
@@ -78,16 +82,18 @@ class Controllers:
         alike = network.with_labels({key: labels[key] for key in (NAME_LABEL, INSTANCE_LABEL) if key in labels})
         pods = [each for each in alike if each.address == item.address] or alike
         ways = ordered(way for each in pods for way in network.to_pods(each, *WEB_PORTS)) if pods else (Way.UNKNOWN,)
+        outer = network.guards_of(pods, *WEB_PORTS)
         program = f"{labels.get(NAME_LABEL)} {at(item.body, 'spec', 'controller')}"
         if "ingress-nginx" in program:
             release = self._releases.get(item.address)
             config = mapping(at(release and release.body, *NGINX_CONFIG))
-            return Controller(name=item.name, ways=ways, engine="nginx", pods=pods, static=config)
+            return Controller(name=item.name, ways=ways, outer_guards=outer, engine="nginx", pods=pods, static=config)
         files = next((self._files.get((each.namespace, each.name), {}) for each in pods), {})
         dynamic = mapping(at(files, *DYNAMIC))
         return Controller(
             name=item.name,
             ways=ways,
+            outer_guards=outer,
             engine="traefik" if "traefik" in program else None,
             pods=pods,
             static=mapping(at(files, *STATIC)),

@@ -5,9 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from constructs_lib.routing.paths import Path, regex_mistake
-from gatehouse.review.exposure.http import ANY_CASE, ANY_HOST
+from gatehouse.review.edge.route import ANY_HOST, is_parent
+from gatehouse.review.exposure.gateway_guards import takes_all
+from gatehouse.review.exposure.http import ANY_CASE
 from gatehouse.review.exposure.values import Endpoint, Snapshot
 
+_MAX_LABELS = 127  # of a name in DNS
 _MAX_RIVALS = 8  # of the routes with the same host and path, this many are compared with each other
 
 
@@ -21,10 +24,17 @@ class Difference:
     others_before: tuple[Endpoint, ...] = ()
     """What answered the same requests before, at other controllers or servers."""
     others_after: tuple[Endpoint, ...] = ()
+    took_all: bool = False
+    """True if an app there got these requests whatever their headers were, so a match on one kept nobody out."""
 
 
 def path_of(route: Endpoint) -> Path:
     return Path(route.path.removeprefix(ANY_CASE), route.match, route.path.startswith(ANY_CASE))
+
+
+def place_of(each: Endpoint) -> tuple[str, str]:
+    """Its controller, Service or server. Two clusters may each have one of that name."""
+    return each.cluster, each.through
 
 
 def differences(before: Snapshot, after: Snapshot) -> list[Difference]:
@@ -50,9 +60,10 @@ def _subject(host: str, path: Path) -> str:
 def _paired(subject: str, old: Sequence[Endpoint], new: Sequence[Endpoint]) -> Iterator[Difference]:
     """Pairs what answers some requests before and after, at each controller or server."""
     had, has = ({replace(each, stack="") for each in side} for side in (old, new))
-    for through in dict.fromkeys(each.through for each in (*new, *old)) if had != has else ():
-        olds, news = ([each for each in side if each.through == through] for side in (old, new))
-        others = [tuple(each for each in side if each.through != through) for side in (old, new)]
+    for place in dict.fromkeys(map(place_of, (*new, *old))) if had != has else ():
+        olds, news = ([each for each in side if place_of(each) == place] for side in (old, new))
+        elsewhere = [tuple(each for each in side if place_of(each) != place) for side in (old, new)]
+        others = (elsewhere[0], elsewhere[1], any(takes_all(each) and each.backend for each in olds))
         gone = [each for each in olds if replace(each, stack="") not in has]
         come = [each for each in news if replace(each, stack="") not in had]
         for now in come:
@@ -94,19 +105,26 @@ class _Table:
         sample = path.text if path.match == "exact" else path.start.rstrip("/") + "/~"
         parts = sample.split("/")
         prefixes = [Path("/".join(parts[:end]) or "/") for end in range(1, len(parts) + 1)]
-        found: dict[str, list[Endpoint]] = {}
+        found: dict[tuple[str, str], list[Endpoint]] = {}
         for pattern in _patterns(host):
             routes = self.by_host.get(pattern, {})
             matching = {path, *prefixes, *(each for each in self._regexes.get(pattern, ()) if each.matches(sample))}
             for each in sorted(matching & routes.keys(), key=lambda each: (each == path, each.rank), reverse=True):
-                for through in dict.fromkeys(route.through for route in routes[each]):
-                    found.setdefault(through, [route for route in routes[each] if route.through == through])
+                for place in dict.fromkeys(map(place_of, routes[each])):
+                    reaches = is_parent(place[1]) or pattern in _patterns(host, any_depth=False)
+                    if reaches and not any(map(takes_all, found.get(place, ()))):
+                        found.setdefault(place, []).extend(route for route in routes[each] if place_of(route) == place)
         return [route for routes in found.values() for route in routes]
 
 
-def _patterns(host: str) -> list[str]:
-    """The hosts of the routes that may get a request for `host`, best match first."""
-    return list(dict.fromkeys([host, *["*." + host.partition(".")[2]] * ("." in host), ANY_HOST]))
+def _patterns(host: str, *, any_depth: bool = True) -> list[str]:
+    """The hosts of the routes that may get a request for `host`, best match first.
+
+    The wildcard of an Ingress stands for one label, and that of a Gateway's route for any number.
+    """
+    labels = host.split(".", _MAX_LABELS if any_depth else 1)
+    wildcards = (".".join(["*", *labels[start:]]) for start in range(1, len(labels)))
+    return list(dict.fromkeys([host, *wildcards, ANY_HOST]))
 
 
 def _of_routes(before: Snapshot, after: Snapshot) -> Iterator[Difference]:

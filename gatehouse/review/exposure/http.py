@@ -1,6 +1,7 @@
-"""Reads hosts and paths out of Ingresses, HTTPRoutes, IngressRoutes and the routers in a Traefik's values."""
+"""Reads hosts and paths out of Ingresses, a Gateway's routes, IngressRoutes and the routers in a Traefik's values."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,15 +12,17 @@ from constructs_lib.routing.foreign import NGINX
 from constructs_lib.routing.paths import Match, Path
 from gatehouse.review.documents import at, items, mapping
 from gatehouse.review.edge.derived import has_route_label, is_canary
-from gatehouse.review.edge.route import class_of, routes_in
+from gatehouse.review.edge.gateway import Gateways
+from gatehouse.review.edge.gateway_fields import KINDS
+from gatehouse.review.edge.route import ANY_HOST, Route, class_of, routes_in
 from gatehouse.review.exposure import guards
 from gatehouse.review.exposure.controllers import Controller, Controllers
+from gatehouse.review.exposure.gateway_guards import GatewayGuards
 from gatehouse.review.exposure.guards import listed, member
-from gatehouse.review.exposure.network import TAILSCALE, Network, ordered
+from gatehouse.review.exposure.network import TAILSCALE, Network, name_of, ordered
 from gatehouse.review.exposure.values import Endpoint, Guard, Way
 from gatehouse.review.objects import Item
 
-ANY_HOST = "*"
 ANY_CASE = "(?i)"  # starts the path of a regular expression that ignores case
 
 _MATCHER = re.compile(r"""(!\s*)?(\w+)\(\s*((?:[`"][^`"]*[`"]\s*,?\s*)+)\)""")
@@ -33,7 +36,10 @@ class Routes:
 
     def __init__(self, objects: Sequence[Item], network: Network) -> None:
         self._network, self._controllers = network, Controllers(objects, network)
-        self._gateways = {(item.namespace, item.name): item for item in objects if item.kind == "Gateway"}
+        self._gateway_guards = GatewayGuards(objects)
+        self._of_gateways: dict[tuple[str, str], list[Route]] = defaultdict(list)
+        for route in Gateways(objects).routes_in(objects).values():
+            self._of_gateways[route.kind, route.ingress].append(route)
 
     def of(self, item: Item) -> Iterator[Endpoint]:
         match item.kind:
@@ -41,8 +47,8 @@ class Routes:
                 yield from self._ingress(item)
             case "IngressClass":
                 yield from self._routers(self._controllers.of(item.name))
-            case "HTTPRoute":
-                yield from self._http_route(item)
+            case kind if kind in KINDS:
+                yield from map(self._of_gateway, self._of_gateways[kind, name_of(item)])
             case "IngressRoute":
                 yield from self._ingress_route(item)
 
@@ -87,7 +93,7 @@ class Routes:
         addresses = (str(member(controller.static, "entryPoints", name, "address")) for name in entry_points)
         numbers = [address.rpartition(":")[2].partition("/")[0] for address in addresses]
         ways = (way for pods in controller.pods for way in self._network.to_pods(pods, *numbers))
-        return replace(controller, ways=ordered(ways))
+        return replace(controller, ways=ordered(ways), outer_guards=self._network.guards_of(controller.pods, *numbers))
 
     def _routers(self, controller: Controller) -> Iterator[Endpoint]:
         for name, router in mapping(member(controller.dynamic, "http", "routers")).items():
@@ -111,32 +117,12 @@ class Routes:
             found = list(controller.traefik_guards(names, options, listed(at(spec, "entryPoints"))))
             yield from _of_rule(controller, str(at(route, "match")), found, _services(item, at(route, "services")))
 
-    def _http_route(self, item: Item) -> Iterator[Endpoint]:
-        for parent in items(at(item.body, "spec", "parentRefs")):
-            gateway, listening = self._gateway(item, parent)
-            hosts = [str(host) for host in items(at(item.body, "spec", "hostnames"))] or listening
-            for rule in items(at(item.body, "spec", "rules")) or [{}]:
-                found = list(_of_filters(gateway, items(at(rule, "filters")), item.namespace))
-                backends = [each for each in items(at(rule, "backendRefs")) if at(each, "weight") != 0]
-                for match in items(at(rule, "matches")) or [{}]:
-                    kind = _PATH_TYPES.get(str(at(match, "path", "type")), "prefix")
-                    path = _path(str(at(match, "path", "value") or "/"), kind)
-                    named = [*items(at(match, "headers")), *items(at(match, "queryParams"))]
-                    more = [Guard("other", f"a match on {at(each, 'name')}") for each in named]
-                    more += [Guard("other", f"a match on {method}") for method in listed(at(match, "method"))]
-                    for host in hosts:
-                        yield _route(gateway, host, path, [*found, *more], _services(item, backends))
-
-    def _gateway(self, route: Item, parent: Any) -> tuple[Controller, list[str]]:
-        """What serves an HTTPRoute, and the hosts for which it listens."""
-        namespace, name = str(at(parent, "namespace") or route.namespace), str(at(parent, "name"))
-        gateway = self._gateways.get((namespace, name))
-        listeners = items(at(gateway and gateway.body, "spec", "listeners"))
-        chosen = [each for each in listeners if at(parent, "sectionName") in (None, at(each, "name"))]
-        controller = self._controllers.of(f"{at(parent, 'kind') or 'Gateway'} {namespace}/{name}")
-        if at(parent, "kind") == "Service":  # in a service mesh
-            controller = replace(controller, ways=(Way.CLUSTER,))
-        return controller, [str(at(each, "hostname") or ANY_HOST) for each in chosen] or [ANY_HOST]
+    def _of_gateway(self, route: Route) -> Endpoint:
+        gateway = self._controllers.of(route.edge)
+        found = [*guards.of_middlewares(route.behaviour.get("middlewares", ()), gateway.middlewares)]
+        found += self._gateway_guards.of(route)
+        ports = tuple(self._network.address(*each) for each in route.ports)
+        return replace(_route(gateway, route.host, route.path, found, route.targets), backend_ports=ports)
 
 
 def _is_probe(item: Item) -> bool:
@@ -152,16 +138,6 @@ def _by_annotations(controller: Controller, annotations: dict[str, Any], namespa
     if controller.engine != "nginx":
         names, points = (listed(annotations.get(f"{traefik.ROUTER}.{key}")) for key in ("middlewares", "entrypoints"))
         yield from controller.traefik_guards(names, annotations.get(f"{traefik.ROUTER}.tls.options"), points)
-
-
-def _of_filters(gateway: Controller, filters: list[Any], namespace: str) -> Iterator[Guard]:
-    for each in filters:
-        if at(reference := at(each, "extensionRef"), "kind") == "Middleware":
-            yield from guards.of_middlewares([guards.resource_name(reference, namespace)], gateway.middlewares)
-        elif reference:
-            yield Guard("other", f"the {at(reference, 'kind')} {namespace}/{at(reference, 'name')}")
-        elif at(each, "type") == "ExternalAuth":
-            yield Guard("login", f"a login that {at(each, 'externalAuth', 'backendRef', 'name')} checks")
 
 
 def _services(item: Item, references: Any) -> list[str]:
@@ -209,6 +185,6 @@ def _route(controller: Controller, host: str, path: Path, found: Iterable[Guard]
         match=path.match,
         ways=controller.ways,
         through=controller.name,
-        guards=tuple(sorted({*found})),
+        guards=tuple(sorted({*found, *controller.outer_guards})),
         backend=", ".join(backends),
     )

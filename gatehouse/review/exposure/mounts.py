@@ -39,6 +39,18 @@ def moved(exposure: Exposure, before: Sequence[Item], after: Sequence[Item]) -> 
             yield new.stack, replace(found, level=Level.CHECK, text=f"if it replaces {old.workload}, {found.text}")
 
 
+def to_other_cluster(exposure: Exposure) -> Iterator[tuple[str, Finding]]:
+    """Finds the workloads that go to another cluster, where no claim has their data, whatever its name is."""
+    had, has = ({(each.cluster, each.claim) for each in side.mounts} for side in (exposure.before, exposure.after))
+    left = {
+        (each.workload, each.path): each for each in exposure.before.mounts if (each.cluster, each.claim) not in has
+    }
+    for new in (each for each in exposure.after.mounts if (each.cluster, each.claim) not in had):
+        if (old := left.get((new.workload, new.path))) and old.cluster != new.cluster:
+            where = f"{new.claim} in another cluster"
+            yield new.stack, to_other_claim(new.workload, new.path, old.claim, where, empty=True)
+
+
 def dropped(
     exposure: Exposure, before: Sequence[Item], in_stack: Sequence[Item], after: Sequence[Item]
 ) -> Iterator[Finding]:

@@ -9,8 +9,9 @@ from typing import Any
 
 from constructs_lib.contract import PORT_ANNOTATION
 from gatehouse.review.documents import at, items, mapping
+from gatehouse.review.exposure.balancers import is_internal, source_ranges
 from gatehouse.review.exposure.guards import allow_list
-from gatehouse.review.exposure.values import Backend, Endpoint, Way
+from gatehouse.review.exposure.values import Backend, Endpoint, Guard, Way
 from gatehouse.review.model import UNKNOWN, Body
 from gatehouse.review.objects import Item
 from gatehouse.review.pod_template import TEMPLATE, containers, images
@@ -24,6 +25,7 @@ _BY_TYPE = {
     "NodePort": {Way.NODE_PORT},
     "LoadBalancer": {Way.LOAD_BALANCER, Way.NODE_PORT},
 }
+_Door = tuple[Way, tuple[str, ...]]  # a way in, and the source ranges of its Service
 
 
 def ordered(ways: Iterable[Way]) -> tuple[Way, ...]:
@@ -89,13 +91,22 @@ class Network:
 
     def to_pods(self, workload: Item, *numbers: object) -> tuple[Way, ...]:
         """The ways in to some ports of a workload's pods."""
+        return ordered(way for way, _ in self._doors(workload, numbers))
+
+    def guards_of(self, workloads: Iterable[Item], *numbers: object) -> tuple[Guard, ...]:
+        """The addresses that can reach some ports of these pods, if every public Service on the way lists them."""
+        lists = [ranges for pods in workloads for way, ranges in self._doors(pods, numbers) if way.public]
+        ranges = sorted({each for ranges in lists for each in ranges})
+        return tuple(allow_list(ranges, "its load balancer")) if lists and all(lists) else ()
+
+    def _doors(self, workload: Item, numbers: Iterable[object]) -> set[_Door]:
         declared, wanted = _container_ports(workload), {*map(str, numbers)}
         named = {str(port.get("name")): str(port.get("containerPort")) for port in declared}
-        ways = set()
+        ways = set[_Door]()
         if _on_nodes_network(workload) or any(
             p.get("hostPort") and str(p.get("containerPort")) in wanted for p in declared
         ):
-            ways.add(Way.HOST_PORT)
+            ways.add((Way.HOST_PORT, ()))
         for port in self._ports.get(workload.namespace, ()):
             target = named.get(port.target, port.target)
             may_match = target in wanted or not target.isdecimal()
@@ -105,13 +116,13 @@ class Network:
                 and _selects(mapping(at(port.service.body, "spec", "selector")), workload)
             ):
                 ways |= self._to_port(port)
-        return ordered(ways)
+        return ways
 
     def ports(self, item: Item) -> Iterator[Endpoint]:
         """The ports that a Service or a workload opens itself."""
         name = name_of(item)
         for port in _ports_of(item) if item.kind == "Service" else ():
-            ranges = items(at(item.body, "spec", "loadBalancerSourceRanges"))
+            ranges = source_ranges(item.body)
             yield Endpoint(
                 kind="port",
                 port=f"{port.number}/{port.protocol}",
@@ -125,19 +136,19 @@ class Network:
                 label = f"{number}/{each.get('protocol') or 'TCP'}"
                 yield Endpoint(kind="port", port=label, ways=(Way.HOST_PORT,), through=name)
 
-    def _to_port(self, port: _Port) -> set[Way]:
+    def _to_port(self, port: _Port) -> set[_Door]:
         """Its Service's own ways in, and those of every controller that exposes it, however many lie between."""
-        ways, waiting, seen = set[Way](), [port], set()
+        ways, waiting, seen = set[_Door](), [port], set()
         while waiting:
             port = waiting.pop()
             if (key := (f"{name_of(port.service)}:{port.number}", port.protocol)) in seen:
                 continue
             seen.add(key)
-            ways |= _ways_of(port.service)
+            ways |= {(way, source_ranges(port.service.body)) for way in _ways_of(port.service)}
             waiting += self._streams.get(key, ())
             for pods in self.with_labels(mapping(at(port.service.body, "spec", "selector"))) if port.leads_to else ():
                 if any(each.port == f"{port.number}/{port.protocol}" for each in self.ports(pods)):
-                    ways.add(Way.HOST_PORT)
+                    ways.add((Way.HOST_PORT, ()))
         return ways
 
 
@@ -175,6 +186,8 @@ def _ways_of(service: Item) -> set[Way]:
     ways = {*_BY_TYPE.get(str(spec.get("type") or "ClusterIP"), {Way.UNKNOWN})}
     if spec.get("loadBalancerClass") == TAILSCALE and Way.LOAD_BALANCER in ways:
         ways = {Way.TAILNET}
+    if Way.LOAD_BALANCER in ways and is_internal(service.body):
+        ways = {Way.INTERNAL_LOAD_BALANCER, Way.NODE_PORT}
     if str(at(service.body, "metadata", "annotations", "tailscale.com/expose")).lower() == "true":
         ways.add(Way.TAILNET)
     external = spec.get("externalIPs") or []

@@ -1,15 +1,20 @@
 """Says in a reviewer's words what a difference opens, or which guard it loses."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 from gatehouse.review.clauses import Clause, check
 from gatehouse.review.exposure import guards
-from gatehouse.review.exposure.difference import Difference, differences
+from gatehouse.review.exposure.difference import Difference, differences, place_of
+from gatehouse.review.exposure.gateway_guards import is_match
 from gatehouse.review.exposure.values import Endpoint, Exposure, Way
 from gatehouse.review.model import REACH
 
+INTERNET = "internet"  # the topic of a finding that no reader makes, as a reader takes any load balancer for public
+
 _BY = {
     Way.LOAD_BALANCER: "by a load balancer",
+    Way.INTERNAL_LOAD_BALANCER: "by an internal load balancer",
     Way.NODE_PORT: "by a node port",
     Way.HOST_PORT: "by a port of its nodes",
     Way.UNKNOWN: "by a way in that the review cannot see",
@@ -19,19 +24,25 @@ _BY = {
 
 def openings(exposure: Exposure) -> list[tuple[Difference, list[Clause]]]:
     """The differences that a reviewer must check, each with what to say of it."""
-    earlier = _Earlier(exposure)
-    found = ((each, list(earlier.clauses(each))) for each in differences(exposure.before, exposure.after))
+    earlier = cache(lambda cluster: _Earlier(exposure, cluster))
+    found = (
+        (each, list(earlier(either.cluster).clauses(each)))
+        for each in differences(exposure.before, exposure.after)
+        if (either := each.after or each.before)
+    )
     return [(each, clauses) for each, clauses in found if clauses]
 
 
 class _Earlier:
-    """Judges a difference against all that was reachable before."""
+    """Judges a difference against all that was reachable before in one cluster."""
 
-    def __init__(self, exposure: Exposure) -> None:
+    def __init__(self, exposure: Exposure, cluster: str) -> None:
         before = exposure.before
-        self._had, self._has = ({each.name: each for each in side.backends} for side in (before, exposure.after))
+        self._had, self._has = (
+            {each.name: each for each in side.backends if each.cluster == cluster} for side in (before, exposure.after)
+        )
         self._routes_to: dict[str, list[Endpoint]] = {}
-        for each in (each for each in before.endpoints if each.kind == "route"):
+        for each in (each for each in before.endpoints if each.kind == "route" and each.cluster == cluster):
             for backend in _backends(each):
                 self._routes_to.setdefault(backend, []).append(each)
 
@@ -42,19 +53,29 @@ class _Earlier:
             yield check("is no longer answered publicly", about=[REACH])
         if new is None:
             return
-        if gained := _gained(old, new):
-            text = _reached(new, gained[0], [*found.others_before, *filter(None, [old])])
+        earlier = [*found.others_before, *filter(None, [old])]
+        if (gained := _gained(old, new)) and _leaves_its_network(earlier, new):
+            what = "its load balancer now faces the internet" if new.kind == "port" else "is now on the internet"
+            yield check(
+                f"{what}, and {'is no longer' if new.kind == 'port' else 'was only'} internal", about=[INTERNET]
+            )
+        elif gained:
+            text = _reached(new, gained[0], earlier)
             yield check(text, about=[f"{REACH} {new.port}".strip()])
         elif old and new.kind == "route" and new.public:
             yield from self._other_backends(old, new)
         elif old and new.kind == "port" and new.public and old.backend != new.backend:
             yield check(f"{new.port} now leads to {new.backend or 'its own pods'}", about=[f"{REACH} {new.port}"])
-        if new.kind == "route" and new.backend:  # the readers of Services and Corefiles report the others' guards
+        if old and new.kind == "port" and new.public:
+            for guard in guards.lost(old.guards, new.guards):
+                yield check(f"its load balancer {guards.in_words(guard, new.guards)}", about=[guard.kind])
+        if new.kind == "route" and new.backend:  # the reader of Corefiles reports the guards of a zone
             # A route that comes to a controller is compared with the one that leaves another.
-            left = [each for each in found.others_before if each.through not in {o.through for o in found.others_after}]
+            left = [each for each in found.others_before if place_of(each) not in map(place_of, found.others_after)]
             for was in [old] if old and (old.path == new.path or not left) else [*filter(None, [old]), *left]:
                 for guard in guards.lost(was.guards, new.guards):
-                    yield check(guards.in_words(guard, new.guards), about=[guard.kind])
+                    if not (found.took_all and is_match(guard)):
+                        yield check(guards.in_words(guard, new.guards), about=[guard.kind])
 
     def _other_backends(self, old: Endpoint, new: Endpoint) -> Iterator[Clause]:
         """A route may get a new version of its app. Whatever else was less open is another matter."""
@@ -77,7 +98,8 @@ class _Earlier:
     def _as_open(self, backend: str, new: Endpoint) -> list[Endpoint]:
         """The public routes that led to a Service, with no guard that `new` lacks."""
         earlier = self._routes_to.get(backend, [])
-        return [each for each in earlier if each.public and not guards.lost(each.guards, new.guards)]
+        public = (each for each in earlier if each.public and (new.internal or not each.internal))
+        return [each for each in public if not guards.lost(each.guards, new.guards)]
 
     def _is_new_version(self, backend: str, old: Endpoint) -> bool:
         """True for a Service that this change creates, and whose pods run only what the route led to."""
@@ -108,7 +130,17 @@ def _gained(old: Endpoint | None, new: Endpoint) -> list[Way]:
     had = {*(old.ways if old else ()), Way.CLUSTER}
     if old and old.public:
         had |= {Way.UNKNOWN, Way.TAILNET}
+    if old and old.internal and Way.UNKNOWN in new.ways:
+        had.remove(Way.UNKNOWN)
+    if Way.LOAD_BALANCER in had:
+        had.add(Way.INTERNAL_LOAD_BALANCER)
     return [way for way in new.ways if way not in had]
+
+
+def _leaves_its_network(earlier: Sequence[Endpoint], new: Endpoint) -> bool:
+    """True if internal load balancers were the only public way in, and now are not."""
+    public = [each for each in earlier if each.public]
+    return bool(public) and all(each.internal for each in public) and Way.LOAD_BALANCER in new.ways
 
 
 def _reached(new: Endpoint, way: Way, earlier: Sequence[Endpoint]) -> str:

@@ -1,7 +1,7 @@
 """Puts the difference in exposure into the findings of the stacks, and leaves out what a reader has already said."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from gatehouse.review.change import Changes
@@ -9,7 +9,7 @@ from gatehouse.review.clauses import MAX_LINE, Clause, findings
 from gatehouse.review.exposure import mounts, records
 from gatehouse.review.exposure.opened import openings
 from gatehouse.review.exposure.snapshot import snapshot
-from gatehouse.review.exposure.values import Exposure
+from gatehouse.review.exposure.values import Exposure, Snapshot
 from gatehouse.review.fields import count
 from gatehouse.review.model import Finding, Level
 
@@ -17,8 +17,9 @@ MAX_ALIKE = 3  # when more subjects have the same sentence, they share one line
 
 
 def exposure_of(names: Sequence[str], changes: Sequence[Changes]) -> Exposure:
-    before = snapshot(zip(names, (each.before for each in changes), strict=True))
-    return Exposure(before, snapshot(zip(names, (each.after for each in changes), strict=True)))
+    stacks = list(zip(names, changes, strict=True))
+    before = snapshot([(each.cluster, name, each.before) for name, each in stacks])
+    return Exposure(before, snapshot([(each.cluster, name, each.after) for name, each in stacks]))
 
 
 def with_exposure(
@@ -26,9 +27,10 @@ def with_exposure(
 ) -> dict[str, list[Finding]]:
     """Takes and returns the findings of each stack, by its name."""
     found = {stack: list(listed) for stack, listed in by_stack.items()}
+    clusters = {name: each.cluster for name, each in zip(names, changes, strict=True)}
     told = {
-        (finding.subject, topic)
-        for listed in found.values()
+        (clusters[stack], finding.subject, topic)
+        for stack, listed in found.items()
         for finding in listed
         if finding.level is not Level.ROUTINE
         for topic in finding.about
@@ -37,20 +39,33 @@ def with_exposure(
     for each, clauses in openings(exposure):
         stack = next(side.stack for side in (each.after, each.before) if side)
         for clause in clauses:
-            if not any((each.subject, topic) in told for topic in clause.about):
+            if not any((clusters[stack], each.subject, topic) in told for topic in clause.about):
                 said[stack][each.subject].append(clause)
     for stack, subjects in said.items():
         found[stack] = _joined(subjects, found[stack])
-    before, after = [item for each in changes for item in each.before], [item for c in changes for item in c.after]
-    for stack, finding in mounts.moved(exposure, before, after):
-        if (finding.subject, *finding.about) not in told:
+    for stack, finding in _of_data(exposure, dict(zip(names, changes, strict=True))):
+        if (clusters[stack], finding.subject, *finding.about) not in told:
             found[stack].insert(0, finding)
-    for stack, finding in records.published(exposure, before, after):
-        found[stack].insert(0, finding)
-    for stack, its_changes in zip(names, changes, strict=True):
-        lost = mounts.dropped(exposure, before, its_changes.after, after)
-        found[stack][:0] = (finding for finding in lost if (finding.subject, *finding.about) not in told)
     return found
+
+
+def _of_data(exposure: Exposure, stacks: Mapping[str, Changes]) -> Iterator[tuple[str, Finding]]:
+    """The findings about mounts and records, each with its stack."""
+    yield from mounts.to_other_cluster(exposure)
+    for cluster, any_stack in {each.cluster: each for each in stacks.values()}.items():
+        here = Exposure(_within(exposure.before, cluster), _within(exposure.after, cluster))
+        before, after = any_stack.everywhere_before, any_stack.everywhere
+        yield from mounts.moved(here, before, after)
+        yield from records.published(here, before, after)
+        for name in (name for name in stacks if stacks[name].cluster == cluster):
+            yield from ((name, finding) for finding in mounts.dropped(here, before, stacks[name].after, after))
+
+
+def _within(side: Snapshot, cluster: str) -> Snapshot:
+    return Snapshot(
+        tuple(each for each in side.endpoints if each.cluster == cluster),
+        tuple(each for each in side.mounts if each.cluster == cluster),
+    )
 
 
 def _joined(subjects: dict[str, list[Clause]], others: list[Finding]) -> list[Finding]:

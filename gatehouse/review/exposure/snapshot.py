@@ -9,13 +9,25 @@ from gatehouse.review.exposure import dns
 from gatehouse.review.exposure.assumed import stand_ins
 from gatehouse.review.exposure.http import Routes
 from gatehouse.review.exposure.network import Network, name_of
-from gatehouse.review.exposure.values import Backend, Endpoint, Mount, Snapshot
+from gatehouse.review.exposure.values import Endpoint, Mount, Snapshot
 from gatehouse.review.objects import Item
 from gatehouse.review.pod_template import TEMPLATE, claims
 
 
-def snapshot(stacks: Iterable[tuple[str, Sequence[Item]]]) -> Snapshot:
-    """`stacks` has the name and the objects of each stack."""
+def snapshot(stacks: Sequence[tuple[str, str, Sequence[Item]]]) -> Snapshot:
+    """`stacks` has the cluster, the name and the objects of each stack."""
+    parts = [
+        _of_cluster(cluster, [(name, objects) for its, name, objects in stacks if its == cluster])
+        for cluster in sorted({cluster for cluster, _, _ in stacks})
+    ]
+    return Snapshot(
+        tuple(each for part in parts for each in part.endpoints),
+        tuple(each for part in parts for each in part.mounts),
+        tuple(each for part in parts for each in part.backends),
+    )
+
+
+def _of_cluster(cluster: str, stacks: Iterable[tuple[str, Sequence[Item]]]) -> Snapshot:
     placed = [(stack, item) for stack, objects in stacks for item in (*objects, *stand_ins(objects))]
     objects = [item for _, item in placed]
     network = Network(objects)
@@ -32,12 +44,13 @@ def snapshot(stacks: Iterable[tuple[str, Sequence[Item]]]) -> Snapshot:
         if item.kind in TEMPLATE:
             found += dns.served_by(item, corefiles, network)
             mounts |= {
-                Mount(workload=name_of(item), path=path, claim=claim, stack=stack)
+                Mount(workload=name_of(item), path=path, claim=claim, stack=stack, cluster=cluster)
                 for path, claim in claims(item.kind, item.namespace, item.name, item.body).items()
                 if claim
             }
-        endpoints |= {replace(each, stack=stack) for each in found}
-    backends = sorted((network.backend(item) for item in objects if item.kind == "Service"), key=repr)
+        endpoints |= {replace(each, stack=stack, cluster=cluster) for each in found}
+    services = (item for item in objects if item.kind == "Service")
+    backends = sorted((replace(network.backend(item), cluster=cluster) for item in services), key=repr)
     return Snapshot(tuple(sorted(endpoints, key=_order)), tuple(sorted(mounts, key=repr)), tuple(backends))
 
 
@@ -73,7 +86,8 @@ def cleaned(side: Snapshot, clean: Callable[[list[str]], Iterable[str]]) -> Snap
     )
     mounts = (replace(m, workload=now[m.workload], path=now[m.path], claim=now[m.claim]) for m in side.mounts)
     backends = (
-        Backend(
+        replace(
+            each,
             name=now[each.name],
             ports=tuple(now[text] for text in each.ports),
             repositories=tuple(now[text] for text in each.repositories),

@@ -10,6 +10,8 @@ class Way(StrEnum):
 
     LOAD_BALANCER = "load balancer"
     """Also a Service's external IP."""
+    INTERNAL_LOAD_BALANCER = "internal load balancer"
+    """One that its annotations keep inside a cloud's network."""
     NODE_PORT = "node port"
     HOST_PORT = "host port"
     UNKNOWN = "unknown"
@@ -19,7 +21,7 @@ class Way(StrEnum):
 
     @property
     def public(self) -> bool:
-        """An unknown way counts as public."""
+        """An unknown way counts as public. So does an internal load balancer, as a cloud may ignore its annotation."""
         return self not in (Way.TAILNET, Way.CLUSTER)
 
 
@@ -49,18 +51,25 @@ class Endpoint:
     """A port's number and protocol, such as `53/UDP`."""
     ways: tuple[Way, ...] = (Way.CLUSTER,)
     through: str = ""
-    """A route's ingress class. For the others, the Service, workload or DNS server, as namespace/name."""
+    """A route's ingress class, or `Gateway namespace/name`. For the others, the Service, workload or DNS server."""
     guards: tuple[Guard, ...] = ()
     backend: str = ""
     """Where requests go, such as a Service as namespace/name. It is empty if the endpoint itself answers."""
     stack: str = ""
     backend_ports: tuple[str, ...] = ()
-    """For a route of an Ingress, the ports that get its requests, each as namespace/name:port."""
+    """For a route of an Ingress or a Gateway, the ports that get its requests, each as namespace/name:port."""
+    cluster: str = ""
+    """The name of the first stack in its cluster, or "" if all the reviewed stacks are in one."""
 
     @property
     def public(self) -> bool:
         """True if a way in leads here from outside the cluster and the tailnet, whatever the guards are."""
         return any(way.public for way in self.ways)
+
+    @property
+    def internal(self) -> bool:
+        """True if its only load balancers are internal. Their nodes are taken to be in the same network."""
+        return Way.INTERNAL_LOAD_BALANCER in self.ways and not {Way.LOAD_BALANCER, Way.UNKNOWN} & {*self.ways}
 
     @property
     def name(self) -> str:
@@ -76,6 +85,7 @@ class Mount:
     path: str
     claim: str
     stack: str = ""
+    cluster: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,6 +95,7 @@ class Backend:
     name: str
     ports: tuple[str, ...] = ()
     repositories: tuple[str, ...] = ()
+    cluster: str = ""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,9 @@ from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at, from_json, items, mapping
 from gatehouse.review.edge.controller import NGINX_CONFIG, ROUTER_SETTINGS, is_nginx_release, is_traefiks
 from gatehouse.review.edge.derived import is_canary
-from gatehouse.review.edge.route import Key, Route, RouteTable, routes_in
+from gatehouse.review.edge.gateway import Gateways
+from gatehouse.review.edge.route import Key, Route, routes_in
+from gatehouse.review.edge.table import RouteTable
 from gatehouse.review.model import Finding, Level
 from gatehouse.review.objects import RELEASE, Item
 from gatehouse.review.pod_template import TEMPLATE, containers
@@ -125,6 +127,9 @@ def _changed_routes(changes: Changes) -> tuple[dict[Key, Route], dict[Key, Route
         for routes, body in zip(sides, (change.before, change.after), strict=True):
             if body and not helper_of(change) and not is_canary(body):
                 routes |= routes_in(change.namespace, change.name, body) or {}
+    for routes, objects in zip(sides, (changes.before, changes.after), strict=True):
+        ours = (route for route in Gateways().routes_in(objects).values() if route.ours)
+        routes.update({(*route.key[:3], ""): route for route in ours})  # whichever object each is in
     return sides
 
 

@@ -1,6 +1,7 @@
 """Says what one route does, or how it changes."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator
 
 from constructs_lib.routing.behaviour import ANNOTATION, UNGUARDED, Behaviour
@@ -10,7 +11,7 @@ from gatehouse.review.edge.derived import has_a_cause
 from gatehouse.review.edge.route import Route
 from gatehouse.review.fields import arrow, differences, show
 from gatehouse.review.model import Body
-from gatehouse.review.readers import route_guards, route_shape
+from gatehouse.review.readers import route_gateway, route_guards, route_shape
 
 _GUARDS = re.compile(r"auth|redirect|middlewares|entrypoints|(white|allow|deny)list|snippet|/limit-")
 # Setting any other annotation is to check, as it may give a route another host or send its requests elsewhere.
@@ -34,18 +35,22 @@ def destination(route: Route) -> str:
         return f"{route.targets[0]} outside the cluster"
     if shares := _shares(route):
         return " and ".join(f"{service} ({share})" for service, share in shares.items())
-    return route.service
+    return route.service or "no backend"
 
 
 def _shares(route: Route) -> dict[str, str]:
     split = route.behaviour.get("split", [])
     total = sum(each["weight"] for each in split) or 1
-    return {f"{route.namespace}/{each['service']}": f"{100 * each['weight'] / total:.4g}%" for each in split}
+    weights = Counter[str]()
+    for each in split:
+        weights[route.in_full(each["service"])] += each["weight"]
+    return {service: f"{100 * weight / total:.4g}%" for service, weight in weights.items()}
 
 
 def of_new(route: Route) -> Iterator[Clause]:
     """What a new route does, besides leading somewhere."""
     yield from _behaviour({"path": route.behaviour["path"]}, route.behaviour)
+    yield from route_gateway.of_new(route)
     yield from _annotations({}, route.annotations)
 
 
@@ -54,12 +59,14 @@ def of_edit(old: Route, new: Route, deleted: Collection[str], *, keeps_tls: bool
     yield from _destination(old, new, deleted)
     yield from _tls(old, new, deleted, keeps_tls)
     as_regex = any(f"{NGINX}use-regex" in side.derived for side in (old, new))  # for the sake of another path
-    if old.path_type != new.path_type and not as_regex:
+    if old.path_type != new.path_type and not as_regex and old.kind == new.kind:
         yield routine(f"pathType {arrow(old.path_type, new.path_type)}")
-    if old.ingress != new.ingress:
-        yield routine(f"Ingress {arrow(old.ingress, new.ingress)}")
+    if old.ingress != new.ingress and (old.kind, old.edge) == (new.kind, new.edge):
+        yield routine(f"{new.kind} {arrow(old.ingress, new.ingress)}")
     yield from _behaviour(old.behaviour, new.behaviour)
-    by_itself = [name for name in {*old.derived, *new.derived} if not has_a_cause(name, old.behaviour, new.behaviour)]
+    yield from route_gateway.of_edit(old, new)
+    derived = {*old.derived, *new.derived} if old.kind == new.kind else ()
+    by_itself = [name for name in derived if not has_a_cause(name, old.behaviour, new.behaviour)]
     yield from _annotations(
         *({name: side.derived.get(name) for name in sorted(by_itself)} | side.annotations for side in (old, new))
     )
@@ -75,7 +82,7 @@ def _destination(old: Route, new: Route, deleted: Collection[str]) -> Iterator[C
         yield routine("split " + ", ".join(f"{name} {arrow(shares[name], now)}" for name, now in _shares(new).items()))
     elif was != becomes:
         yield check(f"now leads to {becomes}, and not to {was}{_LOST * gap}", gap or "external" in new.behaviour)
-    elif old.behaviour.get("split") != new.behaviour.get("split") and _ports(old) == _ports(new):
+    elif _weights(old) != _weights(new) and _ports(old) == _ports(new):
         yield routine("its weights are written another way, and give the same shares")
     had, has = _ports(old), _ports(new)
     if (was, becomes) == (old.service, new.service):
@@ -84,9 +91,13 @@ def _destination(old: Route, new: Route, deleted: Collection[str]) -> Iterator[C
         yield routine(f"port {f'of {service} ' * (len(has) > 1)}{arrow(had[service], has[service])}")
 
 
+def _weights(route: Route) -> list[int]:
+    return [each["weight"] for each in route.behaviour.get("split", ())]
+
+
 def _ports(route: Route) -> dict[str, object]:
     if split := route.behaviour.get("split"):
-        return {f"{route.namespace}/{each['service']}": each["port"] for each in split}
+        return {route.in_full(each["service"]): each["port"] for each in split}
     return {route.service: route.port} if route.targets == [route.service] else {}
 
 
@@ -100,6 +111,8 @@ def _tls(old: Route, new: Route, deleted: Collection[str], keeps_tls: bool) -> I
             yield check(f"certificate {arrow(old.certificate, new.certificate)}{_LOST * gap}", gap)
     elif new.certificate:
         yield routine(f"gets the certificate {new.certificate}" if old.behaviour.get("redirect") else "gets TLS")
+    elif old.certificate and not becomes and new.on_gateway:
+        yield check(f"has only the certificate that the Gateway gives it, and not {old.certificate}")
     elif old.certificate and not becomes:
         other = f"has its host's or its controller's certificate, in place of {old.certificate}"
         yield check(other if keeps_tls else "loses its TLS")

@@ -1,6 +1,7 @@
-"""Reports HTTP routes by host and path, whichever Ingress each one is in."""
+"""Reports HTTP routes by host and path, whichever Ingress or route of a Gateway each one is in."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 from constructs_lib.contract import ROUTE_LABELS
@@ -9,12 +10,17 @@ from gatehouse.review.change import Change, Changes
 from gatehouse.review.clauses import Clause, check, findings, routine
 from gatehouse.review.documents import at, items
 from gatehouse.review.edge.controller import default_certificates
-from gatehouse.review.edge.route import Key, Route, RouteTable, class_of, routes_in
+from gatehouse.review.edge.gateway import Gateways, backend_tls
+from gatehouse.review.edge.gateway_fields import BACKEND_TLS, KINDS
+from gatehouse.review.edge.route import EVERY_LISTENER, Key, Route, class_of, routes_in
+from gatehouse.review.edge.successors import predecessors
+from gatehouse.review.edge.table import RouteTable
 from gatehouse.review.exposure.assumed import stand_ins
 from gatehouse.review.exposure.controllers import Controllers
 from gatehouse.review.exposure.network import Network
 from gatehouse.review.model import REACH, Finding, Level
-from gatehouse.review.readers import route_reach, route_words
+from gatehouse.review.objects import Item
+from gatehouse.review.readers import route_gateway, route_reach, route_words
 from gatehouse.review.readers.helpers import helper_of
 from gatehouse.review.readers.route_guards import lacking
 
@@ -39,12 +45,63 @@ def read(changes: Changes) -> Iterator[Finding]:
         differ = [was != becomes for was, becomes in (change.take(*field) for field in _READ)]
         if any(differ) and all(route.ours for route in after.values()):
             rewritten |= before.keys() & after.keys()
-        if at(change.before or change.after, "metadata", "labels") == ROUTE_LABELS and not change.edited:
-            change.take("metadata", "labels")
-    if old == new and not rewritten:
-        return
+        _take_labels(change)
+    had, has = _of_gateways(changes)
+    old |= had
+    new |= has
+    if old != new or rewritten:
+        yield from _compared(changes, old, new, rewritten)
+    yield from _of_gateway_objects(changes, had, has)
+
+
+def _take_labels(change: Change) -> None:
+    if at(change.before or change.after, "metadata", "labels") == ROUTE_LABELS and not change.edited:
+        change.take("metadata", "labels")
+
+
+def _of_gateways(changes: Changes) -> tuple[dict[Key, Route], dict[Key, Route]]:
+    """The stack's routes that differ. A route also follows its Gateway, its redirect and the policy of its Service."""
+    if not any(item.kind in KINDS for item in (*changes.before, *changes.after)):
+        return {}, {}
+    old = Gateways(changes.everywhere_before).routes_in(changes.before)
+    new = Gateways(changes.everywhere).routes_in(changes.after)
+    same = {key for key in old if old[key] == new.get(key)}
+    return {key: old[key] for key in old if key not in same}, {key: new[key] for key in new if key not in same}
+
+
+def _of_gateway_objects(changes: Changes, old: dict[Key, Route], new: dict[Key, Route]) -> Iterator[Finding]:
+    """Marks what the lines about routes explain, and names an object whose edit changes no route."""
+    for change in changes.of(*KINDS):
+        change.reported = not change.replaced
+        _take_labels(change)
+        differ = [was != becomes for was, becomes in (change.take("spec"), change.take("metadata", "annotations"))]
+        if any(differ) and not old and not new and not changes.explained_elsewhere:
+            yield change.say(Level.ROUTINE, f"its {change.kind} is written another way")
+    if policies := changes.of(BACKEND_TLS):
+        tables = (RouteTable(side).by_key.values() for side in (changes.everywhere_before, changes.everywhere))
+        checked = [
+            {
+                target
+                for route in table
+                if route.on_gateway and "backend_ca" in route.behaviour
+                for target in route.targets
+            }
+            for table in tables
+        ]
+        for change in policies:
+            sides = zip((change.before, change.after), checked, strict=True)
+            services = [
+                ({each for each, _, _ in backend_tls(change.namespace, body)}, by) for body, by in sides if body
+            ]
+            if all(named and named <= by_routes for named, by_routes in services):
+                change.reported = not change.replaced
+                _take_labels(change)
+                change.take("spec", "validation")
+
+
+def _compared(changes: Changes, old: dict[Key, Route], new: dict[Key, Route], rewritten: set[Key]) -> Iterator[Finding]:
     edge, said = _Edge(changes, old, new), {}
-    for key in sorted({*old, *new}, key=lambda key: (*key[:2], key[2].text, key[2].match, key[2].ignore_case)):
+    for key in sorted({*old, *new}, key=lambda key: (*key[:2], key[2].text, key[2].match, key[2].ignore_case, key[3])):
         said[key] = (
             edge.edited(key) if key in old and key in new else edge.added(key) if key in new else edge.removed(key)
         )
@@ -82,44 +139,83 @@ class _Edge:
             if item.kind == "Ingress"
             for rule in items(at(item.body, "spec", "rules"))
         }
+        self._known |= {key[:2] for key, route in self._before.by_key.items() if route.on_gateway}
+        self._was = predecessors(self._before.by_key, self._after.by_key)
+        self._becomes = {route.key: self._after.by_key[key] for key, route in self._was.items()}
         self._gone: dict[str, list[Route]] = {}
         for route in (route for key, route in old.items() if key not in new):
             self._gone.setdefault(route.host, []).append(route)
-        objects = [*changes.everywhere, *stand_ins(changes.everywhere)]
-        self._controllers = Controllers(objects, Network(objects))
+        self._controllers, self._objects_before = _controllers(changes.everywhere), changes.everywhere_before
         self._with_default = default_certificates(changes.everywhere)
         self._deleted = {change.subject for change in changes.of("Service", "Secret") if change.destroyed}
 
     def added(self, key: Key) -> list[Finding]:
         route = self._new[key]
-        public = key[:2] not in self._known and any(way.public for way in self._controllers.of(route.edge).ways)
-        verb = "newly public" if public else "published"
-        text = f"{verb} through the ingress {route.edge} to {route_words.destination(route)}, {self._tls(route)}"
-        clauses = [*self._opened_by_adding(route), *route_words.of_new(route)]
-        if route.ours and route.targets and self._has_tls(route) and not route.behaviour.get("redirect"):
-            clauses.append(routine("does not redirect to HTTPS"))
+        if was := self._was.get(key):
+            return self._replaced(was, route)
+        public = key[:2] not in self._known and self._is_public(route)
+        text = f"{'newly public' if public else 'published'} {_leading(route)}, {self._tls(route)}"
+        clauses = [*self._opened_by_adding(route), *self._rivals(route), *route_words.of_new(route)]
+        has_tls = len(route.listeners) > 1 or self._has_tls(route)
+        if route.ours and route.targets and has_tls and not route.behaviour.get("redirect"):
+            clauses += [routine("does not redirect to HTTPS")] * (route.kind != "TLSRoute")
         return findings(
             route.subject, clauses, check(text, public or "external" in route.behaviour, [REACH]), _picture(route)
         )
 
     def removed(self, key: Key) -> list[Finding]:
         route = self._old[key]
-        text = f"no longer published through the ingress {route.edge} to {route_words.destination(route)}"
-        return findings(route.subject, self._opened_by_removing(route), routine(text))
+        if successor := self._becomes.get(key):
+            away = f"the route moves to {f'{successor.through} in ' * (successor.edge != route.edge)}another stack"
+            gap = check(f"{away}, and is not served from this deploy until that one")
+            return [] if successor.key in self._new else findings(route.subject, [gap])
+        return findings(
+            route.subject, self._opened_by_removing(route), routine(f"no longer published {_leading(route)}")
+        )
 
     def edited(self, key: Key) -> list[Finding]:
-        old, new = self._old[key], self._new[key]
+        return self._edit(self._old[key], self._new[key])
+
+    def _edit(self, old: Route, new: Route, lead: Clause | None = None) -> list[Finding]:
         clauses = list(route_words.of_edit(old, new, self._deleted, keeps_tls=self._has_tls(new)))
-        if any(way.public for way in self._controllers.of(new.edge).ways):
+        if self._is_public(new):
             clauses += route_reach.widened(old, new)
-        return findings(new.subject, clauses, path=_picture(new))
+        if clauses and new.conditions and old.conditions == new.conditions:
+            clauses = [each._replace(text=f"{each.text} ({route_gateway.requests(new)})") for each in clauses]
+        return findings(new.subject, clauses, lead, _picture(new))
+
+    def _replaced(self, old: Route, new: Route) -> list[Finding]:
+        """One story for a route that comes from another controller, Gateway, object or stack."""
+        if old.edge == new.edge:
+            arrives = None if old.key in self._old else routine("the route moves here from another stack")
+            return self._edit(old, new, arrives)
+        earlier = self._controllers_before.of(old.edge)
+        opens = self._is_public(new) and not any(way.public for way in earlier.ways)
+        where = f", {route_gateway.on_listeners(new.listeners)}" * new.on_gateway
+        text = f"{'newly public, as it ' * opens}moves from {old.through} to {new.through}{where}"
+        return self._edit(old, new, check(text, about=[REACH]))
+
+    @cached_property
+    def _controllers_before(self) -> Controllers:
+        return _controllers(self._objects_before)
+
+    def _is_public(self, route: Route) -> bool:
+        return any(way.public for way in self._controllers.of(route.edge).ways)
+
+    def _rivals(self, route: Route) -> Iterator[Clause]:
+        """A Gateway takes two routes for the same requests, and serves the older."""
+        for other in self._after.of_host(route) if route.on_gateway else ():
+            shared = other.listeners & route.listeners or EVERY_LISTENER in other.listeners | route.listeners
+            if shared and other.key != route.key and (other.path, other.conditions) == (route.path, route.conditions):
+                yield check(f"the {other.kind} {other.ingress} is for the same requests, and the older one gets them")
+                return
 
     def _opened_by_adding(self, route: Route) -> Iterator[Clause]:
         """Compares a new route with those that had its requests, and with those of its host that it may replace."""
         replaced = (each for each in self._gone.get(route.host, ()) if _share_a_target(each, route))
         for other in (*self._before.serving(route), *replaced) if route.targets else ():
             if guards := lacking(other.behaviour, route.behaviour):
-                where = f" on the ingress {other.edge}" * (other.edge != route.edge)
+                where = f" on {other.through}" * (other.edge != route.edge)
                 yield check(f"lacks the {' and the '.join(guards)} that {other.subject} had{where}", about=guards)
                 return
 
@@ -131,15 +227,30 @@ class _Edge:
 
     def _has_tls(self, route: Route) -> bool:
         """A certificate belongs to the host. `publish` redirects to HTTPS only if there is one."""
-        implied = route.behaviour.get("passthrough") or (route.ours and route.behaviour.get("redirect"))
+        implied = route.behaviour.get("passthrough") or (
+            (route.ours or route.on_gateway) and route.behaviour.get("redirect")
+        )
         return bool(route.certificate or implied) or any(each.certificate for each in self._after.of_host(route))
 
     def _tls(self, route: Route) -> str:
+        """Only a Gateway's listener knows whether it has TLS, unless the route tells."""
+        where = f" {route_gateway.on_listeners(route.listeners)}" * route.on_gateway
         if route.behaviour.get("passthrough"):
-            return "with TLS passed through to the app"
+            return f"with TLS passed through to the app{where}"
         if self._has_tls(route):
-            return "with TLS"
+            return f"with TLS{where}"
+        if where:
+            return where.strip()
         return "with the controller's default certificate" if route.edge in self._with_default else "with no TLS"
+
+
+def _controllers(objects: list[Item]) -> Controllers:
+    whole = [*objects, *stand_ins(objects)]
+    return Controllers(whole, Network(whole))
+
+
+def _leading(route: Route) -> str:
+    return f"through {route.through} to {route_words.destination(route)} {route_gateway.requests(route)}".strip()
 
 
 def _share_a_target(one: Route, other: Route) -> bool:
@@ -147,7 +258,11 @@ def _share_a_target(one: Route, other: Route) -> bool:
 
 
 def _picture(route: Route) -> tuple[str, str, str]:
-    return route.subject, route.edge, ", ".join(route.targets) or "a redirect"
+    return (
+        route.subject,
+        route.edge,
+        ", ".join(route.targets) or ("a redirect" if "redirect_to" in route.behaviour else "no backend"),
+    )
 
 
 def _hosts(body: Any) -> set[str]:
