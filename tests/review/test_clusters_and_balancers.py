@@ -32,7 +32,7 @@ def test_two_clusters_with_the_same_names_are_kept_apart(tmp_path):
         (private, public)[side].publish(WEB, host="moving.test", **({} if side else LOGIN))
         public.publish(WEB, host="both.test")
         stack = (us, eu)[side]
-        volume = Volume(stack, "data", namespace="db", size="1Gi")
+        volume = Volume(stack, "data", name="data", namespace="db", size="1Gi")
         Workload(stack, "db", namespace="db", image="pg:1", volumes={"/data": volume})
 
     folders = []

@@ -138,7 +138,7 @@ EDITS = {
         [route(rule(), rule("/admin", "web", SSO), rule("/admin", "web", SSO, match=header("1")))],
         [route(rule(), rule("/admin", "web", SSO, match=header("1")))],
         [
-            "CHECK a.test/admin: is no longer guarded by the middleware apps-sso@kubernetescrd; its requests now go to "
+            f"CHECK a.test/admin: no longer published {THROUGH} to apps/web; its requests now go to "
             "apps/web by the route a.test, without its middlewares"
         ],
     ),

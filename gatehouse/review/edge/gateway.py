@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from constructs_lib.routing.behaviour import UNGUARDED, Behaviour
+from constructs_lib.routing.records import without_external_dns
 from gatehouse.review.documents import at, items, mapping
 from gatehouse.review.edge.derived import has_route_label
 from gatehouse.review.edge.gateway_fields import BACKEND_TLS, BACKEND_TLS_SPEC, KINDS, SPEC, Unread, understood
@@ -45,7 +46,7 @@ class Gateways:
     def _of(self, item: Item) -> Iterator[Route]:
         unread: Unread = {}
         spec = understood(item.body.get("spec"), SPEC, unread) or {}
-        annotations = dict(mapping(at(item.body, "metadata", "annotations")))
+        annotations = dict(without_external_dns(mapping(at(item.body, "metadata", "annotations"))))
         marks: Behaviour = {"path": ""}
         if annotations.get(UNGUARDED) == "true":
             marks["unguarded"] = bool(annotations.pop(UNGUARDED))

@@ -5,7 +5,7 @@ from typing import Any
 from gatehouse.review.model import Body
 
 # A shape is a type, a tuple of the allowed values, a list with the shape of each member, or a dict of shapes.
-_REFERENCE = {"group": str, "kind": str, "namespace": str, "name": str, "port": int}
+_REFERENCE = {"kind": str, "namespace": str, "name": str, "port": int}
 _BACKEND = {**_REFERENCE, "group": ("", "core"), "kind": ("Service",)}
 _HEADERS = {"set": [{"name": str, "value": str}], "add": [{"name": str, "value": str}], "remove": [str]}
 _NEW_PATH = {"type": ("ReplaceFullPath", "ReplacePrefixMatch"), "replaceFullPath": str, "replacePrefixMatch": str}
@@ -27,7 +27,8 @@ FILTERS: dict[str, tuple[str, Body]] = {  # by type: the field with its settings
     "CORS": ("cors", {**_CORS_LISTS, "allowCredentials": bool, "maxAge": int}),
     "ExtensionRef": ("extensionRef", {"group": str, "kind": str, "name": str}),
 }
-SPEC = {"parentRefs": [{**_REFERENCE, "sectionName": str}], "hostnames": [str], "rules": [dict]}
+_PARENT = {**_REFERENCE, "group": ("gateway.networking.k8s.io", "", "core"), "sectionName": str}
+SPEC = {"parentRefs": [_PARENT], "hostnames": [str], "rules": [dict]}
 
 _RULE = {"name": str, "backendRefs": [{**_BACKEND, "weight": int}]}
 _PATH = {"type": ("PathPrefix", "Exact", "RegularExpression"), "value": str}

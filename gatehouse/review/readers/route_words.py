@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 
 from constructs_lib.routing.behaviour import ANNOTATION, UNGUARDED, Behaviour
 from constructs_lib.routing.foreign import NGINX
+from constructs_lib.routing.records import without_external_dns
 from gatehouse.review.clauses import Clause, check, routine
 from gatehouse.review.edge.derived import has_a_cause
 from gatehouse.review.edge.route import Route
@@ -133,6 +134,7 @@ def _behaviour(old: Behaviour, new: Behaviour) -> Iterator[Clause]:
 
 
 def _annotations(old: Body, new: Body) -> Iterator[Clause]:
+    old, new = without_external_dns(old), without_external_dns(new)
     for found in differences(old, new) if old or new else ():
         name, lines = found.path, found.lines()
         guard = (found.old is not None or found.new == "false") and _GUARDS.search(name)

@@ -49,6 +49,7 @@ def read(changes: Changes) -> Iterator[Finding]:
     had, has = _of_gateways(changes)
     old |= had
     new |= has
+    rewritten |= had.keys() & has.keys()
     if old != new or rewritten:
         yield from _compared(changes, old, new, rewritten)
     yield from _of_gateway_objects(changes, had, has)
@@ -124,7 +125,7 @@ def _side_effect(old: Route, new: Route) -> str:
     )
     parts = [f"leaves {path} to the route that guards it" for path in has if path not in had]
     parts += [f"no longer leaves {path} to another route" for path in had if path not in has]
-    return "; ".join(parts) or "its Ingress is written another way"
+    return "; ".join(parts) or f"its {new.kind} is written another way"
 
 
 class _Edge:
@@ -216,14 +217,16 @@ class _Edge:
         for other in (*self._before.serving(route), *replaced) if route.targets else ():
             if guards := lacking(other.behaviour, route.behaviour):
                 where = f" on {other.through}" * (other.edge != route.edge)
-                yield check(f"lacks the {' and the '.join(guards)} that {other.subject} had{where}", about=guards)
+                yield check(
+                    f"lacks the {' and the '.join(guards)} that {other.subject} had{where}", about=_topics(guards)
+                )
                 return
 
     def _opened_by_removing(self, route: Route) -> Iterator[Clause]:
         for other in self._after.serving(route):
             if other.key != route.key and other.targets and (guards := lacking(route.behaviour, other.behaviour)):
                 goes = f"its requests now go to {route_words.destination(other)} by the route {other.subject}"
-                yield check(f"{goes}, without its {' and '.join(guards)}", about=guards)
+                yield check(f"{goes}, without its {' and '.join(guards)}", about=_topics(guards))
 
     def _has_tls(self, route: Route) -> bool:
         """A certificate belongs to the host. `publish` redirects to HTTPS only if there is one."""
@@ -247,6 +250,11 @@ class _Edge:
 def _controllers(objects: list[Item]) -> Controllers:
     whole = [*objects, *stand_ins(objects)]
     return Controllers(whole, Network(whole))
+
+
+def _topics(guards: list[str]) -> list[str]:
+    """To the comparison of exposure, a middleware that it cannot see is a guard of another kind."""
+    return [*guards, *["other"] * ("middlewares" in guards)]
 
 
 def _leading(route: Route) -> str:
