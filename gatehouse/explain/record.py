@@ -3,6 +3,7 @@
 import socket
 from collections.abc import Iterator, Sequence
 from ipaddress import ip_address
+from typing import cast
 
 import dns.name
 import dns.rcode
@@ -10,6 +11,8 @@ from dns.rdatatype import RdataType
 
 from constructs_lib.checks.arguments import is_ip_address
 from constructs_lib.contract import DeclaredDns, DeclaredGateway, DeclaredIngress
+from constructs_lib.routing.paths import covers
+from gatehouse.explain.followed import followed_targets, handed_findings
 from gatehouse.verify.asking import NoAnswerError, ask
 from gatehouse.verify.live import LiveCluster
 from gatehouse.verify.routes.findings import Finding, Link, Verdict
@@ -21,10 +24,22 @@ Server = DeclaredIngress | DeclaredGateway
 def record_findings(
     host: str, controller: Server | None, clusters: Sequence[LiveCluster], given: Servers
 ) -> list[Finding]:
+    return [*_asked(host, controller, clusters, given), *handed_findings(host, _ingress(controller), clusters)]
+
+
+def _ingress(server: Server | None) -> DeclaredIngress | None:
+    return cast(DeclaredIngress, server) if server and "class" in server else None
+
+
+def _asked(host: str, controller: Server | None, clusters: Sequence[LiveCluster], given: Servers) -> list[Finding]:
     """One server that leads to the controller is enough, as a private and a public one may answer differently."""
     name = dns.name.from_text(host)
+    source, targets = followed_targets(_ingress(controller), clusters)
+    if controller and targets:
+        controller = controller.copy()
+        controller["addresses"] = targets
     found = [
-        _from_server(host, controller, server, live, given)
+        _from_server(host, controller, server, live, given, source)
         for live in clusters
         for server in live.stack.declared.get("dns", ())
         if any(name.is_subdomain(dns.name.from_text(zone["origin"])) for zone in server["zones"])
@@ -37,8 +52,9 @@ def record_findings(
 
 
 def _from_server(
-    host: str, controller: Server | None, server: DeclaredDns, live: LiveCluster, given: Servers
+    host: str, controller: Server | None, server: DeclaredDns, live: LiveCluster, given: Servers, source: str
 ) -> Finding:
+    """`source` is the Service or Gateway that the controller's records follow, if they do."""
     title, service = f"{server['namespace']}/{server['name']}", (server["namespace"], server["service"], 53)
     at, protocol = dns_server(server, given) or live.address(*service, "UDP"), "UDP"
     if at is None and live.why_not_asked(*service, "UDP"):
@@ -54,6 +70,13 @@ def _from_server(
         sets = (records for reply in replies for records in reply.answer if records.rdtype in kinds)
         return (data.to_text() for records in sets for data in records)
 
+    own, followed = controller.get("addresses", []) if controller else [], _followed(server)
+    if source and own and (found := sorted(set(values(RdataType.A, RdataType.AAAA, RdataType.CNAME)))):
+        text = f"{title} answers {', '.join(found)}"
+        if {*own} & {*found}:
+            return Link.RECORD.ok(f"{text}, as in the status of {source}")
+        if any(covers(each, host) for each in followed):
+            return Link.RECORD.failed(f"{text}, but {source} is at {', '.join(own)}; deploy the stack {live.stack.id}")
     if addresses := sorted(values(RdataType.A, RdataType.AAAA)):
         text = f"{title} answers {', '.join(addresses)}"
         if not (elsewhere := _elsewhere(addresses, controller)):
@@ -67,13 +90,17 @@ def _from_server(
     if RdataType.NS in authority and RdataType.SOA not in authority:
         return Link.RECORD.not_asked(f"the servers to which {title} delegates {host}")
     code = dns.rcode.to_text(replies[0].rcode())
-    is_declared = any(
+    is_declared = host in followed or any(
         owner == f"{host}." and kind in ("A", "AAAA", "CNAME")
         for zone in server["zones"]
         for owner, _, kind, _ in zone["records"]
     )
     fix = f"the code has one, so deploy the stack {live.stack.id}" if is_declared else "the code gives it none"
     return Link.RECORD.failed(f"{title} has no address for {host} ({code}); {fix}")
+
+
+def _followed(server: DeclaredDns) -> list[str]:
+    return [each["name"].removesuffix(".") for zone in server["zones"] for each in zone.get("followed", ())]
 
 
 def _from_resolver(host: str, controller: Server | None) -> Finding:
@@ -90,7 +117,7 @@ def _from_resolver(host: str, controller: Server | None) -> Finding:
 
 def _elsewhere(addresses: Sequence[str], controller: Server | None) -> str:
     """Returns the end of a sentence if the controller's addresses are known, and none of them is among `addresses`."""
-    own = list(filter(is_ip_address, controller.get("addresses", ()))) if controller else []
+    own = [each for each in controller.get("addresses", ()) if is_ip_address(each)] if controller else ()
     if not own or set(map(ip_address, own)) & set(map(ip_address, addresses)):
         return ""
     return f", but the controller is at {', '.join(own)}"

@@ -12,6 +12,7 @@ from gatehouse.health.current import health_of, health_of_objects
 from gatehouse.health.workloads import pod_spec, runs_pods
 from gatehouse.project import DeclaredStack
 from gatehouse.review.documents import at, items
+from gatehouse.status.records import add_records
 from gatehouse.status.row import Expiry, Row
 from gatehouse.status.serving import add_acceptance, add_ports, add_routes, add_zones
 from gatehouse.verify.api import ForbiddenError
@@ -131,6 +132,8 @@ def _add_service(row: Row, live: LiveCluster, service: Object) -> None:
     add_zones(row, live, service)
     with _as_far_as_allowed(row):
         add_routes(row, live, service)
+    with _as_far_as_allowed(row):
+        add_records(row, live, service)
 
 
 def _is_helper(body: Object) -> bool:

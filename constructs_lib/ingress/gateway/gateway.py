@@ -103,7 +103,7 @@ class Gateway(Component):
         self._made, self._defaults = Call(self.node.path), route_defaults or RouteDefaults()
         self._redirect_namespace = redirect_namespace
         source = addresses or LoadBalancer.of_gateway(self._site, namespace, self.name)
-        self._records = Records(self, dns, source)
+        self._records = Records(self, dns, source, takes_target=False)
         parent = Parent(namespace, self.name, listeners)
         self._routes = GatewayRoutes(self, parent, supports, hook if wait and self.cluster.wait else None)
         self._at_synth(self._render)
