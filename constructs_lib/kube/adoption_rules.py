@@ -15,11 +15,13 @@ _IMMUTABLE = {
     "DaemonSet": ["selector"],
     "Deployment": ["selector"],
     "StatefulSet": ["selector", "serviceName"],
-    "Service": ["clusterIP"],
+    "Service": ["clusterIP", "loadBalancerClass"],
     "PersistentVolumeClaim": ["accessModes", "storageClassName"],
 }
 # Removing one of these changes where a Service is reached, or who may reach it.
 _WAYS_IN = ("externalIPs", "loadBalancerClass", "loadBalancerIP", "loadBalancerSourceRanges")
+# The provider overwrites all of an object's annotations when it adds the first of ours, so a Service always has one.
+MANAGED = {"gatehouse/managed": "true"}
 _BOOKKEEPING = re.compile(r"(meta\.)?helm\.sh/|kubectl\.kubernetes\.io/")
 
 
@@ -51,6 +53,13 @@ def losses(live: Object, new: Object, released: Object | None) -> Iterator[str]:
         names = [{each["name"] for each in side["template"]["spec"]["containers"]} for side in (old, spec)]
         for name in sorted(names[0] - names[1]):
             yield f"its container {name} would go on running beside those of the code"
+
+
+def removable(service: Object) -> Object:
+    """Returns a live Service without what the Kubernetes provider leaves alone when it takes that over."""
+    spec = {key: value for key, value in service["spec"].items() if key != "loadBalancerClass"}
+    is_marked = MANAGED.items() <= (service["metadata"].get("annotations") or {}).items()
+    return {**service, "spec": spec, "metadata": {} if is_marked else service["metadata"]}
 
 
 def _service(old: Object, new: Object) -> Iterator[str]:

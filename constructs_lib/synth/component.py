@@ -13,6 +13,7 @@ from constructs_lib.synth.arguments import Arguments
 from constructs_lib.synth.cdk import Annotations, TerraformElement, TerraformResource
 from constructs_lib.synth.claims import Claim, Unique
 from constructs_lib.synth.coordinator import Applied
+from constructs_lib.synth.own_fields import own_metadata
 from constructs_lib.synth.ownership import Holding
 from constructs_lib.synth.service_ref import ServiceRef
 from constructs_lib.synth.terraform import add_resource, logical_id
@@ -129,6 +130,7 @@ class Component(Construct):
         """
         label = logical_id(f"{role}-{version}" if version else role, self.namespace, self.name)
         resource = add_resource(self, kind, label, settings)
+        own_metadata(self._site, settings.get("metadata"))
         if role != Role.ROUTES:  # each stack has a release of its own at that address
             self._holding = self._holding or self._site.ownership.holding(role, self.namespace, self.name)
             self._holding.add(resource, settings)

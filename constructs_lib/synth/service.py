@@ -4,17 +4,19 @@ The Kubernetes provider manages it, because Helm loses a port that has the same 
 """
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import jsii
 
 from constructs_lib.checks.arguments import MAX_PORT, check_name, check_number, is_ip_address
-from constructs_lib.checks.errors import Problems, shown
+from constructs_lib.checks.errors import ConfigError, Problems, shown
 from constructs_lib.checks.tokens import is_token, terraform_text
 from constructs_lib.contract import Role
+from constructs_lib.kube.adoption_rules import MANAGED
 from constructs_lib.kube.cluster_settings import ClusterSettings
+from constructs_lib.kube.load_balancers import Protocols, check_class, protocols_of
 from constructs_lib.kube.refs import ServicePort
 from constructs_lib.synth.arguments import Arguments
 from constructs_lib.synth.cdk import (
@@ -27,6 +29,7 @@ from constructs_lib.synth.cdk import (
 )
 from constructs_lib.synth.claims import CLUSTER_IP, NODE_PORT, OBJECT
 from constructs_lib.synth.component import Component
+from constructs_lib.synth.own_fields import own_metadata
 from constructs_lib.synth.service_ref import ServiceRef
 from constructs_lib.synth.site import Site
 from constructs_lib.synth.terraform import add_data_source, add_resource, address, logical_id
@@ -41,7 +44,10 @@ class ServiceSettings:
     """Each targets the container port of the same name, which stays valid while pods of two versions run."""
     type: ServiceType = "ClusterIP"
     cluster_ip: str | None = None
-    annotations: Mapping[str, str] = field(default_factory=dict)
+    annotations: Mapping[str, str] | None = None
+    """None for a construct whose Service is always a plain ClusterIP."""
+    load_balancer_class: str | None = None
+    """With None, a Service keeps the class that it has, such as one that a webhook set."""
     name: str | None = None
     """None stands for the component's name."""
     node_port: int | None = None
@@ -57,9 +63,23 @@ class ServiceSettings:
             arguments.add(f"name {shown(arguments.name)} starts with a digit, which a Service's may not; pass name=")
         if self.cluster_ip is not None and not is_token(self.cluster_ip) and not is_ip_address(self.cluster_ip):
             arguments.add(f"cluster_ip is {shown(self.cluster_ip)}; give an address in the cluster's Service range")
-        arguments.texts("service_annotations", self.annotations)
+        arguments.texts("service_annotations", self.annotations or {})
+        check_class(arguments, self.load_balancer_class, self.type)
+        if not arguments.found:
+            protocols = self.protocols(self.ports)
+            arguments.add(*filter(None, [protocols.refusal]))
+            arguments.warnings.extend(filter(None, [protocols.warning]))
         self.check_node_port(arguments, arguments.cluster, "node_port", self.node_port)
         return self
+
+    def protocols(self, ports: Iterable[ServicePort]) -> Protocols:
+        balanced = ports if self.type == "LoadBalancer" else ()
+        return protocols_of(balanced, self.load_balancer_class, self.annotations or {})
+
+    @property
+    def all_annotations(self) -> dict[str, str]:
+        """The user's, and those that a load balancer needs for `ports`."""
+        return {**self.protocols(self.ports).annotations, **(self.annotations or {})}
 
     def check_node_port(
         self, problems: Problems, cluster: ClusterSettings, argument: str, node_port: int | None
@@ -81,10 +101,11 @@ class ServiceSettings:
         """Returns the Service as an object, without its selector."""
         ports = [{**vars(port), "nodePort": self.node_port} for port in self.ports]
         policy = {"externalTrafficPolicy": "Local"} if self.keeps_client_address else {}
+        policy |= {"loadBalancerClass": self.load_balancer_class} if self.load_balancer_class else {}
         return {
             "apiVersion": "v1",
             "kind": "Service",
-            "metadata": {"name": name, "annotations": self.annotations},
+            "metadata": {"name": name, "annotations": self.all_annotations},
             "spec": {"type": self.type, "clusterIP": self.cluster_ip, "ports": ports, **policy},
         }
 
@@ -97,25 +118,45 @@ def port_block(port: ServicePort, node_port: int | None) -> dict[str, object]:
 def add_service(owner: Component, settings: ServiceSettings, selector: Mapping[str, str]) -> ServiceRef:
     name = settings.name or owner.name
     claim_service(owner, name, settings)
-    annotations = {terraform_text(key): terraform_text(value) for key, value in settings.annotations.items()}
+    class_name, is_plain = settings.load_balancer_class, settings.annotations is None
     body: dict[str, object] = {
         "metadata": {
             "name": name,
             "namespace": owner.namespace,
             "labels": selector,
-            "annotations": annotations or None,
+            "annotations": None if is_plain else _annotations(settings),
         },
         "spec": {
             "type": settings.type,
             "cluster_ip": settings.cluster_ip,
+            "load_balancer_class": class_name and terraform_text(class_name),
             "external_traffic_policy": _TRAFFIC_POLICIES[settings.keeps_client_address],
             "selector": selector,
             "port": [port_block(port, settings.node_port) for port in settings.ports],
         },
         "wait_for_load_balancer": owner.cluster.wait,
+        # The provider replaces a Service whose class differs, and AWS's webhook gives each new load balancer one.
+        "lifecycle": None if is_plain or class_name else {"ignore_changes": ["spec[0].load_balancer_class"]},
     }
     resource = owner._add_resource("kubernetes_service_v1", "service", body)
     return ServiceRef(name, owner.namespace, settings.ports, resource=resource)
+
+
+def set_ports(owner: Component, settings: ServiceSettings, node_ports: Mapping[ServicePort, int | None]) -> None:
+    """Gives the Service of `add_service`, which must be the owner's `resource`, the ports that it has at synth."""
+    owner.resource.add_override("spec.port", [port_block(port, number) for port, number in node_ports.items()])
+    protocols = settings.protocols(node_ports)
+    if protocols.refusal:
+        raise ConfigError(protocols.refusal)
+    if protocols.warning:
+        owner._warn(protocols.warning)
+    if protocols.annotations:
+        own_metadata(owner._site, {"annotations": protocols.annotations})
+        owner.resource.add_override("metadata.annotations", _annotations(replace(settings, ports=list(node_ports))))
+
+
+def _annotations(settings: ServiceSettings) -> dict[str, str]:
+    return {terraform_text(key): terraform_text(value) for key, value in settings.all_annotations.items()} | MANAGED
 
 
 def claim_service(owner: Component, name: str, settings: ServiceSettings) -> None:

@@ -18,7 +18,7 @@ from gatehouse.deploy.progress import Progress, component_of
 from gatehouse.deploy.rollback import releases_of
 from gatehouse.deploy.watcher import Watcher
 from gatehouse.errors import CommandError
-from gatehouse.health import Cause
+from gatehouse.health import Cause, Kind
 
 SETTLING_SECONDS = 1  # with no event for this long, Terraform has started all that it can, or has seen an interrupt
 FINISHING_SECONDS = 2  # after a Ctrl-C, for releases that are nearly done; a CI runner kills a job after about 10
@@ -49,7 +49,7 @@ class Apply:
     def __init__(self, plan: Plan, early_stop: EarlyStop, output: Output, interrupts: Interrupts) -> None:
         self._plan, self._early_stop, self._output, self._interrupts = plan, early_stop, output, interrupts
         self._releases = releases_of(plan)
-        self._watcher = Watcher(self._releases, early_stop.patience)
+        self._watcher = Watcher(plan, self._releases, early_stop.patience)
         actions = {address: change["actions"] for address, change in plan.changes.items()}
         self._progress = Progress(plan.stack.name, actions, output)
         self._explained: set[str] = set()
@@ -85,6 +85,8 @@ class Apply:
         for address in sorted(running - self._explained):
             if found := self._watcher.failing.get(address):
                 self._explain(address, "is failing", found)
+            elif found := [each for each in self._watcher.causes.get(address, ()) if each.kind is Kind.LOAD_BALANCER]:
+                self._explain(address, "is waiting", found)  # the cloud tries again, so this stops nothing
         reasons = {address: found[0].sentence for address, found in self._watcher.causes.items()}
         self._progress.remind(dict.fromkeys(running, self._watcher.problem) if self._watcher.problem else reasons)
 

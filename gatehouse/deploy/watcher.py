@@ -1,4 +1,4 @@
-"""Watches the pods of the releases that Helm waits for, because Helm only says that its time ran out."""
+"""Watches the pods and load balancers that an apply waits for, as the providers say nothing until time runs out."""
 
 import threading
 import time
@@ -7,9 +7,13 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Self
 
+from constructs_lib.contract import PROVIDER_ALIAS
+from gatehouse.deploy.plans import Plan
 from gatehouse.deploy.rollback import Release
 from gatehouse.errors import CommandError
 from gatehouse.health import Cause, Kind, causes
+from gatehouse.health.load_balancers import waiting_for_address
+from gatehouse.review.documents import at
 from gatehouse.verify.live import LiveCluster
 
 PERIOD_SECONDS = 2
@@ -19,20 +23,21 @@ CLOCK_SECONDS = 2  # the cluster gives its time, and dates its objects, in whole
 class Watcher:
     """Reads the cluster in a thread of its own, so that a slow API server never delays a Ctrl-C."""
 
-    def __init__(self, releases: Mapping[str, Release], patience: int) -> None:
-        self._releases, self._patience = releases, patience
+    def __init__(self, plan: Plan, releases: Mapping[str, Release], patience: int) -> None:
+        self._stack, self._releases, self._patience = plan.stack.declared, releases, patience
+        self._balancers = _new_load_balancers(plan)
         self._watched: Collection[str] = ()
         self._final_since: dict[tuple[str, str, Kind], float] = {}
         self._ended = threading.Event()
         self.causes: dict[str, list[Cause]] = {}
-        """By address, why a release's pods were last seen not to be ready."""
+        """By address, why a release's pods or a load balancer were last seen not to be ready."""
         self.failing: dict[str, list[Cause]] = {}
         """By address, the causes that will not heal, once they have lasted for the patience."""
         self.problem: str | None = None
         """Why the cluster could not be read at the last attempt."""
 
     def __enter__(self) -> Self:
-        if self._releases:
+        if self._releases or self._balancers:
             threading.Thread(target=self._run, daemon=True).start()
         return self
 
@@ -40,20 +45,27 @@ class Watcher:
         self._ended.set()
 
     def watch(self, addresses: Collection[str]) -> None:
-        self._watched = self._releases.keys() & addresses
+        self._watched = {*self._releases, *self._balancers}.intersection(addresses)
 
     def _run(self) -> None:
-        live, started = LiveCluster(next(iter(self._releases.values())).stack), time.monotonic()
+        assert self._stack is not None
+        live, started = LiveCluster(self._stack), time.monotonic()
         while not self._ended.wait(PERIOD_SECONDS):
             for address in self._watched:
                 try:
-                    found = causes(live, self._releases[address].namespace, self._releases[address].name)
+                    found = self._causes(live, address)
                     began = live.api.now - timedelta(seconds=time.monotonic() - started + CLOCK_SECONDS)
                     # A pod that was failing before this deploy may be the one that it cures.
                     self._note(address, [replace(one, may_heal=one.may_heal or one.since < began) for one in found])
                     self.problem = None
                 except CommandError as error:
                     self.problem = f"its pods cannot be watched, so only its timeout can end it: {error}"
+
+    def _causes(self, live: LiveCluster, address: str) -> list[Cause]:
+        if release := self._releases.get(address):
+            return causes(live, release.namespace, release.name)
+        waiting = waiting_for_address(live.api, live.api.get("v1", "Service", *self._balancers[address]))
+        return [waiting] if waiting else []
 
     def _note(self, address: str, found: list[Cause]) -> None:
         now, present = time.monotonic(), {(address, cause.subject, cause.kind): cause for cause in found}
@@ -66,3 +78,16 @@ class Watcher:
         known = [cause for cause in found if cause.kind is not Kind.STARTING]
         if known or (found and address not in self.causes):
             self.causes = {**self.causes, address: known or found}
+
+
+def _new_load_balancers(plan: Plan) -> dict[str, tuple[str, str]]:
+    """Returns the namespace and name of each by its address. The provider waits only for those that it creates."""
+    if plan.stack.declared is None or plan.stack.declared.kubeconfig is None:
+        return {}
+    return {
+        address: (body["metadata"]["namespace"], body["metadata"]["name"])
+        for label, body in (at(plan.stack.terraform.config, "resource", "kubernetes_service_v1") or {}).items()
+        if at(body, "provider") == f"kubernetes.{PROVIDER_ALIAS}"
+        and at(body, "spec", "type") == "LoadBalancer"
+        and "create" in (at(plan.changes, address := f"kubernetes_service_v1.{label}", "actions") or ())
+    }

@@ -1,4 +1,4 @@
-"""One reason why a pod is not ready."""
+"""One reason why a pod or a load balancer is not ready."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -16,6 +16,7 @@ class Kind(StrEnum):
     MISSING = "missing"  # a Secret, a ConfigMap, a key of one, or a claim
     REFUSED = "refused"  # the API server or the kubelet does not allow the pod
     ROUTER = "router"  # the sidecar of a Traefik pod keeps it from taking traffic
+    LOAD_BALANCER = "load balancer"  # its controller has warned that it cannot give the Service an address
     HOOK = "hook"
     STARTING = "starting"  # nothing is known to be wrong
 

@@ -22,6 +22,7 @@ class Event:
     message: str
     first: datetime
     last: datetime
+    warning: bool
 
 
 def events_in(api: Api, namespace: str) -> list[Event]:
@@ -38,7 +39,8 @@ def _event(item: Object) -> Event:
     last = (item.get("series") or {}).get("lastObservedTime") or item.get("lastTimestamp") or first
     kind, name, uid = (about.get(field, "") for field in ("kind", "name", "uid"))
     times = datetime.fromisoformat(first), datetime.fromisoformat(last)
-    return Event(kind, name, uid, item.get("reason", ""), item.get("message", "").strip(), *times)
+    warning = item.get("type") == "Warning"
+    return Event(kind, name, uid, item.get("reason", ""), item.get("message", "").strip(), *times, warning)
 
 
 def missing(message: str) -> str | None:

@@ -1,15 +1,17 @@
 """Runs the checks of one declared resource: that it is there, that it is as declared, and that its pods are well."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 
 from constructs_lib.kube.certificates import certificates_in
 from gatehouse.health.cause import Kind
 from gatehouse.health.current import Health, health_of, health_of_objects
+from gatehouse.health.load_balancers import waiting_for_address
 from gatehouse.health.past import last_failure
 from gatehouse.review.documents import at
 from gatehouse.review.objects import item_of
+from gatehouse.review.readers.load_balancers import is_balanced
 from gatehouse.verify.api import ForbiddenError
 from gatehouse.verify.contents import known_objects, undeployed, undeployed_objects
 from gatehouse.verify.declared import DeclaredResource
@@ -46,6 +48,9 @@ def check_resource(resource: DeclaredResource, live: LiveCluster, expiry_days: i
             result.problems += _expiring_certificates(resource, live, expiry_days)
         else:
             result.problems += resource_problems(resource, live)
+            if resource.kind == "Service":
+                service = live.find("service", resource.namespace, resource.name)
+                result.problems += _without_address(resource, live, [service])
     except ForbiddenError as error:
         result.unchecked[f"The {resource.kind} {resource.subject}"] = str(error)
     return result
@@ -71,6 +76,8 @@ def _check_release(result: ResourceResult, live: LiveCluster, expiry_days: int) 
         result.drift = drift_of(live, namespace, release.name, revisions)
         health = health_of(live, namespace, revisions)
     result.problems += _unhealthy(release, live, health)
+    balancers = (body for body in objects if body["kind"] == "Service" and is_balanced(body))
+    result.problems += _without_address(release, live, (live.object(namespace, body) for body in balancers))
     result.problems += _lost_claims(release, live, objects)
     result.problems += _user_problems(release, live, objects, expiry_days)
 
@@ -108,6 +115,12 @@ def _unhealthy(release: DeclaredResource, live: LiveCluster, health: Health) -> 
         title = f"The pods of {release.subject} are {'not all ready yet' if starting else 'not healthy'}"
         details = [line for cause in health.causes for line in cause.lines]
         yield Problem(ProblemKind.UNHEALTHY, release.stack.id, release.subject, title, details, warning=starting)
+
+
+def _without_address(resource: DeclaredResource, live: LiveCluster, services: Iterable[Object]) -> Iterator[Problem]:
+    for cause in filter(None, (waiting_for_address(live.api, service) for service in services)):
+        title = f"The Service {cause.subject} cannot be reached from outside"
+        yield Problem(ProblemKind.NO_ADDRESS, resource.stack.id, cause.subject, title, [cause.text])
 
 
 def _lost_claims(release: DeclaredResource, live: LiveCluster, objects: Sequence[Object]) -> Iterator[Problem]:

@@ -18,6 +18,7 @@ class ProblemKind(StrEnum):
     DIFFERS = "differs"
     FAILED_DEPLOY = "failed-deploy"
     UNHEALTHY = "unhealthy"
+    NO_ADDRESS = "no-address"
     HEADSCALE_USER = "headscale-user"
     EXPIRING = "expiring"
     REMOVED_COMPONENT = "removed-component"

@@ -1,6 +1,7 @@
 """A stand-in for a cloud, which does to the objects of a real API server what the clouds' controllers do.
 
-No traffic passes through it: the addresses that it gives lead nowhere.
+No traffic passes through it. The node itself sends what is addressed to a load balancer to the Service's pods, but
+`gatehouse verify` can ask the embedded cluster only at an address of its own ranges, such as REACHABLE.
 """
 
 import base64
@@ -26,6 +27,7 @@ from tests.support.live import eventually
 
 AWS_CLASS = "service.k8s.aws/nlb"
 ADDRESS = "198.51.100.10"
+REACHABLE = "10.96.0.200"  # in the part of the Service range that Kubernetes allocates last
 FINALIZER = "service.kubernetes.io/load-balancer-cleanup"
 ANNOTATIONS = {
     "cloud.google.com/neg": '{"ingress":true}',
@@ -72,6 +74,10 @@ class Cloud:
             name,
             lambda service: (service["metadata"]["uid"], reason) in self._warned and not _ingress(service),
         )
+
+    @property
+    def has_warned(self):
+        return bool(self._warned)
 
     def __enter__(self):
         self._client = api.connect(self._embedded.kubeconfig)

@@ -11,6 +11,7 @@ from gatehouse.review.edge.controller import NGINX_CONFIG
 from gatehouse.review.fields import arrow, differences
 from gatehouse.review.model import AT_APPLY, REACH, UNKNOWN, Body, Finding, Level
 from gatehouse.review.objects import RELEASE
+from gatehouse.review.readers.load_balancers import is_balanced, loses_its_load_balancer
 
 
 def is_public(service: Any) -> bool:
@@ -106,7 +107,7 @@ def _port(change: Change, level: Level, label: str, old: Body, new: Body) -> Ite
 
 def _address(change: Change, ports: Iterable[str]) -> Iterator[Finding]:
     old, new = (kind or "ClusterIP" for kind in change.take("spec", "type"))
-    if old != new:
+    if old != new and not loses_its_load_balancer(change):
         opened = ", which makes its ports public" if is_public(change.after) and not is_public(change.before) else ""
         found = change.say(Level.CHECK, f"Service type {arrow(old, new)}{opened}")
         yield _opening(found, ports if is_public(change.after) else [])
@@ -115,4 +116,5 @@ def _address(change: Change, ports: Iterable[str]) -> Iterator[Finding]:
         change.take("spec", "clusterIP")
         change.take("spec", "clusterIPs")
         change.reported = True
-        yield change.say(Level.CHECK, f"Service is replaced for the cluster IP {new}, and serves nothing meanwhile")
+        if not is_balanced(change.before):  # the reader of load balancers blocks that
+            yield change.say(Level.CHECK, f"Service is replaced for the cluster IP {new}, and serves nothing meanwhile")
