@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from constructs_lib.checks.errors import ConfigError, Problems
@@ -28,12 +27,13 @@ class Adoption:
     """Takes over the live objects of one component. Offer it each part, then call `finish` to raise what is unsafe."""
 
     def __init__(self, site: Site, namespace: str) -> None:
-        kubeconfig, context = site.cluster.identity
-        if is_token(kubeconfig + context):
-            raise ConfigError("adopt=True reads the cluster at synth; give the Cluster a path and a context as text")
+        if (kubeconfig := site.connection.file()) is None:
+            raise ConfigError(
+                "adopt=True reads the cluster at synth; for that deploy, give the Cluster a path and a context as text"
+            )
         self._site, self._namespace = site, namespace
         site.ownership.adopts = True
-        self._cluster = ClusterReader(Path(kubeconfig), context)
+        self._cluster = ClusterReader(kubeconfig, site.cluster.context)
         self.problems = Problems()
         self.found: dict[ObjectId, Object] = {}
         """The live objects that it takes over."""

@@ -8,9 +8,11 @@ from constructs import Construct
 
 from constructs_lib.checks.arguments import check_name, release_name
 from constructs_lib.checks.errors import ConfigError, value_problems
-from constructs_lib.checks.tokens import is_token
 from constructs_lib.synth.cdk import TerraformBackend, TerraformRemoteState, TerraformStack
-from constructs_lib.synth.site import Site, path_for_terraform
+from constructs_lib.synth.site import Site
+
+# The backend takes these over its own settings. Writing them out as empty would make every stack migrate its state.
+_REDIRECTING = ("KUBE_HOST", "KUBE_CTX_CLUSTER", "KUBE_IN_CLUSTER_CONFIG")
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,14 @@ class KubernetesState:
             raise ConfigError(
                 f"{stack.node.path}: has no cluster to keep its state in; call cluster.attach(stack) first"
             )
-        if is_token(os.fspath(site.cluster.kubeconfig) + site.cluster.context):
+        if site.connection.kubeconfig is None:
+            raise ConfigError(
+                f"{stack.node.path}: KubernetesState cannot use Credentials, as Terraform opens a state before it "
+                "reads any value; use another backend, such as S3Backend or GcsBackend"
+            )
+        if found := ", ".join(name for name in _REDIRECTING if os.environ.get(name, "") not in ("", "false")):
+            raise ConfigError(f"{stack.node.path}: {found} would send its Terraform state to another cluster; unset it")
+        if site.connection.declared is None:
             raise ConfigError(f"{stack.node.path}: a backend takes no token; write the kubeconfig and context as text")
         site.ownership.project = self.project
         backend = _Backend(stack, "backend", "kubernetes")
@@ -47,7 +56,7 @@ class KubernetesState:
         settings = {
             "secret_suffix": f"{name if plain else release_name('x', name)}.state",
             "namespace": self.namespace,
-            "config_path": path_for_terraform(stack, site.cluster.kubeconfig),
+            "config_path": site.connection.kubeconfig,
             "config_context": site.cluster.context,
         }
         for key, value in settings.items():

@@ -132,11 +132,12 @@ class Ownership:
         kubeconfig, _ = self._cluster.identity
         if len(self._peers) == 1 or self._makes_its_cluster:
             return False
-        return (is_token(kubeconfig) or Path(kubeconfig).exists()) and any(p._may_have_state for p in self._peers)
+        may_exist = bool(self._cluster.credentials) or is_token(kubeconfig) or Path(kubeconfig).exists()
+        return may_exist and any(peer._may_have_state for peer in self._peers)
 
     @cached_property
     def _makes_its_cluster(self) -> bool:
-        """True if the kubeconfig or the context comes from one of the stack's own resources."""
+        """True if the kubeconfig, the context or the host comes from one of the stack's own resources."""
         return bool(_UNKNOWN_IN_A_PLAN.search(expression(self._stack, "".join(self._cluster.identity))))
 
     @cached_property
@@ -243,7 +244,7 @@ class Ownership:
         if not self._looks_in_plan:
             fix = (
                 "needs a cluster that is known before the plan. For one deploy, write the Cluster's kubeconfig and "
-                "context as text"
+                "context as text, or the host of its Credentials"
                 if self._makes_its_cluster
                 else "needs the Terraform states, and synth found none at the paths of the local backends. Put them "
                 "there, or run `gatehouse repair` if they are lost"
