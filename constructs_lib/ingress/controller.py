@@ -40,7 +40,7 @@ from constructs_lib.synth.arguments import Arguments
 from constructs_lib.synth.claims import OBJECT, Unique
 from constructs_lib.synth.component import Component
 from constructs_lib.synth.release import DEFAULT_TIMEOUT_SECONDS, Release
-from constructs_lib.synth.service import ServiceSettings, ServiceType, add_service, port_block
+from constructs_lib.synth.service import ServiceSettings, ServiceType, add_service, set_ports
 from constructs_lib.synth.service_ref import ServiceRef
 
 _PROTOCOLS = ("TCP", "UDP")
@@ -79,6 +79,8 @@ class IngressController(Component):
         http_node_port: A fixed node port for HTTP. Default: Kubernetes picks one.
         https_node_port: A fixed node port for HTTPS. Default: Kubernetes picks one.
         cluster_ip: A fixed cluster IP for its Service. Default: Kubernetes picks one.
+        load_balancer_class: The `loadBalancerClass` of a LoadBalancer Service. Changing it replaces the load balancer.
+            Default: the Service keeps the class that the cluster gives it, if any.
         service_annotations: The Service's annotations, such as those for a cloud's load balancer. Default: none.
         max_body_size: The largest request body, in bytes or as a size such as "200M". Default: no limit.
         response_headers: Headers to set on every response. A value of None removes the header. Default: none.
@@ -126,6 +128,7 @@ class IngressController(Component):
         http_node_port: int | None = None,
         https_node_port: int | None = None,
         cluster_ip: str | None = None,
+        load_balancer_class: str | None = None,
         service_annotations: Mapping[str, str] | None = None,
         max_body_size: int | str | None = None,
         response_headers: Mapping[str, str | None] | None = None,
@@ -150,6 +153,7 @@ class IngressController(Component):
                 type=service_type,
                 cluster_ip=cluster_ip,
                 annotations=service_annotations or {},
+                load_balancer_class=load_balancer_class,
                 keeps_client_address=None if service_type == "ClusterIP" else keep_client_address,
             ).checked(arguments)
             self._node_ports = {_HTTP: http_node_port, _HTTPS: https_node_port}
@@ -199,9 +203,12 @@ class IngressController(Component):
         self.service = add_service(self, service, self._engine.selector)
         """Its own Service, with the ports 80 and 443."""
         follows = settings.load_balancer and not self.addresses
-        source = balancer_of(self, self.service, service.annotations, None) if follows else self.addresses
+        source = (
+            balancer_of(self, self.service, service.all_annotations, load_balancer_class) if follows else self.addresses
+        )
         self._records = Records(self, dns, source, in_status=engine == "traefik")
         self._routes, self._ports = Routes(self, self._engine), Ports(self, self._engine, service, port_allocator)
+        self._service_settings = service
         self._take_place(service)
         self._at_synth(self._render)
 
@@ -415,7 +422,7 @@ class IngressController(Component):
         order_after_certificate(self._release, self._engine.settings.default_tls)
         self._release.set_values(self._engine.render(streams, drain=self.cluster.wait))
         node_ports = {**self._node_ports, **{stream.service_port: stream.node_port for stream in streams}}
-        self.resource.add_override("spec.port", [port_block(port, number) for port, number in node_ports.items()])
+        set_ports(self, self._service_settings, node_ports)
         for stream in streams:  # the Service changes after the pods, so this says where each port really leads
             self.resource.add_override(f"metadata.annotations.{PORT_ANNOTATION}{stream.name}", stream.target)
         settings = self._engine.settings
