@@ -9,7 +9,7 @@ from constructs_lib.checks.errors import ConfigError, Problems
 from constructs_lib.checks.tokens import is_token
 from constructs_lib.checks.yaml_file import parse_documents
 from constructs_lib.contract import KEEP, OFFLINE
-from constructs_lib.kube.adoption_rules import added_protocols, losses
+from constructs_lib.kube.adoption_rules import added_protocols, losses, removable
 from constructs_lib.kube.chart import Chart
 from constructs_lib.kube.cluster_reader import ClusterReader, Object
 from constructs_lib.kube.merging import merged
@@ -79,7 +79,7 @@ class Adoption:
             self.found[key] = live
             resource.import_from(f"{self._namespace}/{live['metadata']['name']}")
             self._check_owner(key, live)
-            self.problems.add(*(f"{key}: {loss}; {_MATCH_IT}" for loss in losses(live, service, live)))
+            self.problems.add(*(f"{key}: {loss}; {_MATCH_IT}" for loss in losses(live, service, removable(live))))
             # The provider would hand its node ports out by position.
             numbers = {port.get("name"): port.get("nodePort") for port in live["spec"].get("ports", ())}
             ports = resource_settings(resource, ["kubernetes_service"], "")["spec"]["port"]
