@@ -6,7 +6,8 @@ import typer
 
 from constructs_lib.contract import OFFLINE
 from gatehouse.errors import EXIT_CHECK_FAILED
-from gatehouse.verify.command import Format, parse_server
+from gatehouse.verify.command import Format, ViaOption, parse_server
+from gatehouse.verify.defaults import Via
 
 
 def explain(
@@ -15,6 +16,7 @@ def explain(
         list[str] | None,
         typer.Option(metavar="[NAMESPACE/NAME=]HOST[:PORT]", help="Where to ask, as in `gatehouse verify`."),
     ] = None,
+    via: ViaOption = Via.auto,
     output: Annotated[Format, typer.Option("--format", help="How to print it.")] = Format.text,
 ) -> None:
     """Follow one request through its record, controller, route, guards, certificate, Service and pods, and name the
@@ -31,7 +33,7 @@ def explain(
     servers = {name: (host, port) for name, host, port in map(parse_server, server or ())}
     # Offline, because `adopt=True` would refuse a release that is stuck, which is when this command is needed.
     with declared_stacks(**{OFFLINE: "1"}) as stacks:
-        found = traces(stacks, asked, servers)
+        found = traces(stacks, asked, servers, via)
     if output is Format.json:
         typer.echo(as_json(found))
     else:

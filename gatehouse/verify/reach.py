@@ -23,9 +23,6 @@ class Address(NamedTuple):
 class Forwarded(Address):
     """A local port that leads to one pod through the API server. It ends with this process."""
 
-    def __str__(self) -> str:
-        return f"{super().__str__()} (through the API server)"
-
 
 def port_of(service: Object, port: int, protocol: str) -> Object | None:
     return next((p for p in service["spec"].get("ports", ()) if (p["port"], p["protocol"]) == (port, protocol)), None)
