@@ -7,8 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from constructs_lib.contract import GATEWAY_WAIT, ROUTES_ADDRESS, Helper
 from constructs_lib.routing.foreign import NGINX
+from gatehouse.review.edge.waiter import is_waiters
 from gatehouse.review.judge import judge
+from gatehouse.review.objects import Item
 from gatehouse.review.output import as_json, markdown
 from gatehouse.review.sources.plan import read_plan
 from tests.review.plans import k8s, lines, lines_of, manifest, plan, report
@@ -201,6 +204,21 @@ def entries(before, after):
 def test_an_edit_is_one_line(name):
     before, after, expected = EDITS[name]
     assert lines(*entries(before, after)) == expected
+
+
+def test_a_role_cannot_hide_behind_the_label_of_the_hook():
+    def role(*resources):
+        rules = [{"apiGroups": ["gateway.networking.k8s.io"], "verbs": ["list"], "resources": [*resources]}]
+        return Item(
+            "Role",
+            "apps",
+            f"{GATEWAY_WAIT}1",
+            {"metadata": {"labels": Helper.WAIT.labels}, "rules": rules},
+            ROUTES_ADDRESS,
+        )
+
+    assert is_waiters(role("httproutes", "backendtlspolicies"))
+    assert not is_waiters(role("httproutes", "*"))
 
 
 def test_a_route_that_changes_stacks_is_not_called_new():

@@ -1,12 +1,11 @@
 """Recognises the hook that holds a deploy open until a Gateway has accepted the routes of its release."""
 
-from constructs_lib.contract import HELPER_LABEL, ROUTES_ADDRESS, Helper
+from constructs_lib.contract import GATEWAY_WAIT, HELPER_LABEL, ROUTES_ADDRESS, Helper
 from gatehouse.review.documents import at, has_only, items
 from gatehouse.review.edge.gateway_fields import BACKEND_TLS, KINDS
 from gatehouse.review.objects import HOOK, Item
 from gatehouse.review.pod_template import containers
 
-_NAME = "gateway-wait-"
 _COMMAND = ["python3", "-B", "-m", "waiter"]
 _LISTED = [*(f"{kind.lower()}s" for kind in KINDS), f"{BACKEND_TLS.lower()[:-1]}ies"]
 _ON_THE_NODE = ("hostNetwork", "hostPID", "hostIPC")
@@ -19,7 +18,7 @@ def is_waiters(item: Item) -> bool:
         return False
     if item.kind == "Pod":
         return _is_its_pod(item)
-    match item.kind if item.name.startswith(_NAME) else None:
+    match item.kind if item.name.startswith(GATEWAY_WAIT) else None:
         case "ServiceAccount" | "ConfigMap":
             return True
         case "Role":
@@ -43,5 +42,7 @@ def _is_its_pod(item: Item) -> bool:
         at(volume, "configMap") for volume in items(at(spec, "volumes"))
     )
     programs = [(each.get("command"), at(each, "securityContext", "allowPrivilegeEscalation")) for each in running]
-    is_hook = at(item.body, "metadata", "annotations", HOOK) and str(at(spec, "serviceAccountName")).startswith(_NAME)
+    is_hook = at(item.body, "metadata", "annotations", HOOK) and str(at(spec, "serviceAccountName")).startswith(
+        GATEWAY_WAIT
+    )
     return bool(is_hook) and confined and programs == [(_COMMAND, False)]
