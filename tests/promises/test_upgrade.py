@@ -12,10 +12,13 @@ import pytest
 
 from constructs_lib.contract import HELPER_LABEL, KEYS_ANNOTATION, NAME_LABEL, ROUTE_LABELS, TRAEFIK
 from constructs_lib.dns.zones.dnssec import write_key
+from constructs_lib.kube.adoption_rules import MANAGED
+from constructs_lib.kube.load_balancers import AWS_TCP_UDP
 from gatehouse.review.between_stacks import RECORDED
 from gatehouse.review.change import objects_of
 from gatehouse.review.judge import judge
 from gatehouse.review.readers.access import KEYS_LISTED
+from gatehouse.review.readers.load_balancers import MARKED
 from gatehouse.review.readers.outages import ENDS_CONNECTIONS
 from gatehouse.review.sources.code import compared
 from tests.contract.catalog import CHART, WIDGETS
@@ -133,6 +136,19 @@ def without_what_is_ignored(config):
     return config
 
 
+def without_what_clouds_need(config):
+    """Without the settings that leave a cloud's fields alone, and the annotation for AWS."""
+    for provider in config["provider"]["kubernetes"]:
+        for setting in ("ignore_annotations", "ignore_labels"):
+            provider.pop(setting, None)
+    for service in config["resource"].get("kubernetes_service_v1", {}).values():
+        service.pop("lifecycle", None)
+        annotations = service["metadata"].pop("annotations", {})
+        if others := {key: value for key, value in annotations.items() if key not in (*MANAGED, AWS_TCP_UDP)}:
+            service["metadata"]["annotations"] = others
+    return config
+
+
 def without_controllers_values(config):
     """The test of the review covers those values, as it lists every field that it cannot put into words."""
     for name, release in config["resource"]["helm_release"].items():
@@ -159,7 +175,7 @@ def test_an_app_with_every_construct_synthesizes_as_before_apart_from_labels_own
         unlabelled = re.sub(rf'\\*"labels\\*":\{{{label}\}},|,{label}', "", new[name])
         if name.endswith("cdk.tf.json"):
             unlabelled = re.sub(rf'"annotations":\{{"{KEYS_ANNOTATION}":"[^"]*"\}},', "", unlabelled)
-            now = without_what_is_ignored(without_ownership(unlabelled))
+            now = without_what_clouds_need(without_what_is_ignored(without_ownership(unlabelled)))
             before, after = map(without_controllers_values, (json.loads(old[name]), now))
             assert after == before
         elif name.endswith("gatehouse.json"):
@@ -187,9 +203,12 @@ def test_a_traefik_release_changes_only_its_pods_and_their_files(synthesized):
 def test_the_review_of_that_upgrade_names_only_the_labels_the_records_and_what_controllers_gain(synthesized):
     old, new, _ = synthesized
     found = {id: lines_of(judge([compared(id, old / id, new / id)], "plan")) for id in ("names", "edge", "apps")}
-    assert found["names"] == found["apps"] == [RECORDED, KEYS_LISTED, LABELS_ONLY]
+    both_protocols = "dns/dns: tells AWS, if it runs there, to carry TCP and UDP on one port"
+    assert found["names"] == [RECORDED, MARKED, both_protocols, KEYS_LISTED, LABELS_ONLY]
+    assert found["apps"] == [RECORDED, KEYS_LISTED, LABELS_ONLY]
     assert found["edge"] == [
         RECORDED,
+        MARKED,
         f"ingress/traefik: {TRAEFIK_SETTINGS}",
         f"ingress/ingress-nginx: {METRICS}; reloads its settings for rate limits, redirects, "
         f"the response headers that routes may set; its chart decides which pods restart; {ENDS_CONNECTIONS}",
@@ -236,8 +255,9 @@ def test_a_cluster_that_the_last_release_deployed_takes_this_one_and_only_the_co
     routes = live.every(HOME, "ingresses", "-l", f"{NAME_LABEL}={ROUTE_LABELS[NAME_LABEL]}")
     review = re.sub(r"\S+/python:[\d.]+", "python", deployed.gatehouse("review").stdout)  # the cluster has its own
     assert [line.strip() for line in review.splitlines()] == [
-        "edge: 5 routine",
+        "edge: 6 routine",
         RECORDED,
+        MARKED,
         f"{HOME}/upgrade: {TRAEFIK_SETTINGS}",
         f"{HOME}/upgrade: {ROUTER} python; restarts 1 pod, {NEW_FIRST}",
         KEYS_LISTED,
