@@ -9,6 +9,7 @@ from constructs_lib.contract import HELPER_LABEL
 from constructs_lib.kube.certificates import certificates_in
 from gatehouse.health import last_failure
 from gatehouse.health.current import health_of, health_of_objects
+from gatehouse.health.load_balancers import waiting_for_address
 from gatehouse.health.workloads import pod_spec, runs_pods
 from gatehouse.project import DeclaredStack
 from gatehouse.review.documents import at, items
@@ -129,6 +130,7 @@ def _add_claim(row: Row, name: str, claim: Object) -> None:
 
 def _add_service(row: Row, live: LiveCluster, service: Object) -> None:
     add_ports(row, service)
+    row.causes += filter(None, [waiting_for_address(live.api, service)])
     add_zones(row, live, service)
     with _as_far_as_allowed(row):
         add_routes(row, live, service)

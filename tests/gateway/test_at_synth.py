@@ -112,9 +112,10 @@ def test_routes_that_cannot_go_together_are_refused(project):
         shared = gateway(stack, https_listener={"*.test": "secure"}, addresses=["192.0.2.1"], dns=dns)
         other = gateway(stack, "other", addresses=["192.0.2.2"], dns=dns)
         shared.publish(WEB, host="a.example.test")
-        shared.publish(API, host="a.example.test")
+        shared.publish(Split([(WEB, 1), (API, 1)]), host="a.example.test")
         shared.publish(API, host="a.example.test", path="/a.B", protocol="grpc")
-        other.publish(WEB, host="a.example.test", protocol="https", backend_ca=CA)
+        other.publish(WEB, host="a.example.test")
+        other.publish(WEB, host="c.example.test", protocol="https", backend_ca=CA)
         shared.publish(WEB, host="a.invalid", record=False)
         shared.redirect("b.example.test", to="https://b.example.test")
 
@@ -174,7 +175,7 @@ def test_every_object_fits_the_standard_crds(project, gateway_crds):
         named = ServiceRef("rpc", "apps", [ServicePort(443, name="rpc")])
         for path in ("/", "/a.B", "/a.B/C"):
             shared.publish(named, host="rpc.test", path=path, protocol="grpcs", backend_ca=CA)
-        shared.publish(Split([(WEB, 0), (API, 1)]), host="raw.test", tls=Passthrough())
+        shared.publish(WEB, host="raw.test", tls=Passthrough())
         shared.redirect("old.test", to="http://New.test.:8080/a", keep_path=False)
 
     stack = project.synth_stack(build)

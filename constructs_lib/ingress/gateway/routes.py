@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
-from constructs_lib.checks.errors import Problems
+from constructs_lib.checks.errors import Call, Problems
 from constructs_lib.checks.tokens import is_token
 from constructs_lib.contract import DeclaredRoute
 from constructs_lib.ingress import served
@@ -45,7 +45,7 @@ class GatewayRoutes:
             depends_on=owner._depends_on,
         )
         self._written: list[tuple[Site, Route]] = []
-        self._backends: dict[tuple[str, str], Sequence[Backend]] = {}  # by host and path
+        self._backends: dict[Call, Sequence[Backend]] = {}
 
     def checked(self, draft: Draft, service_port: int | str | None) -> Checked:
         route, listeners = self._releases.named(draft.route, draft.site), self._parent.listeners
@@ -67,7 +67,7 @@ class GatewayRoutes:
             checked.draft, lambda: self._site.ownership.holding(_ROLE, route.backend.namespace, self._name)
         )
         self._written.append((checked.draft.site, route))
-        self._backends[route.host, str(route.path)] = checked.backends
+        self._backends[route.call] = checked.backends
 
     def served(self) -> tuple[ServedRoute, ...]:
         return tuple(served.route(route, self._parent.listeners.has_https(route.host)) for _, route in self._sorted())
@@ -90,7 +90,7 @@ class GatewayRoutes:
         return sorted(self._written, key=lambda each: (each[1].host, each[1].path.text, each[1].path.match))
 
     def _backends_of(self, route: Route) -> Sequence[Backend]:
-        return self._backends[route.host, str(route.path)]
+        return self._backends[route.call]
 
     def _objects(self, site: Site, route: Route) -> list[Object]:
         return self._parent.objects(route, self._backends_of(route), self._releases.release_name(site))
