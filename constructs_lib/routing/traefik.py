@@ -15,6 +15,11 @@ HTTP, HTTPS, PROBE = "web", "websecure", "probe"  # the entry points
 PROBE_PORT = 10254  # ingress-nginx reserves this port too
 READY_PATH = "/routed"  # answers on that port once Traefik has loaded the router's file with no error
 
+STOCK_CONTROLLER = "traefik.io/ingress-controller"  # any Traefik serves an IngressClass with this `controller`
+OWN_CONTROLLER = "traefik.gatehouse/controller"  # only a Traefik with our router does
+NEXT_CONTROLLER = "gatehouse/next-controller"  # annotates a released class with the `controller` that a hook gives it
+CLASSES_PORT = 10246  # the first port that the router may take, to tell Traefik of its class
+
 OURS = "gatehouse-"  # starts each name in Traefik's configuration that `values` may not use
 TO_HTTPS = "to-https"
 TO_PING = "to-ping"
@@ -31,11 +36,16 @@ class RouterSettings(TypedDict):
     namespace: str
     name: str
     class_name: str
+    classes_port: int
     selector: str
     """Selects the Ingresses that `publish` makes."""
     default_tls: str | None
     trusted_proxies: list[str]
     """The peers whose X-Forwarded-For holds the client's address."""
+
+
+def classes_endpoint(port: object) -> str:
+    return f"http://127.0.0.1:{port}"
 
 
 def wildcard_priority(path: str) -> int:

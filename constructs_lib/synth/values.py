@@ -10,6 +10,7 @@ from constructs import Construct
 from constructs_lib.checks.errors import ConfigError, Problems
 from constructs_lib.kube.escaping import Encoder, quoted
 from constructs_lib.synth.cdk import TerraformLocal, TerraformResource
+from constructs_lib.synth.replacing import class_replacing_chart
 from constructs_lib.synth.site import Site
 from constructs_lib.synth.terraform import expression
 
@@ -39,6 +40,7 @@ class Values:
         self.more: list[str] = []
         """Entries that Helm merges over these values."""
         self._program: Values | None = None
+        self._replaces_classes = False
         self._for_objects_chart = objects is not None
         # The bundled chart's release stores the text twice, as values and as the manifest. The spare twentieth is
         # for the chart, and for Helm's compressor being a little worse than this one.
@@ -80,7 +82,14 @@ class Values:
         self._program, self.objects = Values.for_objects([config_map]), [*self.objects, config_map]
         return self
 
+    def replacing_classes(self) -> "Values":
+        """Lets an IngressClass among the objects change its `controller`, once the old pods have drained."""
+        self._replaces_classes = True
+        return self
+
     def apply_to(self, release: TerraformResource, site: Site) -> None:
+        if self._replaces_classes:
+            release.add_override("chart", class_replacing_chart(site))
         late = {marker: self._late_json(release, number, marker) for number, marker in enumerate(self._late)}
         if late and not self._for_objects_chart:
             entries = [re.sub("|".join(late), lambda marker: f"${{{late[marker[0]]}}}", self.text)]

@@ -13,7 +13,7 @@ from gatehouse.review.judge import read, scrubber, tidied
 from gatehouse.review.model import Finding, Level
 from gatehouse.review.objects import item_of
 from gatehouse.verify.live import LiveCluster
-from gatehouse.verify.projection import comparable, decoded, deletes_itself, projected
+from gatehouse.verify.projection import comparable, decoded, deletes_itself, next_controller, projected
 from gatehouse.verify.releases import Revision
 
 _CANNOT_BE_REPLACED = ("PersistentVolumeClaim", "Job", "Pod")
@@ -43,7 +43,7 @@ def drift_of(live: LiveCluster, namespace: str, name: str, revisions: Sequence[R
     if not revisions:
         return None  # the plan shows that
     if (latest := revisions[-1]).pending or latest.status == "uninstalling":
-        return _stuck(live, namespace, name, latest.status)
+        return _stuck(live, namespace, name, revisions)
     before, after, missing, added = [], [], [], False
     for wanted in map(comparable, latest.objects):
         item, body = item_of(wanted, namespace, ""), live.object(namespace, wanted)
@@ -71,7 +71,7 @@ def drift_of(live: LiveCluster, namespace: str, name: str, revisions: Sequence[R
     # A rollback to the present revision puts back what Helm wrote. Only --force takes away what was added.
     force = added and not any(item.kind in _CANNOT_BE_REPLACED for item in before)
     wait = not any(item.kind == "PersistentVolumeClaim" for item in before)  # a claim may bind only for a pod
-    flags = [*["--wait"] * wait, "--no-hooks", *["--force"] * force]
+    flags = [*["--wait"] * wait, *_hook_flags(latest), *["--force"] * force]
     command = ["rollback", "-n", namespace, name, str(latest.number), *flags]
     with live.reader() as cluster:
         repair = f"helm {shlex.join([*cluster.helm_flags, *command])}"
@@ -80,14 +80,22 @@ def drift_of(live: LiveCluster, namespace: str, name: str, revisions: Sequence[R
     return Drift(f"{namespace}/{name}", findings, command, repair, by_hand=left)
 
 
-def _stuck(live: LiveCluster, namespace: str, name: str, status: str) -> Drift:
+def _hook_flags(target: Revision | None) -> list[str]:
+    """A rollback runs no hooks, unless only those can restore the revision's IngressClass."""
+    return [] if target and any(map(next_controller, target.objects)) else ["--no-hooks"]
+
+
+def _stuck(live: LiveCluster, namespace: str, name: str, revisions: Sequence[Revision]) -> Drift:
     """Rolls back or uninstalls. Only deleting Helm's pending record would leave half-applied objects in place."""
+    status = revisions[-1].status
     history = json.loads(live.helm("history", "-n", namespace, name, "-o", "json"))
     good = [each["revision"] for each in history if each["status"] in ("deployed", "superseded")]
     if status in ("pending-install", "uninstalling") or len(history) == 1:
         command = ["uninstall", name, "--wait"]
     else:  # with no wait, as the revision before may never have been ready either
-        command = ["rollback", name, str(good[-1] if good else history[-2]["revision"]), "--no-hooks"]
+        number = good[-1] if good else history[-2]["revision"]
+        target = next((each for each in revisions if each.number == number), None)
+        command = ["rollback", name, str(number), *_hook_flags(target)]
     finding = Finding(Level.CHECK, f"{namespace}/{name}", f"is {status}, as a deploy is running or was killed")
     return Drift(f"{namespace}/{name}", [finding], [*command, "-n", namespace], "gatehouse repair", "is stuck")
 

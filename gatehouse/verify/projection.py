@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from constructs_lib.kube.quantity import amount
+from constructs_lib.routing.traefik import NEXT_CONTROLLER
 from gatehouse.review.documents import at, items, mapping
 from gatehouse.review.model import Body
 from gatehouse.review.secrets import from_base64
@@ -28,7 +29,14 @@ _USERS_TEXT = {
 
 def comparable(manifest: Body) -> Body:
     """Removes what the API server ignores: the status, and each field that is null, which means that it is unset."""
+    if controller := next_controller(manifest):
+        manifest = {**manifest, "spec": {**manifest["spec"], "controller": controller}}
     return decoded(_without_nulls({key: value for key, value in manifest.items() if key != "status"}))
+
+
+def next_controller(manifest: Body) -> Any:
+    """The `controller` of the IngressClass that a hook of its release puts in place of this one, if any."""
+    return manifest["kind"] == "IngressClass" and at(manifest, "metadata", "annotations", NEXT_CONTROLLER)
 
 
 def _without_nulls(value: Any) -> Any:

@@ -27,7 +27,7 @@ from constructs_lib import (
 )
 from gatehouse.cluster import NODE_IP
 from gatehouse.cluster.credentials import write_certificate
-from tests.support import echo
+from tests.support import echo, stock_traefik
 from tests.support.apps import SIGNED_IN, htpasswd, query_over_grpc, start_apps
 from tests.support.live import Load, answers, eventually
 from tests.support.outside import Outside, request
@@ -101,7 +101,13 @@ def build(stack, **guards):
 
 
 @pytest.fixture(scope="module")
-def edge(live, tmp_path_factory):
+def stock(live):
+    with stock_traefik.stock_traefik(live) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def edge(live, stock, tmp_path_factory):
     edge = Project(tmp_path_factory.mktemp("routes"))
     names = {
         "tls": ["example.test", "*.example.test"],
@@ -167,6 +173,38 @@ def test_every_host_has_its_record(live, edge):
         assert answers(port, f"{host}.example.test") == ["192.0.2.1"]
 
 
+def test_a_stock_traefik_serves_none_of_our_routes_and_we_serve_none_of_its(live, edge, stock):
+    ways = {
+        "raw": ["--class=company"],
+        "solver": ["--annotation=kubernetes.io/ingress.class=company"],  # cert-manager names a class in either way
+        "theirs": [f"--class={stock_traefik.CLASS}"],
+        "default": [],
+    }
+    for name, flags in ways.items():
+        live.kubectl("create", "ingress", name, "-n", APPS, f"--rule={name}.test/*=api:8080", *flags)
+    for name in ("theirs", "default"):
+        eventually(lambda name=name: stock.get(f"http://{name}.test/").is_success)
+    for name in ("raw", "solver"):
+        eventually(lambda name=name: edge.get(f"http://{name}.test/").is_success)
+    assert [edge.get(f"http://{name}.test/").status_code for name in ("theirs", "default")] == [404, 404]
+    assert stock.rules() == {f'Host("{name}.test") && PathPrefix("/")' for name in ("theirs", "default")}
+
+    def statuses():
+        listed = [each for namespace in (APPS, HOME) for each in live.every(namespace, "ingresses")]
+        return [(each, str(each["status"])) for each in listed if each["metadata"]["name"] not in ("theirs", "default")]
+
+    eventually(lambda: all("192.0.2.1'" in text for each, text in statuses() if each["metadata"]["name"] in ways))
+    assert stock_traefik.ADDRESS in str(live.get(APPS, "ingress", "theirs")["status"])
+    ours = statuses()
+    assert len(ours) > 30
+    for ingress, status in ours:
+        assert stock_traefik.ADDRESS not in status
+        for rule in ingress["spec"]["rules"]:
+            place = rule.get("host", "a.test").replace("*", "a") + quote(rule["http"]["paths"][0]["path"])
+            assert [stock.get(f"{scheme}://{place}").status_code for scheme in ("http", "https")] == [404, 404], place
+    live.kubectl("delete", "ingress", "-n", APPS, *ways)
+
+
 def test_an_allow_list_lets_in_one_address_and_no_forged_header_helps_another(live, edge):
     url = "https://admin.example.test/"
     seen = edge.get(url, auth=ADA, headers={"X-Forwarded-For": STRANGER}).json()
@@ -216,8 +254,9 @@ def test_no_other_spelling_of_a_guarded_path_reaches_the_app(live, edge, path):
 def test_forward_auth_passes_its_headers_and_no_client_can(live, edge):
     url = "https://grafana.example.test/"
     assert edge.get(url, headers={"X-User": "root"}).status_code == 401
-    seen = edge.get(url, headers={**SIGNED_IN, "X-User": "root", "x_user": "root"}).json()
+    seen = edge.get(url, headers={**SIGNED_IN, "X-User": "root", "x_user": "root", "x.user": "root"}).json()
     assert (seen["app"], seen["headers"]["x-user"], seen["headers"].get("x_user")) == ("grafana", "ada", None)
+    assert "x.user" not in seen["headers"]
 
 
 def test_a_client_is_sent_to_sign_in_but_not_for_the_apps_own_401(live, edge):

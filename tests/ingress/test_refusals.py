@@ -135,7 +135,7 @@ def test_a_bad_port_is_refused(project, settings, arguments, message):
     ("settings", "message"),
     [
         ({"engine": "nginx"}, "use one of traefik, ingress-nginx"),
-        ({"controller_value": "k8s.io/public"}, "Traefik reads only traefik.io/ingress-controller"),
+        ({"controller_value": "k8s.io/public"}, "only ingress-nginx takes a value of your own"),
         ({"chart": Chart.oci("oci://charts.example.test/x", "1.0.0")}, "Traefik uses none"),
         ({"values": {"controller": {}}}, "which the engine traefik would ignore"),
         ({"values": {"pod_spec": {"nodeselector": {}}}}, "did you mean nodeSelector?"),

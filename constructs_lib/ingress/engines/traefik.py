@@ -28,7 +28,6 @@ from constructs_lib.routing.paths import Path, covers
 from constructs_lib.synth.arguments import Arguments
 from constructs_lib.synth.values import Values
 
-CONTROLLER_VALUE = "traefik.io/ingress-controller"  # Traefik ignores an IngressClass with any other controller value
 _RBAC = "rbac.authorization.k8s.io"
 _NETWORKING = "networking.k8s.io"
 _LOADED_PATH = "/loaded"
@@ -44,7 +43,7 @@ _RULES = [
 
 class Traefik(Engine):
     name = "traefik"
-    default_image = "docker.io/library/traefik:v3.7.9"
+    default_image = "docker.io/library/traefik:v3.7.13"
     kept_ports = {"TCP": frozenset({HTTP_PORT, HTTPS_PORT, traefik.PROBE_PORT}), "UDP": frozenset()}  # noqa: RUF012
 
     @property
@@ -63,10 +62,15 @@ class Traefik(Engine):
         settings = self.settings
         with problems.catching():
             Encoder().encode(settings.values, "values")
-        if settings.controller_value not in (None, CONTROLLER_VALUE):
+        if settings.controller_value == traefik.STOCK_CONTROLLER:
+            warnings.append(
+                f"with controller_value {traefik.STOCK_CONTROLLER}, another Traefik in the cluster, such as that of "
+                "k3s, also serves this controller's routes, even private ones; leave it out"
+            )
+        elif settings.controller_value not in (None, traefik.OWN_CONTROLLER):
             problems.add(
-                f"controller_value is {shown(settings.controller_value)}, but Traefik reads only {CONTROLLER_VALUE}; "
-                "leave it out, as class_name keeps controllers apart"
+                f"controller_value is {shown(settings.controller_value)}, but only ingress-nginx takes a value of "
+                "your own; leave it out, as class_name keeps controllers apart"
             )
         if self.chart is not None:
             problems.add("chart is for the engine ingress-nginx, and Traefik uses none; leave it out")
@@ -153,7 +157,9 @@ class Traefik(Engine):
         live = {"name": "routes", "emptyDir": {"medium": "Memory"}}  # it holds password hashes and a private key
         volumes = [volume, {"name": "tmp", "emptyDir": {}}, program_volume, live]
         ours = {**self._pod(streams), "volumes": volumes}
-        spec = deployment.with_pod_spec(ours, self._pod_spec, listens=[traefik.PROBE_PORT])
+        spec = deployment.with_pod_spec(
+            ours, self._pod_spec, listens=[traefik.PROBE_PORT, config.classes_port(streams)]
+        )
         scraping = {"prometheus.io/scrape": "true", "prometheus.io/port": str(traefik.PROBE_PORT)}
         pods = deployment.deployment(
             settings.name,
@@ -168,7 +174,7 @@ class Traefik(Engine):
         if drain:
             version_only = {**deployment.container("traefik", settings.image, settings.resources), "args": ["version"]}
             objects.append(deployment.drain_hook(settings.name, version_only, self._pod_spec))
-        return Values.for_objects(objects).with_program(program)
+        return Values.for_objects(objects).with_program(program).replacing_classes()
 
     def _program(self) -> tuple[Object, Object]:
         """The ConfigMap with the router's source, and the volume that lays it out as a package."""
@@ -259,7 +265,7 @@ class Traefik(Engine):
         ]
 
     def _class(self) -> Object:
-        spec = {"controller": CONTROLLER_VALUE}
+        spec = {"controller": self.settings.controller_value or traefik.OWN_CONTROLLER}
         item = self._object(f"{_NETWORKING}/v1", "IngressClass", self.settings.class_name, spec=spec)
         if self.settings.default_class:
             item["metadata"]["annotations"] = {"ingressclass.kubernetes.io/is-default-class": "true"}

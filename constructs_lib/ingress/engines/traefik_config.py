@@ -1,5 +1,6 @@
 """The files that a Traefik pod reads. Routes are not in them: they are Ingresses."""
 
+import itertools
 import json
 from collections.abc import Sequence
 from functools import cache
@@ -37,7 +38,8 @@ def files(settings: Settings, streams: Sequence[Stream]) -> list[Lines]:
         f'{{{{ b64dec `{Fn.base64encode(token)}` | toJson | trimPrefix `"` | trimSuffix `"` }}}}'
         for token in parts[1::2]
     )
-    texts = {STATIC_FILE: static, traefik.DYNAMIC_FILE: "".join(parts), traefik.SETTINGS_FILE: _router(settings)}
+    router = _router(settings, streams)
+    texts = {STATIC_FILE: static, traefik.DYNAMIC_FILE: "".join(parts), traefik.SETTINGS_FILE: router}
     return [Lines(name, tuple(text.split("\n"))) for name, text in texts.items()]
 
 
@@ -58,11 +60,17 @@ def serves_metrics(settings: Settings) -> bool:
     return settings.metrics
 
 
-def _router(settings: Settings) -> str:
+def classes_port(streams: Sequence[Stream]) -> int:
+    taken = {stream.port for stream in streams} | {traefik.PROBE_PORT}
+    return next(port for port in itertools.count(traefik.CLASSES_PORT) if port not in taken)
+
+
+def _router(settings: Settings, streams: Sequence[Stream]) -> str:
     router: traefik.RouterSettings = {
         "namespace": settings.namespace,
         "name": settings.name,
         "class_name": settings.class_name,
+        "classes_port": classes_port(streams),
         "selector": ",".join(f"{key}={value}" for key, value in ROUTE_LABELS.items()),
         "default_tls": settings.default_tls,
         "trusted_proxies": [] if settings.proxy_protocol else list(settings.trusted_proxies),
@@ -106,6 +114,7 @@ def _static(settings: Settings, streams: Sequence[Stream]) -> dict[str, Any]:
         for name in (traefik.HTTP, traefik.HTTPS, *more):
             entry_points[name][told_by] = {"trustedIPs": list(settings.trusted_proxies)}
     ingress: dict[str, Any] = {
+        "endpoint": traefik.classes_endpoint(classes_port(streams)),  # see router/classes.py
         "ingressClass": settings.class_name,
         "strictPrefixMatching": True,  # as the Ingress specification has it: /api does not match /apis
         "allowEmptyServices": True,  # a Service with no pods answers 503, and does not fall to a shorter path
@@ -113,7 +122,7 @@ def _static(settings: Settings, streams: Sequence[Stream]) -> dict[str, Any]:
     if settings.load_balancer:
         ingress["ingressEndpoint"] = {"publishedService": f"{settings.namespace}/{settings.name}"}
     elif settings.addresses and not is_token(settings.addresses[0]):
-        ingress["ingressEndpoint"] = {"ip": settings.addresses[0]}
+        ingress["ingressEndpoint"] = {"ip" if settings.known_addresses else "hostname": settings.addresses[0]}
     return {
         **({"accessLog": {"format": "common"}} if settings.access_log else {}),
         **({"metrics": {"prometheus": {"entryPoint": traefik.PROBE}}} if serves_metrics(settings) else {}),

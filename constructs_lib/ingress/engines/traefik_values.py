@@ -64,6 +64,10 @@ class RawValues:
             unknown_key(message)
         if section(self._static, "providers", "file").keys() & {"directory", "filename"}:
             problems.add("values['static'] moves the file provider, which serves the routes; use values['dynamic']")
+        if member(self._static, "providers", "kubernetesIngress", "endpoint") is not None:
+            problems.add(
+                "values['static'] sets kubernetesIngress.endpoint, by which Traefik learns of its class; remove it"
+            )
         for name, entry_point in section(self._static, "entryPoints").items():
             used = _names(member(entry_point, "http", "middlewares"))
             self._check_names(problems, f"the entry point {name} in values", used, in_file=False)

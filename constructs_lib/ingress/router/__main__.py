@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from constructs_lib.ingress.router import readiness
+from constructs_lib.ingress.router import classes, readiness
 from constructs_lib.ingress.router.cluster import Cluster
 from constructs_lib.ingress.router.translation import Translation
 from constructs_lib.routing import traefik
@@ -73,7 +73,9 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # a container's first process has no default handler
     _READY.parent.mkdir(exist_ok=True)
     tempfile.tempdir = str(_READY.parent)  # the container's only writable folder, and one that is in memory
-    Router(json.loads(Path(traefik.FOLDER, traefik.SETTINGS_FILE).read_bytes())).run()
+    settings: traefik.RouterSettings = json.loads(Path(traefik.FOLDER, traefik.SETTINGS_FILE).read_bytes())
+    classes.serve(settings["class_name"], settings["classes_port"])
+    Router(settings).run()
 
 
 if __name__ == "__main__":

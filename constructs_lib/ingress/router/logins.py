@@ -48,11 +48,11 @@ def forward_auth(config: Config, server: AuthServer, *, behind_proxy: bool) -> l
 
 
 def _spellings(name: str) -> list[str]:
-    """CGI, WSGI and PHP read X_User as X-User, so a client's header must go in each of those spellings."""
+    """CGI, WSGI and PHP read X_User and X.User as X-User, so a client's header must go in each spelling."""
     if not HEADER_NAME.fullmatch(name):
         raise Unservable("it passes a header whose name is not one")
-    first, *words = re.split("[-_]", name, maxsplit=6)
-    return [first + "".join(rest) for rest in itertools.product(*((f"-{word}", f"_{word}") for word in words))]
+    first, *words = re.split("[-_.]", name, maxsplit=6)
+    return [first + "".join(rest) for rest in itertools.product(*([mark + word for mark in "-_."] for word in words))]
 
 
 def _relay(config: Config, server: AuthServer) -> str:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from constructs_lib.contract import ROUTER_PROGRAM
+from constructs_lib.routing.traefik import OWN_CONTROLLER, STOCK_CONTROLLER
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.clauses import Clause, check, findings
 from gatehouse.review.documents import at
@@ -15,6 +16,11 @@ from gatehouse.review.readers import nginx_settings, traefik_settings
 from gatehouse.review.readers.charts import CHART_RESTARTS
 from gatehouse.review.readers.controller_words import METRICS, take_scraping
 from gatehouse.review.readers.pod_parts import short_image
+
+_OTHER_TRAEFIKS = {
+    (STOCK_CONTROLLER, OWN_CONTROLLER): "no longer serves",
+    (OWN_CONTROLLER, STOCK_CONTROLLER): "now also serves",
+}
 
 
 def read(changes: Changes) -> Iterator[Finding]:
@@ -37,6 +43,16 @@ def read(changes: Changes) -> Iterator[Finding]:
         if change.edited and is_traefiks(change.after):
             yield from _pods(change, clauses[change.subject])
     yield from _programs(changes)
+    yield from _classes(changes)
+
+
+def _classes(changes: Changes) -> Iterator[Finding]:
+    for change in changes.of("IngressClass"):
+        old, new = map(str, change.get("spec", "controller"))
+        if is_traefiks(change.after) and (said := _OTHER_TRAEFIKS.get((old, new))):
+            change.take("spec", "controller")
+            text = f"another Traefik in the cluster, such as that of k3s, {said} the routes of this ingress class"
+            yield change.say(Level.CHECK, text)
 
 
 def _pods(change: Change, said: list[Clause]) -> Iterator[Finding]:

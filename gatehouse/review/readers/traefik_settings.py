@@ -28,6 +28,7 @@ def compare(change: Change) -> Iterator[Clause]:
     logs = take_usual(change, {"format": "common"}, *STATIC, "accessLog")
     yield from LOG.compare(*(side is not None for side in logs))
     _take_middleware_checks(change)
+    _take_classes_endpoint(change)
     if change.created:
         return
     metrics = take_usual(change, {"entryPoint": traefik.PROBE}, *STATIC, "metrics", "prometheus")
@@ -54,6 +55,14 @@ def _trusted(change: Change) -> Iterator[Clause]:
     forwarded = change.get(*_ENTRY_POINTS, traefik.HTTP, "forwardedHeaders", "trustedIPs")
     if [side or [] for side in change.get(*ROUTER_SETTINGS, "trusted_proxies")] == [side or [] for side in forwarded]:
         change.take(*ROUTER_SETTINGS, "trusted_proxies")
+
+
+def _take_classes_endpoint(change: Change) -> None:
+    """Traefik asks the router in its own pod for its class. What that is for shows on the IngressClass."""
+    endpoint, port = (*STATIC, "providers", "kubernetesIngress", "endpoint"), (*ROUTER_SETTINGS, "classes_port")
+    if list(change.get(*endpoint)) == [each and traefik.classes_endpoint(each) for each in change.get(*port)]:
+        change.take(*endpoint)
+        change.take(*port)
 
 
 def _take_middleware_checks(change: Change) -> None:
