@@ -8,6 +8,7 @@ from constructs_lib.checks.arguments import short_hash
 from constructs_lib.checks.errors import ConfigError, Problems, nearest, shown
 from constructs_lib.checks.tokens import is_token, split_tokens
 from constructs_lib.contract import Helper, Restart, version_key
+from constructs_lib.kube.admission import IDS, misses_cluster_dns
 from constructs_lib.kube.escaping import Encoder, Lines
 from constructs_lib.kube.image import Image
 from constructs_lib.kube.merging import merged
@@ -55,7 +56,10 @@ def check_pod_spec(problems: Problems, pod_spec: Mapping[str, Any]) -> None:
 
 
 def checked_pod_spec(arguments: Arguments, pod_spec: Mapping[str, Any] | None) -> dict[str, Any]:
-    """Checks the keys and types of a `pod_spec=` argument. Returns a copy with the images that the cluster runs."""
+    """Checks the keys and types of a `pod_spec=` argument. Returns a copy with the images that the cluster runs.
+
+    For OpenShift, the copy also unsets our user and group ids. It reaches every pod of a component, and its hooks.
+    """
     fields = arguments.keyed("pod_spec", pod_spec)
     check_pod_spec(arguments, fields)
     fields = {key: value for key, value in fields.items() if key in POD_SPEC_FIELDS}
@@ -75,7 +79,19 @@ def checked_pod_spec(arguments: Arguments, pod_spec: Mapping[str, Any] | None) -
             (arguments.warnings.append if mistake.is_ignored and not is_merged else arguments.add)(mistake.text)
     if not arguments.found:
         arguments.warnings.extend(_init_warnings(arguments, fields.get("initContainers")))
+    if arguments.cluster.openshift and isinstance(given := fields.get("securityContext") or {}, Mapping):
+        fields["securityContext"] = {**dict.fromkeys(IDS), **given}
     return fields
+
+
+def keeping_ids(pod_spec: Mapping[str, Any], *, openshift: bool) -> dict[str, Any]:
+    """Undoes what `checked_pod_spec` adds for OpenShift, for a pod that needs its own ids."""
+    context = pod_spec.get("securityContext")
+    if not openshift or not isinstance(context, Mapping):
+        return dict(pod_spec)
+    given = {key: value for key, value in context.items() if value is not None}
+    rest = {key: value for key, value in pod_spec.items() if key != "securityContext"}
+    return {**rest, "securityContext": given} if given else rest
 
 
 def _with_cluster_image(arguments: Arguments, index: int, container: Any) -> Any:
@@ -116,6 +132,8 @@ def with_pod_spec(ours: Object, pod_spec: Mapping[str, Any], *, listens: Sequenc
     if conflicts := list(pod_rules.conflicts(ours, pod_spec)):
         raise ConfigError(*conflicts)
     result = patched(ours, pod_spec)
+    if misses_cluster_dns(result):
+        result["dnsPolicy"] = "ClusterFirstWithHostNet"
     if faults := list(pod_rules.faults(result, listens)):
         raise ConfigError(*(f"with pod_spec, {fault}" for fault in faults))
     return result

@@ -71,6 +71,14 @@ def faults(pod: Fields, listens: Sequence[int]) -> Iterator[str]:
                 yield f"a {noun} is named {shown(name)}; use up to 63 lower-case letters, digits and '-'"
     for volume in volumes:
         yield from (f"the volume {volume['name']} {text}" for text in _volume_faults(volume))
+    if pod.get("hostNetwork") is True:
+        for context in _written([pod.get("securityContext")]):
+            for name in (str(each.get("name")) for each in _written(context.get("sysctls"))):
+                if name.startswith(("net.", "net/")):
+                    yield (
+                        f"the pod is on its node's network, where it may not set the sysctl {name}; "
+                        "remove one of them, and on an IngressController use host_network=True"
+                    )
     names = [each["name"] for each in volumes]
     for container in containers:
         found = [*_mount_faults(container, names), *_port_faults(container), *_user_faults(container, pod)]

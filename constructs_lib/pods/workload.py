@@ -46,10 +46,10 @@ class Workload(Component):
         env_from: Generators whose keys all become environment variables. Default: none.
         volumes: The `Volume` or `ConfigMapGenerator` to mount at each path. With a Volume that only one node can mount,
             the old pod stops before the new one starts. Default: none.
-        dns_config: The pod's DNS policy and settings. Default: the cluster's DNS.
+        dns_config: The pod's DNS policy and settings. Default: the cluster's DNS, also on the node's network.
         replicas: The number of pods. Default: 1.
         resources: The container's requests and limits. Default: 50m of CPU and 64Mi of memory, with no limits.
-        user: The user and group id that the container runs as. Default: 65532.
+        user: The user and group id that the container runs as. Default: 65532, or on OpenShift the namespace's.
         pod_spec: PodSpec fields that are merged over ours, such as `nodeSelector`. Its `containers` and `volumes`
             are merged by name, and a container with no name is the main one. Default: none.
         timeout: Seconds to wait until it is ready. After that the deploy fails and is rolled back. Default: 300.
@@ -83,6 +83,8 @@ class Workload(Component):
             pod_spec = deployment.checked_pod_spec(arguments, pod_spec)
             check_number(arguments, "replicas", replicas, 0)
             check_number(arguments, "user", user, 1)
+            if user != deployment.NONROOT_USER:
+                pod_spec = deployment.keeping_ids(pod_spec, openshift=arguments.cluster.openshift)
             service = _service(arguments, port, health_path)
             self._process = Process.checked(arguments, env, volumes, env_from, command, args)
             _check_replicas(arguments, replicas, self._process)

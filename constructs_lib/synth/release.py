@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from constructs_lib.checks.tokens import terraform_text
+from constructs_lib.kube.admission import object_warnings
 from constructs_lib.kube.chart import Chart
 from constructs_lib.kube.objects import ObjectId
 from constructs_lib.synth.adoption import Adoption
@@ -60,6 +61,8 @@ class Release:
     def set_values(self, values: Values) -> None:
         for item in values.objects:
             self.owner._claim(OBJECT(*ObjectId.of(item, self.owner.namespace)))
+            for warning in object_warnings(item, self.owner.namespace, openshift=self.owner.cluster.openshift):
+                self.owner._warn(warning)
         values.apply_to(self.resource, self.owner._site)
 
     def adopt(self, values: Values, *, foreign: bool = False) -> Adoption:

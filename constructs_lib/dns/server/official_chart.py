@@ -12,6 +12,7 @@ from constructs_lib.dns.server import config
 from constructs_lib.dns.server.chart_keys import unknown_keys
 from constructs_lib.dns.server.config import Servers
 from constructs_lib.dns.server.objects import Mounts, Pods
+from constructs_lib.kube import admission
 from constructs_lib.kube.chart import Chart, check_chart
 from constructs_lib.kube.escaping import Encoder, Lines
 from constructs_lib.kube.merging import merged
@@ -88,6 +89,20 @@ class OfficialChart:
                 update = RollingUpdate(max_surge=rolling["maxSurge"], max_unavailable=rolling["maxUnavailable"])
                 if type(replicas := self.values.get("replicaCount", self.pods.replicas)) is int:
                     warnings.extend(warning for warning in update.warnings(replicas) if warning not in warnings)
+
+    def openshift_warnings(self) -> Iterator[str]:
+        given, values = self.pods.pod_spec, self.values
+        main = {"securityContext": values.get("securityContext")}
+        pod = {
+            "securityContext": merged(given, {"securityContext": values.get("podSecurityContext", {})})[
+                "securityContext"
+            ],
+            "containers": [main, *(given.get("containers") or ()), *values.get("extraContainers", ())],
+            "initContainers": values.get("initContainers", given.get("initContainers")),
+            "volumes": [*(given.get("volumes") or ()), *values.get("extraVolumes", ())],
+        }
+        account = self.full_name if self.pods.reads_cluster else "default"
+        return admission.openshift_warnings(pod, "its pod", self.pods.namespace, account)
 
     def _beyond_the_chart(self) -> Iterator[str]:
         """Yields the parts of `pod_spec` that the chart would drop."""
@@ -280,4 +295,6 @@ def checked(
     check_chart(arguments, chart)
     official = OfficialChart(pods, service, arguments.keyed("values", values), adopt)
     official.check(arguments, arguments.warnings, blocks)
+    if arguments.cluster.openshift and not arguments.found:
+        arguments.warnings.extend(official.openshift_warnings())
     return official

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from constructs_lib.checks.arguments import LABEL, short_hash
@@ -17,6 +18,7 @@ from constructs_lib.ingress.neighbours import Neighbour
 from constructs_lib.ingress.route import Route
 from constructs_lib.ingress.settings import HTTP_PORT, HTTPS_PORT, Settings
 from constructs_lib.ingress.stream import Stream, container_name
+from constructs_lib.kube.admission import misses_cluster_dns
 from constructs_lib.kube.chart import Chart, check_chart
 from constructs_lib.kube.escaping import Encoder
 from constructs_lib.kube.merging import merged
@@ -24,6 +26,7 @@ from constructs_lib.pods import deployment
 from constructs_lib.pods.deployment import Object
 from constructs_lib.routing.foreign import nginx_guards
 from constructs_lib.routing.paths import Path
+from constructs_lib.synth.arguments import Arguments
 from constructs_lib.synth.claims import CLUSTER_WIDE_OBJECT, Claim, Unique
 from constructs_lib.synth.values import Values
 
@@ -65,7 +68,9 @@ class Nginx(Engine):
     def selector(self) -> dict[str, str]:
         return nginx_selector(self.release_name)
 
-    def check(self, problems: Problems, warnings: list[str]) -> None:
+    def check(self, problems: Arguments, warnings: list[str]) -> None:
+        if problems.cluster.openshift:
+            self._keep_ids(warnings)
         warnings.append("ingress-nginx was retired in March 2026 and gets no security fixes; move to engine='traefik'")
         check_chart(problems, self.chart)
         value = self.settings.controller_value
@@ -90,6 +95,17 @@ class Nginx(Engine):
         if not problems.found:
             with problems.catching():
                 pod_values(self.settings, list(_KEPT))
+
+    def _keep_ids(self, warnings: list[str]) -> None:
+        """Only the user 101 can write the image's folders, so the controller cannot run with an assigned id."""
+        settings = self.settings
+        self.settings = replace(settings, pod_spec=deployment.keeping_ids(settings.pod_spec, openshift=True))
+        constraint = "privileged" if settings.on_host else "nonroot-v2"
+        warnings.append(
+            "the image of ingress-nginx runs only as the user 101, which OpenShift's restricted-v2 refuses; use "
+            f"engine='traefik', or run: oc adm policy add-scc-to-user {constraint} "
+            f"-n {settings.namespace} -z {settings.name}"
+        )
 
     def claims(self) -> list[Claim]:
         role = str(self.settings.values.get("fullnameOverride", self.settings.name))
@@ -152,6 +168,8 @@ class Nginx(Engine):
         listens = [*_KEPT, *(stream.port for stream in streams if stream.protocol == "TCP")]
         values = merged(values, pod_values(self.settings, listens))
         values = merged(values, self.settings.values)
+        if misses_cluster_dns(values["controller"]):  # `values` has put it on the node's network
+            values["controller"]["dnsPolicy"] = "ClusterFirstWithHostNet"
         config = nginx_config.config(self.settings, self._routes)
         values["controller"]["config"] = {
             key: _config_text(value) for key, value in config.items() if value is not None

@@ -75,9 +75,14 @@ class Traefik(Engine):
         if self.chart is not None:
             problems.add("chart is for the engine ingress-nginx, and Traefik uses none; leave it out")
         self.check_keys(problems, ("static", "dynamic", "pod_spec"))
-        if settings.pod_spec and "pod_spec" in settings.values:
+        openshift = problems.cluster.openshift
+        if deployment.keeping_ids(settings.pod_spec, openshift=openshift) and "pod_spec" in settings.values:
             problems.add("values has pod_spec, and so has the controller; move it all into pod_spec=")
-        self._pod_spec = settings.pod_spec or deployment.checked_pod_spec(problems, settings.values.get("pod_spec"))
+        self._pod_spec = settings.pod_spec
+        if "pod_spec" in settings.values:
+            self._pod_spec = deployment.checked_pod_spec(problems, settings.values["pod_spec"])
+        # On its node's network, only root can open the ports 80 and 443.
+        self._own_pod_spec = deployment.keeping_ids(self._pod_spec, openshift=openshift and settings.host_network)
         for key in ("static", "dynamic"):
             if not isinstance(section := settings.values.get(key, {}), Mapping):
                 problems.add(f"values[{key!r}] is {shown(section)}; pass a dict of Traefik's {key} configuration")
@@ -158,7 +163,7 @@ class Traefik(Engine):
         volumes = [volume, {"name": "tmp", "emptyDir": {}}, program_volume, live]
         ours = {**self._pod(streams), "volumes": volumes}
         spec = deployment.with_pod_spec(
-            ours, self._pod_spec, listens=[traefik.PROBE_PORT, config.classes_port(streams)]
+            ours, self._own_pod_spec, listens=[traefik.PROBE_PORT, config.classes_port(streams)]
         )
         scraping = {"prometheus.io/scrape": "true", "prometheus.io/port": str(traefik.PROBE_PORT)}
         pods = deployment.deployment(
