@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from constructs_lib.contract import PROVIDER_ALIAS
+from constructs_lib.kube.cluster_reader import cluster_environment
+from gatehouse.credentials import kubeconfig_of
 from gatehouse.deploy.plans import Plan
 from gatehouse.errors import CommandError
 from gatehouse.project import DeclaredStack
@@ -50,7 +52,7 @@ class Release:
         return self._run("helm", f"--kube-context={self.stack.context}", *arguments)
 
     def _run(self, *command: str) -> str:
-        words = [*command, f"--kubeconfig={self.stack.kubeconfig}", f"--namespace={self.namespace}"]
+        words = [*command, f"--kubeconfig={kubeconfig_of(self.stack)}", f"--namespace={self.namespace}"]
         try:
             # In a session of its own, because a Ctrl-C would leave the rollback pending.
             done = subprocess.run(
@@ -59,6 +61,7 @@ class Release:
                 capture_output=True,
                 encoding="utf-8",
                 timeout=TIMEOUT_SECONDS,
+                env=cluster_environment(),
                 start_new_session=True,
             )
         except subprocess.TimeoutExpired:

@@ -231,7 +231,8 @@ class OfficialChart:
         service = {
             "name": self.service.name,
             "clusterIP": self.service.cluster_ip,
-            "annotations": self.service.annotations,
+            "annotations": self.service.all_annotations,
+            "loadBalancerClass": self.service.load_balancer_class,
             "externalTrafficPolicy": "Local" if self.service.keeps_client_address else None,
         }
         # The chart's toYaml deletes this text, so it is written with an escape that means the same in a zone file.
