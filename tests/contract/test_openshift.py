@@ -18,6 +18,7 @@ from tests.support.restricted_v2 import FIRST_ID
 
 HOME = "openshift"
 HERE = {"namespace": HOME}
+CHARTED = {**HERE, "chart": CoreDns.OFFICIAL_CHART, "forward": ["192.0.2.9"]}
 SIDECAR = {"containers": [{"name": "logs", "image": "busybox"}]}
 
 
@@ -33,7 +34,7 @@ def all_pods(project, *, openshift):
     """The pod spec of each workload and hook of the catalog, by its name."""
     project.synth_stack(lambda stack: build_all(stack, HOME), replace(project.offline, openshift=openshift))
     _, items = objects_of(compared("edge", None, project.stack_folder()).resources)
-    return {item.name: pod for item in items if "kind" in item.body and (pod := pod_of(item.body))}
+    return {item.name: pod for item in items if (pod := pod_of({**item.body, "kind": item.kind}))}
 
 
 @pytest.fixture(scope="module")
@@ -70,15 +71,13 @@ def test_an_edge_serves_and_writes_its_volume_under_the_assigned_id(live, constr
     url, host = f"http://127.0.0.1:{live.port(HOME, 'assigned', 80)}/", {"Host": "app.example.test"}
     eventually(lambda: httpx.get(url, headers=host, trust_env=False).text == f"{FIRST_ID}\n")
     assert answers(live.port(HOME, "dns"), "ns1.example.test") == ["192.0.2.53"]
-    statuses = [pod["status"] for pod in live.every(HOME, "pods")]
-    running = [
-        each for status in statuses for each in status["containerStatuses"] + status.get("initContainerStatuses", [])
-    ]
-    assert [each["user"]["linux"]["uid"] for each in running] == [FIRST_ID] * 4
+    specs = [pod["spec"] for pod in live.every(HOME, "pods")]
+    containers = [each for spec in specs for each in (*spec["containers"], *spec.get("initContainers", ()))]
+    assert [each["securityContext"]["runAsUser"] for each in containers] == [FIRST_ID] * 4
 
 
 def test_the_official_coredns_chart_and_its_hook_get_no_ids(project):
-    stack = synth(project, lambda stack: CoreDns(stack, "dns", **HERE, chart=CoreDns.OFFICIAL_CHART, pod_spec=SIDECAR))
+    stack = synth(project, lambda stack: CoreDns(stack, "dns", **CHARTED, pod_spec=SIDECAR))
     values = json.loads(stack["resource"]["helm_release"][f"release_{HOME}_dns"]["values"][0])
     (hook,) = released(stack, f"drain_{HOME}_dns").values()
     for context in (values["podSecurityContext"], hook["spec"]["securityContext"]):
@@ -100,7 +99,7 @@ def _tailnet(stack):
 
 
 def _chart(stack):
-    CoreDns(stack, "dns", **HERE, chart=CoreDns.OFFICIAL_CHART, values={"podSecurityContext": {"fsGroup": 1}})
+    CoreDns(stack, "dns", **CHARTED, values={"podSecurityContext": {"fsGroup": 1}})
 
 
 def _raw(stack):
