@@ -14,6 +14,8 @@ from constructs_lib.contract import HELPER_LABEL, KEYS_ANNOTATION, NAME_LABEL, R
 from constructs_lib.dns.zones.dnssec import write_key
 from constructs_lib.kube.adoption_rules import MANAGED
 from constructs_lib.kube.load_balancers import AWS_TCP_UDP
+from constructs_lib.routing.traefik import OWN_CONTROLLER, STOCK_CONTROLLER
+from gatehouse.project import declared_stack
 from gatehouse.review.between_stacks import RECORDED
 from gatehouse.review.change import objects_of
 from gatehouse.review.judge import judge
@@ -21,6 +23,8 @@ from gatehouse.review.readers.access import KEYS_LISTED
 from gatehouse.review.readers.load_balancers import MARKED
 from gatehouse.review.readers.outages import ENDS_CONNECTIONS
 from gatehouse.review.sources.code import compared
+from gatehouse.verify.drift import find_drift
+from gatehouse.verify.live import LiveCluster
 from tests.contract.catalog import CHART, WIDGETS
 from tests.headscale.server import IMAGE, load_image
 from tests.promises import released
@@ -33,6 +37,8 @@ LABELS_ONLY = f"Gatehouse's helper objects get the label {HELPER_LABEL}"
 METRICS = "serves Prometheus metrics on port 10254 of each pod"
 TRAEFIK_SETTINGS = f"{METRICS}; gives a request an hour to arrive, and not a minute"
 ROUTER = "its pods gain the router, a sidecar for guarded routes that needs the image"
+ALONE = "another Traefik in the cluster, such as that of k3s, no longer serves the routes of this ingress class"
+MIRRORED = "mirror.example.test/hub/library/traefik"
 NEW_FIRST = f"starting new ones first; {ENDS_CONNECTIONS}"
 CONTROLLERS = ("release_ingress_traefik", "release_ingress_ingress-nginx")
 REWORDED = r"(The state of \w+ is of another|Stack \w+'s Terraform state belongs to a different) cluster.*?, run:"
@@ -154,6 +160,7 @@ def without_controllers_values(config):
     for name, release in config["resource"]["helm_release"].items():
         if name in CONTROLLERS:
             del release["values"]
+    del config["resource"]["helm_release"][CONTROLLERS[0]]["chart"]  # it can now replace an IngressClass
     return config
 
 
@@ -171,7 +178,9 @@ def test_an_app_with_every_construct_synthesizes_as_before_apart_from_labels_own
     label = rf'\\*"{HELPER_LABEL}\\*":\\*"\w+\\*"'
     assert HELPER_LABEL not in str(old)
     assert HELPER_LABEL in str(new)
-    for name in (name for name in old | new if not re.search("gatehouse_(held|program)-", name)):
+    for name in (
+        name for name in old | new if not re.search("gatehouse_(held|program|objects-chart-classes)[-_]", name)
+    ):
         unlabelled = re.sub(rf'\\*"labels\\*":\{{{label}\}},|,{label}', "", new[name])
         if name.endswith("cdk.tf.json"):
             unlabelled = re.sub(rf'"annotations":\{{"{KEYS_ANNOTATION}":"[^"]*"\}},', "", unlabelled)
@@ -184,14 +193,17 @@ def test_an_app_with_every_construct_synthesizes_as_before_apart_from_labels_own
             assert unlabelled == old[name], name
 
 
-def test_a_traefik_release_changes_only_its_pods_and_their_files(synthesized):
+def test_a_traefik_release_changes_only_its_pods_their_files_and_its_class(synthesized):
     old, new, _ = synthesized
     stack = compared("edge", old / "edge", new / "edge")
     (release,) = (each for each in stack.resources if each.address == f"helm_release.{CONTROLLERS[0]}")
     before, after = ({item.key: item.body for item in side} for side in objects_of([release]))
     for bodies in (before, after):
         bodies["Deployment", "ingress", "traefik"]["spec"].pop("template")
+        bodies["Pod", "ingress", "traefik-drain"]["spec"]["containers"][0].pop("image")
         bodies["ConfigMap", "ingress", "traefik"].pop("data")
+    specs = [bodies["IngressClass", "", "traefik"].pop("spec") for bodies in (before, after)]
+    assert specs == [{"controller": STOCK_CONTROLLER}, {"controller": OWN_CONTROLLER}]
     assert after.keys() - before.keys() == {("ConfigMap", "ingress", "traefik-router-program")}
     for key in (key for key in before if before[key] != after[key]):
         labels = after[key]["metadata"].get("labels", {})
@@ -207,12 +219,14 @@ def test_the_review_of_that_upgrade_names_only_the_labels_the_records_and_what_c
     assert found["names"] == [RECORDED, MARKED, both_protocols, KEYS_LISTED, LABELS_ONLY]
     assert found["apps"] == [RECORDED, KEYS_LISTED, LABELS_ONLY]
     assert found["edge"] == [
+        f"CHECK traefik: {ALONE}",
         RECORDED,
         MARKED,
         f"ingress/traefik: {TRAEFIK_SETTINGS}",
         f"ingress/ingress-nginx: {METRICS}; reloads its settings for rate limits, redirects, "
         f"the response headers that routes may set; its chart decides which pods restart; {ENDS_CONNECTIONS}",
-        f"ingress/traefik: {ROUTER} mirror.example.test/hub/library/python:3.13-slim; restarts 3 pods, {NEW_FIRST}",
+        f"ingress/traefik: {ROUTER} mirror.example.test/hub/library/python:3.13-slim",
+        f"ingress/traefik: image {MIRRORED}:v3.7.9 -> {MIRRORED}:v3.7.13; restarts 3 pods, {NEW_FIRST}",
         LABELS_ONLY,
     ]
 
@@ -247,7 +261,7 @@ def deployed(live, last_release, tmp_path_factory):
     live.kubectl("delete", "namespace", HOME, "--wait=false")
 
 
-def test_a_cluster_that_the_last_release_deployed_takes_this_one_and_only_the_controllers_pod_is_new(live, deployed):
+def test_a_cluster_that_the_last_release_deployed_takes_this_one_and_only_a_pod_and_the_class_are_new(live, deployed):
     before = objects(live)
     assert {"Pod", "PersistentVolumeClaim", "HeadscaleUser", "IngressClass", "Service"} <= {kind for kind, _ in before}
     assert live.every(HOME, "secrets,ingresses", "-l", HELPER_LABEL) == []
@@ -255,7 +269,8 @@ def test_a_cluster_that_the_last_release_deployed_takes_this_one_and_only_the_co
     routes = live.every(HOME, "ingresses", "-l", f"{NAME_LABEL}={ROUTE_LABELS[NAME_LABEL]}")
     review = re.sub(r"\S+/python:[\d.]+", "python", deployed.gatehouse("review").stdout)  # the cluster has its own
     assert [line.strip() for line in review.splitlines()] == [
-        "edge: 6 routine",
+        "edge: 1 to check, 6 routine",
+        f"CHECK    upgrade: {ALONE}",
         RECORDED,
         MARKED,
         f"{HOME}/upgrade: {TRAEFIK_SETTINGS}",
@@ -278,7 +293,21 @@ def test_a_cluster_that_the_last_release_deployed_takes_this_one_and_only_the_co
     assert len(live.every(HOME, "secrets,ingresses", "-l", f"{HELPER_LABEL} in (guard, probe)")) == 2
     assert live.every(HOME, "ingresses", "-l", f"{NAME_LABEL}={ROUTE_LABELS[NAME_LABEL]}") == routes != []
     eventually(lambda: live.get(HOME, "pod", pod["metadata"]["name"]) is None)
-    assert [key for key, _ in before.items() - objects(live).items()] == [("Pod", pod["metadata"]["name"])]
+    replaced = {key for key, _ in before.items() - objects(live).items()}
+    assert replaced == {("Pod", pod["metadata"]["name"]), ("IngressClass", "upgrade")}  # its `controller` is immutable
+    assert live.get(HOME, "ingressclass", "upgrade")["spec"] == {"controller": OWN_CONTROLLER}
+
+
+def test_the_revision_that_replaced_the_class_has_no_drift_and_can_be_rolled_back_to(live, deployed):
+    def drifts():
+        return find_drift(LiveCluster(declared_stack(deployed.stack_folder())), [(HOME, "upgrade-traefik")])
+
+    assert drifts() == []
+    live.kubectl("delete", "-n", HOME, "poddisruptionbudget", "upgrade")
+    (drift,) = drifts()
+    live.helm(*drift.command)
+    assert drifts() == []
+    assert live.get(HOME, "ingressclass", "upgrade")["spec"] == {"controller": OWN_CONTROLLER}
 
 
 def test_the_cdktn_cli_then_deploys_over_that_state_with_an_empty_plan(live, deployed):
