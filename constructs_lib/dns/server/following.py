@@ -48,6 +48,9 @@ class Following:
             for balancer in sorted(self._hosts, key=str)
             for condition, message in self._conditions(balancer)
         ]
+        # Terraform would order these by itself. Saying so lets synth report a depends_on that closes a circle.
+        for resource in filter(None, (balancer.resource for balancer in self._hosts)):
+            self._resources.wait_for(resource)
         if conditions:
             self._resources.require(conditions)
 

@@ -28,6 +28,9 @@ class ServerResources:
     def site(self) -> Site:
         return self._site
 
+    def wait_for(self, resource: TerraformResource) -> None:
+        self._site.coordinator.order(self._release, after=resource)
+
     def require(self, conditions: Sequence[Mapping[str, str]]) -> None:
         """Has Terraform stop before the release changes, unless the conditions hold."""
         self._release.add_override("lifecycle.precondition", list(conditions))
