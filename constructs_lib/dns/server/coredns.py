@@ -82,6 +82,8 @@ class CoreDns(Component):
         service_type: "ClusterIP", "NodePort" or "LoadBalancer". Default: "ClusterIP".
         cluster_ip: A fixed cluster IP for the Service. Default: Kubernetes picks one.
         node_port: A fixed node port, for UDP and TCP. Default: Kubernetes picks one.
+        load_balancer_class: The `loadBalancerClass` of a LoadBalancer Service. Changing it replaces the load balancer.
+            Default: the Service keeps the class that the cluster gives it, if any.
         service_annotations: The Service's annotations. Default: none.
         pod_spec: PodSpec fields that are merged over ours, such as `nodeSelector`. Its `containers` and `volumes`
             are merged by name, and a container with no name is the main one. Default: none.
@@ -127,6 +129,7 @@ class CoreDns(Component):
         service_type: ServiceType = "ClusterIP",
         cluster_ip: str | None = None,
         node_port: int | None = None,
+        load_balancer_class: str | None = None,
         service_annotations: Mapping[str, str] | None = None,
         pod_spec: Mapping[str, Any] | None = None,
         chart: Chart | None = None,
@@ -143,6 +146,7 @@ class CoreDns(Component):
                 cluster_ip=cluster_ip,
                 node_port=node_port,
                 annotations=service_annotations or {},
+                load_balancer_class=load_balancer_class,
                 keeps_client_address=True if secondaries and service_type == "LoadBalancer" else None,
             ).checked(arguments)
             self.zones = arguments.members("zones", zones)
