@@ -2,20 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 
-from constructs_lib.contract import DeclaredIngress
 from constructs_lib.routing.paths import covers
 from gatehouse.errors import CommandError
-from gatehouse.verify.external_dns import handed_problems
+from gatehouse.verify.external_dns import Server, handed_problems
 from gatehouse.verify.followed import live_answers, named
 from gatehouse.verify.live import LiveCluster
 from gatehouse.verify.routes.findings import Finding, Link
 
 
-def _cluster_of(controller: DeclaredIngress, clusters: Sequence[LiveCluster]) -> LiveCluster | None:
-    return next((live for live in clusters if controller in live.stack.declared.get("ingress", ())), None)
+def _cluster_of(controller: Server, clusters: Sequence[LiveCluster]) -> LiveCluster | None:
+    for live in clusters:
+        if controller in (*live.stack.declared.get("ingress", ()), *live.stack.declared.get("gateways", ())):
+            return live
+    return None
 
 
-def followed_targets(controller: DeclaredIngress | None, clusters: Sequence[LiveCluster]) -> tuple[str, list[str]]:
+def followed_targets(controller: Server | None, clusters: Sequence[LiveCluster]) -> tuple[str, list[str]]:
     """Returns what the controller's records follow, and its addresses or its name now. Empty if that is not known."""
     records = controller.get("records") if controller else None
     if not controller or not records or not records["follows"] or not (live := _cluster_of(controller, clusters)):
@@ -26,9 +28,7 @@ def followed_targets(controller: DeclaredIngress | None, clusters: Sequence[Live
         return "", []
 
 
-def handed_findings(
-    host: str, controller: DeclaredIngress | None, clusters: Sequence[LiveCluster]
-) -> Iterator[Finding]:
+def handed_findings(host: str, controller: Server | None, clusters: Sequence[LiveCluster]) -> Iterator[Finding]:
     records = controller.get("records") if controller else None
     if not controller or not records or not (live := _cluster_of(controller, clusters)):
         return

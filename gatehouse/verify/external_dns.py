@@ -5,6 +5,7 @@ It does not ask your provider's zone, which external-dns writes a minute or so a
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 from constructs_lib.contract import DeclaredGateway, DeclaredIngress
 from constructs_lib.routing.records import HANDED, external_dns_settings
@@ -14,6 +15,7 @@ from gatehouse.verify.followed import answers_for, in_status, listed, live_answe
 from gatehouse.verify.live import LiveCluster, Object
 from gatehouse.verify.problem import Problem, ProblemKind
 
+Server = DeclaredIngress | DeclaredGateway
 _PROGRAM = "external-dns"
 
 
@@ -90,8 +92,14 @@ def unseen_hosts(
         yield Problem(ProblemKind.UNHEALTHY, live.stack.id, subject, title, details, warning=True)
 
 
-def handed_problems(controller: DeclaredIngress, live: LiveCluster, only: str | None = None) -> Iterator[Problem]:
-    """Checks every host that a controller hands over, or `only` one."""
+def handed_problems(server: Server, live: LiveCluster, only: str | None = None) -> Iterator[Problem]:
+    """Checks every host that a controller or a gateway hands over, or `only` one."""
+    if "class" in server:
+        return _at_controller(cast(DeclaredIngress, server), live, only)
+    return _at_gateway(server, live, only)
+
+
+def _at_controller(controller: DeclaredIngress, live: LiveCluster, only: str | None) -> Iterator[Problem]:
     records, subject = controller.get("records"), f"{controller['namespace']}/{controller['name']}"
     hosts = {host for host in (records["external_dns"] if records else ()) if only in (None, host)}
     if not records or not hosts:
@@ -116,10 +124,10 @@ def handed_problems(controller: DeclaredIngress, live: LiveCluster, only: str | 
         yield Problem(ProblemKind.DIFFERS, live.stack.id, subject, title, list(dict.fromkeys(details)), advice)
 
 
-def _unseen_at_gateway(gateway: DeclaredGateway, live: LiveCluster) -> Iterator[Problem]:
+def _at_gateway(gateway: DeclaredGateway, live: LiveCluster, only: str | None) -> Iterator[Problem]:
     """external-dns takes the address from the gateway itself, so only its flags can be wrong."""
     hosts, routes = set(gateway["records"]["external_dns"]), set()
-    for route in (route for route in gateway["routes"] if route["host"] in hosts):
+    for route in (route for route in gateway["routes"] if route["host"] in hosts and only in (None, route["host"])):
         for each in gateway["objects"][f"{route['namespace']}/{route['ingress']}"][:1]:
             routes.add((route["host"], route["namespace"], f"gateway-{each['kind'].lower()}"))
     return unseen_hosts(f"{gateway['namespace']}/{gateway['name']}", routes, None, live)
@@ -132,7 +140,7 @@ def record_problems(live: LiveCluster) -> Iterator[Problem]:
     for controller in live.stack.declared.get("ingress", []):
         yield from handed_problems(controller, live)
     for gateway in live.stack.declared.get("gateways", []):
-        yield from _unseen_at_gateway(gateway, live)
+        yield from handed_problems(gateway, live)
 
 
 def _targets(ingress: Object) -> list[str] | None:
