@@ -7,6 +7,7 @@ from typing import Any
 
 from constructs_lib.contract import (
     ARRIVED,
+    GATEWAY_WAIT,
     HELPER_LABEL,
     OWNER_NAME,
     RECORD_ADDRESS,
@@ -243,7 +244,9 @@ def _hand_on_routes(side: _Side, takers: list[_Side]) -> None:
 def copies_in(release: Body | None) -> Body:
     """Returns the objects that a routes release keeps for another stack. They are in a `values` entry of their own."""
     entries = items(at(release, "values"))[1:]
-    return {key: text for entry in entries for key, text in mapping(at(from_json(entry), "objects")).items()}
+    found = {key: text for entry in entries for key, text in mapping(at(from_json(entry), "objects")).items()}
+    # The program of a Gateway's hook has such an entry too.
+    return {key: text for key, text in found.items() if not key.startswith(f"ConfigMap/{GATEWAY_WAIT}")}
 
 
 def _copies(releases: Iterable[Body | None]) -> set[tuple[str, str, str]]:

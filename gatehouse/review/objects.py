@@ -86,6 +86,7 @@ def _of_release(resource: Resource, side: Body) -> Iterator[Item]:
         found = [body for body in mapping(from_json(side.get("manifest"))).values() if is_object(body)] or found
     if own:
         del settings["chart"]  # a path that changes with Gatehouse
+        settings.pop("disable_openapi_validation", None)  # Terraform ignores its changes, so a plan has any value
         unread = [entry for entry in unread if not found or entry != AT_APPLY]  # the markers already show it
     elif _MARKER.search(outline := json.dumps(values, ensure_ascii=False)) and AT_APPLY in unread:
         values, unread = json.loads(_MARKER.sub(AT_APPLY, outline)), [each for each in unread if each != AT_APPLY]

@@ -110,12 +110,14 @@ def test_a_move_between_stacks_is_only_a_move_and_no_helper_object_is_shown(edit
     assert [sentence for sentence in others if not sentence.startswith("moving/app moves")] == []
 
 
-def test_the_hook_that_waits_is_one_line(tmp_path):
-    def build(side, one, _):
+def test_the_hook_that_waits_is_one_line_and_only_if_it_changes(tmp_path):
+    def build(side, one, two):
         publish(gateway(one, wait=bool(side)), "a.test", {})
+        publish(Gateway(two, "other", namespace="infra", http_listener="http"), "b.test", {})
 
-    found = reviewed_in_two_stacks(tmp_path, build).stacks[0].findings
-    assert [each.text for each in found] == [WAIT_CHANGES, "release timeout none -> 300"]
+    changed, same = reviewed_in_two_stacks(tmp_path, build).stacks
+    assert [each.text for each in changed.findings] == [WAIT_CHANGES, "release timeout none -> 300"]
+    assert same.findings == []
 
 
 @pytest.mark.parametrize("host", [*OWN, *SHARED, *TO_THE_GATEWAY])
