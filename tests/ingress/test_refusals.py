@@ -135,6 +135,7 @@ def test_a_bad_port_is_refused(project, settings, arguments, message):
     ("settings", "message"),
     [
         ({"engine": "nginx"}, "use one of traefik, ingress-nginx"),
+        ({"values": {"static": {"providers": {"kubernetesIngress": {"endpoint": "x"}}}}}, "learns of its class"),
         ({"controller_value": "k8s.io/public"}, "only ingress-nginx takes a value of your own"),
         ({"chart": Chart.oci("oci://charts.example.test/x", "1.0.0")}, "Traefik uses none"),
         ({"values": {"controller": {}}}, "which the engine traefik would ignore"),
@@ -144,7 +145,7 @@ def test_a_bad_port_is_refused(project, settings, arguments, message):
         ({"engine": "ingress-nginx", "values": {"tcp": {"22": "a/b:22"}}}, "use expose()"),
         ({"engine": "ingress-nginx", "values": {"controller": {"service": {}}}}, "use service_type="),
         ({"engine": "ingress-nginx", "controller_value": "a: b"}, "write a domain and a path"),
-        ({"addresses": ["lb.example.net"]}, "list the IP addresses"),
+        ({"addresses": ["https://lb.example.net"]}, "list the IP addresses"),
         ({"addresses": "192.0.2.1"}, "addresses must be a list"),
         ({"http_node_port": 80}, "--service-node-port-range"),
         ({"max_body_size": "200 megabytes"}, "a size such as '200M'"),

@@ -19,7 +19,7 @@ WITH_SERVICES = "ClusterFirstWithHostNet"
         (Workload, {"image": "web:1", "dns_config": PodDnsConfig(policy="Default")}, "Default"),
         (Headscale, {"host": "vpn.example.test", "base_domain": "ts.example.test"}, WITH_SERVICES),
         (Controller, {"server": "https://vpn.example.test", "api_key": SecretRef("first", "key")}, WITH_SERVICES),
-        (CoreDns, {}, "Default"),  # it must never ask itself
+        (CoreDns, {"forward": ["192.0.2.9"]}, "Default"),  # it must never ask itself
     ],
 )
 def test_a_pod_spec_with_host_network_gets_the_policy_that_it_needs(project, kind, settings, policy):
