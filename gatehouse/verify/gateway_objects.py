@@ -72,7 +72,7 @@ class GatewayObjects:
             against = objections(found)
             yield from (Link.ROUTE.failed(safe(f"{what}: {each.text}")) for each in against)
             if not _is_within(wanted["spec"], found["spec"]):
-                yield Link.ROUTE.failed(f"{what} differs from the code; deploy it")
+                yield Link.ROUTE.failed(f"{what} differs from the code; deploy it, or repair its release")
             elif not against:
                 yield Link.ROUTE.ok(f"the gateway has accepted {what}")
                 yield from self._rivals(found)
