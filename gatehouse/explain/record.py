@@ -3,7 +3,6 @@
 import socket
 from collections.abc import Iterator, Sequence
 from ipaddress import ip_address
-from typing import cast
 
 import dns.name
 import dns.rcode
@@ -24,17 +23,13 @@ Server = DeclaredIngress | DeclaredGateway
 def record_findings(
     host: str, controller: Server | None, clusters: Sequence[LiveCluster], given: Servers
 ) -> list[Finding]:
-    return [*_asked(host, controller, clusters, given), *handed_findings(host, _ingress(controller), clusters)]
-
-
-def _ingress(server: Server | None) -> DeclaredIngress | None:
-    return cast(DeclaredIngress, server) if server and "class" in server else None
+    return [*_asked(host, controller, clusters, given), *handed_findings(host, controller, clusters)]
 
 
 def _asked(host: str, controller: Server | None, clusters: Sequence[LiveCluster], given: Servers) -> list[Finding]:
     """One server that leads to the controller is enough, as a private and a public one may answer differently."""
     name = dns.name.from_text(host)
-    source, targets = followed_targets(_ingress(controller), clusters)
+    source, targets = followed_targets(controller, clusters)
     if controller and targets:
         controller = controller.copy()
         controller["addresses"] = targets
