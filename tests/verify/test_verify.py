@@ -43,6 +43,13 @@ def test_the_deployed_code_passes_and_gets_a_query_to_try(live, verify):
     assert f"dig @127.0.0.1 -p {live.port('verify', 'dns')} mail.example.test. A" in output
 
 
+def test_through_the_api_server_only_tcp_is_asked_and_the_report_says_so(live, verify):
+    output = verify([("www", "A", "192.0.2.2"), MAIL], "--via", "api-server")
+    assert "verify/dns example.test 4 not asked 3 DIFFERS" in output
+    assert "declared 192.0.2.2, got 192.0.2.1" in output
+    assert "through the API server: verify/dns: --via says so That way checks no load balancer" in output
+
+
 def test_each_kind_of_difference_is_named(live, verify):
     output = verify([("www", "A", "192.0.2.2"), (*MAIL, 60), ("new", "TXT", "x")])
     assert "5 2 2 DIFFERS" in output
