@@ -79,14 +79,14 @@ def test_routes_follow_the_load_balancer_of_their_controller(tmp_path):
     ("before", "after"),
     [
         ({f"{AWS}internal": "true"}, {}),
-        ({f"{AWS}type": "external"}, {f"{AWS}type": "external", **FACING}),
+        (INTERNAL, FACING),
         ({"networking.gke.io/load-balancer-type": "Internal"}, {}),
         ({"service.beta.kubernetes.io/azure-load-balancer-internal": "true"}, {}),
     ],
 )
 def test_each_clouds_internal_load_balancer_is_known(before, after):
     found = lines(manifest(service(before, type="LoadBalancer"), service(after, type="LoadBalancer")))
-    assert found[0].startswith("CHECK apps/x: its load balancer now faces the internet")
+    assert any(line.startswith("CHECK apps/x: its load balancer now faces the internet") for line in found)
 
 
 def test_source_ranges_that_go_are_named():

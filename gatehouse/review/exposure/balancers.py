@@ -15,16 +15,17 @@ _INTERNAL = {
     "networking.gke.io/load-balancer-type": ("internal",),
     "cloud.google.com/load-balancer-type": ("internal",),
 }
-_BY_AWS_CONTROLLER = ("external", "nlb-ip")  # with these types, a load balancer is internal unless it says otherwise
+_GKE_CLASSES = {"networking.gke.io/l4-regional-internal": True, "networking.gke.io/l4-regional-external": False}
 
 
 def is_internal(service: Any) -> bool:
-    """It does not go by the class, which a webhook may set, and which a review of the code would then not see."""
+    """False if it does not say so. With no scheme, AWS keeps the one that it has, and its default is a setting."""
+    if (name := str(at(service, "spec", "loadBalancerClass"))) in _GKE_CLASSES:
+        return _GKE_CLASSES[name]
     given = {name: str(text).lower() for name, text in mapping(at(service, "metadata", "annotations")).items()}
     if f"{_AWS}scheme" in given:
         return given[f"{_AWS}scheme"] == "internal"
-    by_default = given.get(f"{_AWS}type") in _BY_AWS_CONTROLLER and f"{_AWS}internal" not in given
-    return by_default or any(given.get(name) in values for name, values in _INTERNAL.items())
+    return any(given.get(name) in values for name, values in _INTERNAL.items())
 
 
 def source_ranges(service: Any) -> tuple[str, ...]:
