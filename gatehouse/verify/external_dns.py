@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import cast
 
 from constructs_lib.contract import DeclaredGateway, DeclaredIngress
-from constructs_lib.routing.records import HANDED, external_dns_settings
+from constructs_lib.routing.records import EXTERNAL_DNS, HANDED, external_dns_settings
 from gatehouse.review.documents import at, items, mapping
 from gatehouse.verify.api import ForbiddenError
 from gatehouse.verify.followed import answers_for, in_status, listed, live_answers, named, stale_records
@@ -33,9 +33,11 @@ class Instance:
         return [value if equals else then for (key, equals, value), then in pairs if key == f"--{name}"]
 
     def why_blind(self, host: str, source: str, namespace: str, class_name: str | None) -> str | None:
-        """Says why it would not write a host's records. A flag that is set in its environment is not seen."""
+        """Says why it would not do with a host as the code asks. A flag that is set in its environment is not seen."""
         if not self.ready:
             return "has no ready pod"
+        if (prefix := "".join(self.flag("annotation-prefix")[-1:])) and prefix not in EXTERNAL_DNS:
+            return f"has --annotation-prefix={prefix}, so it cannot tell which hosts it is handed, and takes them all"
         if self.flag("source") and source not in self.flag("source"):
             return f"lacks --source={source}"
         if (domains := [each for each in self.flag("domain-filter") if each]) and not _is_under(host, domains):

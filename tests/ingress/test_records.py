@@ -249,6 +249,10 @@ def test_a_review_warns_that_the_first_external_dns_keeps_other_hosts_out(tmp_pa
         ("--domain-filter=ample.com", "has --domain-filter=ample.com"),
         ("--exclude-domains=.example.com", "has --exclude-domains=.example.com"),
         ("--ingress-class=alb", "lacks --ingress-class=public"),
+        (
+            "--annotation-prefix=a.test/",
+            "has --annotation-prefix=a.test/, so it cannot tell which hosts it is handed, and takes them all",
+        ),
         ("--namespace=other", "has --namespace=other"),
     ],
 )
