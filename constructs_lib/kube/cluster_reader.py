@@ -22,7 +22,7 @@ def cluster_environment() -> dict[str, str]:
     """The environment for helm and kubectl, without the variables that take them past the kubeconfig they are given."""
     redirecting = ("HELM_KUBE", "KUBERNETES_SERVICE_")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(redirecting)}
-    return {**kept, "KUBERNETES_MASTER": NO_SERVER, "KUBECTL_KUBERC": "false"}
+    return {**kept, "KUBERNETES_MASTER": NO_SERVER}
 
 
 @dataclass(frozen=True)
