@@ -1,7 +1,8 @@
 """What holds for every construct on a real cluster.
 
 One deploy serves all these tests: a ClusterStack with literal values, and a plain stack with tokens and the user's own
-providers and resources. Both use one namespace, which enforces the `restricted` Pod Security level.
+providers and resources. Both use one namespace, which enforces the `restricted` Pod Security level. A stock Traefik
+runs beside ours, and the stand-in for a cloud marks their objects and serves the first stack's controller.
 """
 
 import json
@@ -19,7 +20,9 @@ from gatehouse.project import declared_stack
 from gatehouse.verify.run import Options, verify_stacks
 from tests.contract.catalog import DEPLOYED, NOT_TAKEN, SECRET_VALUE, WIDGETS, build_all, secret_variables
 from tests.contract.objects import check_released_objects
+from tests.support.cloud import ANNOTATIONS, AWS_CLASS, LABELS, MARKED, REACHABLE, Cloud
 from tests.support.project import Project
+from tests.support.stock_traefik import stock_traefik
 
 NAMESPACE = "contract"
 TEXT = '${HOME} %{x} $${x} $$${y} $(PATH) "quoted" \\ {{ .Values }} <no value> 1e3 «0» \U0001f600\n---\n# more\n\n$'
@@ -38,11 +41,13 @@ def _app(project, cluster, *, renamed=False):
             Construct(edge, "group") if renamed else edge, NAMESPACE, DEPLOYED, id_prefix="x" * renamed, text=TEXT
         )
         literal["widget"].resource.depends_on += [address(installed.releases[0].resource)]
+        literal["ingress"].resource.add_override("spec.type", "LoadBalancer")
 
         plain = TerraformStack(app, "plain")
         LocalBackend(plain, path=str(project.folder / "plain.tfstate"))
         cluster.attach(plain)
-        KubernetesProvider(plain, "mine", config_path=str(cluster.kubeconfig), config_context=CONTEXT)
+        marks = {"ignore_annotations": list(ANNOTATIONS), "ignore_labels": list(LABELS)}  # for the user's own resource
+        KubernetesProvider(plain, "mine", config_path=str(cluster.kubeconfig), config_context=CONTEXT, **marks)
         text = TerraformResource(plain, "unknown-until-applied", terraform_resource_type="terraform_data")
         text.add_override("input", TerraformVariable(plain, "text", type="string").string_value)
         number = TerraformVariable(plain, "number", type="number", default=1).number_value
@@ -58,7 +63,19 @@ def _app(project, cluster, *, renamed=False):
 
 
 @pytest.fixture(scope="module")
-def deployed(live, tmp_path_factory):
+def cloud(live):
+    with Cloud(live, NAMESPACE, gives=[REACHABLE], load_balancer_class=AWS_CLASS, marks=MARKED) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def stock(live):
+    with stock_traefik(live) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def deployed(live, cloud, stock, tmp_path_factory):
     live.kubectl("create", "namespace", NAMESPACE)
     live.kubectl("label", "namespace", NAMESPACE, "pod-security.kubernetes.io/enforce=restricted")
     project = Project(tmp_path_factory.mktemp("contract"))
@@ -76,6 +93,12 @@ def test_text_and_tokens_arrive_exactly(live, deployed, key):
 
 def test_the_users_own_resource_is_deployed_beside_ours(live, deployed):
     assert live.get(NAMESPACE, "configmap", "own")
+
+
+def test_the_cloud_has_given_the_controller_its_class_and_address(live, deployed):
+    service = live.get(NAMESPACE, "service", "ingress")
+    assert service["spec"]["loadBalancerClass"] == AWS_CLASS
+    assert service["status"]["loadBalancer"]["ingress"][0]["ip"] == REACHABLE
 
 
 def test_every_object_passes_a_strict_dry_run_and_every_pod_is_restricted_and_probed(live, deployed):
@@ -121,9 +144,10 @@ def test_with_state_an_unreachable_cluster_is_an_error_and_not_a_plan(live, depl
         deployed.synth(_app(deployed, live.cluster))
 
 
-def test_destroying_one_stack_leaves_the_other_the_namespace_and_the_claims(live, deployed):
+def test_destroying_one_stack_leaves_the_other_the_namespace_and_the_claims(live, cloud, deployed):
     deployed.destroy("plain")
     assert live.get(NAMESPACE, "deploy", "late-coredns") is None
     assert "deletionTimestamp" not in live.get(NAMESPACE, "pvc", "late-volume")["metadata"]
     assert live.get(NAMESPACE, "namespace", NAMESPACE)["status"]["phase"] == "Active"
     deployed.assert_no_changes("edge")
+    assert (cloud.stripped, cloud.deleted) == ([], [])

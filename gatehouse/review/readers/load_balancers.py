@@ -11,7 +11,10 @@ from gatehouse.review.fields import arrow
 from gatehouse.review.model import UNKNOWN, Finding, Level
 
 (_MARK,) = MANAGED
-MARKED = f"Services get the annotation {_MARK}, so that later deploys leave the annotations of others alone"
+MARKED = (
+    f"Services get the annotation {_MARK}, so that later deploys leave the annotations of others alone; "
+    "this deploy clears those on a Service that has none of ours, unless you add it by hand first"
+)
 _ANNOTATIONS = ("metadata", "annotations")
 _CLASS = ("spec", "loadBalancerClass")
 _OURS = "kubernetes_service_v1.service_"
