@@ -10,6 +10,7 @@ import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from constructs_lib.contract import ROUTES_ADDRESS
 from gatehouse.deploy.interrupts import Interrupts
 from gatehouse.deploy.output import Output
 from gatehouse.deploy.plans import Plan, in_parallel
@@ -98,6 +99,9 @@ class Apply:
             if action != "delete" and address in self._releases and self._releases[address].can_be_undone
         }
         hopeless = {step for step in undoable if self._early_stop.enabled and self._watcher.failing.get(step[0])}
+        # Helm rolls routes back at once when their hook fails. If that were cut off, a second rollback would miss the
+        # rest of them, as Helm patches a custom resource only with what differs between two revisions.
+        hopeless = {step for step in hopeless if not step[0].startswith(ROUTES_ADDRESS)}
         if not terraform.interrupted:
             only_hopeless = running and running == hopeless and now - self._progress.changed_at >= SETTLING_SECONDS
             if self._interrupts.count or only_hopeless:
