@@ -70,6 +70,9 @@ def dnssec_key(
 @cluster.command()
 def up(
     node: Annotated[bool, typer.Option(help="Run pods; with --no-node, start the control plane alone.")] = True,
+    pull: Annotated[
+        bool | None, typer.Option(help="Have the host pull the images that pods ask for. Default: as it was last set.")
+    ] = None,
 ) -> None:
     """Start the cluster, or repair it, and wait until it is usable."""
     from gatehouse.cluster import EmbeddedCluster
@@ -77,8 +80,20 @@ def up(
     embedded = EmbeddedCluster.find()
     if not embedded.running:
         typer.echo("Starting the embedded cluster")
-    embedded.up(node=node)
+    embedded.up(node=node, pull=pull)
     typer.echo(embedded.status().text)
+
+
+@cluster.command()
+def load(
+    source: Annotated[str, typer.Argument(help="An OCI or Docker archive, a Linux program, or an image to pull.")],
+    name: Annotated[str | None, typer.Option(help="The image's name in the cluster. Default: its own.")] = None,
+) -> None:
+    """Put an image into the cluster, where it stays until `gatehouse cluster down`."""
+    from gatehouse.cluster import EmbeddedCluster
+
+    for loaded in EmbeddedCluster.find().load(source, name):
+        typer.echo(f"Loaded {loaded}")
 
 
 @cluster.command()

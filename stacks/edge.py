@@ -79,10 +79,11 @@ class EdgeStack(ClusterStack):
                 base_domain="ts.example.test",
                 ingress=public,
                 tls=self._certificate(environment, "vpn-tls", "headscale"),
+                derp=environment.derp,
             )
             vpn.add_user("ci", pre_auth_key=PreAuthKey(secret_name="ci-key"))
         else:
-            TerraformOutput(self, "headscale", value="left out, as this cluster cannot pull its image")
+            TerraformOutput(self, "headscale", value="left out, as its image needs `gatehouse cluster up --pull`")
 
     def _certificate(self, environment: Environment, name: str, namespace: str) -> Issuer | Secret:
         if isinstance(environment.certificate, Issuer):

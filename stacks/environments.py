@@ -1,10 +1,10 @@
 """The clusters that this project deploys to, by the name given in GATEHOUSE_ENV."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from constructs_lib import Cluster, ConfigError, Issuer
+from constructs_lib import Cluster, ConfigError, Derp, Issuer
 from gatehouse.cluster import NODE_IP, EmbeddedCluster
 from gatehouse.embedded import embedded_cluster
 
@@ -21,6 +21,8 @@ class Environment:
     """A cert-manager issuer, or the files of a TLS Secret."""
     headscale: bool = True
     """Off where its image cannot be pulled."""
+    derp: Derp = field(default_factory=Derp)
+    """Where pods have no way out, the server needs a relay of its own."""
 
 
 ENVIRONMENTS = {
@@ -29,7 +31,8 @@ ENVIRONMENTS = {
         public_address=NODE_IP,
         private_address="10.96.0.80",
         certificate=EmbeddedCluster.find().tls_files,
-        headscale=False,
+        headscale=EmbeddedCluster.find().sources.provide("headscale"),
+        derp=Derp(embedded=True, urls=[], host_port=True),
     ),
     "production": Environment(
         cluster=Cluster(kubeconfig="~/.kube/config", context="production", node_port_range=(53, 32767)),

@@ -25,6 +25,9 @@ PYTHON_IMAGE = f"gatehouse.invalid/python:{pins.PYTHON}"
 BUSYBOX_IMAGE = "gatehouse.invalid/busybox:local"
 SANDBOX_IMAGE = "gatehouse.invalid/pause:local"
 
+MIRROR_PORT = 32999  # on the node's loopback, above the node ports
+MIRROR_HEADER = "Gatehouse-Key"
+
 # For the reference environment. No one can hold a name under .test (RFC 2606).
 SITE_HOSTS = ("example.test", "*.example.test")
 

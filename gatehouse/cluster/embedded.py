@@ -9,6 +9,7 @@ from pathlib import Path
 
 from gatehouse.cluster import control, daemon
 from gatehouse.cluster.constants import CONTEXT, LOOPBACK
+from gatehouse.cluster.sources import Sources, programs_folder
 from gatehouse.cluster.state import State, read_json
 from gatehouse.errors import CommandError
 from gatehouse.tools import Tools
@@ -59,19 +60,40 @@ class EmbeddedCluster:
             reason = read_json(self._state.started).get("no_node_reason")
         return f"No pod will run: this cluster is a control plane with no node, because {reason}." if reason else ""
 
-    def up(self, node: bool = True) -> None:
+    @property
+    def sources(self) -> Sources:
+        """Where the node gets the images that it lacks."""
+        with self._explained():
+            return Sources.read(self._state)
+
+    def up(self, node: bool = True, pull: bool | None = None) -> None:
         """Start or repair the cluster, keeping its data, and return when it is usable.
 
-        Where a node cannot run, or with `node=False`, this starts the control plane alone.
+        Where a node cannot run, or with `node=False`, this starts the control plane alone. With `pull`, the host pulls
+        the images that pods ask for; None leaves that as it was.
         """
         from gatehouse.cluster import startup
+        from gatehouse.cluster.store import network_settings
 
-        tools = Tools.find()
+        tools, programs = Tools.find(), programs_folder()
         with self._exclusive():
+            pull = self.sources.pull if pull is None else pull
+            self._state.folder.mkdir(mode=0o700, exist_ok=True)
+            Sources(pull, programs, network_settings() if pull else {}).write(self._state)
             obstacle = startup.node_obstacle(tools, wanted=node)
             last = read_json(self._state.started)
             if not (self.running and (last["obstacle"], last.get("programs")) == (obstacle, startup.PROGRAMS)):
                 startup.start(self._state, tools, obstacle)
+
+    def load(self, source: str, name: str | None = None) -> list[str]:
+        """Puts an archive, a program or an image that the host pulls into the cluster, and returns the image names."""
+        from gatehouse.cluster import loading
+        from gatehouse.cluster.store import Store
+
+        if not (status := self.status()).running or self.control_plane_only:
+            raise CommandError(f"cannot load {source}. {self.no_node_notice if status.running else status.text}")
+        with self._exclusive():
+            return loading.load(self._state, Store(self._state, Tools.find()), source, name)
 
     def down(self) -> None:
         """End every process of the cluster and discard its data."""
@@ -100,6 +122,8 @@ class EmbeddedCluster:
             f"  API server  https://{LOOPBACK}:{started['api_port']}",
             f"  kubeconfig  {self.kubeconfig} (context {CONTEXT})",
             f"  logs        {self._state.log('supervisor').parent}",
+            *([f"  programs    {self.sources.programs}"] if self.sources.programs else []),
+            *(["  images      the host pulls those that pods ask for"] if self.sources.pull else []),
             self.no_node_notice,
         ]
         return Status(True, "\n".join(lines).rstrip())

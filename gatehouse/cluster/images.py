@@ -1,4 +1,4 @@
-"""Container images made from local programs, since the cluster reaches no registry."""
+"""Container images made from local programs, which need no registry."""
 
 import hashlib
 import io
@@ -8,15 +8,18 @@ import re
 import struct
 import subprocess
 import tarfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from gatehouse.cluster.constants import BUSYBOX_IMAGE, COREDNS_IMAGE, PYTHON_IMAGE, SANDBOX_IMAGE, TRAEFIK_IMAGE
+from gatehouse.errors import CommandError
 from gatehouse.tools import Tools
 
 ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 BUSYBOX = "/bin/busybox"
+PROGRAM_FOLDER = "/usr/local/bin"
+NONROOT_USER = 65532  # as in distroless images
 # What `setcap cap_net_bind_service=+ep` stores: struct vfs_cap_data, revision 2, effective, with capability 10.
 BIND_CAPABILITY = {"SCHILY.xattr.security.capability": struct.pack("<5I", 0x02000001, 1 << 10, 0, 0, 0).decode()}
 _NOT_FOR_PODS = re.compile("/(__pycache__|site-packages|config-|ensurepip|idlelib|_?tkinter|turtle|pydoc_data|_?test)")
@@ -31,20 +34,45 @@ class LocalImage:
     command: tuple[str, ...] = ()
     binds_low_ports: bool = False  # then, like the official CoreDNS image, it starts only with NET_BIND_SERVICE
     files: Mapping[str, Path] = field(default_factory=dict)  # more of them, by path in the image
+    user: str = ""
 
 
 def catalog(tools: Tools) -> list[LocalImage]:
     """Every image of the node. An entry is all that a new one needs: its shared libraries are found and added."""
     busybox = tools.node_system / "busybox"
     return [
-        LocalImage(
-            COREDNS_IMAGE, tools.node_conda / "bin/coredns", "/coredns", entrypoint=("/coredns",), binds_low_ports=True
-        ),
-        LocalImage(TRAEFIK_IMAGE, tools.node_conda / "bin/traefik", "/traefik", entrypoint=("/traefik",)),
+        program_image(COREDNS_IMAGE, tools.node_conda / "bin/coredns"),
+        program_image(TRAEFIK_IMAGE, tools.node_conda / "bin/traefik"),
         python_image(tools),
-        LocalImage(BUSYBOX_IMAGE, busybox, BUSYBOX, command=("sh",)),
+        program_image(BUSYBOX_IMAGE, busybox),
         LocalImage(SANDBOX_IMAGE, busybox, BUSYBOX, entrypoint=("/bin/sleep", "2147483647")),
     ]
+
+
+def is_program(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == b"\x7fELF"
+
+
+def program_image(tag: str, program: Path) -> LocalImage:
+    """An image that runs `program`. One that Gatehouse deploys is laid out as its official image is."""
+    if not is_program(program):
+        raise CommandError(f"{program} is not a Linux program; a script needs an image with its interpreter")
+    name, path = program.name, f"{PROGRAM_FOLDER}/{program.name}"
+    match name:
+        case "coredns" | "traefik":
+            return LocalImage(tag, program, f"/{name}", entrypoint=(f"/{name}",), binds_low_ports=name == "coredns")
+        case "busybox":
+            return LocalImage(tag, program, BUSYBOX, command=("sh",))
+        case "tailscale":
+            others = {
+                f"{PROGRAM_FOLDER}/{other}": program.with_name(other) for other in ("tailscaled", "containerboot")
+            }
+            if missing := [other.name for other in others.values() if not other.is_file()]:
+                raise CommandError(f"the image of tailscale also needs {' and '.join(missing)}, in {program.parent}")
+            return LocalImage(tag, program, path, command=(f"{PROGRAM_FOLDER}/containerboot",), files=others)
+    # A chart that sets runAsNonRoot leaves the id to the image.
+    return LocalImage(tag, program, path, entrypoint=(path,), user="" if name == "headscale" else str(NONROOT_USER))
 
 
 def python_image(tools: Tools) -> LocalImage:
@@ -56,7 +84,7 @@ def python_image(tools: Tools) -> LocalImage:
     return LocalImage(PYTHON_IMAGE, program, "/usr/local/bin/python3", command=("python3",), files=files)
 
 
-def write_archive(images: list[LocalImage], path: Path) -> None:
+def write_archive(images: Sequence[LocalImage], path: Path) -> None:
     """Write one archive in the format of `docker save`."""
     manifest = []
     with tarfile.open(path, "w") as archive:
@@ -65,7 +93,12 @@ def write_archive(images: list[LocalImage], path: Path) -> None:
             config = {
                 "architecture": ARCHITECTURES.get(platform.machine(), platform.machine()),
                 "os": "linux",
-                "config": {"Entrypoint": image.entrypoint, "Cmd": image.command, "Env": ["PATH=/usr/local/bin:/bin"]},
+                "config": {
+                    "Entrypoint": image.entrypoint,
+                    "Cmd": image.command,
+                    "Env": [f"PATH={PROGRAM_FOLDER}:/bin"],
+                    "User": image.user,
+                },
                 "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]},
             }
             _add_file(archive, f"{number}.tar", layer)

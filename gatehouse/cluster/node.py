@@ -1,12 +1,15 @@
 """The configuration and command lines of the node. Absolute paths are as its own mount namespace has them."""
 
 import json
+import secrets
 import sys
-from pathlib import Path
 
 from gatehouse.cluster.constants import (
     CLUSTER_DNS,
     CLUSTER_DOMAIN,
+    LOOPBACK,
+    MIRROR_HEADER,
+    MIRROR_PORT,
     NODE_IP,
     NODE_NAME,
     NODE_RESOLV_CONF,
@@ -15,7 +18,7 @@ from gatehouse.cluster.constants import (
     SANDBOX_IMAGE,
 )
 from gatehouse.cluster.control import Program
-from gatehouse.cluster.state import CERTIFICATE, INNER_KUBECONFIG, KEY, State, write_json
+from gatehouse.cluster.state import CERTIFICATE, INNER_KUBECONFIG, KEY, State, write_json, write_private
 from gatehouse.tools import Tools
 
 CONTAINERD_CONFIG = """\
@@ -33,6 +36,10 @@ enable_unprivileged_ports = false
 [plugins."io.containerd.grpc.v1.cri".cni]
 bin_dir = {cni_plugins}
 conf_dir = "{state}/cni"
+
+[plugins."io.containerd.grpc.v1.cri".registry]
+mirrors."*".endpoint = ["http://{mirror}"]
+headers.{mirror_header} = ["{mirror_key}"]
 """
 
 # Routed, not bridged: Services then work whether or not the host has loaded br_netfilter.
@@ -87,18 +94,21 @@ PROVISIONER = Program("provisioner", [sys.executable, "-m", "gatehouse.cluster.p
 
 def configure(state: State, tools: Tools) -> None:
     cni_plugins = json.dumps(str(tools.node_conda / "lib/cni"), ensure_ascii=False)
-    containerd = CONTAINERD_CONFIG.format(sandbox_image=SANDBOX_IMAGE, cni_plugins=cni_plugins, state=NODE_STATE)
+    write_private(state.mirror_key, (mirror_key := secrets.token_hex()).encode())
+    containerd = CONTAINERD_CONFIG.format(
+        sandbox_image=SANDBOX_IMAGE,
+        cni_plugins=cni_plugins,
+        state=NODE_STATE,
+        mirror=f"{LOOPBACK}:{MIRROR_PORT}",
+        mirror_header=MIRROR_HEADER,
+        mirror_key=mirror_key,
+    )
     (state.folder / "containerd.toml").write_text(containerd, encoding="utf-8")
     (state.folder / "resolv.conf").write_text(NODE_RESOLV_CONF)
     (state.folder / "cni").mkdir(exist_ok=True)
     write_json(state.folder / "cni/pods.conflist", CNI_CONFIG)
     write_json(state.folder / "kubelet.json", KUBELET_CONFIG)
     write_json(state.folder / "kube-proxy.json", KUBE_PROXY_CONFIG)
-
-
-def image_import(archive: Path) -> Program:
-    command: list[str | Path] = ["ctr", "--connect-timeout=60s", "--namespace=k8s.io", "images", "import", archive]
-    return Program("image-import", command, finishes=True)
 
 
 def agents(tools: Tools) -> list[Program]:

@@ -11,15 +11,17 @@ import dns.message
 import dns.query
 import httpx
 
-from gatehouse.cluster import addons, api, control, control_plane, credentials, daemon, images, node
+from gatehouse.cluster import addons, api, control, control_plane, credentials, daemon, images, loading, node
 from gatehouse.cluster.constants import API_PORT, CLUSTER_DNS, CLUSTER_DOMAIN, LOOPBACK, NODE_IP, NODE_NAME
 from gatehouse.cluster.state import INNER_KUBECONFIG, State, read_json, write_json
+from gatehouse.cluster.store import Store
 from gatehouse.errors import CommandError
 from gatehouse.tools import Tools, pins
 from gatehouse.tools.setup import has_control_plane, has_node
 
 WAIT_SECONDS = 180
-PROGRAMS = pins.CONDA_PACKAGES | pins.NODE_CONDA_PACKAGES  # a cluster that runs others is restarted
+# A cluster that runs others is restarted.
+PROGRAMS = pins.CONDA_PACKAGES | pins.NODE_CONDA_PACKAGES | {"image-mirror": "1"}
 
 
 def node_obstacle(tools: Tools, *, wanted: bool) -> str | None:
@@ -42,7 +44,6 @@ def start(state: State, tools: Tools, obstacle: str | None) -> None:
     daemon.stop(state)
     last_port = read_json(state.started).get("api_port", 0)
     state.started.unlink(missing_ok=True)
-    state.folder.mkdir(mode=0o700, exist_ok=True)
     for left_behind in filter(Path.is_socket, state.folder.iterdir()):  # etcd will not listen where one exists
         left_behind.unlink()
     credentials.ensure(state)
@@ -88,7 +89,7 @@ def _start_with_node(state: State, tools: Tools, last_port: int) -> int:
     credentials.write_kubeconfig(state, state.kubeconfig, port)
     node.configure(state, tools)
     control.run(state, control_plane.etcd(tools), control_plane.api_server(tools, API_PORT, node=True), node.CONTAINERD)
-    load_images(state, images.catalog(tools))
+    _load_images(state, tools)
     with api.connect(state.kubeconfig) as client:
         _start_controllers(state, tools, client)
         control.run(state, *node.agents(tools), node.PROVISIONER)
@@ -101,13 +102,14 @@ def _start_with_node(state: State, tools: Tools, last_port: int) -> int:
     return port
 
 
-def load_images(state: State, wanted: list[images.LocalImage]) -> None:
-    archive = state.folder / "images.tar"
-    images.write_archive(wanted, archive)
-    importer = node.image_import(archive)
-    control.run(state, importer)
-    _wait(state, "the images to load", lambda: importer.name not in control.check_programs(state))
-    archive.unlink()
+def _load_images(state: State, tools: Tools) -> None:
+    store = Store(state, tools)
+    try:
+        store.add_local(images.catalog(tools))
+        loading.restore(state, store)
+    except CommandError as error:
+        control.check_programs(state)
+        raise CommandError(f"cannot load the node's images: {error}") from error
 
 
 def _start_controllers(state: State, tools: Tools, client: httpx.Client) -> None:

@@ -56,6 +56,20 @@ class State:
     def cgroups(self) -> Path:
         return self.folder / "cgroups.json"
 
+    @property
+    def sources(self) -> Path:
+        return self.folder / "sources.json"
+
+    @property
+    def mirror_key(self) -> Path:
+        """What containerd sends to the image mirror, and no pod knows."""
+        return self.folder / "mirror.key"
+
+    @property
+    def loaded(self) -> Path:
+        """The archives of `gatehouse cluster load`."""
+        return self.folder / "loaded"
+
     def log(self, program: str) -> Path:
         return self.folder / "logs" / f"{program}.log"
 

@@ -1,8 +1,7 @@
-"""The headscale that the tests use: the real program if it is on PATH, and else the double."""
+"""The headscale that the tests use: the real program if GATEHOUSE_PROGRAMS has it, and else the double."""
 
 import json
 import re
-import shutil
 import socket
 import subprocess
 import sys
@@ -13,13 +12,15 @@ from pathlib import Path
 import httpx
 from jsonschema import Draft4Validator
 
-from gatehouse.cluster import images, startup
+from gatehouse.cluster import images
 from gatehouse.cluster.state import State
+from gatehouse.cluster.store import Store
 from gatehouse.tools import Tools
 from tests.support.live import eventually
+from tests.support.programs import program
 from tests.support.project import run
 
-REAL = shutil.which("headscale")
+REAL = program("headscale")
 DOUBLE = Path(__file__).with_name("double.py")
 IMAGE = "gatehouse.invalid/headscale-for-tests:local"
 KEY = re.compile(r"hskey-(auth|api)-[-\w]{20}")
@@ -28,12 +29,12 @@ KEY = re.compile(r"hskey-(auth|api)-[-\w]{20}")
 def load_image(live):
     """Puts the server into the cluster as IMAGE."""
     if REAL:
-        image = images.LocalImage(IMAGE, Path(REAL), "/bin/headscale", entrypoint=("headscale",))
+        image = images.program_image(IMAGE, REAL)
     else:
         python = images.python_image(Tools.find())
         files = {**python.files, "/bin/headscale": DOUBLE}
         image = replace(python, tag=IMAGE, entrypoint=("headscale",), command=(), files=files)
-    startup.load_images(State(live.embedded.directory), [image])
+    Store(State(live.embedded.directory), Tools.find()).add_local([image])
 
 
 def _strict(schema):

@@ -7,6 +7,7 @@ import time
 import pytest
 
 from gatehouse.tools import Tools
+from tests.support.programs import program
 
 
 def exits_at_start(corefile, env=None, wait=0):
@@ -15,7 +16,7 @@ def exits_at_start(corefile, env=None, wait=0):
     if not (tools.node_conda / "bin/coredns").exists() or os.geteuid():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("this needs the node's programs, and root")
     script = '"$0" ip link set lo up && exec "$1" -conf "$2"'
-    programs = [tools.node_system / "busybox", tools.node_conda / "bin/coredns", corefile]
+    programs = [tools.node_system / "busybox", program("coredns") or tools.node_conda / "bin/coredns", corefile]
     log = corefile.with_name("coredns.log")
     with log.open("w") as output:
         process = subprocess.Popen(

@@ -1,13 +1,8 @@
 """Unbound in the embedded cluster's network: a secondary and a validator that share no code with CoreDNS."""
 
-import re
-
-from filelock import FileLock
-
 from gatehouse.cluster import NODE_IP, control
 from gatehouse.cluster.state import State
-from gatehouse.tools import Tools, system
-from tests.support.project import run
+from tests.support.programs import from_debian
 
 CONFIG = """
 server:
@@ -25,27 +20,11 @@ server:
 """
 
 
-def _unpacked():
-    cache, folder = Tools.find().cache / "apt-unbound", Tools.find().root / "unbound"
-    with FileLock(folder.with_suffix(".lock")):
-        if not (folder / "done").exists():
-            folder.mkdir(exist_ok=True)
-            system.unpack(["unbound"], cache, folder)
-            plan = run(
-                "apt-get", "-c", cache / "apt.conf", "--simulate", "--no-install-recommends", "install", "unbound"
-            )
-            if libraries := re.findall(r"(?m)^Inst (lib\S+)", plan.stdout):
-                system.unpack(libraries, cache, folder)
-            (folder / "done").touch()
-    return folder
-
-
 def start(live, folder, port, settings):
     """Runs it on the node's `port` until the cluster ends, and returns a loopback port that reaches it."""
-    programs, config = _unpacked(), folder / f"unbound-{port}.conf"
+    config = folder / f"unbound-{port}.conf"
     config.write_text(CONFIG.format(address=NODE_IP, port=port) + f'    directory: "{folder}"\n' + settings)
-    libraries = ":".join(map(str, [*programs.glob("usr/lib/*-linux-*"), *programs.glob("lib/*-linux-*")]))
-    command = ["/usr/bin/env", f"LD_LIBRARY_PATH={libraries}", programs / "usr/sbin/unbound", "-d", "-c", config]
+    command = [*from_debian("unbound", "usr/sbin/unbound"), "-d", "-c", config]
     control.run(State(live.embedded.directory), control.Program(f"unbound-{port}", command))
     return live.embedded.forward(NODE_IP, port)
 
