@@ -3,6 +3,7 @@
 Traffic that starts on the node keeps its address even where a real client's would not, so it shows nothing about that.
 """
 
+import itertools
 import socket
 import ssl
 from concurrent.futures import ThreadPoolExecutor
@@ -15,11 +16,16 @@ from gatehouse.cluster.state import State
 from gatehouse.tools import Tools
 from tests.support.project import run
 
+_NUMBERS = itertools.count()
+
 
 class Outside:
-    """It has each of `addresses`, and reaches only the node. It ends when its threads and sockets do."""
+    """It has each of `addresses`, and reaches only the node. It ends when its threads and sockets do.
 
-    def __init__(self, embedded, addresses):
+    With `routed`, the node is also its way to the addresses of Services and pods.
+    """
+
+    def __init__(self, embedded, addresses, routed=True):
         home, busybox = str(State(embedded.directory).folder), Tools.find().node_system / "busybox"
         node = next(
             process.pid
@@ -28,12 +34,13 @@ class Outside:
         )
         self._first = ThreadPoolExecutor(1)
         self._first.submit(linux.unshare, linux.CLONE_NEWNET).result()
-        here = ["link add out0 type veth", f"link set veth0 name outside netns {node}", "link set out0 up"]
+        link = f"outside{next(_NUMBERS)}"
+        here = ["link add out0 type veth", f"link set veth0 name {link} netns {node}", "link set out0 up"]
         here += [*(f"address add {address}/32 dev out0" for address in addresses), f"route add {NODE_IP}/32 dev out0"]
-        here += ["link set lo up", f"route add default via {NODE_IP}"]
+        here += ["link set lo up", *[f"route add default via {NODE_IP}"] * routed]
         for command in here:
             self.call(run, busybox, "ip", *command.split())
-        for command in ("link set outside up", *(f"route add {address}/32 dev outside" for address in addresses)):
+        for command in (f"link set {link} up", *(f"route add {address}/32 dev {link}" for address in addresses)):
             run(busybox, "nsenter", "-t", node, "-n", busybox, "ip", *command.split())
 
     def call(self, function, *arguments, **keywords):
