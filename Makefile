@@ -25,11 +25,11 @@ deploy: setup
 	@grep -o 'Apply complete.*' $(LOG) || $(SHOW_LOG)
 	$(ACTIVATE) GATEHOUSE_ENV=embedded gatehouse verify --allow-no-node
 
-# The linters run while the tools install. Three processes then fill two cores, as a cluster test waits much of its time.
+# The linters run while the tools install. Four processes then fill two cores, as a cluster test waits much of its time.
 test: $(VENV)/installed
 	$(VENV)/bin/gatehouse setup && $(VENV)/bin/gatehouse setup --cli cdktn & tools=$$!; \
 	  $(MAKE) --no-print-directory lint; linted=$$?; wait $$tools && exit $$linted
-	$(ACTIVATE) pytest -n 3 --dist loadfile --no-loadscope-reorder
+	$(ACTIVATE) pytest -n 4 --dist loadfile --no-loadscope-reorder
 
 quick: setup lint
 	$(ACTIVATE) pytest -n 2 --dist loadfile --no-loadscope-reorder -m 'not cluster'

@@ -155,12 +155,21 @@ def without_what_clouds_need(config):
     return config
 
 
+def without_pinned_connection(config):
+    """Without the settings that keep variables from redirecting a provider: empty ones, and Helm's host."""
+    helm = [provider["kubernetes"] for provider in config["provider"]["helm"]]
+    for settings in (*helm, *config["provider"]["kubernetes"]):
+        for key in [key for key, value in settings.items() if not value or "local.gatehouse_kubeconfig" in str(value)]:
+            del settings[key]
+    return config
+
+
 def without_controllers_values(config):
     """The test of the review covers those values, as it lists every field that it cannot put into words."""
     for name, release in config["resource"]["helm_release"].items():
         if name in CONTROLLERS:
             del release["values"]
-    del config["resource"]["helm_release"][CONTROLLERS[0]]["chart"]  # it can now replace an IngressClass
+    config["resource"]["helm_release"].get(CONTROLLERS[0], {}).pop("chart", None)  # it can now replace an IngressClass
     return config
 
 
@@ -184,7 +193,8 @@ def test_an_app_with_every_construct_synthesizes_as_before_apart_from_labels_own
         unlabelled = re.sub(rf'\\*"labels\\*":\{{{label}\}},|,{label}', "", new[name])
         if name.endswith("cdk.tf.json"):
             unlabelled = re.sub(rf'"annotations":\{{"{KEYS_ANNOTATION}":"[^"]*"\}},', "", unlabelled)
-            now = without_what_clouds_need(without_what_is_ignored(without_ownership(unlabelled)))
+            now = without_ownership(unlabelled)
+            now = without_pinned_connection(without_what_clouds_need(without_what_is_ignored(now)))
             before, after = map(without_controllers_values, (json.loads(old[name]), now))
             assert after == before
         elif name.endswith("gatehouse.json"):

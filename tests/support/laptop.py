@@ -65,6 +65,6 @@ class Laptop:
 
     def fetch(self, address, host="", seconds=3):
         """The page at an address with an optional port, or None."""
-        wget = [self._busybox, "wget", "-qO-", "-Y", "off", "--header", f"Host: {host or address}", f"http://{address}/"]
-        done = self.run(self._busybox, "timeout", seconds, *wget, expect=None)
+        wget = [self._busybox, "wget", "-qO-", "-Y", "off", "--header", f"Host: {host or address}"]
+        done = self.run(self._busybox, "timeout", seconds, *wget, f"http://{address}/", expect=None)
         return None if done.returncode else done.stdout
