@@ -20,7 +20,7 @@ from gatehouse.review.between_stacks import RECORDED
 from gatehouse.review.change import objects_of
 from gatehouse.review.judge import judge
 from gatehouse.review.readers.access import KEYS_LISTED
-from gatehouse.review.readers.load_balancers import MARKED
+from gatehouse.review.readers.load_balancers import CLEARED, MARKED
 from gatehouse.review.readers.outages import ENDS_CONNECTIONS
 from gatehouse.review.sources.code import compared
 from gatehouse.verify.drift import find_drift
@@ -38,6 +38,7 @@ METRICS = "serves Prometheus metrics on port 10254 of each pod"
 TRAEFIK_SETTINGS = f"{METRICS}; gives a request an hour to arrive, and not a minute"
 ROUTER = "its pods gain the router, a sidecar for guarded routes that needs the image"
 ALONE = "another Traefik in the cluster, such as that of k3s, no longer serves the routes of this ingress class"
+MARK_BY_HAND = "kubectl annotate -n dns service dns gatehouse/managed=true"
 MIRRORED = "mirror.example.test/hub/library/traefik"
 NEW_FIRST = f"starting new ones first; {ENDS_CONNECTIONS}"
 CONTROLLERS = ("release_ingress_traefik", "release_ingress_ingress-nginx")
@@ -226,7 +227,8 @@ def test_the_review_of_that_upgrade_names_only_the_labels_the_records_and_what_c
     old, new, _ = synthesized
     found = {id: lines_of(judge([compared(id, old / id, new / id)], "plan")) for id in ("names", "edge", "apps")}
     both_protocols = "dns/dns: tells AWS, if it runs there, to carry TCP and UDP on one port"
-    assert found["names"] == [RECORDED, MARKED, both_protocols, KEYS_LISTED, LABELS_ONLY]
+    cleared = [f"CHECK dns/dns: {CLEARED}", f"| To keep them, first run: {MARK_BY_HAND}"]
+    assert found["names"] == [*cleared, RECORDED, MARKED, both_protocols, KEYS_LISTED, LABELS_ONLY]
     assert found["apps"] == [RECORDED, KEYS_LISTED, LABELS_ONLY]
     assert found["edge"] == [
         f"CHECK traefik: {ALONE}",

@@ -15,6 +15,7 @@ MARKED = (
     f"Services get the annotation {_MARK}, so that later deploys leave the annotations of others alone; "
     "this deploy clears those on a Service that has none of ours, unless you add it by hand first"
 )
+CLEARED = "this deploy clears any annotation that was put on its load balancer's Service by hand"
 _ANNOTATIONS = ("metadata", "annotations")
 _CLASS = ("spec", "loadBalancerClass")
 _OURS = "kubernetes_service_v1.service_"
@@ -47,6 +48,9 @@ def read(changes: Changes) -> Iterator[Finding]:
     for change in services:
         if _gets_the_mark(change):
             change.take(*_ANNOTATIONS, _MARK)
+            if change.edited and is_balanced(change.before) and not at(change.before, *_ANNOTATIONS):
+                keep = f"kubectl annotate -n {change.namespace} service {change.name} {_MARK}={MANAGED[_MARK]}"
+                yield change.say(Level.CHECK, CLEARED, [f"To keep them, first run: {keep}"])
         if loses_its_load_balancer(change):
             change.take(*_CLASS)
             kind = at(change.after, "spec", "type") or "ClusterIP"
