@@ -7,7 +7,7 @@ import tempfile
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, cast
 
 from constructs_lib.checks.arguments import short_hash
 from constructs_lib.checks.errors import ConfigError
@@ -74,7 +74,8 @@ def _from_archive(_: Store, source: str, name: str | None, draft: Path) -> list[
             names = [name] if name else _names_in(archive)
             assert archive.fileobj is not None
             archive.fileobj.seek(0)
-            shutil.copyfileobj(archive.fileobj, copy)  # without its compression, which containerd does not take
+            # This leaves out its compression, which containerd does not take.
+            shutil.copyfileobj(cast(BinaryIO, archive.fileobj), copy)
     except _NOT_AN_ARCHIVE:
         raise CommandError("it is neither a Linux program nor a whole archive from `docker save` or in OCI") from None
     if not names:
