@@ -15,7 +15,7 @@ from gatehouse.verify.charts import chart_differences
 from gatehouse.verify.declared import DeclaredResource
 from gatehouse.verify.live import LiveCluster
 from gatehouse.verify.problem import in_review_words
-from gatehouse.verify.projection import comparable, decoded, deletes_itself, projected
+from gatehouse.verify.projection import as_declared, comparable, decoded, deletes_itself, next_controller, projected
 from gatehouse.verify.releases import Revision, is_test
 from gatehouse.verify.wildcards import filled, has_wildcard, matches
 
@@ -28,9 +28,8 @@ def undeployed(release: DeclaredResource, deployed: Revision) -> list[str]:
     """Returns a line for each thing that a deploy would change."""
     if not release.bundled:
         return [*chart_differences(release, deployed), *_of_values(release, deployed)]
-    found = [
-        item_of(body, release.namespace, release.subject, by_helm=True) for body in deployed.objects + deployed.hooks
-    ]
+    bodies = [*map(as_declared, deployed.objects), *(body for body in deployed.hooks if not next_controller(body))]
+    found = [item_of(body, release.namespace, release.subject, by_helm=True) for body in bodies]
     declared = _filled([item for item in release.items[1:] if not is_test(item.body)], found)
     copies = {(kind, *each.split("/")) for each in release.stack.declared.get("copies", ()) for kind in _ROUTES}
     if any(item.key in copies for item in found):  # a copy may bring a Service or a ConfigMap of its own

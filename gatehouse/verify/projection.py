@@ -39,6 +39,16 @@ def next_controller(manifest: Body) -> Any:
     return manifest["kind"] == "IngressClass" and at(manifest, "metadata", "annotations", NEXT_CONTROLLER)
 
 
+def as_declared(manifest: Body) -> Body:
+    """Undoes what the chart does to an IngressClass in the revision that replaces it."""
+    if not (controller := next_controller(manifest)):
+        return manifest
+    metadata = {key: value for key, value in manifest["metadata"].items() if key != "annotations"}
+    if others := {key: text for key, text in manifest["metadata"]["annotations"].items() if key != NEXT_CONTROLLER}:
+        metadata["annotations"] = others
+    return {**manifest, "metadata": metadata, "spec": {**manifest["spec"], "controller": controller}}
+
+
 def _without_nulls(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _without_nulls(member) for key, member in value.items() if member is not None}
