@@ -31,8 +31,8 @@ def _hints(function: Callable[..., object]) -> dict[str, Any]:
 def mistyped(function: Callable[..., object], given: Mapping[str, object], *, deep: bool) -> dict[str, str]:
     """The message for each argument that has the wrong type.
 
-    Without `deep`, lists and dicts are left to their own checks, which take more than the annotation says: a set
-    will do for a list.
+    Without `deep`, lists and the members of dicts are left to their own checks, which take more than the annotation
+    says: a set will do for a list.
     """
     return {
         name: f"{name} is {_described(given[name], hint)}; {_advice(hint)}"
@@ -60,7 +60,7 @@ def _fits(value: object, hint: Any, deep: bool) -> bool:
     if not members or not _is_collection(kind):
         return isinstance(value, kind)
     if not deep:
-        return not isinstance(value, bytes)
+        return isinstance(value, Mapping) if kind is Mapping else not isinstance(value, bytes)
     if kind is Mapping:
         return isinstance(value, Mapping) and all(
             _fits(key, members[0], deep) and _fits(item, members[1], deep) for key, item in value.items()

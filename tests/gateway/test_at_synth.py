@@ -102,6 +102,9 @@ def test_mistakes_in_the_constructor_are_listed_together(project):
     with refused("names no listener", "supports has 'sticky'", "pod_spec has hostname", "redirect_namespace 'A'"):
         wrong = {"supports": ["sticky"], "pod_spec": {"hostname": "a"}, "redirect_namespace": "A"}
         project.synth_stack(lambda stack: Gateway(stack, "shared", namespace="infra", **wrong))
+    for wrong in (["secure"], 443):
+        with refused("https_listener is ", "pass a string or a dict"):
+            project.synth_stack(lambda stack, wrong=wrong: gateway(stack, https_listener=wrong))
     with refused("'web' is given for two protocols", "in https_listener, host is"):
         project.synth_stack(lambda stack: gateway(stack, https_listener={"a.test": "web", "https://b": "b"}))
 
