@@ -15,7 +15,9 @@ STATIC = ("data", "traefik.yaml")
 DYNAMIC = ("data", traefik.DYNAMIC_FILE)
 ROUTER_SETTINGS = ("data", traefik.SETTINGS_FILE)
 NGINX_CONFIG = ("values", "controller", "config")
-NGINX_DEFAULT_TLS = ("values", "controller", "extraArgs", "default-ssl-certificate")
+NGINX_ARGUMENTS = ("values", "controller", "extraArgs")
+NGINX_DEFAULT_TLS = (*NGINX_ARGUMENTS, "default-ssl-certificate")
+STATUS = ("providers", "kubernetesIngress", "ingressEndpoint")  # in STATIC: what Traefik writes into each Ingress
 
 _TEMPLATE_CALL = re.compile(r"\{\{ b64dec `([^`]*)`.*?\}\}")
 

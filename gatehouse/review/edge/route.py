@@ -83,7 +83,7 @@ class Route:
 
     @property
     def through(self) -> str:
-        return self.edge if self.edge == NO_GATEWAY else f"the {'ingress ' * (not self.on_gateway)}{self.edge}"
+        return in_words(self.edge)
 
     @property
     def path(self) -> Path:
@@ -131,6 +131,24 @@ def is_parent(edge: str) -> bool:
 def class_of(body: Any) -> str:
     named = at(body, "spec", "ingressClassName") or at(body, "metadata", "annotations", "kubernetes.io/ingress.class")
     return str(named or "(default class)")
+
+
+def hosts_of(body: Any) -> set[str]:
+    """The hosts that an Ingress or a Gateway's route names."""
+    named = [*(at(rule, "host") for rule in items(at(body, "spec", "rules"))), *items(at(body, "spec", "hostnames"))]
+    return {str(host) for host in named if host}
+
+
+def edges_of(kind: str, namespace: str, body: Any) -> list[str]:
+    """The ingress class of an Ingress, or the parents of a Gateway's route."""
+    if kind == "Ingress":
+        return [class_of(body)]
+    parents = map(mapping, items(at(body, "spec", "parentRefs")))
+    return [f"{each.get('kind', 'Gateway')} {each.get('namespace', namespace)}/{each.get('name')}" for each in parents]
+
+
+def in_words(edge: str) -> str:
+    return edge if edge == NO_GATEWAY else f"the {'ingress ' * (not is_parent(edge))}{edge}"
 
 
 def routes_in(namespace: str, name: str, body: Any) -> dict[Key, Route] | None:

@@ -88,7 +88,7 @@ def _of_others(before: Snapshot, after: Snapshot) -> Iterator[Difference]:
             yield replace(found, subject=subject_of(either))
 
 
-class _Table:
+class Table:
     """The routes of one side."""
 
     def __init__(self, endpoints: Iterable[Endpoint]) -> None:
@@ -128,7 +128,7 @@ def _patterns(host: str, *, any_depth: bool = True) -> list[str]:
 
 
 def _of_routes(before: Snapshot, after: Snapshot) -> Iterator[Difference]:
-    old, new = _Table(before.endpoints), _Table(after.endpoints)
+    old, new = Table(before.endpoints), Table(after.endpoints)
     # A host whose own routes stay gets from a wildcard only what the wildcard's own comparison shows.
     for host in sorted(host for host in {*old.by_host, *new.by_host} if old.by_host.get(host) != new.by_host.get(host)):
         paths = {path for side in (old, new) for pattern in _patterns(host) for path in side.by_host.get(pattern, ())}

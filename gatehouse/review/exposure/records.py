@@ -11,19 +11,25 @@ from gatehouse.review.fields import count
 from gatehouse.review.model import Finding, Level
 from gatehouse.review.objects import Item
 from gatehouse.review.pod_template import TEMPLATE
-from gatehouse.review.readers.zone_text import readable, records_of, zone_files
+from gatehouse.review.readers.zone_text import followed_in, readable, records_of, zone_files
 
 # `is_private` has the ranges for documentation too, and lacks the tailnet's.
 _RANGES = "10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 fc00::/7 fe80::/10 ::1"
 _PRIVATE = [ip_network(each) for each in _RANGES.split()]
+_ADDRESSES = ("A", "AAAA")
 _MAX_NAMED = 3
 
 _Record = tuple[str, str, str]  # owner, type, data
 
 
 def published(exposure: Exposure, before: Sequence[Item], after: Sequence[Item]) -> Iterator[tuple[str, Finding]]:
-    """A record is private if its address is, or if only a private server had it. Yields each finding with its stack."""
-    old, new = _zones(exposure.before, before), _zones(exposure.after, after)
+    """Yields each finding with its stack.
+
+    A record is private if its address is, if it follows an internal load balancer, or if only a private server had it.
+    """
+    old, new = zones_of(exposure.before, before), zones_of(exposure.after, after)
+    ports = [each for each in exposure.after.endpoints if each.kind == "port"]
+    internal = {f"Service {each.through}" for each in ports if each.internal or not each.public}
     for name, servers in new.items():
         public = [text for server, text in old.get(name, ()) if server.public]
         private = [text for server, text in old.get(name, ()) if not server.public]
@@ -31,14 +37,22 @@ def published(exposure: Exposure, before: Sequence[Item], after: Sequence[Item])
         for server, text in (each for each in servers if each[0].public and public and each[1] not in public):
             now, *earlier = _records([text, *public, *private], name)
             gained, inside = now.difference(*earlier[: len(public)]), set[_Record]().union(*earlier[len(public) :])
-            if lines := sorted(" ".join(each) for each in gained if each in inside or _has_private_address(each)):
+            followed = {pair for each in public for pair in followed_in(each).items()}
+            hidden = {
+                host.removesuffix("."): f"follows the internal load balancer of {source}"
+                for host, source in followed_in(text).items() - followed
+                if source in internal
+            }
+            found = (each for each in gained if each in inside or (each[1] in _ADDRESSES and is_private(each[2])))
+            lines = [" ".join(each) for each in found if not (each[0] in hidden and each[1] in _ADDRESSES)]
+            if lines := sorted([*lines, *map(" ".join, hidden.items())]):
                 more = len(lines) > _MAX_NAMED
                 named = ", ".join(lines[:_MAX_NAMED]) + ", and more" * more
                 said = f"now answers {count(len(lines), 'private record')} publicly at {server.through}: {named}"
                 yield server.stack, Finding(Level.CHECK, name, said, tuple(lines) * more, about=("records",))
 
 
-def _zones(side: Snapshot, objects: Sequence[Item]) -> dict[str, list[tuple[Endpoint, str]]]:
+def zones_of(side: Snapshot, objects: Sequence[Item]) -> dict[str, list[tuple[Endpoint, str]]]:
     """For each zone's name, its servers, each with the text of its zone file."""
     answering: dict[str, dict[str, list[Endpoint]]] = defaultdict(lambda: defaultdict(list))
     for each in (each for each in side.endpoints if each.kind == "zone"):
@@ -68,8 +82,8 @@ def _records(texts: list[str], name: str) -> list[set[_Record]]:
     ]
 
 
-def _has_private_address(record: _Record) -> bool:
+def is_private(address: str) -> bool:
     try:
-        return record[1] in ("A", "AAAA") and any(ip_address(record[2]) in each for each in _PRIVATE)
-    except ValueError:  # known only at apply
+        return any(ip_address(address) in each for each in _PRIVATE)
+    except ValueError:  # a name, or known only at apply
         return False

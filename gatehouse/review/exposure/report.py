@@ -7,7 +7,9 @@ from dataclasses import replace
 from gatehouse.review.change import Changes
 from gatehouse.review.clauses import MAX_LINE, Clause, findings
 from gatehouse.review.exposure import mounts, records
+from gatehouse.review.exposure.balancers import with_kept_classes
 from gatehouse.review.exposure.opened import openings
+from gatehouse.review.exposure.repointed import repointed
 from gatehouse.review.exposure.snapshot import snapshot
 from gatehouse.review.exposure.values import Exposure, Snapshot
 from gatehouse.review.fields import count
@@ -19,7 +21,7 @@ MAX_ALIKE = 3  # when more subjects have the same sentence, they share one line
 def exposure_of(names: Sequence[str], changes: Sequence[Changes]) -> Exposure:
     stacks = list(zip(names, changes, strict=True))
     before = snapshot([(each.cluster, name, each.before) for name, each in stacks])
-    return Exposure(before, snapshot([(each.cluster, name, each.after) for name, each in stacks]))
+    return Exposure(before, snapshot([(each.cluster, name, with_kept_classes(each)) for name, each in stacks]))
 
 
 def with_exposure(
@@ -41,6 +43,9 @@ def with_exposure(
         for clause in clauses:
             if not any((clusters[stack], each.subject, topic) in told for topic in clause.about):
                 said[stack][each.subject].append(clause)
+    for cluster, any_stack in {each.cluster: each for each in changes}.items():
+        for stack, host, clause in repointed(_in(exposure, cluster), any_stack.everywhere_before, any_stack.everywhere):
+            said[stack][host].append(clause)
     for stack, subjects in said.items():
         found[stack] = _joined(subjects, found[stack])
     for stack, finding in _of_data(exposure, dict(zip(names, changes, strict=True))):
@@ -53,12 +58,16 @@ def _of_data(exposure: Exposure, stacks: Mapping[str, Changes]) -> Iterator[tupl
     """The findings about mounts and records, each with its stack."""
     yield from mounts.to_other_cluster(exposure)
     for cluster, any_stack in {each.cluster: each for each in stacks.values()}.items():
-        here = Exposure(_within(exposure.before, cluster), _within(exposure.after, cluster))
+        here = _in(exposure, cluster)
         before, after = any_stack.everywhere_before, any_stack.everywhere
         yield from mounts.moved(here, before, after)
         yield from records.published(here, before, after)
         for name in (name for name in stacks if stacks[name].cluster == cluster):
             yield from ((name, finding) for finding in mounts.dropped(here, before, stacks[name].after, after))
+
+
+def _in(exposure: Exposure, cluster: str) -> Exposure:
+    return Exposure(_within(exposure.before, cluster), _within(exposure.after, cluster))
 
 
 def _within(side: Snapshot, cluster: str) -> Snapshot:

@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from constructs_lib.routing.records import HANDED, external_dns_settings
 from gatehouse.review.change import Changes
-from gatehouse.review.documents import at, items, mapping
+from gatehouse.review.documents import at, mapping
+from gatehouse.review.edge.route import edges_of, hosts_of, in_words
 from gatehouse.review.fields import arrow
 from gatehouse.review.model import Finding, Level
 from gatehouse.review.objects import Item
@@ -26,10 +27,13 @@ class _Mark(NamedTuple):
 
 def read(changes: Changes) -> Iterator[Finding]:
     sides = (side for change in changes.of(*ROUTE_KINDS) for side in (change.before, change.after))
-    hosts = {host for body in sides for host in _hosts(body)}
+    hosts = {host for body in sides for host in hosts_of(body)}
     old, new = (_marks(side) if hosts else {} for side in (changes.everywhere_before, changes.everywhere))
+    runs = any(mark.handed is not None for mark in new.values())
     for host in sorted(hosts):
-        if said := _said(old.get(host), new.get(host)):
+        if runs and host not in old and new.get(host) == _Mark(None):
+            yield Finding(Level.CHECK, host, "is not kept from external-dns, which gives it records if it has its zone")
+        elif said := _said(old.get(host), new.get(host)):
             yield Finding(said[0], host, said[1])
 
 
@@ -58,16 +62,11 @@ def _marks(objects: Iterable[Item]) -> dict[str, _Mark]:
         settings = external_dns_settings(mapping(at(item.body, "metadata", "annotations")))
         mark = _Mark(settings["controller"] == HANDED if settings else None)
         if mark.handed:
-            own = "its controller's load balancer" if item.kind == "Ingress" else "its gateway"
+            own = " and ".join(map(in_words, edges_of(item.kind, item.namespace, item.body)))
             mark = _Mark(True, settings.get("target", own).replace(",", ", "), settings.get("ttl", ""))
-        for host in _hosts(item.body):
+        for host in hosts_of(item.body):
             found[host].append(mark)
     # One route is enough to give a host records.
     return {
         host: max(marks, key=lambda m: ([False, None, True].index(m.handed), m[1:])) for host, marks in found.items()
     }
-
-
-def _hosts(body: Any) -> set[str]:
-    named = [*(at(rule, "host") for rule in items(at(body, "spec", "rules"))), *items(at(body, "spec", "hostnames"))]
-    return {str(host) for host in named if host}

@@ -7,7 +7,7 @@ from gatehouse.review.change import Change
 from gatehouse.review.clauses import Clause, routine
 from gatehouse.review.documents import at, items, mapping
 from gatehouse.review.edge.addresses import Addresses
-from gatehouse.review.edge.controller import DYNAMIC, ROUTER_SETTINGS, STATIC
+from gatehouse.review.edge.controller import DYNAMIC, ROUTER_SETTINGS, STATIC, STATUS
 from gatehouse.review.readers.controller_words import (
     FORWARDED_FOR,
     LOG,
@@ -31,6 +31,7 @@ def compare(change: Change) -> Iterator[Clause]:
     _take_classes_endpoint(change)
     if change.created:
         return
+    yield from _status(change)
     metrics = take_usual(change, {"entryPoint": traefik.PROBE}, *STATIC, "metrics", "prometheus")
     if {"entryPoint": traefik.PROBE} in metrics:
         yield from METRICS.compare(*(side is not None for side in metrics))
@@ -39,6 +40,25 @@ def compare(change: Change) -> Iterator[Clause]:
         for path in paths:
             change.take(*path)
         yield routine("gives a request an hour to arrive, and not a minute")
+
+
+def _status(change: Change) -> Iterator[Clause]:
+    old, new = (_as_status(change, side) for side in change.get(*STATIC, *STATUS))
+    if old and new and old != new:
+        change.take(*STATIC, *STATUS)
+        yield routine(f"gives {new} as the address of its Ingresses, in place of {old}")
+
+
+def _as_status(change: Change, setting: object) -> str | None:
+    """None for a setting that Gatehouse does not write."""
+    match list(mapping(setting).items()):
+        case []:
+            return "nothing"
+        case [("ip" | "hostname", address)]:
+            return str(address)
+        case [("publishedService", service)] if service == change.subject:
+            return "its load balancer"
+    return None
 
 
 def _trusted(change: Change) -> Iterator[Clause]:
