@@ -38,6 +38,17 @@ EDITS = {
         noted("metallb.io/loadBalancerIPs", "192.0.2.2"),
         "BLOCKED its load balancer gives up its address, because metallb.io/loadBalancerIPs becomes 192.0.2.2",
     ),
+    "pinned": ({}, noted("metallb.io/loadBalancerIPs", "192.0.2.2"), "BLOCKED its load balancer gives up its address"),
+    "azure": (
+        {},
+        noted("service.beta.kubernetes.io/azure-load-balancer-internal", "true"),
+        "BLOCKED its load balancer gives up its address, because it becomes internal",
+    ),
+    "stays-internal": (
+        {"load_balancer_class": "networking.gke.io/l4-regional-internal"},
+        {},
+        "ROUTINE its load balancer keeps the class",
+    ),
     "harmless": ({}, noted("description", "DNS"), "ROUTINE Service metadata.annotations"),
 }
 

@@ -7,6 +7,7 @@ from constructs_lib.kube.adoption_rules import MANAGED
 from constructs_lib.kube.load_balancers import AWS, AWS_TCP_UDP
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at, mapping
+from gatehouse.review.exposure.balancers import MOVES_INSIDE, OUR_SERVICES
 from gatehouse.review.fields import arrow
 from gatehouse.review.model import UNKNOWN, Finding, Level
 
@@ -18,10 +19,10 @@ MARKED = (
 CLEARED = "this deploy clears any annotation that was put on its load balancer's Service by hand"
 _ANNOTATIONS = ("metadata", "annotations")
 _CLASS = ("spec", "loadBalancerClass")
-_OURS = "kubernetes_service_v1.service_"
 _REMADE = "its load balancer is deleted and made again"
 _COST = "Clients get no answer until the new one is ready and their DNS has its address, which will be another."
 _INSTEAD = "To lose no request, deploy a second one beside it, move the clients, and remove this one later."
+_SIDES = {True: "internal", False: "external, and open to the internet"}
 _SCHEME, _INTERNAL = f"{AWS}scheme", f"{AWS}internal"
 _GKE_TYPES = ("networking.gke.io/load-balancer-type", "cloud.google.com/load-balancer-type")
 _GKE_TIER = "cloud.google.com/network-tier"
@@ -96,10 +97,17 @@ def _kept(change: Change) -> Iterator[Finding]:
     yield from _gke(change)
     for key in (*_METALLB, _GKE_ADDRESSES):
         old, new = change.get(*_ANNOTATIONS, key)
-        if old and old != new and (new or key == _GKE_ADDRESSES):
+        if old != new and (new or key == _GKE_ADDRESSES):
             change.take(*_ANNOTATIONS, key)
             text = f"its load balancer gives up its address, because {key} {f'becomes {new}' if new else 'is removed'}"
-            yield change.say(Level.BLOCKED, text, [f"It was {old}.", _INSTEAD])
+            was = f"It was {old}." if old else "If its address agrees with that already, nothing changes."
+            yield change.say(Level.BLOCKED, text, [was, _INSTEAD])
+    for key in MOVES_INSIDE:
+        old, new = (str(side).lower() == "true" for side in change.get(*_ANNOTATIONS, key))
+        if old != new:
+            change.take(*_ANNOTATIONS, key)
+            text = f"its load balancer gives up its address, because it becomes {_SIDES[new]}"
+            yield change.say(Level.BLOCKED, text, [_INSTEAD])
 
 
 def _replacements(change: Change) -> Iterator[Finding]:
@@ -115,7 +123,7 @@ def _replacements(change: Change) -> Iterator[Finding]:
         yield _remade(change, f"its class becomes {new}", was)
     elif new_ip and old_ip != new_ip and not str(new_ip).startswith(UNKNOWN):
         yield _remade(change, f"its cluster IP becomes {new_ip}")
-    elif old and not new and not change.address.startswith(_OURS):
+    elif old and not new and not change.address.startswith(OUR_SERVICES):
         keep = f'To keep it, set the class {old}, or add "spec[0].load_balancer_class" to ignore_changes.'
         yield _remade(change, "the code does not have its class", keep)
     elif change.replaced:
@@ -161,7 +169,7 @@ def _gke(change: Change) -> Iterator[Finding]:
     if old != new and not any(at(side, *_CLASS) for side in (change.before, change.after)):  # a class overrules it
         for key in _GKE_TYPES:
             change.take(*_ANNOTATIONS, key)
-        yield _remade(change, f"it becomes {'internal' if new else 'external, and open to the internet'}")
+        yield _remade(change, f"it becomes {_SIDES[new]}")
     before, after = (side.get(_GKE_TIER, "Premium") for side in sides)
     if before != after:
         change.take(*_ANNOTATIONS, _GKE_TIER)
