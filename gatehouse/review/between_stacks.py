@@ -31,7 +31,9 @@ from gatehouse.review.objects import Item
 
 RECORDED = "Gatehouse records in the cluster which stack owns each component"
 COPY_REMOVED = "the copy of the route that this stack kept during a move is removed"
-WAIT_CHANGES = "the hook that waits until a Gateway accepts its routes is added, changed or removed"
+WAIT_CHANGES = "the hook that waits until a Gateway accepts its routes changes"
+WAIT_BEGINS = "a deploy now waits until the Gateway accepts its routes"
+WAIT_ENDS = "a deploy no longer waits until the Gateway accepts its routes, so it can pass when they are not served"
 
 _TO_HTTPS = "-http"  # follows the name of a Gateway's route, in that of the route which redirects to it
 _DELEGATIONS = (f"terraform_data.{Role.DELEGATION}_", f"output.{Role.DELEGATION}_")
@@ -288,10 +290,13 @@ def _take_waiters(changes: Changes) -> list[Finding]:
     alone = {change.address for change in changes.all if is_its(change)}
     alone -= {change.address for change in changes.of(*KINDS, BACKEND_TLS)}
     changes.all = [change for change in changes.all if not is_its(change)]
+    had, has = ({item.address for item in side if is_waiters(item)} for side in (changes.before, changes.after))
+    ends = (had - has) & {item.address for item in changes.after if item.kind in KINDS}
+    found = [Finding(Level.CHECK, "", WAIT_ENDS)] * bool(ends)
     if not alone or changes.explained_elsewhere:
-        return []
+        return found
     changes.explained_elsewhere = True
-    return [Finding(Level.ROUTINE, "", WAIT_CHANGES)]
+    return found or [Finding(Level.ROUTINE, "", WAIT_BEGINS if alone - had else WAIT_CHANGES)]
 
 
 def _without_route_parts(changes: Changes, moved: bool) -> list[Change]:

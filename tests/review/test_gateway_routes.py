@@ -5,7 +5,7 @@ import re
 import pytest
 
 from constructs_lib import Cors, Gateway, Passthrough, ServiceRef, Workload
-from gatehouse.review.between_stacks import WAIT_CHANGES
+from gatehouse.review.between_stacks import WAIT_BEGINS, WAIT_ENDS
 from gatehouse.review.output import as_json, markdown
 from tests.review.plans import lines_of
 from tests.review.routes import CA, EDITS, LOGIN, OFFICE, PASSWORD, controller, publish, reviewed_in_two_stacks, split
@@ -116,8 +116,24 @@ def test_the_hook_that_waits_is_one_line_and_only_if_it_changes(tmp_path):
         publish(Gateway(two, "other", namespace="infra", http_listener="http"), "b.test", {})
 
     changed, same = reviewed_in_two_stacks(tmp_path, build).stacks
-    assert [each.text for each in changed.findings] == [WAIT_CHANGES, "release timeout none -> 300"]
+    assert [each.text for each in changed.findings] == [WAIT_BEGINS, "release timeout none -> 300"]
     assert same.findings == []
+
+
+def test_a_service_that_changes_its_port_under_a_gateway_is_to_check(tmp_path):
+    def build(side, one, _):
+        web = Workload(one, "web", namespace="apps", image="a:1", port=(8080, 9090)[side])
+        gateway(one).publish(web.service, host="a.test")
+
+    (line,) = (each for each in lines_of(reviewed_in_two_stacks(tmp_path, build)) if "a.test" in each)
+    assert line.startswith("CHECK a.test: requests fail from when its Service changes until the Gateway has the new")
+
+
+def test_a_deploy_that_no_longer_waits_is_to_check(tmp_path):
+    def build(side, one, _):
+        publish(gateway(one, wait=not side), "a.test", {})
+
+    assert f"CHECK {WAIT_ENDS}" in lines_of(reviewed_in_two_stacks(tmp_path, build))
 
 
 @pytest.mark.parametrize("host", [*OWN, *SHARED, *TO_THE_GATEWAY])

@@ -149,6 +149,12 @@ class _Edge:
         self._controllers, self._objects_before = _controllers(changes.everywhere), changes.everywhere_before
         self._with_default = default_certificates(changes.everywhere)
         self._deleted = {change.subject for change in changes.of("Service", "Secret") if change.destroyed}
+        self._closed = {
+            (change.subject, port)
+            for change in changes.of("Service")
+            if change.edited
+            for port in _ports(change.before) - _ports(change.after)
+        }
 
     def added(self, key: Key) -> list[Finding]:
         route = self._new[key]
@@ -179,6 +185,8 @@ class _Edge:
 
     def _edit(self, old: Route, new: Route, lead: Clause | None = None) -> list[Finding]:
         clauses = list(route_words.of_edit(old, new, self._deleted, keeps_tls=self._has_tls(new)))
+        if old.on_gateway and new.on_gateway and any((name, str(port)) in self._closed for name, port in old.ports):
+            clauses.append(check("requests fail from when its Service changes until the Gateway has the new port"))
         if self._is_public(new):
             clauses += route_reach.widened(old, new)
         if clauses and new.conditions and old.conditions == new.conditions:
@@ -250,6 +258,10 @@ class _Edge:
 def _controllers(objects: list[Item]) -> Controllers:
     whole = [*objects, *stand_ins(objects)]
     return Controllers(whole, Network(whole))
+
+
+def _ports(service: Any) -> set[str]:
+    return {str(at(port, "port")) for port in items(at(service, "spec", "ports"))}
 
 
 def _topics(guards: list[str]) -> list[str]:
