@@ -65,7 +65,7 @@ class Project:
         manifest.unlink(missing_ok=True)
         # The cdktf and cdktn CLIs also run the app through a shell.
         if subprocess.run(app, shell=True, cwd=self.root, env=environment, stdout=subprocess.DEVNULL).returncode:
-            raise CommandError(f"`{app}` failed, so there is nothing to compare with; fix the above")
+            raise CommandError(f"`{app}` failed, so no stack was synthesized; fix the above")
         if not manifest.is_file():
             raise CommandError(f"`{app}` wrote no stack; it needs app.synth(), and no outdir of its own")
         stacks = read_json(manifest)["stacks"].values()

@@ -37,6 +37,8 @@ def between(old: Path, new: Path, roots: tuple[Path, Path] | None = None) -> lis
             return path
         whole = Path(os.path.normpath(start.absolute() / path))
         root = next((each for each in (projects[side], projects[1]) if whole.is_relative_to(each)), None)
+        if root is None and whole.is_relative_to(output := folders[side].absolute().parent.parent):
+            return str("cdktf.out" / whole.relative_to(output))  # a file that synth wrote, in a temporary folder
         return path if root is None and Path(path).is_absolute() else os.path.relpath(whole, root or projects[side])
 
     def readings(side: int, path: Any) -> list[Any]:
