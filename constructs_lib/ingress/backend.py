@@ -1,7 +1,7 @@
 """The Service behind a route or a port."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 from constructs_lib.checks.annotations import type_of
 from constructs_lib.checks.errors import ConfigError
@@ -11,14 +11,16 @@ from constructs_lib.kube.refs import ServicePort
 from constructs_lib.synth.service_ref import ServiceRef, chosen_ports
 from constructs_lib.synth.site import Site
 
+FindAddress = Callable[[], str | None]
+"""Gives a Service's cluster IP, if the controller can be deployed after it. That is known only at synth."""
+
 
 @dataclass(frozen=True)
 class Backend:
     namespace: str
     name: str
     port: ServicePort
-    address: str | None = None
-    """Its cluster IP, if the controller's stack can be deployed after the Service."""
+    address: FindAddress | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
@@ -54,7 +56,7 @@ def site_of(service: object, controller: Site) -> Site:
 
 
 def backends(
-    service: ServiceRef, service_port: int | str | None, protocols: Sequence[str], address: str | None = None
+    service: ServiceRef, service_port: int | str | None, protocols: Sequence[str], address: FindAddress | None = None
 ) -> list[Backend]:
     chosen = chosen_ports(service, service_port, protocols)
     return [Backend(service.namespace, service.name, port, address) for port in chosen]

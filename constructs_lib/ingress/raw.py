@@ -7,6 +7,7 @@ from constructs_lib.checks.errors import Problems
 from constructs_lib.checks.tokens import is_token
 from constructs_lib.ingress.engines.engine import Engine
 from constructs_lib.ingress.neighbours import Neighbour, openings
+from constructs_lib.ingress.records import unasked_records
 from constructs_lib.ingress.route import Route
 from constructs_lib.routing.behaviour import UNGUARDED, access_guards
 from constructs_lib.routing.paths import Path
@@ -26,9 +27,10 @@ def check_beside_raw(controller: Component, engine: Engine, routes: Sequence[Rou
             engine.check_annotations(annotations, problems, ignored)
             for problem in problems.found:
                 coordinator.report(raw.owner, problem)
-            for message in ignored:
+            paths = list(_paths_of(raw, annotations, engine))
+            for message in (*ignored, *unasked_records(controller, (each.host for each in paths), annotations)):
                 Annotations.of(raw.owner).add_warning(f"{raw.place}: {message}")
-            neighbours += _paths_of(raw, annotations, engine)
+            neighbours += paths
     written = [each for each in neighbours if not each.published]
     for message in (*openings(neighbours), *engine.check_raw_paths(written)):
         coordinator.report(controller, message)

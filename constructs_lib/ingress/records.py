@@ -2,9 +2,9 @@
 
 import ipaddress
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 from constructs_lib.checks.annotations import type_of
 from constructs_lib.checks.arguments import LABEL, is_ip_address
@@ -14,6 +14,7 @@ from constructs_lib.dns.external import ExternalDns, overruled
 from constructs_lib.dns.server.coredns import CoreDns
 from constructs_lib.dns.zones.published import record_type
 from constructs_lib.ingress import stack_order
+from constructs_lib.ingress.backend import FindAddress
 from constructs_lib.ingress.route import Route
 from constructs_lib.ingress.served import ServedRecord
 from constructs_lib.routing.records import HANDED, KEPT_OUT, DeclaredRecords, external_dns_annotations
@@ -77,6 +78,23 @@ def balancer_of(
     return LoadBalancer.of_service(owner._site, service, has_name=is_aws)
 
 
+def _external_by_owner(anyone: Component) -> dict[Component, list[ExternalDns]]:
+    """The controllers and gateways of a cluster that hand hosts to external-dns."""
+    return anyone._site.coordinator.shared((anyone.cluster.identity, "external-dns"), dict)
+
+
+def unasked_records(controller: Component, hosts: Iterable[str], annotations: Mapping[str, str]) -> Iterator[str]:
+    """Warns of each host of a raw Ingress that external-dns would take, where `publish` would keep it out."""
+    marks = external_dns_annotations(controller=KEPT_OUT)
+    for host in sorted(set(hosts)) if not marks.keys() & annotations.keys() else ():
+        owners = [owner for owner, own in _external_by_owner(controller).items() if any(e._manages(host) for e in own)]
+        if owners and controller not in owners:
+            yield (
+                f"external-dns will give {host} records, although {controller.node.path} has no ExternalDns for it; "
+                f"to keep it out, set the annotations {' and '.join(marks)} to {KEPT_OUT!r}"
+            )
+
+
 class Records:
     """`in_status` says that external-dns finds a load balancer's address by itself, from the routes.
 
@@ -95,9 +113,9 @@ class Records:
         self._hosts: set[str] = set()
         self._handed: dict[str, dict[str, str]] = {}  # the annotations of each host that external-dns gets
         self._read: Call | None = None
-        coordinator = self._site.coordinator
-        self._in_cluster: list[ExternalDns] = coordinator.shared((owner.cluster.identity, "external-dns"), list)
-        self._in_cluster += self._external
+        self._in_cluster = _external_by_owner(owner)
+        if self._external:
+            self._in_cluster[owner] = self._external
         for server in self._servers:
             if isinstance(source, LoadBalancer):
                 server.published.followed.add(source)
@@ -127,7 +145,11 @@ class Records:
             self._owner._warn(f"{call} adds {host} after {self._read} was read; read that after the last call")
         self._hosts.add(host)
 
-    def address_of(self, server: CoreDns, call: Call) -> str | None:
+    def address_of(self, server: CoreDns, call: Call) -> FindAddress:
+        """A later construct may make the server follow a load balancer, so the answer waits for synth."""
+        return cache(partial(self._address_of, server, call))
+
+    def _address_of(self, server: CoreDns, call: Call) -> str | None:
         """Returns the address at which an exposed CoreDns is reached, or None if it must be reached by its name.
 
         A server that follows a load balancer is deployed after the controller, which so cannot wait for its address.

@@ -39,6 +39,7 @@ class Coordinator(Construct):
         self._owners: dict[tuple[Hashable, Claim], _Claimant] = {}
         self._clashes: set[tuple[_Claimant, _Claimant]] = set()
         self._shared: dict[Hashable, Any] = {}
+        self._reasons: dict[tuple[TerraformStack, TerraformStack], str] = {}
         self._preferences: dict[tuple[TerraformStack, TerraformStack], int] = {}
         self._order: TopologicalSorter[TerraformElement] = TopologicalSorter()
         self._triggers: list[_Trigger] = []
@@ -101,21 +102,27 @@ class Coordinator(Construct):
         if stack is not after:
             self._preferences[stack, after] = min(rank, self._preferences.get((stack, after), rank))
 
-    def order(self, resource: Applied, *, after: TerraformElement) -> None:
-        """Has `resource` applied after another element, in whichever stack that is."""
+    def order(self, resource: Applied, *, after: TerraformElement, why: str = "") -> None:
+        """Has `resource` applied after another element, in whichever stack that is.
+
+        `why` explains an order that the user's code does not show, if the stacks then wait for each other.
+        """
         if after.cdktf_stack is resource.cdktf_stack:
             resource.depends_on = sorted({*(resource.depends_on or ()), address(after)})
             self._order.add(resource, after)
         else:
-            self.order_stacks(resource.cdktf_stack, after=after)
+            self.order_stacks(resource.cdktf_stack, after=after, why=why)
 
-    def order_stacks(self, stack: TerraformStack, *, after: TerraformElement) -> None:
+    def order_stacks(self, stack: TerraformStack, *, after: TerraformElement, why: str = "") -> None:
         other = after.cdktf_stack
+        if why:
+            self._reasons[stack, other] = why
         if other.depends_on(stack):
+            reason = why or self._reasons.get((other, stack))
             self.report(
                 stack,
                 f"needs {_construct_path(after)}, but stack {other.node.path} already waits for this one; "
-                "move one of the constructs, so that the stacks depend one way",
+                f"move one of the constructs, so that the stacks depend one way{f'. {reason}' if reason else ''}",
             )
         else:
             stack.add_dependency(other)

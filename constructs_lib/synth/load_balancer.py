@@ -50,15 +50,19 @@ class LoadBalancer(Followed):
         is_here = self.resource is not None and self.resource.cdktf_stack is site.stack
         uid = self.resource.get_string_attribute("metadata[0].uid") if self.resource and is_here else None
         first_use = add_resource(site, "terraform_data", label, {"triggers_replace": uid})
-        site.coordinator.order(first_use, after=self.resource or site.plan_checks.resource)
-        settings = {"metadata": {"name": self.name, "namespace": self.namespace}, "depends_on": [address(first_use)]}
+        why = f"Stack {site.stack.node.path} follows the address of {self}; with addresses= there, it need not wait"
+        site.coordinator.order(first_use, after=self.resource or site.plan_checks.resource, why=why)
+        settings: dict[str, Any] = {"depends_on": [address(first_use)]}
         if self.kind == "Service":
+            settings["metadata"] = {"name": self.name, "namespace": self.namespace}
             source = address(add_data_source(site, "kubernetes_service_v1", label, settings))
             entries = f"flatten([for each in {source}.status[0].load_balancer[0].ingress : [each.ip, each.hostname]])"
         else:
-            kind = {"api_version": "gateway.networking.k8s.io/v1", "kind": self.kind}
-            source = address(add_data_source(site, "kubernetes_resource", label, settings | kind))
-            entries = f"[for each in {source}.object.status.addresses : each.value]"
+            # The data source for one object crashes if that is missing, even in a destroy. A list is merely empty.
+            settings |= {"api_version": "gateway.networking.k8s.io/v1", "kind": self.kind, "namespace": self.namespace}
+            settings["field_selector"] = f"metadata.name={self.name}"
+            source = address(add_data_source(site, "kubernetes_resources", label, settings))
+            entries = f"[for each in {source}.objects[0].status.addresses : each.value]"
         listed = site.blocks.local(f"{label}--status", f"${{sort(distinct(compact(try({entries}, []))))}}")
         ips = f'[for each in {listed} : each if can(cidrhost(format("%s/32", each), 0))]'
         names = f'[for each in {listed} : trimsuffix(lower(each), ".")]'

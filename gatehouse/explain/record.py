@@ -1,7 +1,7 @@
 """Asks whether a host's name leads to a controller."""
 
 import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from ipaddress import ip_address
 
 import dns.name
@@ -33,8 +33,9 @@ def _asked(host: str, controller: Server | None, clusters: Sequence[LiveCluster]
     if controller and targets:
         controller = controller.copy()
         controller["addresses"] = targets
+    others = _other_servers(host, controller, clusters)
     found = [
-        _from_server(host, controller, server, live, given, source)
+        _from_server(host, controller, server, live, given, source, others)
         for live in clusters
         for server in live.stack.declared.get("dns", ())
         if any(name.is_subdomain(dns.name.from_text(zone["origin"])) for zone in server["zones"])
@@ -46,8 +47,27 @@ def _asked(host: str, controller: Server | None, clusters: Sequence[LiveCluster]
     return [_from_resolver(host, controller)]
 
 
+def _other_servers(host: str, controller: Server | None, clusters: Sequence[LiveCluster]) -> dict[str, str]:
+    """The app's other controllers and gateways that have the host, as while it moves, by their addresses or names."""
+    found = {}
+    for declared in (live.stack.declared for live in clusters):
+        servers: list[Server] = [*declared.get("ingress", ()), *declared.get("gateways", ())]
+        for each in servers:
+            is_other = controller and each["routes"] is not controller["routes"]
+            if is_other and any(covers(route["host"], host) for route in each["routes"]):
+                for address in followed_targets(each, clusters)[1] or each.get("addresses", ()):
+                    found[address.lower().removesuffix(".")] = f"{each['namespace']}/{each['name']}"
+    return found
+
+
 def _from_server(
-    host: str, controller: Server | None, server: DeclaredDns, live: LiveCluster, given: Servers, source: str
+    host: str,
+    controller: Server | None,
+    server: DeclaredDns,
+    live: LiveCluster,
+    given: Servers,
+    source: str,
+    others: Mapping[str, str],
 ) -> Finding:
     """`source` is the Service or Gateway that the controller's records follow, if they do."""
     title, service = f"{server['namespace']}/{server['name']}", (server["namespace"], server["service"], 53)
@@ -66,7 +86,10 @@ def _from_server(
         return (data.to_text() for records in sets for data in records)
 
     own, followed = controller.get("addresses", []) if controller else [], _followed(server)
-    if source and own and (found := sorted(set(values(RdataType.A, RdataType.AAAA, RdataType.CNAME)))):
+    found = sorted(set(values(RdataType.A, RdataType.AAAA, RdataType.CNAME)))
+    if not {*own} & {*found} and (other := next(filter(None, (others.get(x.removesuffix(".")) for x in found)), None)):
+        return Link.RECORD.ok(f"{title} answers {', '.join(found)}, so clients go to {other}, which also has the host")
+    if source and own and found:
         text = f"{title} answers {', '.join(found)}"
         if {*own} & {*found}:
             return Link.RECORD.ok(f"{text}, as in the status of {source}")

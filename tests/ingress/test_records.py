@@ -2,14 +2,32 @@
 
 import json
 import sys
+from types import SimpleNamespace
 
+import dns.message
+import dns.rrset
 import pytest
 
-from constructs_lib import Cluster, ClusterStack, CoreDns, DnssecKey, ExternalDns, IngressController, ServiceRef, Zone
+from constructs_lib import (
+    Cluster,
+    ClusterStack,
+    CoreDns,
+    DnssecKey,
+    ExternalDns,
+    HelmRelease,
+    IngressController,
+    PodDnsConfig,
+    ServiceRef,
+    Workload,
+    Zone,
+)
 from constructs_lib.dns.zones.dnssec import write_key
 from constructs_lib.routing.records import EXTERNAL_DNS
+from gatehouse.explain.record import record_findings
+from gatehouse.project import declared_stack
 from gatehouse.review.judge import judge
 from gatehouse.verify.external_dns import Instance
+from gatehouse.verify.routes.findings import Verdict
 from tests.review.plans import lines_of, two_synths
 from tests.support.project import ROOT, example_zone, refused, released, run
 
@@ -89,7 +107,8 @@ def test_every_mistake_in_a_call_is_listed_at_synth(project, tmp_path):
         zone.add("spf", "TXT", "v=spf1 -all")
         keys = [DnssecKey.from_file(write_key("signed.test", tmp_path))]
         dns = server(stack, zone, signed, dnssec_keys=keys, secondaries=["192.0.2.54"])
-        hosts = "spf.example.test", "lb.example.test", "*.signed.test", "both.example.test"
+        zone.add("@", "MX", "10 mail")
+        hosts = "mail.example.test", "spf.example.test", "lb.example.test", "*.signed.test", "both.example.test"
         controller(stack, *hosts, name="named", addresses=["lb.example.test"], dns=dns)
         controller(stack, "example.test", name="aws", dns=dns, **ON_AWS)
         public = controller(stack, "taken.example.test", "both.example.test", dns=[dns, CLOUD], **BALANCED)
@@ -99,6 +118,7 @@ def test_every_mistake_in_a_call_is_listed_at_synth(project, tmp_path):
 
     with refused(
         "addresses has the name lb.example.test., but spf.example.test cannot be a CNAME: it has other records",
+        "mail.example.test cannot be a CNAME: the zone's MX record names it",
         "would point lb.example.test. at itself",
         "*.signed.test cannot be a CNAME: in a signed zone with secondaries",
         "AWS gives Service edge/aws a name and no address, but example.test cannot be a CNAME: it is the apex",
@@ -134,6 +154,7 @@ def test_a_wrong_source_or_target_is_refused(project, settings, message):
         ({"domains": "example.com"}, "domains"),
         ({"domains": ["*.example.com"]}, "write a domain"),
         ({"ttl": 0}, "ttl"),
+        ({"annotations": ["a"]}, "annotations is a list; pass a dict"),
         ({"annotations": {"a b": "c"}}, "annotations has the key"),
         ({"annotations": {f"{EXTERNAL_DNS[1]}controller": "x"}}, "which record= decides"),
     ],
@@ -154,6 +175,48 @@ def test_a_server_in_another_stack_deploys_after_the_controller_that_exposes_it(
     assert "terraform_remote_state" not in json.dumps(stacks)
     assert ["give it a cluster_ip=" in each for each in project.warnings] == [True]
     project.terraform("plan", stack="dns")  # before the controller, or any cluster, exists
+
+
+def test_a_server_may_be_exposed_before_another_controller_makes_it_follow(project):
+    def build(app):
+        dns = server(ClusterStack(app, "dns", cluster=project.offline))
+        edge = ClusterStack(app, "edge", cluster=project.offline)
+        controller(edge, name="first").expose(dns.service, port=31053)
+        controller(edge, "app.example.test", dns=dns, **BALANCED)
+
+    project.synth(build)
+    assert {id: each["dependencies"] for id, each in project.manifest.items()} == {"dns": ["edge"], "edge": []}
+
+
+def test_stacks_that_wait_for_each_other_are_told_that_following_is_why(project):
+    def build(app):
+        dns = server(ClusterStack(app, "dns", cluster=project.offline))
+        edge = ClusterStack(app, "edge", cluster=project.offline)
+        controller(edge, "app.example.test", dns=dns, **BALANCED)
+        Workload(edge, "a", namespace="apps", image="a:1", dns_config=PodDnsConfig(policy="None", nameservers=[dns]))
+
+    with refused("Stack dns follows the address of Service edge/public; with addresses= there, it need not wait"):
+        project.synth(build)
+
+
+def test_a_raw_ingress_that_external_dns_would_publish_is_warned_of_and_is_to_check(project, tmp_path):
+    def raw(name, class_name, **annotations):
+        paths = [{"path": "/", "pathType": "Prefix", "backend": {"service": {"name": "web", "port": {"number": 80}}}}]
+        spec = {"ingressClassName": class_name, "rules": [{"host": f"{name}.example.com", "http": {"paths": paths}}]}
+        metadata = {"name": name, "annotations": annotations}
+        return {"apiVersion": "networking.k8s.io/v1", "kind": "Ingress", "metadata": metadata, "spec": spec}
+
+    def build(stack, after):
+        controller(stack, "shop.example.com", dns=CLOUD, **BALANCED)
+        controller(stack, name="private", service_type="ClusterIP")
+        marked = raw("marked", "private", **{f"{prefix}controller": "none" for prefix in EXTERNAL_DNS})
+        if after:
+            HelmRelease(stack, "raw", namespace="apps", objects=[raw("pay", "private"), raw("blog", "public"), marked])
+
+    project.synth_stack(lambda stack: build(stack, True))
+    assert ["external-dns will give pay.example.com records" in each for each in project.warnings] == [True]
+    unmarked = [line.split()[1] for line in reviewed(tmp_path, build) if "CHECK" in line and "is not kept from" in line]
+    assert unmarked == ["blog.example.com:", "pay.example.com:"]
 
 
 def test_a_controller_cannot_wait_for_the_server_that_follows_it(project):
@@ -182,6 +245,26 @@ def test_the_example_gives_a_providers_resources_the_status(project):
     assert all(
         "follows-service_ingress-public_public" in r[key] for r in records.values() for key in ("type", "records")
     )
+
+
+@pytest.mark.parametrize(("answer", "verdict"), [("192.0.2.2", Verdict.OK), ("192.0.2.3", Verdict.FAILED)])
+def test_explain_accepts_a_record_that_leads_to_the_hosts_other_server(project, monkeypatch, answer, verdict):
+    def build(stack):
+        names = server(stack)
+        controller(stack, name="old", addresses=["192.0.2.1"]).publish(WEB, host="app.example.test")
+        controller(stack, "app.example.test", name="new", addresses=["192.0.2.2"], dns=names)
+        controller(stack, "other.example.test", name="other", addresses=["192.0.2.3"], dns=names)
+
+    def ask(at, protocol, name, kind):
+        reply = dns.message.make_response(dns.message.make_query(name, kind))
+        reply.answer += [dns.rrset.from_text(name, 300, "IN", "A", answer)] * (kind.name == "A")
+        return reply
+
+    project.synth_stack(build)
+    monkeypatch.setattr("gatehouse.explain.record.ask", ask)
+    live = SimpleNamespace(stack=declared_stack(project.stack_folder()), address=lambda *_: ("127.0.0.1", 53))
+    old = next(each for each in live.stack.declared["ingress"] if each["name"] == "old")
+    assert [each.verdict for each in record_findings("app.example.test", old, [live], {})] == [verdict]
 
 
 def reviewed(folder, build):
@@ -235,7 +318,7 @@ def test_a_review_warns_that_the_first_external_dns_keeps_other_hosts_out(tmp_pa
         controller(stack, "wiki.example.com", name="private")
 
     assert reviewed(tmp_path, build) == [
-        "CHECK shop.example.com: is handed to external-dns, which points it at its controller's load balancer in your "
+        "CHECK shop.example.com: is handed to external-dns, which points it at the ingress public in your "
         "provider's zone",
         f"CHECK wiki.example.com: is now kept from external-dns, {DELETES}",
     ]

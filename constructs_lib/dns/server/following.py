@@ -60,11 +60,12 @@ class Following:
             raise ConfigError(f"its records follow {balancer}, which is in another cluster; give that addresses=")
         found, hosts = balancer.found(site), self._hosts[balancer]
         is_elsewhere = balancer.resource is not None and site is not balancer.home
+        missing = "" if balancer.resource else "does not exist, or "
         first = f"Deploy the stack {balancer.home.stack.node.id} first. " if is_elsewhere else ""
         yield (
             f"length(flatten(values({found}))) > 0",
             literal(
-                f"{balancer} has no address in its status, so the records of {hosts[0]} would be lost. "
+                f"{balancer} {missing}has no address in its status, so the records of {hosts[0]} would be lost. "
                 f"{first}Deploy again when it has one; `kubectl describe {balancer.kind.lower()} -n "
                 f"{balancer.namespace} {balancer.name}` says why it has none. To deploy without it, pass addresses=."
             ),

@@ -130,11 +130,18 @@ def _cname_refusal(name: Name, zone: Zone, *, signs_ahead: bool) -> str | None:
         why = "it is the apex of its zone, which must have SOA and NS records, and a CNAME must be alone at its name"
     elif zone.has(name):
         why = "it has other records, and a CNAME must be alone at its name"
+    elif kinds := [kind.name for kind in (RdataType.NS, RdataType.MX) if name in _named_at_apex(zone, kind)]:
+        why = f"the zone's {kinds[0]} record names it, and that must not lead to an alias (RFC 2181)"
     elif signs_ahead and name.is_wild():
         why = "in a signed zone with secondaries, CoreDNS gives a wildcard CNAME no proof, so resolvers refuse it"
     else:
         return None
     return f"{name.to_text(omit_final_dot=True)} cannot be a CNAME: {why}; {_CNAME_FIX}"
+
+
+def _named_at_apex(zone: Zone, kind: RdataType) -> set[Name]:
+    known = (data for data in zone.data_at(zone.apex, kind) if not isinstance(data, str))
+    return {name for data in known for name in targets(data).values()}
 
 
 def _obstacles(

@@ -176,6 +176,7 @@ def _dynamic(settings: Settings, streams: Sequence[Stream]) -> dict[str, Any]:
         part["routers"][stream.name] = {"entryPoints": [stream.name], "service": stream.name, **rule}
         # Traefik looks a name up for each new client, and drops a UDP one if that takes a tenth of the timeout.
         name = f"{backend.name}.{backend.namespace}.svc.{settings.cluster_domain}."
-        address = f"{f'[{backend.address}]' if backend.address else name}:{backend.port.port}"
+        found = backend.address and backend.address()
+        address = f"{f'[{found}]' if found else name}:{backend.port.port}"
         part["services"][stream.name] = {"loadBalancer": {"servers": [{"address": address}]}}
     return config
