@@ -2,6 +2,7 @@
 
 import json
 import signal
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -83,15 +84,16 @@ def test_a_blocked_change_stops_even_with_yes(live, deployed):
 def test_drift_stops_a_deploy_that_is_held_to_its_pull_request_and_the_edit_itself_does_not(live, deployed):
     apps = {**APPS, "good": "changed", "added": "fine"}
     synth(deployed, apps=apps, hosts=["www", "new"], volume=False)
-    live.kubectl("annotate", "-n", "dp-apps", "service/good", "by=hand")
+    by_hand = partial(live.kubectl, "patch", "-n", "dp-apps", "service/good", "--patch")
+    by_hand('{"spec": {"sessionAffinity": "ClientIP"}}')
     accept = "edge: volume dp-apps/cache (1Gi) is deleted, with its data"
     try:
         output = deployed.gatehouse("deploy", "--yes", "--expect-base", "HEAD", "--accept", accept, expect=3).stdout
     finally:
-        live.kubectl("annotate", "-n", "dp-apps", "service/good", "by-")
+        by_hand('{"spec": {"sessionAffinity": "None"}}')
     (difference,) = [line for line in output.splitlines() if line.startswith(("  + ", "  - "))]
     assert difference.startswith("  + edge: dp-apps/good: ")
-    assert "hand" in difference
+    assert "ClientIP" in difference
     assert output.endswith("Nothing was changed, because the changes differ from the review against HEAD.\n")
 
 
