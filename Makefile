@@ -10,7 +10,7 @@ LOG := .tools/deploy.log
 WITHOUT_ESCAPES := sed "s/$$(printf '\033')\[[0-9;?]*[A-Za-z]//g"
 SHOW_LOG := { tail -n 100 $(LOG) | $(WITHOUT_ESCAPES); echo "error: the deploy failed; its whole text is in $(LOG)"; exit 1; } >&2
 
-.PHONY: setup deploy test quick lint bench down
+.PHONY: setup deploy test long quick lint bench down
 .NOTPARALLEL:
 
 setup: $(VENV)/installed
@@ -25,11 +25,14 @@ deploy: setup
 	@grep -o 'Apply complete.*' $(LOG) || $(SHOW_LOG)
 	$(ACTIVATE) GATEHOUSE_ENV=embedded gatehouse verify --allow-no-node
 
-# The linters run while the tools install. Four processes then fill two cores, as a cluster test waits much of its time.
+# The linters run while the tools install. Three processes then fill two cores, as a cluster test waits much of its time.
 test: $(VENV)/installed
 	$(VENV)/bin/gatehouse setup && $(VENV)/bin/gatehouse setup --cli cdktn & tools=$$!; \
 	  $(MAKE) --no-print-directory lint; linted=$$?; wait $$tools && exit $$linted
-	$(ACTIVATE) pytest -n 4 --dist loadfile --no-loadscope-reorder
+	$(ACTIVATE) pytest -n 3 --dist loadfile --no-loadscope-reorder -m 'not long'
+
+long: setup
+	$(ACTIVATE) pytest -n 3 --dist loadfile --no-loadscope-reorder -m long
 
 quick: setup lint
 	$(ACTIVATE) pytest -n 2 --dist loadfile --no-loadscope-reorder -m 'not cluster'

@@ -96,6 +96,7 @@ def test_from_a_wheel_a_new_project_serves_its_zone(live, source, tmp_path):
 
 
 @pytest.mark.cluster
+@pytest.mark.long
 def test_from_a_git_url_a_new_project_on_cdktn_depends_on_that_commit(live, shared_cluster, source, tmp_path):
     project = new_project(tmp_path, f"git+{source[0].as_uri()}", "--cli", "cdktn")
     assert f"\ngit+{source[0].as_uri()}@{source[1]}\n" in (project / "requirements.txt").read_text()

@@ -3,11 +3,14 @@
 import re
 import shutil
 
+import pytest
+
 from tests.support.project import ROOT
 
 CLUSTER = 'Cluster(kubeconfig="~/.kube/config", context="prod")'
 
 
+@pytest.mark.long
 def test_the_example_deploys_and_its_pod_resolves_a_short_name_and_is_published(live, project):
     example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     assert CLUSTER in example

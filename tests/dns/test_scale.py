@@ -33,6 +33,7 @@ def address(number):
     return f"10.{number >> 16}.{number >> 8 & 255}.{number & 255}"
 
 
+@pytest.mark.long
 def test_a_large_zone_and_500_zones_are_served_and_one_change_is_one_line(live, project, namespace):
     def synth(last):
         records = "".join(f"h{number} A {address(number)}\n" for number in range(HOSTS))

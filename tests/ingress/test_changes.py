@@ -105,6 +105,7 @@ def deploy_on_the_node(live, project, namespace):
     live.wait_for_old_pods(namespace)
 
 
+@pytest.mark.long
 def test_a_controller_on_its_nodes_network_serves_and_can_be_changed(deploy_on_the_node):
     for version in ("1", "2"):
         deploy_on_the_node(version, host_network=True)

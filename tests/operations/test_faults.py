@@ -8,6 +8,7 @@ import time
 from contextlib import suppress
 
 import psutil
+import pytest
 
 from constructs_lib.dns.zones.dnssec import write_key
 from gatehouse.cluster.state import State, read_json
@@ -165,6 +166,7 @@ def test_a_role_that_lacks_a_permission_is_told_which_and_a_killed_pod_loses_no_
     edge.assert_healthy()
 
 
+@pytest.mark.long
 def test_with_the_api_server_down_a_deploy_fails_the_zone_is_served_and_a_repair_finishes_it(live, project, namespace):
     edge = Edge(live, project, namespace, dns={"replicas": 1})
     project.apply()

@@ -207,6 +207,7 @@ def outside(live):
     live.kubectl("delete", "ingressclass", "exposure-public", "exposure-private", "--ignore-not-found")
 
 
+@pytest.mark.long
 def test_whatever_a_random_edit_opens_is_to_check(live, outside, tmp_path):
     edge, chance, base = Project(tmp_path), random.Random(SEED), tmp_path / "base"
 
