@@ -23,6 +23,8 @@ from gatehouse.review.readers.access import KEYS_LISTED
 from gatehouse.review.readers.load_balancers import CLEARED, MARKED
 from gatehouse.review.readers.outages import ENDS_CONNECTIONS
 from gatehouse.review.sources.code import compared
+from gatehouse.verify.contents import undeployed
+from gatehouse.verify.declared import declared_resources
 from gatehouse.verify.drift import find_drift
 from gatehouse.verify.live import LiveCluster
 from tests.contract.catalog import CHART, WIDGETS
@@ -314,6 +316,9 @@ def test_the_revision_that_replaced_the_class_has_no_drift_and_can_be_rolled_bac
     def drifts():
         return find_drift(LiveCluster(declared_stack(deployed.stack_folder())), [(HOME, "upgrade-traefik")])
 
+    stack = declared_stack(deployed.stack_folder())
+    (release,) = (each for each in declared_resources(stack) if each.subject == f"{HOME}/upgrade-traefik")
+    assert undeployed(release, LiveCluster(stack).revisions(HOME, "upgrade-traefik")[-1]) == []
     assert drifts() == []
     live.kubectl("delete", "-n", HOME, "poddisruptionbudget", "upgrade")
     (drift,) = drifts()
