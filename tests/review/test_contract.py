@@ -137,7 +137,7 @@ def test_every_helper_has_the_label_and_no_selector_or_pod_template_has_it(proje
     labels = {item.key: item.body.get("metadata", {}).get("labels", {}).get(HELPER_LABEL) for item in found}
     assert {(kind, label) for (kind, _, _), label in labels.items() if label or kind == "Pod"} == {
         ("Pod", "drain"),
-        ("Pod", "wait"),
+        *((kind, "wait") for kind in ("Pod", "ConfigMap", "ServiceAccount", "Role", "RoleBinding")),
         ("Secret", "guard"),
         ("Secret", "owner"),
         ("Ingress", "probe"),

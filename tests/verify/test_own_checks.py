@@ -86,7 +86,7 @@ def test_a_kind_that_verify_does_not_know_is_an_error(project):
 app.synth()
 file = app.outdir + "/stacks/edge/gatehouse.json"
 declared = json.load(open(file))
-json.dump({**declared, "gateways": [{}]}, open(file, "w"))
+json.dump({**declared, "satellites": [{}]}, open(file, "w"))
 """
     )
-    assert "edge declares gateways, which this version cannot check" in project.gatehouse("verify", expect=1).stderr
+    assert "edge declares satellites, which this version cannot check" in project.gatehouse("verify", expect=1).stderr
