@@ -70,11 +70,9 @@ def dns_keys(
         listed = servers if isinstance(servers, list | tuple) else [servers]
         return [server.address if isinstance(server, CoreDns) else server for server in listed]
 
-    records = [
-        {"name": name, "type": "AAAA" if ":" in str(value) else "A", "value": value}
-        for name, values in sorted(problems.keyed("extra_records", extra_records).items(), key=str)
-        for value in addresses(values)
-    ]
+    records = address_records(
+        {name: addresses(values) for name, values in problems.keyed("extra_records", extra_records).items()}
+    )
     split = {domain: addresses(servers) for domain, servers in problems.keyed("split_dns", split_dns).items()}
     return {
         "dns.base_domain": base_domain.lower().removesuffix(".") if isinstance(base_domain, str) else base_domain,
@@ -85,6 +83,14 @@ def dns_keys(
         "dns.search_domains": problems.members("search_domains", search_domains) or None,
         "dns.extra_records": records or None,
     }
+
+
+def address_records(addresses: Mapping[str, Sequence[object]]) -> list[dict[str, object]]:
+    return [
+        {"name": name, "type": "AAAA" if ":" in str(value) else "A", "value": value}
+        for name, values in sorted(addresses.items(), key=str)
+        for value in values
+    ]
 
 
 def derp_keys(derp: Derp) -> Keys:

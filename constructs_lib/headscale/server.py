@@ -1,8 +1,9 @@
 """The headscale control server."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from constructs import Construct
@@ -12,6 +13,7 @@ from constructs_lib.checks.errors import ConfigError, Problems, checks_types
 from constructs_lib.checks.tokens import is_token
 from constructs_lib.contract import HEADSCALE
 from constructs_lib.headscale import config as configuration
+from constructs_lib.headscale.additions import Additions, with_dns, with_policy
 from constructs_lib.headscale.config import Keys, Nameserver
 from constructs_lib.headscale.config_keys import checked_overrides
 from constructs_lib.headscale.config_rules import RANGES, Rules
@@ -139,7 +141,7 @@ class Headscale(ManagedServer):
                 metrics_address=str(keys.get("metrics_listen_addr", "")),
                 oidc_secret=oidc.client_secret if oidc else None,
                 database_password=database.password if database else None,
-                files=[] if arguments.found else _files(keys, policy),
+                files=[] if arguments.found else _files(keys, None if policy is None else policy.to_dict()),
             )
             _check_neighbours(arguments, volume, [secret.namespace for secret in self._pod.secrets])
         arguments.warnings.extend(_warnings(keys, policy, stun_proxied=bool(ingress and not derp.host_port)))
@@ -147,6 +149,8 @@ class Headscale(ManagedServer):
         self.url: str = keys["server_url"]
         """The address for `tailscale up --login-server`."""
         self.policy = policy
+        self._keys = keys
+        self._additions: list[Additions | Callable[[], Additions]] = []
         self._timeout, self._has_oidc = timeout, oidc is not None
         # The final dot keeps a search domain from answering for this name, and being sent the API key.
         self._api = f"http://{self.name}.{namespace}.svc.{self.cluster.domain}.:{HTTP.port}"
@@ -158,9 +162,9 @@ class Headscale(ManagedServer):
             ingress.publish(self.service, host=host_name, tls=tls)
             if derp.embedded and not derp.host_port:
                 ingress.expose(self.service, port=derp.stun_port, service_port=STUN_PORT_NAME)
-        self._at_synth(self._render)
+        # This renders after the steps of the constructs that are declared later, which may add to the server.
+        self._at_synth(lambda: self._at_synth(self._render))
 
-    @checks_types
     @checks_types
     def add_user(
         self,
@@ -219,9 +223,18 @@ class Headscale(ManagedServer):
         self._depends_on.append(volume)
         return volume
 
+    def _add(self, additions: Additions | Callable[[], Additions]) -> None:
+        """Adds another construct's part to the server. A function is called at synth."""
+        self._additions.append(additions)
+
     def _render(self) -> None:
-        versions = order_after_secrets(self._release, self._pod.secrets)
-        self._release.set_objects(self._pod.render(self.volume.name, versions))
+        additions = [each() if callable(each) else each for each in self._additions]
+        keys = with_dns(self._keys, additions)
+        policy = with_policy(None if self.policy is None else self.policy.to_dict(), additions)
+        if policy is not None:
+            keys["policy.path"] = f"{configuration.FOLDER}/{configuration.POLICY_FILE}"
+        pod = replace(self._pod, files=_files(keys, policy), additions=additions)
+        self._release.set_objects(pod.render(self.volume.name, order_after_secrets(self._release, pod.secrets)))
 
 
 def _with_overrides(problems: Problems, ours: Keys, config: Mapping[str, Any] | None) -> Keys:
@@ -232,8 +245,8 @@ def _with_overrides(problems: Problems, ours: Keys, config: Mapping[str, Any] | 
     return keys
 
 
-def _files(keys: Keys, policy: HeadscalePolicy | None) -> list[Lines]:
-    rules = [] if policy is None else [configuration.json_file(configuration.POLICY_FILE, policy.to_dict())]
+def _files(keys: Keys, policy: Mapping[str, Any] | None) -> list[Lines]:
+    rules = [] if policy is None else [configuration.json_file(configuration.POLICY_FILE, policy)]
     return [configuration.config_file(keys), *rules]
 
 

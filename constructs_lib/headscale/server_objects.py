@@ -9,6 +9,7 @@ from constructs_lib.checks.arguments import MAX_CONFIG_MAP_BYTES, short_hash
 from constructs_lib.checks.errors import ConfigError
 from constructs_lib.contract import Restart
 from constructs_lib.headscale import config
+from constructs_lib.headscale.additions import Additions
 from constructs_lib.headscale.settings import DATA_FOLDER, HTTP_PORT, Derp
 from constructs_lib.kube.escaping import Lines
 from constructs_lib.kube.image import Image
@@ -38,6 +39,7 @@ class ServerPod:
     oidc_secret: SecretRef | None
     database_password: SecretRef | None
     pod_spec: Mapping[str, Any]
+    additions: Sequence[Additions] = ()
 
     def __post_init__(self) -> None:
         if (size := sum(file.size for file in self.files)) > MAX_CONFIG_MAP_BYTES:
@@ -48,7 +50,8 @@ class ServerPod:
 
     @property
     def secrets(self) -> list[SecretRef]:
-        return [secret for secret in (self.oidc_secret, self.database_password) if secret]
+        added = (secret for each in self.additions for secret in each.secrets)
+        return [secret for secret in (self.oidc_secret, self.database_password, *added) if secret]
 
     @property
     def labels(self) -> dict[str, str]:
@@ -74,16 +77,22 @@ class ServerPod:
         alone = {"labelSelector": {"matchLabels": writer}, "topologyKey": "kubernetes.io/hostname"}
         spec = {
             **deployment.pod({**self._container(), "volumeMounts": mounts}),
-            "volumes": list(volumes.values()),
+            "volumes": [*volumes.values(), *(volume for each in self.additions for volume in each.volumes)],
             "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [alone]}},
         }
+        spec["containers"] += [sidecar for each in self.additions for sidecar in each.sidecars]
+        if first := [container for each in self.additions for container in each.init_containers]:
+            spec["initContainers"] = first
         annotations = {**deployment.token_annotations(self.files), Restart.SECRETS: secret_versions}
         _, _, metrics_port = self.metrics_address.rpartition(":")
         spec = deployment.with_pod_spec(
             spec, self.pod_spec, listens=[int(metrics_port)] if metrics_port.isdecimal() else []
         )
+        if first and self.pod_spec.get("initContainers"):  # the user's list has replaced ours
+            spec["initContainers"] = [*first, *self.pod_spec["initContainers"]]
         pod = deployment.single_pod(self.name, self.labels, spec, annotations)
-        return [config_map, merged(pod, {"spec": {"template": {"metadata": {"labels": writer}}}})]
+        added = (item for each in self.additions for item in each.objects)
+        return [config_map, merged(pod, {"spec": {"template": {"metadata": {"labels": writer}}}}), *added]
 
     def _container(self) -> Object:
         env: list[Object] = [{"name": "HEADSCALE_CONFIG", "value": f"{config.FOLDER}/{config.CONFIG_FILE}"}]
