@@ -32,6 +32,8 @@ class ManagedServer(Component):
     controller: "HeadscaleController | None" = None
     policy: HeadscalePolicy | None
     _has_oidc: bool
+    _router_tags: tuple[str, ...] = ()
+    """Tags that the policy gets at synth."""
     _api: str
     _container: str
 

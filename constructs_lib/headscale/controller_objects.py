@@ -100,20 +100,23 @@ class ControllerPod:
                 _rule(f"{names.PLURAL}/status", "patch", group=names.GROUP),
                 _rule("secrets", "get list create update delete"),
             )
-            objects += _grant(_WAITER, namespace, [(namespace, _WAITER)], _rule(names.PLURAL, "get", group=names.GROUP))
+            rule = _rule(names.PLURAL, "get delete", group=names.GROUP)
+            objects += _grant(_WAITER, namespace, [(namespace, _WAITER)], rule)
         if isinstance(self.first_key, str):
             namespace, pod, _ = self.first_key.split("/")
             # A WebSocket is a `get`, and from Kubernetes 1.35 needs `create` too.
             objects += _grant(f"{pod}-first-api-key", namespace, own, _rule("pods/exec", "get create", name=pod))
         return objects
 
-    def waiting_pods(self, namespace: str, name: str, timeout: int, *, added_fields: bool) -> list[Object]:
-        """Returns the hooks that make a user's release wait until the controller has applied it."""
+    def waiting_pods(self, namespace: str, name: str, timeout: int, ready: Sequence[str]) -> list[Object]:
+        """Returns the hooks that make a user's release wait until the controller has applied it.
+
+        `ready` has the flags of the first hook, and then the state that it waits for.
+        """
         # The hook gives up before Helm does, so that its log says why.
         arguments = [f"--home={self.namespace}", f"--seconds={timeout * 9 // 10}", namespace, name]
         pods = []
-        for until, events in (("ready", "post-install,post-upgrade"), ("gone", "post-delete")):
-            flags = ["--added-fields"] if added_fields and until == "ready" else []
+        for (*flags, until), events in ((ready, "post-install,post-upgrade"), (["gone"], "pre-delete")):
             main = self._container("wait", f"{names.PACKAGE}.wait", [*flags, *arguments, until])
             pod = deployment.hook_pod(
                 release_name(f"until-{until}", name),

@@ -10,6 +10,7 @@ from constructs_lib.checks.files import user_path
 from constructs_lib.headscale import hujson
 from constructs_lib.headscale.policy_rules import Rules
 from constructs_lib.headscale.policy_shape import POLICY, Word, shaped
+from constructs_lib.headscale.policy_tests import Tests
 from constructs_lib.kube.escaping import Encoder
 
 MAX_LISTED_MISTAKES = 100
@@ -31,7 +32,7 @@ class HeadscalePolicy:
         ssh: Rules for Tailscale SSH. Default: none.
         auto_approvers: Whose routes and exit nodes are approved automatically. Default: none.
         node_attrs: Attributes for machines. Default: none.
-        tests: Access that headscale checks when it loads the policy. Default: none.
+        tests: Connections that the rules must accept or deny. They are evaluated here. Default: none.
         ssh_tests: The same checks for SSH. Default: none.
         randomize_client_port: Whether clients use a random port for WireGuard. Default: headscale's default.
     """
@@ -64,7 +65,7 @@ class HeadscalePolicy:
             "sshTests": ssh_tests,
             "randomizeClientPort": randomize_client_port,
         }
-        self._json = _checked(fields, "HeadscalePolicy")
+        self._json, self._undecided_tests = _checked(fields, "HeadscalePolicy")
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str]) -> "HeadscalePolicy":
@@ -74,7 +75,7 @@ class HeadscalePolicy:
             path: A HuJSON or JSON file.
         """
         file, policy = user_path("HeadscalePolicy.from_file: path", path), cls()
-        policy._json = _checked(hujson.read(file), os.fspath(path))
+        policy._json, policy._undecided_tests = _checked(hujson.read(file), os.fspath(path))
         return policy
 
     def to_dict(self) -> dict[str, Any]:
@@ -89,7 +90,14 @@ class HeadscalePolicy:
         return hash(self._json)
 
 
-def _checked(document: object, source: str) -> str:
+def checked_fields(document: object) -> dict[str, Any]:
+    """Returns a parsed policy as `to_dict` would, without running its tests."""
+    fields: dict[str, Any] = json.loads(_checked(document, "policy", run_tests=False)[0])
+    return fields
+
+
+def _checked(document: object, source: str, *, run_tests: bool = True) -> tuple[str, list[str]]:
+    """Returns the policy as JSON, and the paths of the tests whose result depends on the server's machines."""
     found: list[tuple[int, str]] = []
 
     def report(word: Word, message: str) -> None:
@@ -99,9 +107,13 @@ def _checked(document: object, source: str) -> str:
     policy = shaped(POLICY, document, Word.at("", "", None), report)
     if policy is not None:
         Rules(policy, report).check()
+    tests = Tests(policy, report)
+    if not found:
+        Encoder().encode(policy, f"{source}: policy")  # for the free-form values of `app`
+        if run_tests:
+            tests.run()
     if found:
         messages = list(dict.fromkeys(message for _, message in sorted(found, key=lambda each: each[0])))
         more = [f"{source}: and {len(messages) - MAX_LISTED_MISTAKES:,} more"] * (len(messages) > MAX_LISTED_MISTAKES)
         raise ConfigError(*messages[:MAX_LISTED_MISTAKES], *more)
-    Encoder().encode(policy, f"{source}: policy")  # for the free-form values of `app`
-    return json.dumps(policy, sort_keys=True)
+    return json.dumps(policy, sort_keys=True), [word.path for word in tests.undecided]

@@ -1,6 +1,5 @@
 """Checks the meaning of a well-formed policy, following `Policy.validate` in headscale 0.29."""
 
-import ipaddress
 import re
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
@@ -10,6 +9,7 @@ from constructs_lib.checks.errors import nearest, shown
 from constructs_lib.checks.tokens import is_token
 from constructs_lib.headscale.durations import go_duration
 from constructs_lib.headscale.policy_shape import Fields, Report, Word
+from constructs_lib.headscale.policy_words import PROTOCOLS, kind_of, network, split_destination
 
 MAX_CHECK_PERIOD = timedelta(hours=168)  # SSHCheckPeriodMax
 MAX_SUGGESTIONS = 20  # each suggestion is compared with every defined name, which is slow
@@ -25,25 +25,7 @@ _PEOPLE = ("user", "group", "autogroup:member")
 
 _DEFINED_IN = {"group": "groups", "tag": "tagOwners", "host": "hosts"}
 _WITH_PORTS = ("", "tcp", "udp", "sctp", "6", "17", "132")
-_PROTOCOLS = "tcp udp sctp icmp ipv6-icmp igmp ipv4 ip-in-ip egp igp gre esp ah fc".split()
 _OPEN_CAPABILITIES = [f"tailscale.com/cap/{name}" for name in ("drive", "relay", "webui", "kubernetes", "tsidp")]
-
-
-def _network(text: str) -> ipaddress.IPv4Network | ipaddress.IPv6Network | None:
-    try:
-        return ipaddress.ip_network(text, strict=False) if re.fullmatch(r"[^/%]+(/(0|[1-9]\d*))?", text) else None
-    except ValueError:
-        return None
-
-
-def _kind(alias: str) -> str:
-    if _network(alias):
-        return "address"
-    if "@" in alias:  # headscale would take the others too, and they would match nobody
-        return "unknown" if re.search(r"[\s,]|@:", alias) else "user"
-    if alias == "*" or alias.startswith("autogroup:"):
-        return alias
-    return alias.partition(":")[0] if alias.startswith(("group:", "tag:")) else "unknown" if ":" in alias else "host"
 
 
 class Rules:
@@ -73,9 +55,12 @@ class Rules:
     def _alias(self, word: Word, allowed: Sequence[str], alias: str | None = None) -> str:
         """Checks an alias, and returns its kind."""
         alias = word.strip() if alias is None else alias
-        kind = _kind(alias)
+        kind = kind_of(alias)
         if kind not in allowed:
-            hint = f"a user is written {shown(alias + '@')}" if kind == "host" and "user" in allowed else None
+            may_be_user = kind == "host" and "user" in allowed and alias not in self._policy.get("hosts", {})
+            hint = f"a user is written {shown(alias + '@')}" if may_be_user else None
+            if kind == "host" and not may_be_user and "tag" in allowed:
+                hint = "a host cannot be here, so give that machine a tag, and name the tag or its user"
             self._wrong(word, hint or f"only these can be here: {', '.join(allowed)}")
         elif kind in _DEFINED_IN and alias not in (defined := self._policy.get(_DEFINED_IN[kind], {})):
             self._suggestions += 1
@@ -97,7 +82,7 @@ class Rules:
         for host, address in self._policy.get("hosts", {}).items():
             if "@" in host or ":" in host or is_token(host):
                 self._wrong(host, "a host's name is known at synth, and has no '@' or ':'")
-            if not _network(address or ""):
+            if not network(address or ""):
                 self._report(host, f"is {shown(address or '')}; give it an IP address or a prefix")
         owners = self._policy.get("tagOwners", {})
         for tag in owners:
@@ -107,15 +92,15 @@ class Rules:
                 self._alias(owner, _OWNERS, owner)
         approvers = self._policy.get("autoApprovers", {})
         for route in approvers.get("routes", {}):
-            if "/" not in route or not _network(route):
+            if "/" not in route or not network(route):
                 self._wrong(route, "write a prefix such as '10.0.0.0/24'")
         for words in (approvers.get("exitNode", ()), *approvers.get("routes", {}).values()):
             for word in words:
                 self._alias(word, _OWNERS, word)
 
     def _protocol(self, word: Word, protocol: str) -> None:
-        if protocol and protocol not in _PROTOCOLS and protocol not in map(str, range(1, 256)):
-            self._wrong(word, f"a protocol is a number from 1 to 255, or one of {', '.join(_PROTOCOLS)}")
+        if protocol and protocol not in PROTOCOLS and protocol not in map(str, range(1, 256)):
+            self._wrong(word, f"a protocol is a number from 1 to 255, or one of {', '.join(PROTOCOLS)}")
 
     def _ports(self, word: Word, ports: str) -> None:
         for part in () if ports == "*" else ports.split(","):
@@ -126,7 +111,7 @@ class Rules:
 
     def _destination(self, word: Word, allowed: Sequence[str]) -> tuple[str, str, str]:
         """Returns the kind, the alias and the ports of `alias:ports`."""
-        alias, _, ports = re.sub(r"^\[([0-9a-fA-F]*:[0-9a-fA-F:.]*)\](?=[:/])", r"\1", word).rpartition(":")
+        alias, ports = split_destination(word)
         if alias in ("", "group", "tag", "autogroup"):
             self._wrong(word, f"add its ports, as in {shown(word + ':*')}")
             return "unknown", alias, "*"
@@ -138,7 +123,7 @@ class Rules:
             return
         self._checked.add((id(rule), destination))
         for source in rule.get("src", ()):
-            if _kind(source.strip()) not in allowed:
+            if kind_of(source.strip()) not in allowed:
                 self._wrong(source, f"only these can reach {destination}: {', '.join(allowed)}")
 
     def _acl(self, rule: Fields) -> None:
@@ -162,7 +147,7 @@ class Rules:
             self._alias(word, ["tag"], word)
         for word in rule.get("ip", ()):
             protocol, _, ports = word.rpartition(":")
-            if word in _PROTOCOLS:
+            if word in PROTOCOLS:
                 self._wrong(word, f"add its ports, as in '{word}:*'")
                 continue
             self._protocol(word, protocol)
@@ -176,7 +161,7 @@ class Rules:
                 self._only_people(rule, kind)
             elif kind == "autogroup:internet" and rule.get("app"):
                 self._wrong(word, "it cannot be combined with app; put it in a separate grant")
-            elif (network := _network(word.strip())) and network.prefixlen == 0:
+            elif (net := network(word.strip())) and net.prefixlen == 0:
                 self._wrong(word, "use '*' or 'autogroup:internet'")
 
     def _ssh(self, rule: Fields) -> None:
@@ -212,8 +197,8 @@ class Rules:
             self._wrong(word, "headscale 0.29 has no ipPool and no funnel; remove it")
 
     def _one_node(self, word: Word, alias: str) -> None:
-        network = _network(self._policy.get("hosts", {}).get(alias) or alias)
-        if network and network.num_addresses > 1:
+        net = network(self._policy.get("hosts", {}).get(alias) or alias)
+        if net and net.num_addresses > 1:
             self._wrong(word, "a test names one address, and no range")
 
     def _test(self, rule: Fields) -> None:
@@ -223,15 +208,19 @@ class Rules:
             self._report(rule.place, "tests nothing; add accept or deny")
         self._aliases([rule["src"]] if "src" in rule else (), _SOURCES)
         for word in (*rule.get("accept", ()), *rule.get("deny", ())):
-            _, alias, ports = self._destination(word, (*_TARGETS, "autogroup:self"))
+            _, alias, ports = self._destination(word, _TARGETS)
             self._one_node(word, alias)
-            if not ports.isdigit() or (_network(alias) and "/" in alias):
+            if not ports.isdigit() or (network(alias) and "/" in alias):
                 self._wrong(word, "a test names one port, and an address with no '/'")
 
     def _ssh_test(self, rule: Fields) -> None:
         self._aliases([rule["src"]] if "src" in rule else (), _SOURCES)
         if rule.get("dst") == []:
             self._report(rule.place, "tests nothing; add a dst")
+        if not any(rule.get(name) for name in ("accept", "deny", "check")):
+            self._report(rule.place, "tests nothing; add accept, deny or check")
         for word in rule.get("dst", ()):
-            self._alias(word, (*_TARGETS, "autogroup:self"))
+            kind = self._alias(word, (*_TARGETS, "autogroup:self"))
+            if kind == "autogroup:self" and kind_of(rule.get("src", "@").strip()) != "user":
+                self._wrong(word, "a test of that needs one user as its src")
             self._one_node(word, word.strip())

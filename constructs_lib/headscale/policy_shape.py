@@ -37,9 +37,13 @@ class _Named:
     value: object
 
 
+class _TextOrNumber:
+    """headscale strips the quotes from these values, so it also takes a bare number."""
+
+
 _WORDS = [str]
 _RULE = {"src": _WORDS, "dst": _WORDS}
-_ACL = {"action": str, "proto": str, **_RULE}
+_ACL = {"action": str, "proto": _TextOrNumber, **_RULE}
 POLICY = {
     "groups": _Named(_WORDS),
     "hosts": _Named(str),
@@ -48,8 +52,8 @@ POLICY = {
     "grants": [{**_RULE, "ip": _WORDS, "app": _Named([object]), "via": _WORDS}],
     "nodeAttrs": [{"target": _WORDS, "attr": _WORDS, "ipPool": _WORDS}],
     "autoApprovers": {"routes": _Named(_WORDS), "exitNode": _WORDS},
-    "ssh": [{"action": str, **_RULE, "users": _WORDS, "checkPeriod": str, "acceptEnv": _WORDS}],
-    "tests": [{"src": str, "proto": str, "accept": _WORDS, "deny": _WORDS}],
+    "ssh": [{"action": str, **_RULE, "users": _WORDS, "checkPeriod": _TextOrNumber, "acceptEnv": _WORDS}],
+    "tests": [{"src": str, "proto": _TextOrNumber, "accept": _WORDS, "deny": _WORDS}],
     "sshTests": [{"src": str, "dst": _WORDS, "accept": _WORDS, "deny": _WORDS, "check": _WORDS}],
     "randomizeClientPort": bool,
 }
@@ -61,6 +65,9 @@ def shaped(shape: object, value: Any, place: Word, report: Report) -> Any:
 
     A part of the wrong type becomes None.
     """
+    if shape is _TextOrNumber:
+        is_number = type(value) is int and abs(value) < 2**63
+        shape, value = str, str(value) if is_number else value
     if is_token(value):
         report(place, "is a CDKTF token, but a policy is checked at synth; write it out")
     elif shape is object or (shape is bool and isinstance(value, bool)):

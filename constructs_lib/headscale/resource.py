@@ -24,10 +24,15 @@ _KEY = {
         maximum=int(MAX_LIFETIME.total_seconds()),
     ),
 }
+_SHUT_OUT = {
+    "enabled": _field("boolean", "Expires the user's keys and machines, now and later. No user is made or deleted."),
+    "watchLogins": _field("boolean", "True by default. Looks for new logins every 2 seconds, and not every 30."),
+}
 _SPEC = {
     "name": _field("string", "The user's name in headscale. By default, that of the resource."),
     "headscaleAddress": _field("string", "Ignored: a controller speaks only to its own server."),
     "preAuthKey": {"type": "object", "properties": _KEY},
+    "shutOut": {"type": "object", "properties": _SHUT_OUT},
     "deletionPolicy": _field(
         "string", "Delete removes the user and its machines with the resource.", enum=["Retain", "Delete"]
     ),

@@ -138,7 +138,8 @@ def _lost_claims(release: DeclaredResource, live: LiveCluster, objects: Sequence
 def _user_problems(release: DeclaredResource, live: LiveCluster, objects: list[Object], days: int) -> Iterator[Problem]:
     for user in users_in(live, release.namespace, objects):
         if user.faults:
-            title, advice = f"The headscale user {user.subject} is not ready", "See the log of its controller."
+            state = "is not shut out" if user.shut_out else "is not ready"
+            title, advice = f"The headscale user {user.subject} {state}", "See the log of its controller."
             yield Problem(ProblemKind.HEADSCALE_USER, release.stack.id, user.subject, title, user.faults, advice)
         elif user.key_expires and not user.rotated:
             what, advice = f"The key of the headscale user {user.subject}", "Delete its Secret to get a new key."

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from constructs_lib.headscale.reconciler.names import AUTH_KEY, GROUP, KIND
+from constructs_lib.headscale.reconciler.names import AUTH_KEY, GROUP, KIND, NO_SUCH_USER, SHUT_OUT
 from gatehouse.health.hiding import safe
 from gatehouse.health.workloads import condition
 from gatehouse.review.documents import at
@@ -20,22 +20,26 @@ class TailnetUser:
     key_expires: datetime | None
     rotated: bool
     """False for a key from elsewhere, which the controller does not replace before it expires."""
+    shut_out: bool
+    """True if the code shuts this user out."""
 
 
 def users_in(live: LiveCluster, namespace: str, objects: list[Object]) -> Iterator[TailnetUser]:
     for wanted in objects:
         is_user = wanted["kind"] == KIND and wanted["apiVersion"].startswith(f"{GROUP}/")
         if is_user and (found := live.object(namespace, wanted)):
-            yield _user(live, found)
+            yield _user(live, found, shut_out=bool(at(wanted, "spec", "shutOut", "enabled")))
 
 
-def _user(live: LiveCluster, resource: Object) -> TailnetUser:
+def _user(live: LiveCluster, resource: Object, *, shut_out: bool) -> TailnetUser:
     metadata, status, ready = resource["metadata"], resource.get("status", {}), condition(resource, "Ready")
     faults, expires = [], _time(status.get("keyExpiresAt"))
     if "ready" not in status or status.get("observedGeneration", metadata["generation"]) != metadata["generation"]:
         faults.append("its controller has not seen it yet")
     elif not status["ready"]:
         faults.append(safe(without_shapes(f"{ready.get('reason', 'it is not ready')}: {ready.get('message', '')}")))
+    elif shut_out and ready.get("reason") not in (SHUT_OUT, NO_SUCH_USER):
+        faults.append("its controller treats it as an ordinary user")
     if expires and expires <= live.api.now:
         faults.append(f"its key expired on {expires:%Y-%m-%d at %H:%M} UTC")
     key = at(resource, "spec", "preAuthKey") or {}
@@ -46,7 +50,7 @@ def _user(live: LiveCluster, resource: Object) -> TailnetUser:
         except ForbiddenError:
             pass  # the status still says whether the controller found the key there
     subject = f"{metadata['namespace']}/{metadata['name']}"
-    return TailnetUser(subject, faults, expires, ready.get("reason") != "KeyKept")
+    return TailnetUser(subject, faults, expires, ready.get("reason") != "KeyKept", shut_out)
 
 
 def _time(text: str | None) -> datetime | None:

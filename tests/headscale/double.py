@@ -1,5 +1,5 @@
 #!/usr/local/bin/python3 -B
-"""A stand-in for the `headscale` program, which cannot be installed here. It is no VPN.
+"""A stand-in for the `headscale` program, for where that is not installed. It is no VPN.
 
 It follows v0.29.2: hscontrol/app.go for the listeners and the API key check, grpcv1.go and db/ for the calls. It writes
 every call and its answer beside its database, for the tests to hold against the OpenAPI document. Its socket speaks
@@ -124,6 +124,13 @@ class Tables:
                 return {"node": {"id": "0", "name": body["name"], "user": self.user(name=body["user"])}}
             case "POST", ["node", "register"]:
                 return {"node": self.add("nodes", user=self.user(name=query["user"]), tags=[])}
+            case "POST", ["node", id, "expire"]:
+                (node := self.one("nodes", (2, "node not found"), id=id))["expiry"] = stamp()
+                return {"node": node}
+            case "POST", ["user", id, "rename", name]:
+                for user in (self.user(id=id), *(row["user"] or {} for row in (*rows["nodes"], *rows["preAuthKeys"]))):
+                    user |= {"name": name} if user.get("id") == id else {}
+                return {"user": self.user(id=id)}
             case "DELETE", ["node", id]:
                 rows["nodes"].remove(self.one("nodes", (5, "node not found"), id=id))
             case _:

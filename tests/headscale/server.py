@@ -110,17 +110,24 @@ class Api:
     def add_node(self, user):
         key = f"hskey-authreq-{len(self.nodes()):024}"
         self.post("debug/node", user=user, key=key, name=f"node-{len(self.nodes())}")
-        self.post("node/register", params={"user": user, "key": key})
+        return self.post("node/register", params={"user": user, "key": key})["node"]
+
+    def logged_in(self):
+        """The user of each machine that has not expired."""
+        ends = [(node["user"]["name"], node.get("expiry") or "0001") for node in self._every("node")]
+        return sorted(user for user, end in ends if end < "0002" or datetime.fromisoformat(end) > datetime.now(UTC))
 
 
 class LocalServer:
     """On loopback, with the `config` that a Headscale construct wrote."""
 
-    def __init__(self, folder, config):
+    def __init__(self, folder, config, policy="{}"):
         self.folder = folder
         with socket.create_server(("127.0.0.1", 0)) as free:
             address = f"127.0.0.1:{free.getsockname()[1]}"
         config = json.loads(re.sub("/var/(lib|run)/headscale", str(folder), config))
+        config["policy"]["path"] = str(folder / "policy.json")
+        (folder / "policy.json").write_text(policy)
         config["derp"]["server"]["stun_listen_addr"] = "127.0.0.1:0"
         (folder / "config.json").write_text(json.dumps({**config, "listen_addr": address, "metrics_listen_addr": ""}))
         self._program = [REAL] if REAL else [sys.executable, "-IS", DOUBLE]

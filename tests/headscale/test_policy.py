@@ -1,4 +1,5 @@
 import json
+import re
 import tempfile
 from pathlib import Path
 
@@ -133,6 +134,9 @@ def _ssh(**fields):
         (_grant(dst=["0.0.0.0/0"]), "use '*' or 'autogroup:internet'"),
         (_grant(via=["group:dev"]), "only these can be here: tag"),
         (_grant(app={"tailscale.com/cap/ingress": []}), "write 'your.domain/path'"),
+        (_ssh(src=["db"]), "is 'db'; a host cannot be here, so give that machine a tag"),
+        ({"tests": [{"src": "ann@", "accept": ["autogroup:self:22"]}]}, "only these can be here"),
+        ({"ssh_tests": [{"src": "ann@", "dst": ["tag:ci"]}]}, "add accept, deny or check"),
         (_ssh(dst=["*"]), "only these can be here"),
         (_ssh(dst=["ann@"]), "only that user alone"),
         (_ssh(src=["tag:ci"], dst=["autogroup:member"]), "only these can reach autogroup:member"),
@@ -176,3 +180,33 @@ def test_any_json_reads_back_through_comments_and_is_then_taken_or_refused(docum
     except ConfigError:
         return
     assert _read(json.dumps(policy.to_dict())) == policy
+
+
+def test_a_bare_number_is_taken_where_headscale_takes_one():
+    assert _read(json.dumps(_acl(proto=1))) == HeadscalePolicy(**_acl(proto="1"))
+    HeadscalePolicy(
+        **DEFINED, **_ssh(action="check", checkPeriod=0), tests=[{"src": "ann@", "proto": 6, "accept": ["db:1"]}]
+    )
+    for wrong in (True, 1.5, 256, 10**50):
+        with refused("acls[0].proto"):
+            HeadscalePolicy(**_acl(proto=wrong))
+
+
+def test_a_failing_test_is_refused_with_its_line_and_who_is_left_out():
+    tests = """"tests": [
+      {"src": "group:dev", "accept": ["tag:ci:85", "db:5432"]},
+      {"src": "tag:ci", "proto": "tcp", "deny": ["10.0.0.1:5432", "db:22"]}],
+    "sshTests": [{"src": "ann@", "dst": ["tag:ci"], "check": ["root"], "accept": ["git"]}]}"""
+    with pytest.raises(ConfigError) as refusal:
+        _read(FILE.removesuffix("}\n") + tests)
+    assert [re.search(r"hujson:(.*);", problem)[1] for problem in refusal.value.problems] == [
+        "13: tests[0].accept[1] fails: no rule lets ann@ reach 'db:5432'",
+        "14: tests[1].deny[0] fails: tag:ci can reach '10.0.0.1:5432'",
+        "15: sshTests[0].accept[0] fails: ann@ cannot log in to tag:ci as 'git'",
+    ]
+
+
+@pytest.mark.parametrize("source", ["100.64.0.1", "ann@example.test"])
+def test_a_test_that_depends_on_the_servers_machines_or_users_is_left_open(source):
+    policy = HeadscalePolicy(**DEFINED, **_acl(src=["ann@"]), tests=[{"src": source, "accept": ["db:1"]}])
+    assert policy._undecided_tests == ["tests[0].accept[0]"]

@@ -349,13 +349,17 @@ CODE = {
     "grant": (
         {},
         {"grants": [{"src": ["group:dev"], "dst": ["*"], "ip": ["22"]}]},
-        [f"CHECK hs/vpn: policy adds the grant group:dev to * (ip 22); {RESTART}"],
+        [
+            "CHECK hs/vpn: on the tailnet, ann@ gains every address on port 22",
+            f"CHECK hs/vpn: policy adds the grant group:dev to * (ip 22); {RESTART}",
+        ],
     ),
     "member": ({}, {"members": ["bob@", "ann@"]}, ["CHECK hs/vpn: policy: group:dev gains the members bob@"]),
     "no policy": (
         {},
         {"policy": None},
         [
+            "CHECK hs/vpn: on the tailnet, everyone, at any address, gains every address on every port",
             "CHECK hs/vpn: policy no longer has rules, so everything is allowed",
             "CHECK hs/vpn: ConfigMap",
             "hs/vpn: policy: group:dev loses",
@@ -366,7 +370,7 @@ CODE = {
         {"key": PreAuthKey(secret_name="k", tags=[])},
         ["CHECK headscale user ci is added in hs, with a key in Secret k (for one use, 90 days)"],
     ),
-    "removed user": ({}, {"user": False}, ["headscale user ci: its key is expired; the user and its machines stay"]),
+    "removed user": ({}, {"user": False}, ["headscale user ci: is no longer declared; the user and its machines stay"]),
     "deleted user": ({"retain": False}, {"user": False}, ["BLOCKED headscale user ci is deleted, with its machines"]),
     "database": (
         {},

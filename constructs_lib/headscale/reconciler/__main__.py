@@ -11,10 +11,13 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from . import api_key
+from .approvals import Approvals
+from .headscale import Headscale
 from .kube import Kube
 from .ledger import Ledger
 from .names import PROBE_PORT
 from .resources import View
+from .shut_out import Ban, log_out
 from .users import Round
 from .web import Endpoint, Failure, without_keys
 
@@ -27,6 +30,8 @@ class Controller:
     def __init__(self, options: argparse.Namespace) -> None:
         self._options, self._kube = options, Kube()
         self._namespaces = options.namespaces.split(",")
+        self._watched: tuple[Headscale, list[Ban]] | None = None
+        self._approvals = Approvals(self._kube, self._namespaces)
         self.ready = False
         self.last_seen = time.monotonic()
 
@@ -41,6 +46,11 @@ class Controller:
                     version, due = view.version, time.monotonic() + pause
                     if self._round(view):
                         due, pause = time.monotonic() + ROUND_SECONDS, LOOK_SECONDS
+                elif self._watched:
+                    server, bans = self._watched
+                    if log_out(server, bans, server.every("node", "nodes")):
+                        due = 0.0  # the round puts a new user into the ledger
+                self._approvals.report()
             except Failure as failure:
                 logging.warning("%s", failure)
             except Exception:
@@ -53,13 +63,18 @@ class Controller:
         try:
             ledger, endpoint = Ledger(self._kube, self._options.home), Endpoint("Headscale", self._options.server)
             server, key = api_key.sign_in(self._kube, self._options.home, endpoint, ledger, self._first_key)
+            self._approvals.server = server
             work = Round(self._kube, server, ledger, self._namespaces)
         except Failure as failure:
             for resource in view.resources:
                 with suppress(Failure):
                     resource.report(self._kube, False, failure.reason, str(failure))
             raise
-        settled = work.run(view, key)
+        try:
+            settled = work.run(view, key)
+        finally:
+            bans = [work.bans[resource.id] for resource in view.resources if resource.watches_logins]
+            self._watched = (server, bans) if bans else None
         self.ready |= len(view.unreadable) < len(self._namespaces)
         return settled
 

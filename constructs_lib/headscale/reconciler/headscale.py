@@ -38,7 +38,7 @@ class Headscale:
         self._endpoint, self._api_key = endpoint, api_key
 
     def call(self, method: str, path: str, **body: Any) -> Object:
-        return self._endpoint.request(self._api_key, method, f"/api/v1/{path}", body if method == "POST" else None)
+        return self._endpoint.request(self._api_key, method, f"/api/v1/{path}", body or None)
 
     def every(self, path: str, field: str) -> list[Object]:
         return list(self.call("GET", path).get(field) or ())

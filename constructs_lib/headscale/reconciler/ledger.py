@@ -33,7 +33,10 @@ class Ledger:
             self.retired: dict[str, str] = stored["retired"]
             """By id: when each key that the controller has expired was made."""
             self.resources: dict[str, Object] = stored["resources"]
-            """By namespace/name: the id and name of its user, and whether to delete that with it."""
+            """By namespace/name: the id and name of its user, and whether to delete that with it.
+
+            Under `shutOut`, it has the users that the resource has shut out, so that a new name does not let them in.
+            """
             readable = stored["format"] == FORMAT
         except (ValueError, LookupError, TypeError):
             readable = False

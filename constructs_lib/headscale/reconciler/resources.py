@@ -21,8 +21,10 @@ class Resource:
         self.namespace, self.name = metadata["namespace"], metadata["name"]
         self.id = f"{self.namespace}/{self.name}"
         self.user: str = spec.get("name") or self.name
-        self.deletes_user = spec.get("deletionPolicy") == "Delete"
-        self.secret_name: str | None = key.get("secretName", "") if key.get("enabled") else None
+        self.shuts_out: bool = spec.get("shutOut", {}).get("enabled", False)
+        self.watches_logins: bool = self.shuts_out and spec["shutOut"].get("watchLogins", True)
+        self.deletes_user = spec.get("deletionPolicy") == "Delete" and not self.shuts_out
+        self.secret_name: str | None = key.get("secretName", "") if key.get("enabled") and not self.shuts_out else None
         self.lifetime = timedelta(seconds=key["lifetimeSeconds"]) if "lifetimeSeconds" in key else DEFAULT_LIFETIME
         self.key_settings = {
             "reusable": key.get("reusable", True),

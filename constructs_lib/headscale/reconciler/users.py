@@ -1,5 +1,6 @@
 """One round: makes headscale's users and keys what the resources say. It can be cut off anywhere, and run again."""
 
+import difflib
 import logging
 import re
 from collections.abc import Iterator, Sequence
@@ -10,8 +11,9 @@ from . import headscale
 from .headscale import Headscale
 from .kube import Kube, core_path, encoded, secret_value
 from .ledger import Ledger
-from .names import AUTH_KEY, USER_NAME
+from .names import AUTH_KEY, NO_SUCH_USER, SHUT_OUT, USER_NAME
 from .resources import Resource, View, owner
+from .shut_out import Ban, expire_keys, log_out
 from .web import Failure, Object
 
 KEPT_WHEN_EXPIRED = timedelta(days=1)
@@ -23,10 +25,13 @@ class Round:
         self._users = server.every("user", "users")
         self._keys = server.every("preauthkey", "preAuthKeys")
         self._failed = False
+        self.bans: dict[str, Ban] = {}
 
     def run(self, view: View, api_key: Object) -> bool:
         """Returns whether everything is as it should be."""
-        outcomes = [(resource, self._outcome(resource)) for resource in view.resources]
+        self.bans = {each.id: self._ban(each) for each in view.resources if each.shuts_out}
+        outcomes = [(resource, self._shut_out(resource)) for resource in view.resources if resource.shuts_out]
+        outcomes += [(resource, self._outcome(resource)) for resource in view.resources if not resource.shuts_out]
         try:
             self._sweep(api_key)
         finally:  # after the sweep, so that "ready" also means that the key before is dead
@@ -42,6 +47,29 @@ class Round:
         except Failure as failure:
             logging.warning("%s", failure)
             self._failed = True
+
+    def _ban(self, resource: Resource) -> Ban:
+        before = self._ledger.resources.get(resource.id, {})
+        ban = Ban(resource.user, before.get("shutOut", ()) if before.get("name") == resource.user else ())
+        ban.remember(self._users)
+        self._ledger.resources[resource.id] = {"id": "", "name": resource.user, "delete": False, "shutOut": ban.known}
+        return ban
+
+    def _shut_out(self, resource: Resource) -> tuple[bool, str, str, str | None]:
+        ban = self.bans[resource.id]
+        if not ban.known:
+            names = {user[field] for user in self._users for field in ("name", "email") if user.get(field)}
+            meant = "".join(f" Did you mean {name}?" for name in difflib.get_close_matches(resource.user, names, 1))
+            return True, NO_SUCH_USER, f"headscale has no user {resource.user}.{meant}", None
+        try:
+            self._ledger.save()
+            expire_keys(self._server, ban, self._keys)  # first, so that no machine can join after the list is read
+            nodes = self._server.every("node", "nodes")
+            log_out(self._server, [ban], nodes)
+        except Failure as failure:
+            self._failed = True
+            return False, failure.reason, str(failure), None
+        return True, SHUT_OUT, ban.summary(nodes), None
 
     def _outcome(self, resource: Resource) -> tuple[bool, str, str, str | None]:
         try:
@@ -63,6 +91,9 @@ class Round:
     def _user(self, resource: Resource) -> Object:
         # One that logged in through OIDC counts too: a policy that names two users stops the server at start.
         found = [user for user in self._users if resource.user in (user.get("name"), user.get("email"))]
+        for id, ban in self.bans.items():
+            if any(map(ban.covers, [{"name": resource.user}, *found])):
+                raise Failure("UserIsShutOut", f"{resource.user} is shut out by {id}; remove one of the two resources")
         if len(found) > 1:
             raise Failure("AmbiguousUser", f"headscale has {len(found)} users called {resource.user}; rename one")
         if not found:
@@ -163,7 +194,8 @@ class Round:
     def _delete_user_if_told(self, record: Object, resources: Sequence[Resource]) -> None:
         user = next((user for user in self._users if user["id"] == record["id"]), {})
         names = {user.get("name"), user.get("email")}
-        if record["delete"] and record["name"] in names and not any(other.user in names for other in resources):
+        wanted = any(other.user in names for other in resources) or any(ban.covers(user) for ban in self.bans.values())
+        if record["delete"] and record["name"] in names and not wanted:
             for node in self._server.every("node", "nodes"):
                 if not node.get("tags") and (node.get("user") or {}).get("id") == user["id"]:
                     self._server.call("DELETE", f"node/{node['id']}")

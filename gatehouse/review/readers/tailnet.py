@@ -2,19 +2,27 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from constructs_lib.checks.errors import ConfigError
-from constructs_lib.contract import HEADSCALE, NAME_LABEL
+from constructs_lib.contract import HEADSCALE, INSTANCE_LABEL, NAME_LABEL
 from constructs_lib.headscale import hujson
+from constructs_lib.headscale.policy import checked_fields
+from constructs_lib.headscale.policy_access import Access
+from constructs_lib.headscale.policy_words import user_alias
 from constructs_lib.headscale.reconciler.names import DEFAULT_LIFETIME, KIND
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at, items, mapping
 from gatehouse.review.fields import arrow, differences, show
 from gatehouse.review.model import Finding, Level
+from gatehouse.review.objects import Item
+from gatehouse.review.pod_template import TEMPLATE, containers
+from gatehouse.review.readers.tailnet_access import gains_and_losses, reach_of, shortened
 
 _POLICY_FIELDS = {"acls", "grants", "groups", "tagowners", "ssh"}
+_POLICY_KEY = re.compile(r"(?i)acl|policy")
 _RULE_LISTS = {"acls": "rule", "grants": "grant", "ssh": "SSH rule"}
 
 
@@ -42,11 +50,12 @@ def version_step(old_image: str, new_image: str, *, known: bool = False) -> str:
 
 def read(changes: Changes) -> Iterator[Finding]:
     for change in changes.of(KIND):
-        yield from _user(change)
+        shuts_out = any(at(spec, "shutOut", "enabled") for spec in change.get("spec"))
+        yield from _shut_out(changes, change) if shuts_out else _user(changes, change)
     for change in changes.of("ConfigMap"):
         for key in sorted({key for side in change.get("data") for key in mapping(side)}):
             old, new = change.get("data", key)
-            if old != new and not change.removed and re.search(r"(?i)acl|policy", key):
+            if old != new and not change.removed and _POLICY_KEY.search(key):
                 yield from _policy(change, key)
 
 
@@ -59,7 +68,83 @@ def _key(spec: Any) -> str | None:
     return f"a key in Secret {key.get('secretName')} ({', '.join(traits)})" if key.get("enabled") else None
 
 
-def _user(change: Change) -> Iterator[Finding]:
+def _server_of(objects: Sequence[Item], namespace: str) -> tuple[str, str] | None:
+    """Returns the namespace and the name of the server that the controller for `namespace` speaks to."""
+    for item in objects:
+        for container in containers(at(item.body, *TEMPLATE[item.kind])) if item.kind == "StatefulSet" else ():
+            flags = dict(str(each).partition("=")[::2] for each in items(container.get("args")))
+            server = re.match(r"http://([^.]+)\.([^.]+)\.svc\.", flags.get("--server", ""))
+            if server and namespace in flags.get("--namespaces", "").split(","):
+                return server[2], server[1]
+    return None
+
+
+def _files_of(objects: Sequence[Item], server: tuple[str, str] | None) -> dict[str, Any]:
+    """Returns the files in a server's ConfigMaps. There are none if it is not among the objects."""
+    files: dict[str, Any] = {}
+    for item in objects:
+        labels = mapping(at(item.body, "metadata", "labels"))
+        if item.kind == "ConfigMap" and labels.get(NAME_LABEL) == HEADSCALE:
+            files |= mapping(item.body.get("data")) if (item.namespace, labels.get(INSTANCE_LABEL)) == server else {}
+    return files
+
+
+def _still_reached(changes: Changes, change: Change, sources: Sequence[str]) -> tuple[str, list[str]]:
+    """Says what machines of these users or tags reach after the deploy. The text is empty if that is nothing."""
+    server = _server_of([*changes.everywhere_before, *changes.everywhere], change.namespace)
+    files = _files_of(changes.everywhere, server)
+    if not files and _files_of(changes.everywhere_before, server):
+        return "", []
+    access = _access(next((text for key, text in files.items() if _POLICY_KEY.search(key)), None)) if files else None
+    if access is None:
+        return "whatever the server's policy allows", []
+    if not access.limits:
+        return "every machine and route, as the server's policy has no rules", []
+    return shortened(found) if (found := reach_of(access, sources)) else ("", [])
+
+
+def _left_behind(changes: Changes, change: Change, subject: str, start: str) -> Finding:
+    """Reports the machines that stay when a resource leaves its user."""
+    spec = change.get("spec")[0]
+    user = str(at(spec, "name") or change.name)
+    servers = [*changes.everywhere_before, *changes.everywhere]
+    is_declared = any(
+        item.kind == KIND
+        and (at(item.body, "spec", "name") or item.name) == user
+        and _server_of(servers, item.namespace) == _server_of(servers, change.namespace)
+        for item in changes.everywhere
+    )
+    tags = list(map(str, items(at(spec, "preAuthKey", "tags"))))
+    own, more = ("", []) if is_declared else _still_reached(changes, change, [user_alias(user)])
+    tagged, more_tagged = _still_reached(changes, change, tags) if tags and change.removed else ("", [])
+    parts = [start, "the user and its machines stay"]
+    parts += [f"they can still reach {own}; to end that, use shut_out({json.dumps(user)})"] * bool(own)
+    parts += [f"machines that joined as {', '.join(tags)} can still reach {tagged}"] * bool(tagged)
+    return Finding(Level.CHECK if own or tagged else Level.ROUTINE, subject, "; ".join(parts), (*more, *more_tagged))
+
+
+def _shut_out(changes: Changes, change: Change) -> Iterator[Finding]:
+    specs = change.get("spec")
+    old, new = (str(at(spec, "name") or change.name) if at(spec, "shutOut", "enabled") else None for spec in specs)
+    change.reported = change.created or change.destroyed
+    for field in ("name", "preAuthKey", "deletionPolicy", "shutOut"):
+        change.take("spec", field)
+    watches = [at(spec, "shutOut", "watchLogins") is not False for spec in specs]
+    if old and old != new and not change.kept:
+        text = "is no longer shut out, and may log in again; its machines stay logged out until then"
+        text += f"; it gets {key}" if not new and (key := _key(specs[1])) else ""
+        text += "; on removal it is deleted" * (not new and at(specs[1], "deletionPolicy") == "Delete")
+        yield Finding(Level.CHECK, f"headscale user {old}", text)
+    if not old and specs[0] and (before := str(at(specs[0], "name") or change.name)) != new:
+        yield _left_behind(changes, change, f"headscale user {before}", "its resource goes to another user")
+    if new and (old != new or watches[0] != watches[1]):
+        text = "is shut out: its keys are expired and its machines are logged out; tagged machines stay"
+        reached, more = _still_reached(changes, change, [user_alias(new)]) if watches[1] else ("", [])
+        text += f"; for seconds after each new OIDC login, a machine can reach {reached}" * bool(reached)
+        yield Finding(Level.CHECK, f"headscale user {new}", text, tuple(more))
+
+
+def _user(changes: Changes, change: Change) -> Iterator[Finding]:
     old, new = change.get("spec")
     name, keys = f"headscale user {at(old or new, 'name') or change.name}", (_key(old), _key(new))
     level = Level.CHECK if keys[1] else Level.ROUTINE
@@ -68,16 +153,18 @@ def _user(change: Change) -> Iterator[Finding]:
         yield Finding(level, "", f"{name} is added in {change.namespace}, with {keys[1] or 'no key'}")
     elif change.destroyed and at(old, "deletionPolicy") == "Delete":
         yield Finding(Level.BLOCKED, "", f"{name} is deleted, with its machines")
+    elif change.replaced:
+        yield Finding(Level.ROUTINE, name, "its key is replaced; the user and its machines stay")
     elif change.destroyed:
-        fate = "replaced" if change.replaced else "expired"
-        yield Finding(Level.ROUTINE, name, f"its key is {fate}; the user and its machines stay")
+        yield _left_behind(changes, change, name, "its key is expired" if keys[0] else "is no longer declared")
     if not change.edited:
         return
     if keys[0] != keys[1]:
         change.take("spec", "preAuthKey")
         yield Finding(level, name, arrow(keys[0] or "no key", keys[1] or "no key"))
     if (names := change.take("spec", "name"))[0] != names[1]:
-        yield Finding(Level.CHECK, name, f"its resource and key go to the user {show(names[1])}")
+        moved = _left_behind(changes, change, name, f"its resource and key go to the user {show(names[1])}")
+        yield replace(moved, level=Level.CHECK)
     if (policies := change.take("spec", "deletionPolicy"))[0] != policies[1]:
         yield Finding(Level.CHECK if policies[1] == "Delete" else Level.ROUTINE, name, f"on removal {arrow(*policies)}")
 
@@ -90,6 +177,14 @@ def _parsed_policy(text: Any) -> dict[str, Any] | None:
         return None
     fields = {str(key).lower(): json.loads(json.dumps(value)) for key, value in mapping(policy).items()}
     return fields if policy == {} or fields.keys() & _POLICY_FIELDS else None
+
+
+def _access(text: Any) -> Access | None:
+    """Returns None for a policy that headscale 0.29 would not take, such as one for an older version."""
+    try:
+        return Access({} if text is None else checked_fields(hujson.parse(str(text), "policy")))
+    except ConfigError:
+        return None
 
 
 def _rule(rule: Any) -> str:
@@ -110,6 +205,18 @@ def _policy(change: Change, key: str) -> Iterator[Finding]:
     if old is None or new is None:
         return
     change.take("data", key)
+    before, after = map(_access, change.get("data", key))
+    # A new ConfigMap may take the place of any policy, or of none.
+    if before is None or after is None or not change.edited:
+        yield from _edits(change, old, new, Level.CHECK)
+        return
+    for level, text, details in gains_and_losses(before, after):
+        yield change.say(level, f"on the tailnet, {text}", details)
+    yield from _edits(change, old, new, Level.ROUTINE)
+
+
+def _edits(change: Change, old: dict[str, Any], new: dict[str, Any], adding: Level) -> Iterator[Finding]:
+    """Lists what is edited. An addition is routine if another line has its effect."""
     limits = [any(side.get(field) is not None for field in ("acls", "grants")) for side in (old, new)]
     if limits[0] != limits[1] and change.edited:
         text = (
@@ -120,17 +227,17 @@ def _policy(change: Change, key: str) -> Iterator[Finding]:
         yield change.say(Level.CHECK, text)
     for field, noun in _RULE_LISTS.items():
         before, after = ({*map(_rule, items(side.pop(field, None)))} for side in (old, new))
-        yield from (change.say(Level.CHECK, f"policy adds the {noun} {rule}") for rule in sorted(after - before))
+        yield from (change.say(adding, f"policy adds the {noun} {rule}") for rule in sorted(after - before))
         yield from (change.say(Level.ROUTINE, f"policy drops the {noun} {rule}") for rule in sorted(before - after))
     for field, label in (("groups", "members"), ("tagowners", "owners")):
         olds, news = (mapping(side.pop(field, None)) for side in (old, new))
         for name in sorted({*olds, *news}):
             before, after = ({*map(show, items(side.get(name)))} for side in (olds, news))
-            for level, verb, who in ((Level.CHECK, "gains", after - before), (Level.ROUTINE, "loses", before - after)):
+            for level, verb, who in ((adding, "gains", after - before), (Level.ROUTINE, "loses", before - after)):
                 if who:
                     yield change.say(level, f"policy: {name} {verb} the {label} {', '.join(sorted(who))}")
             if not before and not after and (name in olds) != (name in news):
                 yield change.say(Level.ROUTINE, f"policy {'adds' if name in news else 'drops'} {name}, with no {label}")
     for difference in differences(old, new):
-        level = Level.ROUTINE if difference.new is None or "tests" in difference.path else Level.CHECK
+        level = Level.ROUTINE if difference.new is None or "tests" in difference.path else adding
         yield change.say(level, f"policy: {'; '.join(difference.lines())}")
