@@ -10,6 +10,7 @@ from gatehouse.health.cause import GRACE, Cause, Kind
 from gatehouse.health.events import Event, failed_probe, missing, unpulled, unscheduled
 from gatehouse.health.hiding import Hider, safe
 from gatehouse.health.router import has_router, why_unready
+from gatehouse.health.subnet_router import why_not_routing
 from gatehouse.health.workloads import Workload, condition, is_ready
 from gatehouse.review.documents import at, items
 from gatehouse.verify.api import Object
@@ -137,6 +138,9 @@ class PodDiagnosis:
         if has_router(self._pod) and (reason := why_unready(self._workload.api, self._pod)):
             text = "its router keeps the pod from taking traffic"
             return self._cause(Kind.ROUTER, text, self._created, final=True, log=self._hider.lines(reason))
+        if reason := why_not_routing(self._workload.api, self._pod):
+            since = _time(condition(self._pod, "Ready"), "lastTransitionTime", self._created)
+            return self._cause(Kind.PROBE, f"a router is not ready: {self._hider.line(reason)}", since, final=False)
         if self._status.get("phase") == "Running" and (probes := self._events("Unhealthy")):
             last = probes[-1]
             text = failed_probe(last.message, self._hider)

@@ -37,6 +37,7 @@ from gatehouse.review.readers import (
     signing,
     storage,
     stores,
+    subnet_routers,
     tailnet,
     zones,
 )
@@ -55,6 +56,7 @@ READERS = (
     ports,
     controllers,
     tailnet,
+    subnet_routers,
     moves,
     pods,
     access,

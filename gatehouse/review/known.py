@@ -10,6 +10,7 @@ from constructs_lib.headscale.reconciler.names import KIND
 from gatehouse.review.change import Change
 from gatehouse.review.documents import at
 from gatehouse.review.edge.controller import is_traefiks
+from gatehouse.review.edge.subnet_router import is_subnet_router
 from gatehouse.review.fields import Difference
 from gatehouse.review.objects import OWN_RELEASE, RELEASE
 from gatehouse.review.pod_template import TEMPLATE, images
@@ -82,5 +83,6 @@ def _is_an_apps(change: Change) -> bool:
     body = change.after or change.before
     of_the_edge = is_traefiks(body) or at(body, "metadata", "labels", NAME_LABEL) == HEADSCALE
     of_the_edge |= change.kind in TEMPLATE and any(map(_LOGIN_SERVER.search, images(change.kind, body)))
+    of_the_edge |= change.kind in TEMPLATE and is_subnet_router(body)
     of_others = of_the_edge or change.rendered or change.namespace == "kube-system"
     return change.kind in ("ConfigMap", *TEMPLATE) and not of_others

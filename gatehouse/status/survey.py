@@ -13,6 +13,7 @@ from gatehouse.health.load_balancers import waiting_for_address
 from gatehouse.health.workloads import pod_spec, runs_pods
 from gatehouse.project import DeclaredStack
 from gatehouse.review.documents import at, items
+from gatehouse.review.edge.subnet_router import is_exit_node, is_subnet_router, routes_of
 from gatehouse.status.records import add_records
 from gatehouse.status.row import Expiry, Row
 from gatehouse.status.serving import add_acceptance, add_ports, add_routes, add_zones
@@ -101,6 +102,8 @@ def _add_objects(row: Row, live: LiveCluster, namespace: str, objects: list[Obje
         elif body["kind"] == "Service" and not _is_helper(body) and (service := live.object(namespace, body)):
             _add_service(row, live, service)
         elif runs_pods(body):
+            if is_subnet_router(body):
+                row.hosts += [*(f"route {route}" for route in routes_of(body)), *["exit node"] * is_exit_node(body)]
             mounted = (at(each, "persistentVolumeClaim", "claimName") for each in items(pod_spec(body).get("volumes")))
             claims += [(home, claim) for claim in mounted if claim]
             templates, count = items(at(body, "spec", "volumeClaimTemplates")), at(body, "spec", "replicas")

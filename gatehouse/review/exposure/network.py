@@ -2,13 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from ipaddress import ip_address, ip_network
 from typing import Any
 
 from constructs_lib.contract import PORT_ANNOTATION
 from gatehouse.review.documents import at, items, mapping
+from gatehouse.review.edge.subnet_router import one_address, routed_addresses
 from gatehouse.review.exposure.balancers import is_internal, source_ranges
 from gatehouse.review.exposure.guards import allow_list
 from gatehouse.review.exposure.values import Backend, Endpoint, Guard, Way
@@ -58,7 +59,8 @@ class _Port:
 class Network:
     """The Services and workloads on one side of a deploy."""
 
-    def __init__(self, objects: Iterable[Item]) -> None:
+    def __init__(self, objects: Sequence[Item]) -> None:
+        self._routed = routed_addresses(objects)
         self._workloads: dict[tuple[str, str], list[Item]] = defaultdict(list)  # by each label of their pods
         self._ports: dict[str, list[_Port]] = defaultdict(list)  # by namespace
         self._streams: dict[tuple[str, str], list[_Port]] = defaultdict(list)  # by where they lead, and protocol
@@ -126,7 +128,7 @@ class Network:
             yield Endpoint(
                 kind="port",
                 port=f"{port.number}/{port.protocol}",
-                ways=ordered(_ways_of(item)),
+                ways=ordered(self._ways_of(item)),
                 through=name,
                 guards=tuple(allow_list(ranges, "its load balancer")) if ranges else (),
                 backend=port.leads_to,
@@ -136,6 +138,10 @@ class Network:
                 label = f"{number}/{each.get('protocol') or 'TCP'}"
                 yield Endpoint(kind="port", port=label, ways=(Way.HOST_PORT,), through=name)
 
+    def _ways_of(self, service: Item) -> set[Way]:
+        is_routed = one_address(at(service.body, "spec", "clusterIP")) in self._routed
+        return _own_ways(service) | ({Way.TAILNET} if is_routed else set())
+
     def _to_port(self, port: _Port) -> set[_Door]:
         """Its Service's own ways in, and those of every controller that exposes it, however many lie between."""
         ways, waiting, seen = set[_Door](), [port], set()
@@ -144,7 +150,7 @@ class Network:
             if (key := (f"{name_of(port.service)}:{port.number}", port.protocol)) in seen:
                 continue
             seen.add(key)
-            ways |= {(way, source_ranges(port.service.body)) for way in _ways_of(port.service)}
+            ways |= {(way, source_ranges(port.service.body)) for way in self._ways_of(port.service)}
             waiting += self._streams.get(key, ())
             for pods in self.with_labels(mapping(at(port.service.body, "spec", "selector"))) if port.leads_to else ():
                 if any(each.port == f"{port.number}/{port.protocol}" for each in self.ports(pods)):
@@ -181,7 +187,7 @@ def _ports_of(service: Item) -> Iterator[_Port]:
         )
 
 
-def _ways_of(service: Item) -> set[Way]:
+def _own_ways(service: Item) -> set[Way]:
     spec = mapping(service.body.get("spec"))
     ways = {*_BY_TYPE.get(str(spec.get("type") or "ClusterIP"), {Way.UNKNOWN})}
     if spec.get("loadBalancerClass") == TAILSCALE and Way.LOAD_BALANCER in ways:

@@ -1,0 +1,95 @@
+"""Reports what a tailnet gains or loses through a `SubnetRouter`."""
+
+from collections.abc import Iterable, Iterator
+from ipaddress import ip_network
+
+from constructs_lib.headscale.reconciler.approvals import WANTED
+from constructs_lib.headscale.routers.monitor.names import CONTAINER, TAILSCALE
+from gatehouse.review.change import Change, Changes
+from gatehouse.review.documents import at, items
+from gatehouse.review.edge.subnet_router import (
+    EXIT_FLAG,
+    is_exit_node,
+    is_subnet_router,
+    one_address,
+    routes_of,
+    variable,
+)
+from gatehouse.review.model import Finding, Level
+from gatehouse.review.objects import Item
+
+
+def read(changes: Changes) -> Iterator[Finding]:
+    for change in changes.of("StatefulSet", "Secret"):
+        if not is_subnet_router(change.after or change.before):
+            continue
+        if change.kind == "Secret":
+            change.take("metadata", "annotations", WANTED)  # a copy of the routes
+            continue
+        yield from _routes(change, changes)
+        yield from _exit_node(change)
+
+
+def _routes(change: Change, changes: Changes) -> Iterator[Finding]:
+    for container, name in ((TAILSCALE, "TS_ROUTES"), (CONTAINER, "ROUTES")):
+        _explain(change, container, name)
+    old, new = routes_of(change.old), routes_of(change.new)
+    for route in (route for route in new if route not in old):
+        service = _service_at(route, changes.everywhere)
+        if any(_holds(wider, route) for wider in old):
+            yield change.say(Level.ROUTINE, f"adds the route {route}, which it led to already")
+        else:
+            # For a Service of the app, the comparison of exposure says which ports and hosts that opens.
+            text = f"machines on the tailnet that the policy allows can now reach {_in_words(route, service)}"
+            yield change.say(Level.ROUTINE if service else Level.CHECK, text)
+    for route in (route for route in old if route not in new and not any(_holds(wider, route) for wider in new)):
+        where = _in_words(route, _service_at(route, changes.everywhere_before))
+        if kept := [narrower for narrower in new if _holds(route, narrower)]:
+            where = f"{route}, apart from {', '.join(kept)}"
+        yield change.say(Level.CHECK, f"no longer leads the tailnet to {where}")
+
+
+def _exit_node(change: Change) -> Iterator[Finding]:
+    old, new = (str(variable(side, TAILSCALE, "TS_EXTRA_ARGS").get("value")) for side in (change.old, change.new))
+    if old.removesuffix(f" {EXIT_FLAG}") == new.removesuffix(f" {EXIT_FLAG}"):
+        _explain(change, TAILSCALE, "TS_EXTRA_ARGS")
+    if is_exit_node(change.new) and not is_exit_node(change.old):
+        text = "is now an exit node: machines that the policy allows can reach the internet from the cluster's address"
+        yield change.say(Level.CHECK, text)
+    elif is_exit_node(change.old) and not is_exit_node(change.new):
+        yield change.say(Level.CHECK, "is no longer an exit node, so machines that still use it lose the internet")
+
+
+def _explain(change: Change, container: str, name: str) -> None:
+    entries = [variable(side, container, name) for side in (change.old, change.new)]
+    if any("valueFrom" in entry for entry in entries):
+        return
+    for pod, entry in zip(change.get("spec", "template", "spec"), entries, strict=True):
+        for each in (*items(at(pod, "containers")), *items(at(pod, "initContainers"))):
+            env = items(at(each, "env"))
+            change.explain(env, *(index for index, other in enumerate(env) if other is entry))
+
+
+def _service_at(route: str, objects: Iterable[Item]) -> str | None:
+    address = one_address(route)
+    services = (item for item in objects if address and item.kind == "Service")
+    found = next((item for item in services if one_address(at(item.body, "spec", "clusterIP")) == address), None)
+    return f"{found.namespace}/{found.name}" if found else None
+
+
+def _in_words(route: str, service: str | None) -> str:
+    if address := one_address(route):
+        return address + (f" (Service {service})" if service else "")
+    try:
+        network = ip_network(route)
+    except ValueError:
+        return route
+    return f"every address of {route}" + f" ({network.num_addresses:,})" * (network.version == 4)
+
+
+def _holds(wider: str, route: str) -> bool:
+    try:
+        outer, inner = ip_network(wider), ip_network(route)
+    except ValueError:
+        return False
+    return inner.network_address in outer and inner.prefixlen >= outer.prefixlen
