@@ -15,6 +15,7 @@ from .web import Failure, Object
 
 FORMAT = 1
 _IN_FLIGHT = timedelta(minutes=10)  # how long after its timeout a request may still make a key
+_REMEMBERED_KEYS = 3000  # a fifth of what a ConfigMap holds
 
 
 def _stamp(moment: datetime) -> str:
@@ -66,5 +67,9 @@ class Ledger:
         return [key for key in keys if headscale.is_live(key) and _stamp(headscale.expiration(key)) in self._asked_at]
 
     def forget_all_but(self, keys: Iterable[Object]) -> None:
+        """A key that was expired early is remembered until its own time, as a restored database has it live again."""
         kept, settled = {_stamp(headscale.expiration(key)) for key in keys}, _stamp(headscale.now() - _IN_FLIGHT)
+        now = _stamp(headscale.now())
+        early = sorted((stamp for stamp in self._asked_at if stamp > now), key=self._asked_at.__getitem__)
+        kept.update(early[-_REMEMBERED_KEYS:])
         self._asked_at = {stamp: asked for stamp, asked in self._asked_at.items() if stamp in kept or asked > settled}
