@@ -9,6 +9,7 @@ from typing import Any
 
 from constructs_lib import contract
 from constructs_lib.routing.records import without_external_dns
+from gatehouse.review.backups import strip_copiers
 from gatehouse.review.documents import at, items, mapping
 from gatehouse.review.edge.controller import is_traefiks, open_files
 from gatehouse.review.model import Body
@@ -23,6 +24,7 @@ _CHECKSUM = re.compile(r"(?i)checksum|sha256|[-/]hash$|restartedAt")  # how othe
 def without_plumbing(kind: str, body: Body) -> Body:
     body = copy.deepcopy(body)
     if kind in TEMPLATE:
+        strip_copiers(kind, body)
         _strip_template(at(body, *TEMPLATE[kind]))
     elif kind == "ConfigMap" and is_traefiks(body):
         open_files(mapping(body.get("data")))

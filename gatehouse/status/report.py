@@ -37,12 +37,13 @@ def print_status(rows: Sequence[Row]) -> None:
 
 def _cells(row: Row) -> list[str | Text]:
     expires = [f"{each.what} {in_words(each.at)}" for each in sorted(row.expires, key=lambda each: each.at)]
+    volumes = [*_few(row.volumes), *([f"backed up {row.last_backup:%Y-%m-%d %H:%M} UTC"] if row.last_backup else [])]
     return [
         printable(row.component),
         row.namespace,
         Text(row.state, "green" if row.state == "ok" else "bold red"),
         f"{row.ready}/{row.wanted}" if row.wanted else "-",
-        *map(_cell, (row.versions, [*_few(row.hosts), *_few(row.ports)], _few(row.volumes), _few(expires))),
+        *map(_cell, (row.versions, [*_few(row.hosts), *_few(row.ports)], volumes, _few(expires))),
     ]
 
 
@@ -83,6 +84,7 @@ def as_json(rows: Sequence[Row]) -> str:
             "ports": row.ports,
             "volumes": row.volumes,
             "expires": [{"what": each.what, "at": each.at.isoformat()} for each in row.expires],
+            "last_backup": row.last_backup and row.last_backup.isoformat(),
             "missing": row.absent,
             "faults": row.faults,
             "causes": list(map(_cause, row.causes)),

@@ -26,6 +26,8 @@ class Row:
     ports: list[str] = field(default_factory=list)
     volumes: list[str] = field(default_factory=list)
     expires: list[Expiry] = field(default_factory=list)
+    last_backup: datetime | None = None
+    """When a schedule last copied its data."""
     absent: list[str] = field(default_factory=list)
     """The declared resources that the cluster does not have."""
     pending: str = ""

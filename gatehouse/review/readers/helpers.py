@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from constructs_lib.contract import GUARD_NAME, HELPER_LABEL, TRAEFIK_PROBE, TRAEFIK_ROUTER, WAIT_ACCOUNT, Helper
+from gatehouse.review.backups import is_schedule
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at
 from gatehouse.review.model import Finding, Level
@@ -29,7 +30,11 @@ def helper_of(change: Change) -> Helper | None:
 
 
 def workloads(changes: Changes) -> list[Change]:
-    return [change for change in changes.of(*TEMPLATE) if not helper_of(change)]
+    return [change for change in changes.of(*TEMPLATE) if not helper_of(change) and not _takes_backups(change)]
+
+
+def _takes_backups(change: Change) -> bool:
+    return all(is_schedule(change.kind, body) for body in (change.before, change.after) if body is not None)
 
 
 def _helper(change: Change, body: Any) -> Helper | None:

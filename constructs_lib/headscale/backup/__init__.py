@@ -1,0 +1,1 @@
+"""Copies of a headscale server's database and keys."""

@@ -1,0 +1,74 @@
+"""Puts a copy in the place of a server's data. The copy is checked before the server stops."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import typer
+
+from constructs_lib.headscale.backup.copier import archive
+from constructs_lib.headscale.backup.copier.files import Refusal
+from gatehouse.backup.server import Server
+from gatehouse.backup.workbench import Workbench, remove_leftovers, workbench
+from gatehouse.errors import CommandError
+from gatehouse.health.hiding import safe
+
+
+@dataclass(frozen=True)
+class LocalCopy:
+    path: Path
+    manifest: archive.Manifest
+
+
+def checked(path: Path) -> LocalCopy:
+    try:
+        return LocalCopy(path, archive.check(path))
+    except OSError as error:
+        raise CommandError(f"cannot read {path}: {error.strerror}; for a copy in the cluster, pass --copy") from None
+    except Refusal as refusal:
+        raise CommandError(safe(str(refusal))) from None
+
+
+def restore(server: Server, source: LocalCopy | str, confirm: Callable[[str], None]) -> None:
+    """`source` is a file, or the name of a copy in the cluster. `confirm` returns only if the answer is yes."""
+
+    def ask(summary: str) -> None:
+        confirm(
+            f"This replaces the database and keys of {server.subject}, in the cluster {server.live.stack.context}, "
+            f"with the copy: {safe(summary)}.\n"
+            "The server stops meanwhile. Machines that joined after that copy must log in again, and those that were "
+            "removed since are back. Be sure that no deploy is running."
+        )
+
+    if isinstance(source, LocalCopy):
+        archive.check_fit(source.manifest, server.database, server.image)
+    stored = isinstance(source, str)
+    if server.admits_one_pod:
+        ask(source if isinstance(source, str) else source.manifest.summary)
+        remove_leftovers(server, running=True)
+        with server.stopped(), workbench(server, with_copies=stored) as bench:
+            _hand_over(bench, source)
+            _replace(bench)
+    else:
+        with workbench(server, with_copies=stored) as bench:
+            ask(_hand_over(bench, source))
+            remove_leftovers(server, running=True, but=bench.pod)
+            with server.stopped():
+                _replace(bench)
+    typer.echo(f"{server.subject} is restored and ready. Its machines connect again by themselves.")
+
+
+def _hand_over(bench: Workbench, source: LocalCopy | str) -> str:
+    if isinstance(source, str):
+        return bench.run("receive", source)
+    with source.path.open("rb") as content:
+        return bench.run("receive", source=content)
+
+
+def _replace(bench: Workbench) -> None:
+    bench.run_if_postgres("dump")
+    if kept := bench.run("stage"):
+        typer.echo(safe(kept))
+    bench.run_if_postgres("load")
+    bench.run("finish")
+    typer.echo("The copy is in place.")
