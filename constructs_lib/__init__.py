@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from constructs_lib.dns.zones.dnssec import DnssecKey as DnssecKey
     from constructs_lib.dns.zones.record import Record as Record
     from constructs_lib.dns.zones.zone import Zone as Zone
+    from constructs_lib.headscale.backup.settings import Backup as Backup
     from constructs_lib.headscale.controller import HeadscaleController as HeadscaleController
     from constructs_lib.headscale.policy import HeadscalePolicy as HeadscalePolicy
     from constructs_lib.headscale.pre_auth_key import PreAuthKey as PreAuthKey
@@ -68,6 +69,7 @@ if TYPE_CHECKING:
     from constructs_lib.synth.testing import synthesize as synthesize
 
 _MODULES = {
+    "Backup": "headscale.backup.settings",
     "BasicAuth": "ingress.guards",
     "Chart": "kube.chart",
     "Cluster": "synth.cluster",

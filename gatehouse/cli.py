@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from gatehouse.backup.command import backup, restore
 from gatehouse.deploy.command import deploy
 from gatehouse.errors import EXIT_CHECK_FAILED, EXIT_ERROR, CommandError
 from gatehouse.explain.command import explain
@@ -26,6 +27,8 @@ app.command()(verify)
 app.command("status")(app_status)
 app.command()(explain)
 app.command()(repair)
+app.command()(backup)
+app.command()(restore)
 app.command()(init)
 
 
