@@ -46,6 +46,9 @@ def restore(
         str | None, typer.Option(metavar="NAME", help="A copy in the cluster, from `gatehouse backup --list`.")
     ] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Do it without asking.")] = False,
+    stay_stopped: Annotated[
+        bool, typer.Option("--stay-stopped", help="Leave the server stopped, for a deploy of its old image to start.")
+    ] = False,
     server: ServerOption = None,
 ) -> None:
     """Put a copy in the place of a headscale server's database and private keys. The server stops meanwhile.
@@ -67,4 +70,4 @@ def restore(
 
     source = restoring.checked(file) if file else str(copy)
     with chosen_server(server) as found:
-        restoring.restore(found, source, confirm)
+        restoring.restore(found, source, confirm, stay_stopped=stay_stopped)

@@ -29,7 +29,7 @@ def checked(path: Path) -> LocalCopy:
         raise CommandError(safe(str(refusal))) from None
 
 
-def restore(server: Server, source: LocalCopy | str, confirm: Callable[[str], None]) -> None:
+def restore(server: Server, source: LocalCopy | str, confirm: Callable[[str], None], *, stay_stopped: bool) -> None:
     """`source` is a file, or the name of a copy in the cluster. `confirm` returns only if the answer is yes."""
 
     def ask(summary: str) -> None:
@@ -46,16 +46,19 @@ def restore(server: Server, source: LocalCopy | str, confirm: Callable[[str], No
     if server.admits_one_pod:
         ask(source if isinstance(source, str) else source.manifest.summary)
         remove_leftovers(server, running=True)
-        with server.stopped(), workbench(server, with_copies=stored) as bench:
+        with server.stopped(stay=stay_stopped), workbench(server, with_copies=stored) as bench:
             _hand_over(bench, source)
-            _replace(bench)
+            _replace(server, bench)
     else:
         with workbench(server, with_copies=stored) as bench:
             ask(_hand_over(bench, source))
             remove_leftovers(server, running=True, but=bench.pod)
-            with server.stopped():
-                _replace(bench)
-    typer.echo(f"{server.subject} is restored and ready. Its machines connect again by themselves.")
+            with server.stopped(stay=stay_stopped):
+                _replace(server, bench)
+    if stay_stopped:
+        typer.echo(f"{server.subject} is restored and stopped. Deploy another image=, or run `gatehouse repair`.")
+    else:
+        typer.echo(f"{server.subject} is restored and ready. Its machines connect again by themselves.")
 
 
 def _hand_over(bench: Workbench, source: LocalCopy | str) -> str:
@@ -65,10 +68,15 @@ def _hand_over(bench: Workbench, source: LocalCopy | str) -> str:
         return bench.run("receive", source=content)
 
 
-def _replace(bench: Workbench) -> None:
-    bench.run_if_postgres("dump")
-    if kept := bench.run("stage"):
-        typer.echo(safe(kept))
-    bench.run_if_postgres("load")
-    bench.run("finish")
+def _replace(server: Server, bench: Workbench) -> None:
+    try:
+        bench.run_if_postgres("dump")
+        if kept := bench.run("stage"):
+            typer.echo(safe(kept))
+        bench.run_if_postgres("load")
+        bench.run("finish")
+    except BaseException:
+        typer.echo("The restore has not finished, and the server may not start until you run it again.", err=True)
+        remove_leftovers(server, running=True)  # a step outlives its kubectl, and must not run beside the server
+        raise
     typer.echo("The copy is in place.")

@@ -113,17 +113,21 @@ class Server:
         return (done.stdout or b"").decode(errors="replace")
 
     @contextmanager
-    def stopped(self) -> Iterator[None]:
-        """Starts it again whatever happens, and waits for that if nothing failed."""
+    def stopped(self, *, stay: bool = False) -> Iterator[None]:
+        """Starts it again and waits until it is ready. With `stay`, it is started only after a failure."""
         typer.echo(f"Stopping {self.subject}", err=True)
+        starts = True
         try:
             self._scale(0)
             self.wait(lambda: not self.pod, f"the pod {self.subject}-0 has not stopped")
             yield
+            starts = not stay
         finally:
-            typer.echo(f"Starting {self.subject}", err=True)
-            self._scale(1)
-        self.wait(lambda: is_ready(self.pod), f"{self.subject} does not start", self._body)
+            if starts:
+                typer.echo(f"Starting {self.subject}", err=True)
+                self._scale(1)
+        if starts:
+            self.wait(lambda: is_ready(self.pod), f"{self.subject} does not start", self._body)
 
     def wait(self, is_done: Callable[[], bool], failure: str, workload: Object | None = None) -> None:
         """Gives up early once the pods of `workload` have a fault that will not heal."""
