@@ -20,14 +20,20 @@ from gatehouse.review.objects import Item
 
 
 def read(changes: Changes) -> Iterator[Finding]:
-    for change in changes.of("StatefulSet", "Secret"):
+    for change in changes.of("StatefulSet", "Secret", "ConfigMap"):
         if not is_subnet_router(change.after or change.before):
             continue
         if change.kind == "Secret":
             change.take("metadata", "annotations", WANTED)  # a copy of the routes
-            continue
-        yield from _routes(change, changes)
-        yield from _exit_node(change)
+        elif change.kind == "ConfigMap":
+            old, new = change.take("data")
+            if change.edited and old != new:
+                yield change.say(Level.ROUTINE, "its monitor gets another version of Gatehouse's program")
+        else:
+            if change.created:
+                change.take("spec", "template", "spec", "hostAliases")  # its way to the relay
+            yield from _routes(change, changes)
+            yield from _exit_node(change)
 
 
 def _routes(change: Change, changes: Changes) -> Iterator[Finding]:

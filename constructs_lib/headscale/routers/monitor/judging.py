@@ -36,30 +36,31 @@ class Monitor:
             self.may_start |= self._relay_fault is None
             with suppress(Failure):  # an outage of the API server changes no approval
                 self._secret = self._state()
-        self.needs_restart = False
         try:
-            self.fault = self._tailscales_fault() if self.may_start else self._relay_fault
+            self.fault, self.needs_restart = self._judge() if self.may_start else (self._relay_fault, False)
         except OSError:
-            self.fault = "Tailscale is not running"
-            self.needs_restart = self._is_lost()
+            self.fault, self.needs_restart = "Tailscale does not answer", self._is_lost()
 
-    def _tailscales_fault(self) -> str | None:
+    def _judge(self) -> tuple[str | None, bool]:
+        """Returns what is wrong, and whether a restart would cure it."""
         status, warnings = self._client.status(), self._client.warnings()
         if status["BackendState"] != "Running" or not status["Self"]["Online"]:
-            self.needs_restart = self._is_lost()
             what = "lost its connection to headscale" if status["BackendState"] == "Running" else "not joined"
-            return f"it has {what}" + (f": {warnings['login-state']}" if "login-state" in warnings else "")
+            why = f": {warnings['login-state']}" if "login-state" in warnings else ""
+            return f"it has {what}{why}", self._is_lost()
         self._connected_at = time.monotonic()
+        if not status["Self"]["Relay"] or warnings.keys() & _NO_RELAY:
+            return self._relay_fault or "it is not connected to a relay", self._has_newer_certificate()
+        return self._routes_fault(status["Self"]["ID"]), False
+
+    def _routes_fault(self, own_id: str) -> str | None:
         if (advertised := self._client.advertised()) != self._routes:
             return f"it advertises {', '.join(sorted(advertised)) or 'nothing'}, and not its declared routes"
         machine, approved = approval_in(self._secret)
-        if machine != status["Self"]["ID"]:
+        if machine != own_id:
             return "the headscale controller has not reported on its routes yet"
         if lacking := sorted(self._routes - approved):
             return f"headscale has not approved {', '.join(lacking)}"
-        if not status["Self"]["Relay"] or warnings.keys() & _NO_RELAY:
-            self.needs_restart = self._has_newer_certificate()
-            return self._relay_fault or "it is not connected to a relay"
         return None
 
     def _is_lost(self) -> bool:
