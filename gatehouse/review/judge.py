@@ -22,6 +22,7 @@ from gatehouse.review.objects import Item
 from gatehouse.review.pod_template import TEMPLATE, images
 from gatehouse.review.readers import (
     access,
+    backups,
     charts,
     controllers,
     corefile,
@@ -57,6 +58,7 @@ READERS = (
     controllers,
     tailnet,
     subnet_routers,
+    backups,
     moves,
     pods,
     access,

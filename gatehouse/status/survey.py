@@ -18,6 +18,7 @@ from gatehouse.status.records import add_records
 from gatehouse.status.row import Expiry, Row
 from gatehouse.status.serving import add_acceptance, add_ports, add_routes, add_zones
 from gatehouse.verify.api import ForbiddenError
+from gatehouse.verify.backups import schedules_in
 from gatehouse.verify.contents import known_objects
 from gatehouse.verify.declared import DeclaredResource, declared_resources
 from gatehouse.verify.live import LiveCluster, Object
@@ -115,6 +116,9 @@ def _add_objects(row: Row, live: LiveCluster, namespace: str, objects: list[Obje
             add_acceptance(row, live, namespace, body)
     for home, name in dict.fromkeys(claims):
         _add_claim(row, name, live.api.get("v1", "PersistentVolumeClaim", home, name))
+    for schedule in schedules_in(live, namespace, objects):
+        row.faults += schedule.faults
+        row.last_backup = schedule.last
     for user in users_in(live, namespace, objects):
         row.faults += [f"{user.subject}: {fault}" for fault in user.faults]
         row.expires += [Expiry("pre-auth key", user.key_expires)] if user.key_expires else []
