@@ -13,6 +13,7 @@ from gatehouse.review.documents import at
 from gatehouse.review.objects import item_of
 from gatehouse.review.readers.load_balancers import is_balanced
 from gatehouse.verify.api import ForbiddenError
+from gatehouse.verify.backups import schedules_in
 from gatehouse.verify.contents import known_objects, undeployed, undeployed_objects
 from gatehouse.verify.declared import DeclaredResource
 from gatehouse.verify.drift import Drift, drift_of
@@ -80,6 +81,7 @@ def _check_release(result: ResourceResult, live: LiveCluster, expiry_days: int) 
     result.problems += _without_address(release, live, (live.object(namespace, body) for body in balancers))
     result.problems += _lost_claims(release, live, objects)
     result.problems += _user_problems(release, live, objects, expiry_days)
+    result.problems += _backup_problems(release, live, objects)
 
 
 def _keys(objects: Sequence[Object], namespace: str) -> set[tuple[str, str, str]]:
@@ -144,6 +146,14 @@ def _user_problems(release: DeclaredResource, live: LiveCluster, objects: list[O
         elif user.key_expires and not user.rotated:
             what, advice = f"The key of the headscale user {user.subject}", "Delete its Secret to get a new key."
             yield from expiring(release.stack.id, user.subject, what, user.key_expires, days, advice)
+
+
+def _backup_problems(release: DeclaredResource, live: LiveCluster, objects: Sequence[Object]) -> Iterator[Problem]:
+    """It is a warning, because the deploy that fixes the cause would otherwise fail until the next copy is due."""
+    for schedule in (each for each in schedules_in(live, release.namespace, objects) if each.faults):
+        title = f"The headscale server {schedule.subject} is not being backed up"
+        advice = "Until that is fixed, take copies with `gatehouse backup`."
+        yield Problem(ProblemKind.BACKUP, release.stack.id, schedule.subject, title, schedule.faults, advice, True)
 
 
 def _expiring_certificates(secret: DeclaredResource, live: LiveCluster, days: int) -> Iterator[Problem]:
