@@ -17,20 +17,26 @@ from constructs_lib.headscale.additions import Additions, with_dns, with_policy
 from constructs_lib.headscale.config import Keys, Nameserver
 from constructs_lib.headscale.config_keys import checked_overrides
 from constructs_lib.headscale.config_rules import RANGES, Rules
-from constructs_lib.headscale.controller import HeadscaleController, ManagedServer
+from constructs_lib.headscale.controller import HeadscaleController
 from constructs_lib.headscale.policy import HeadscalePolicy
 from constructs_lib.headscale.pre_auth_key import PreAuthKey
+from constructs_lib.headscale.routers import subnet_router
+from constructs_lib.headscale.routers.private_ingress import PrivateIngress
+from constructs_lib.headscale.routers.subnet_router import RoutedServer
 from constructs_lib.headscale.server_objects import CONTAINER, HTTP, STUN_PORT_NAME, ServerPod, service_ports
 from constructs_lib.headscale.settings import Derp, Oidc, Postgres
 from constructs_lib.headscale.user import HeadscaleUser
 from constructs_lib.ingress.calls import Tls
 from constructs_lib.ingress.controller import IngressController
+from constructs_lib.ingress.options import RouteDefaults
+from constructs_lib.ingress.records import Dns
 from constructs_lib.kube.escaping import Lines
 from constructs_lib.kube.image import Image, as_image
 from constructs_lib.kube.merging import merged
 from constructs_lib.kube.quantity import Resources
+from constructs_lib.kube.refs import SecretRef
 from constructs_lib.pods import deployment
-from constructs_lib.resources.secret import order_after_secrets
+from constructs_lib.resources.secret import Secret, order_after_secrets
 from constructs_lib.resources.volume import Volume
 from constructs_lib.synth.arguments import Arguments
 from constructs_lib.synth.claims import Unique
@@ -44,7 +50,7 @@ _MAX_NAME_LENGTH = deployment.MAX_STATEFUL_SET_NAME_LENGTH - len(_CONTROLLER_SUF
 _WRITER = Unique[str, str]("a server on the claim {}/{}", "give each a volume= of its own")
 
 
-class Headscale(ManagedServer):
+class Headscale(RoutedServer):
     """A headscale control server. It has one pod, so every change restarts it.
 
     `.url` is the address that clients log in to, `.service` its Service, and `.volume` the claim with its data.
@@ -149,7 +155,7 @@ class Headscale(ManagedServer):
         self.url: str = keys["server_url"]
         """The address for `tailscale up --login-server`."""
         self.policy = policy
-        self._keys = keys
+        self._keys, self._ingress = keys, ingress
         self._additions: list[Additions | Callable[[], Additions]] = []
         self._timeout, self._has_oidc = timeout, oidc is not None
         # The final dot keeps a search domain from answering for this name, and being sent the API key.
@@ -186,6 +192,90 @@ class Headscale(ManagedServer):
             retain: Whether the user and their machines stay when this is removed. To delete them, deploy once with it
                 off, and then remove it. Default: True.
         """
+        return self._user(user_name, namespace, name, pre_auth_key=pre_auth_key, retain=retain)
+
+    @checks_types
+    def shut_out(
+        self, user_name: str, *, must_exist: bool = True, namespace: str | None = None, name: str | None = None
+    ) -> HeadscaleUser:
+        """Expires all the keys and machines of a user, and keeps them so while this is in the code. Nothing is deleted.
+
+        It takes the place of that user's `add_user`, if there is one. Tagged machines belong to no user, and stay.
+
+        Args:
+            user_name: The user's name, email address or OIDC identifier in headscale.
+            must_exist: Whether the deploy fails if headscale has no such user. Default: True.
+            namespace: The namespace of the resource, as for `add_user`. Default: the server's.
+            name: The name of the Kubernetes resource. Default: made from `user_name`.
+        """
+        return self._user(user_name, namespace, name, shut_out=True, must_exist=must_exist)
+
+    def _user(self, user_name: str, namespace: str | None, name: str | None, **settings: Any) -> HeadscaleUser:
+        controller = self._need_controller()
+        if name is None:
+            name = user_name if re.fullmatch(LABEL, user_name) else release_name("user", user_name)
+        namespace = namespace or self.namespace
+        if self.node.try_find_child(f"{name}.{namespace}"):
+            fix = "for a second key, pass another name=; to shut them out, remove their add_user()"
+            raise ConfigError(f"{self.node.path}: has the user {name} twice; {fix}")
+        return HeadscaleUser(
+            self,
+            f"{name}.{namespace}",
+            name=name,
+            namespace=namespace,
+            controller=controller,
+            user_name=user_name,
+            timeout=self._timeout,
+            **settings,
+        )
+
+    @checks_types
+    def private_ingress(
+        self,
+        id: str,
+        *,
+        namespace: str,
+        address: str,
+        dns: Dns = None,
+        domains: Sequence[str] = (),
+        name: str | None = None,
+        replicas: int = 2,
+        routers: int = 2,
+        default_tls: str | Secret | SecretRef | None = None,
+        route_defaults: RouteDefaults | None = None,
+        access_log: bool | None = None,
+        image: str | Image | None = None,
+        router_image: str | Image = subnet_router.DEFAULT_IMAGE,
+        pod_spec: Mapping[str, Any] | None = None,
+        timeout: int = DEFAULT_TIMEOUT_SECONDS,
+    ) -> IngressController:
+        """Adds a controller with no public port, and a `SubnetRouter` for its address alone, to the server's stack.
+
+        Only the tailnet resolves the hosts that it publishes.
+
+        Args:
+            id: Its id in the server.
+            namespace: The controller's namespace. The router is in the server's.
+            address: A free address of the cluster's Service range. The policy says who may reach it.
+            dns: The public DNS. It gets no record, and synth checks that no private name clashes with its zones.
+                Default: that of the server's `ingress`.
+            domains: Domains that have only private hosts. A new host under one of them, or under `base_domain`, does
+                not restart the server. Default: none.
+            name: The name of the controller and its IngressClass. The router is NAME-router. Default: `id`.
+            replicas: The number of the controller's pods. Default: 2.
+            routers: The number of the router's pods. Default: 2.
+            default_tls: As for `IngressController`. Default: none.
+            route_defaults: As for `IngressController`. Default: nothing.
+            access_log: Whether it logs each request. Default: it does not.
+            image: Traefik's image. Default: as for `IngressController`.
+            router_image: Tailscale's image. Default: as for `SubnetRouter`.
+            pod_spec: PodSpec fields for the controller's pods. The router takes only the placement. Default: none.
+            timeout: Seconds to wait until each is ready. After that the deploy fails and is rolled back. Default: 300.
+        """
+        given = dict(locals())
+        return PrivateIngress(given.pop("self"), **given)
+
+    def _need_controller(self) -> HeadscaleController:
         if self.controller is None:
             HeadscaleController(
                 self,
@@ -197,22 +287,7 @@ class Headscale(ManagedServer):
                 timeout=self._timeout,
             )
         assert self.controller is not None
-        if name is None:
-            name = user_name if re.fullmatch(LABEL, user_name) else release_name("user", user_name)
-        namespace = namespace or self.namespace
-        if self.node.try_find_child(f"{name}.{namespace}"):
-            raise ConfigError(f"{self.node.path}: has the user {name} twice; for a second key, pass another name=")
-        return HeadscaleUser(
-            self,
-            f"{name}.{namespace}",
-            name=name,
-            namespace=namespace,
-            controller=self.controller,
-            user_name=user_name,
-            pre_auth_key=pre_auth_key,
-            retain=retain,
-            timeout=self._timeout,
-        )
+        return self.controller
 
     def _take_volume(self, given: Volume | None) -> Volume:
         volume = given or self._site.coordinator.shared(
@@ -284,7 +359,10 @@ def _warnings(keys: Keys, given: HeadscalePolicy | None, *, stun_proxied: bool) 
     policy = None if given is None else given.to_dict()
     allowed = any(keys.get(f"oidc.allowed_{kind}") for kind in ("domains", "users", "groups"))
     targets = (target for rule in (policy or {}).get("nodeAttrs", ()) if rule.get("attr") for target in rule["target"])
+    undecided = given._undecided_tests if given else []
     findings = {
+        f"its policy's {', '.join(undecided[:5])}{' and more' * (len(undecided) > 5)} cannot be evaluated without "
+        "the server's machines and users; test users and tags by the names that the rules have": bool(undecided),
         "its policy's nodeAttrs name users or groups, and headscale does not start while one of those users is "
         "missing; deploy the users first, or target a tag, autogroup:member or '*'": any(
             "@" in target or target.startswith("group:") for target in targets
