@@ -14,6 +14,8 @@ from constructs_lib.checks.tokens import is_token
 from constructs_lib.contract import HEADSCALE
 from constructs_lib.headscale import config as configuration
 from constructs_lib.headscale.additions import Additions, with_dns, with_policy
+from constructs_lib.headscale.backup.part import Backups
+from constructs_lib.headscale.backup.settings import Backup
 from constructs_lib.headscale.config import Keys, Nameserver
 from constructs_lib.headscale.config_keys import checked_overrides
 from constructs_lib.headscale.config_rules import RANGES, Rules
@@ -77,6 +79,8 @@ class Headscale(RoutedServer):
         database: A PostgreSQL database. Default: SQLite, on the volume.
         volume: The volume for the server's private key and its SQLite database. Default: a retained 1Gi claim named
             "headscale-data".
+        backup: Which copies of the database and keys are taken. None takes none, and turns `gatehouse backup` off.
+            Default: one before each change of `image`, with no schedule.
         policy: Who may reach what. Default: none, which allows everything.
         image: An image of headscale 0.29. Default: "docker.io/headscale/headscale:0.29.8".
         resources: The pod's requests and limits. Default: 50m of CPU and 128Mi of memory, with no limits.
@@ -109,6 +113,7 @@ class Headscale(RoutedServer):
         oidc: Oidc | None = None,
         database: Postgres | None = None,
         volume: Volume | None = None,
+        backup: Backup | None = Backup(),
         policy: HeadscalePolicy | None = None,
         image: str | Image = DEFAULT_IMAGE,
         resources: Resources = Resources(memory="128Mi"),
@@ -149,6 +154,7 @@ class Headscale(RoutedServer):
                 database_password=database.password if database else None,
                 files=[] if arguments.found else _files(keys, None if policy is None else policy.to_dict()),
             )
+            self._backups = Backups(arguments, backup, database, volume)
             _check_neighbours(arguments, volume, [secret.namespace for secret in self._pod.secrets])
         arguments.warnings.extend(_warnings(keys, policy, stun_proxied=bool(ingress and not derp.host_port)))
         self._start(arguments)
@@ -162,6 +168,7 @@ class Headscale(RoutedServer):
         self._api = f"http://{self.name}.{namespace}.svc.{self.cluster.domain}.:{HTTP.port}"
         self._container = f"{namespace}/{self.name}-0/{CONTAINER}"
         self.volume = self._take_volume(volume)
+        self._backups.join(self)
         self._release = Release.rolling(self, timeout)
         self.service = add_service(self, service, self._pod.labels)
         if ingress is not None:
@@ -309,7 +316,8 @@ class Headscale(RoutedServer):
         if policy is not None:
             keys["policy.path"] = f"{configuration.FOLDER}/{configuration.POLICY_FILE}"
         pod = replace(self._pod, files=_files(keys, policy), additions=additions)
-        self._release.set_objects(pod.render(self.volume.name, order_after_secrets(self._release, pod.secrets)))
+        objects = pod.render(self.volume.name, order_after_secrets(self._release, pod.secrets))
+        self._release.set_objects(self._backups.added_to(objects))
 
 
 def _with_overrides(problems: Problems, ours: Keys, config: Mapping[str, Any] | None) -> Keys:
