@@ -25,6 +25,7 @@ from urllib.parse import parse_qsl, urlsplit
 CONFIG = json.loads(Path(os.environ["HEADSCALE_CONFIG"]).read_text())
 DATABASE = Path(CONFIG["database"]["sqlite"]["path"])
 LOCK = threading.Lock()
+LOADED = {}
 STATUS_OF_CODE = {2: 500, 3: 400, 5: 404, 13: 500}  # as grpc-gateway maps them
 
 
@@ -158,8 +159,14 @@ class Handler(BaseHTTPRequestHandler):
 
     def serve(self):
         url, sent = urlsplit(self.path), self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        is_debug = self.server.server_address == LOADED.get("debug")
         if url.path == "/health":
             self.answer(200, {"status": "pass"})
+        elif url.path == "/debug/policy-manager" and is_debug:
+            self.answer(200, LOADED["policy"])
+        elif url.path == "/debug/config" and is_debug:
+            records = json.loads(Path(CONFIG["dns"]["extra_records_path"]).read_text())
+            self.answer(200, {"TailcfgDNSConfig": {"ExtraRecords": records}})
         elif url.path == "/ts2021":
             self.upgrade()
         else:
@@ -215,14 +222,30 @@ def listening(text):
     return host, int(port)
 
 
+def checked_policy(path):
+    """Of all that the real server refuses, only a missing user in nodeAttrs."""
+    policy, users = json.loads(Path(path).read_text()), {f"{user['name']}@" for user in Tables().rows["users"]}
+    for target in (target for rule in policy.get("nodeAttrs", ()) for target in rule["target"]):
+        if target.endswith("@") and target not in users:
+            sys.exit(f"Error: rpc error: code = InvalidArgument desc = user with token {target!r}: user not found")
+    return policy
+
+
+def load_policy(*_):
+    LOADED["policy"] = checked_policy(CONFIG["policy"]["path"]) if "path" in CONFIG["policy"] else {}
+
+
 def serve():
     Path(CONFIG["noise"]["private_key_path"]).touch()
-    if "path" in CONFIG["policy"]:
-        json.loads(Path(CONFIG["policy"]["path"]).read_text())
+    load_policy()
+    signal.signal(signal.SIGHUP, load_policy)
     Path(CONFIG["unix_socket"]).unlink(missing_ok=True)
     servers = [socketserver.ThreadingUnixStreamServer(CONFIG["unix_socket"], Handler)]
     if CONFIG["derp"]["server"]["enabled"]:
         servers.append(socketserver.UDPServer(listening(CONFIG["derp"]["server"]["stun_listen_addr"]), Stun))
+    if CONFIG["metrics_listen_addr"]:
+        LOADED["debug"] = listening(CONFIG["metrics_listen_addr"])
+        servers.append(ThreadingHTTPServer(LOADED["debug"], Handler))
     for server in servers:
         threading.Thread(target=server.serve_forever, daemon=True).start()
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
@@ -246,6 +269,8 @@ match sys.argv[1:]:
     case ["apikeys", "create", "--expiration", length]:
         lifetime = timedelta(**{{"s": "seconds", "d": "days"}[length[-1]]: int(length[:-1])})
         print(over_the_socket("/api/v1/apikey", {"expiration": stamp(datetime.now(UTC) + lifetime)})["apiKey"])
+    case ["policy", "check", "--file", path]:
+        checked_policy(path)
     case ["join", key]:
         over_the_socket("/join", key)
     case _:

@@ -130,6 +130,7 @@ class LocalServer:
         (folder / "policy.json").write_text(policy)
         config["derp"]["server"]["stun_listen_addr"] = "127.0.0.1:0"
         (folder / "config.json").write_text(json.dumps({**config, "listen_addr": address, "metrics_listen_addr": ""}))
+        (folder / "records.json").write_text("[]")  # in a pod, the reloader writes this and the policy
         self._program = [REAL] if REAL else [sys.executable, "-IS", DOUBLE]
         self._env = {"HEADSCALE_CONFIG": str(folder / "config.json")}
         self.url = f"http://{address}"
