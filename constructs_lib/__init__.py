@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from constructs_lib.headscale.controller import HeadscaleController as HeadscaleController
     from constructs_lib.headscale.policy import HeadscalePolicy as HeadscalePolicy
     from constructs_lib.headscale.pre_auth_key import PreAuthKey as PreAuthKey
+    from constructs_lib.headscale.routers.subnet_router import SubnetRouter as SubnetRouter
     from constructs_lib.headscale.server import Headscale as Headscale
     from constructs_lib.headscale.settings import Derp as Derp
     from constructs_lib.headscale.settings import Oidc as Oidc
@@ -125,6 +126,7 @@ _MODULES = {
     "ServiceRef": "synth.service_ref",
     "SourceRef": "resources.config_map_resource",
     "Split": "ingress.targets",
+    "SubnetRouter": "headscale.routers.subnet_router",
     "Volume": "resources.volume",
     "Workload": "pods.workload",
     "Zone": "dns.zones.zone",

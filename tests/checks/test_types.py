@@ -76,6 +76,7 @@ class World:
                 if name in ("Zone.has", "Zone.data_at", "Zone.cut_above")
                 else next(ids)
             ),
+            **({"server": lambda: self.make("Headscale")} if kind == "SubnetRouter" else {}),
             "path": lambda: self.files[kind],
             "user_name": lambda: next(ids),
         }
@@ -112,6 +113,7 @@ class World:
             "Gateway": {"http_listener": "web", "redirect_namespace": "apps"},
             "Gateway.redirect": {"to": "https://a.test"},
             "Headscale": {"base_domain": "ts.test"},
+            "Headscale.private_ingress": {"address": "10.96.0.80"},
             "HeadscaleController": {"api_key": self.secret},
             "HelmRelease": {"objects": []},
             "HelmRelease.service": {"name": "a", "port": 80},
@@ -121,6 +123,7 @@ class World:
             "RateLimit": {"per_second": 1},
             "Secret": {"keys": ["apps"]},
             "Split": {"weights": [(self.service, 1), (lib.ServiceRef("canary", "apps", [80]), 1)]},
+            "SubnetRouter": {"routes": ["10.0.0.0/24"]},
         }
         required = (each.name for each in parameters(name) if each.default is each.empty)
         return {key: good[key]() if key in good else plain.get(key, "apps") for key in required} | more.get(name, {})

@@ -22,6 +22,7 @@ from constructs_lib import (
     Secret,
     SecretRef,
     ServiceRef,
+    SubnetRouter,
     Volume,
     Workload,
 )
@@ -131,11 +132,23 @@ def _user(scope, id, name, namespace, text, number):
     )
 
 
+def _router(scope, id, name, namespace, text, number):
+    """A namespace has one controller, so it goes elsewhere if the app has one for another server."""
+    built = scope.node.root.node.find_all()
+    taken = any(isinstance(each, HeadscaleController) and isinstance(each.server, str) for each in built)
+    found = [each for each in built if isinstance(each, Headscale) and each.name == "routed"]
+    if not found and (site := Site.find(scope)) and not site.coordinator.resolved:
+        found = [_headscale(scope, f"{id}-server", "routed", "routed" if taken else "apps", text, number)]
+    where = {"name": name, "namespace": "routed" if taken else namespace}
+    return SubnetRouter(scope, id, **where, server=next(iter(found), None), routes=["10.0.0.0/24"])
+
+
 CATALOG = {
     "generator": Entry(ConfigMapGenerator, _generator, _read_generated),
     "tailnet": Entry(Headscale, _headscale, None),
     "controller": Entry(HeadscaleController, _controller, None),
     "user": Entry(HeadscaleUser, _user, None),
+    "router": Entry(SubnetRouter, _router, None),
     "gateway": Entry(Gateway, _gateway, None),
     "widget": Entry(CustomResource, _widget, _read_widget),
     "objects": Entry(

@@ -34,7 +34,7 @@ class Laptop:
         command = ["unshare", "--mount", "sh", "-c", _PRIVATE, folder / "etc", *daemon]
         with self.log.open("w") as log:
             self._daemon = self._outside.call(subprocess.Popen, command, env=env, stdout=log, stderr=log)
-        eventually(lambda: "Listening on" in self.log.read_text() or "BackendState" in self.log.read_text())
+        eventually(lambda: "Switching ipn state" in self.log.read_text())
 
     def __enter__(self):
         return self
