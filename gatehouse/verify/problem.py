@@ -20,6 +20,7 @@ class ProblemKind(StrEnum):
     UNHEALTHY = "unhealthy"
     NO_ADDRESS = "no-address"
     HEADSCALE_USER = "headscale-user"
+    HEADSCALE_POLICY = "headscale-policy"
     BACKUP = "backup"
     EXPIRING = "expiring"
     REMOVED_COMPONENT = "removed-component"
