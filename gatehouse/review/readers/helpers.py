@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from constructs_lib.contract import GUARD_NAME, HELPER_LABEL, TRAEFIK_PROBE, TRAEFIK_ROUTER, WAIT_ACCOUNT, Helper
+from constructs_lib.headscale.reloader import names as reloader
 from gatehouse.review.backups import is_schedule
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at
@@ -53,6 +54,8 @@ def _with_this_content(change: Change, body: Any) -> Helper | None:
             if at(main, "lifecycle", "postStart", "sleep") and not (account or command or at(spec, "volumes")):
                 return Helper.DRAIN
             if account == WAIT_ACCOUNT and command == ["python3", "-B", "-m", "reconciler.wait"]:
+                return Helper.WAIT
+            if str(account).endswith(reloader.SUFFIX) and command == reloader.WAIT_COMMAND:
                 return Helper.WAIT
         case "Ingress", _ if at(annotations, f"{TRAEFIK_ROUTER}.entrypoints") == TRAEFIK_PROBE:
             return Helper.PROBE
