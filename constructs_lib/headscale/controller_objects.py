@@ -60,7 +60,7 @@ class ControllerPod:
     pod_spec: Mapping[str, Any]
 
     def render(self, secret_versions: str) -> list[Object]:
-        selector = contract.selector("headscale-controller", self.name)
+        selector = contract.selector(names.CONTROLLER, self.name)
         program, volume = deployment.mounted_files(_SHARED_NAME, selector, _program())
         arguments = [f"--server={self.server}", f"--home={self.namespace}", f"--namespaces={','.join(self.namespaces)}"]
         volumes, main = [volume], self._container("controller", names.PACKAGE, arguments)

@@ -30,7 +30,7 @@ web.Endpoint.request = counted
 kube.ACCOUNT = Path(os.environ["ACCOUNT"])
 headscale.now = lambda: datetime.now(UTC) + timedelta(days=int(os.environ["DAYS_LATER"]))
 program.serve_probes = lambda controller: None
-program.LOOK_SECONDS, program.ROUND_SECONDS = 0.1, 1
+program.LOOK_SECONDS, program.ROUND_SECONDS = 0.1, int(os.environ.get("ROUND_SECONDS", 1))
 if "ONCE" in os.environ:
     program.time.sleep = lambda _: sys.exit()
 program.main()

@@ -19,6 +19,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from constructs_lib import Derp, Headscale, HeadscaleController, SecretRef
+from constructs_lib.contract import WAIT_ACCOUNT
 from constructs_lib.headscale.resource import DEFINITION
 from gatehouse.cluster import EmbeddedCluster, api
 from tests.headscale.server import KEY, REAL, Api, LocalServer, check_calls
@@ -70,6 +71,9 @@ class Site:
         )
         authority = YAML().load(embedded.kubeconfig)["clusters"][0]["cluster"]["certificate-authority-data"]
         (folder / "ca.crt").write_bytes(base64.b64decode(authority))
+        (folder / "waiter").mkdir()
+        (folder / "waiter/ca.crt").write_bytes(base64.b64decode(authority))
+        (folder / "waiter/token").write_text(self.kubectl("create", "token", "-n", APPS, WAIT_ACCOUNT).stdout.strip())
         address = {"KUBERNETES_SERVICE_HOST": kube.base_url.host, "KUBERNETES_SERVICE_PORT": str(kube.base_url.port)}
         self.env = {"PROGRAM": str(folder), "ACCOUNT": str(folder), **address}
 
@@ -99,13 +103,21 @@ class Tailnet:
         return bool(status)
 
     @contextmanager
-    def running(self):
-        process = self._start()
+    def running(self, **env):
+        process = self._start(**env)
         try:
             yield
         finally:
             process.terminate()
             process.wait()
+
+    def waits(self, *arguments, expect=None):
+        """Runs a hook's program once, with the hook's permissions."""
+        start = (
+            "import pathlib, reconciler.kube as k, reconciler.wait as w; k.ACCOUNT = pathlib.Path('waiter'); w.main()"
+        )
+        command = [sys.executable, "-S", "-c", start, f"--home={HOME}", "--seconds=0", APPS, *arguments]
+        return run(*command, cwd=self.site.env["PROGRAM"], env=self.site.env, expect=expect)
 
     def declare(self, name, namespace=APPS, spec=None, **key):
         spec = {"name": name, "preAuthKey": {"enabled": True, "secretName": f"{name}-key", **key}, **(spec or {})}
@@ -354,6 +366,63 @@ def test_removing_a_resource_expires_its_key_and_deletes_a_user_only_when_told(t
     assert [secret["metadata"]["name"] for secret in tailnet.kube.get(_secrets(APPS)).json()["items"]] == ["renamed"]
 
 
+SHUT_OUT = {"shutOut": {"enabled": True}}
+
+
+def test_a_shut_out_expires_every_key_and_machine_of_its_user_alone_and_deletes_nothing(tailnet):
+    for name in ("ann", "bob"):
+        tailnet.declare(name, spec={"deletionPolicy": "Delete"})
+    tailnet.api.post("user", name="cy", email="Cy@example.test")
+    tailnet.round()
+    for user in ("ann", "bob", "cy"):
+        tailnet.api.add_node(user)
+    tailnet.api.add_key("ann", aclTags=["tag:a"])
+    tailnet.api.add_key("cy")
+    tailnet.remove("ann")
+    tailnet.declare("also", spec={"name": "cy"})
+    for name, user in (("no-ann", "ann"), ("no-cy", "cy@example.test"), ("typo", "bbob")):
+        tailnet.declare(name, spec={"name": user, "deletionPolicy": "Delete", **SHUT_OUT})
+    tailnet.round()
+    tailnet.assert_settled("bob")
+    assert tailnet.api.logged_in() == ["bob"]
+    reasons = [tailnet.reason(name) for name in ("no-ann", "no-cy", "typo", "also")]
+    assert reasons == ["ShutOut", "ShutOut", "NoSuchUser", "UserIsShutOut"]
+    assert tailnet.status("typo")["conditions"][0]["message"] == "headscale has no user bbob. Did you mean bob?"
+    for name in ("no-ann", "no-cy"):
+        tailnet.remove(name)
+    tailnet.round()
+    assert sorted(tailnet.api.users()) == sorted(tailnet.api.nodes()) == ["ann", "bob", "cy"]
+
+
+def test_a_new_login_is_ended_between_rounds_also_after_a_rename(tailnet):
+    user = tailnet.api.post("user", name="ann")["user"]
+    tailnet.declare("ann", spec=SHUT_OUT)
+    with tailnet.running(ROUND_SECONDS="600"):
+        eventually(lambda: tailnet.reason("ann") == "ShutOut")
+        tailnet.api.post(f"user/{user['id']}/rename/other")
+        for _ in range(2):
+            tailnet.api.add_node("other")
+            eventually(lambda: not tailnet.api.logged_in(), seconds=10)
+
+
+def test_the_hook_of_a_removal_fails_each_time_until_the_key_is_dead(tailnet):
+    tailnet.declare("ci")
+    tailnet.round()
+    assert [tailnet.waits("ci", "gone").returncode for _ in range(2)] == [1, 1]
+    assert tailnet.api.live()
+    tailnet.round()
+    assert (tailnet.waits("ci", "gone").returncode, tailnet.api.live()) == (0, {})
+
+
+def test_the_hook_of_a_shut_out_fails_for_a_misspelt_name_or_an_ordinary_user(tailnet):
+    tailnet.declare("typo", spec=SHUT_OUT)
+    tailnet.declare("ordinary")
+    tailnet.round()
+    assert tailnet.waits("typo", "shut-out").returncode == 0
+    assert "pass must_exist=False" in tailnet.waits("typo", "shut-out", "--must-exist", expect=1).output
+    assert "shuts nobody out" in tailnet.waits("ordinary", "shut-out", expect=1).output
+
+
 def test_killed_after_any_write_it_converges_with_no_second_user_and_no_stray_key(tailnet):
     kills = {"create": 0, "rotate": 0, "delete": 0}
     for step in itertools.count(1):
@@ -453,7 +522,9 @@ def test_it_acts_only_in_the_allowed_namespaces(site, tailnet):
 
     everyone = allowed(OTHER, "other:default")
     assert allowed(OTHER, "vpn:headscale-controller") == everyone
-    assert allowed(APPS, "apps:headscale-user-wait") - everyone == {"headscaleusers.headscale.dodo.cloud [] [] [get]"}
+    assert allowed(APPS, "apps:headscale-user-wait") - everyone == {
+        "headscaleusers.headscale.dodo.cloud [] [] [get delete]"
+    }
     assert allowed(HOME, "apps:headscale-user-wait") - everyone == {f"configmaps [] [{LEDGER}] [get]"}
     assert allowed(APPS, "vpn:headscale-controller") - everyone == {
         "secrets [] [] [get list create update delete]",

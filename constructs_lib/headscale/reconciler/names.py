@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 PACKAGE = "reconciler"
+CONTROLLER = "headscale-controller"  # the application in its selector
 PROBE_PORT = 8081
 
 GROUP, VERSION, KIND, PLURAL = "headscale.dodo.cloud", "v1", "HeadscaleUser", "headscaleusers"

@@ -12,11 +12,11 @@ from constructs_lib.headscale import hujson
 from constructs_lib.headscale.policy import checked_fields
 from constructs_lib.headscale.policy_access import Access
 from constructs_lib.headscale.policy_words import user_alias
-from constructs_lib.headscale.reconciler.names import DEFAULT_LIFETIME, KIND
+from constructs_lib.headscale.reconciler.names import CONTROLLER, DEFAULT_LIFETIME, KIND
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at, items, mapping
 from gatehouse.review.fields import arrow, differences, show
-from gatehouse.review.model import Finding, Level
+from gatehouse.review.model import UNKNOWN, Finding, Level
 from gatehouse.review.objects import Item
 from gatehouse.review.pod_template import TEMPLATE, containers
 from gatehouse.review.readers.tailnet_access import gains_and_losses, reach_of, shortened
@@ -53,6 +53,10 @@ def read(changes: Changes) -> Iterator[Finding]:
         shuts_out = any(at(spec, "shutOut", "enabled") for spec in change.get("spec"))
         yield from _shut_out(changes, change) if shuts_out else _user(changes, change)
     for change in changes.of("ConfigMap"):
+        if all(label == CONTROLLER for label in change.get("metadata", "labels", NAME_LABEL)):
+            if (programs := change.take("data"))[0] != programs[1]:
+                yield change.say(Level.ROUTINE, "the controller gets another version of Gatehouse's program")
+            continue
         for key in sorted({key for side in change.get("data") for key in mapping(side)}):
             old, new = change.get("data", key)
             if old != new and not change.removed and _POLICY_KEY.search(key):
@@ -179,10 +183,18 @@ def _parsed_policy(text: Any) -> dict[str, Any] | None:
     return fields if policy == {} or fields.keys() & _POLICY_FIELDS else None
 
 
+def _late_routes(approvers: Any) -> dict[str, Any]:
+    """Returns the approvers of the routes that are known only at apply, which a subnet router may add."""
+    return {route: each for route, each in mapping(at(approvers, "routes")).items() if UNKNOWN in route}
+
+
 def _access(text: Any) -> Access | None:
     """Returns None for a policy that headscale 0.29 would not take, such as one for an older version."""
     try:
-        return Access({} if text is None else checked_fields(hujson.parse(str(text), "policy")))
+        policy = {} if text is None else hujson.parse(str(text), "policy")
+        for route in _late_routes(mapping(policy).get("autoApprovers")):
+            del policy["autoApprovers"]["routes"][route]
+        return Access(checked_fields(policy))
     except ConfigError:
         return None
 
@@ -212,7 +224,8 @@ def _policy(change: Change, key: str) -> Iterator[Finding]:
         return
     for level, text, details in gains_and_losses(before, after):
         yield change.say(level, f"on the tailnet, {text}", details)
-    yield from _edits(change, old, new, Level.ROUTINE)
+    evaluated = _late_routes(old.get("autoapprovers")) == _late_routes(new.get("autoapprovers"))
+    yield from _edits(change, old, new, Level.ROUTINE if evaluated else Level.CHECK)
 
 
 def _edits(change: Change, old: dict[str, Any], new: dict[str, Any], adding: Level) -> Iterator[Finding]:
