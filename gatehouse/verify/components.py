@@ -18,6 +18,7 @@ from gatehouse.verify.contents import known_objects, undeployed, undeployed_obje
 from gatehouse.verify.declared import DeclaredResource
 from gatehouse.verify.drift import Drift, drift_of
 from gatehouse.verify.expiry import expiring
+from gatehouse.verify.headscale_server import not_in_force
 from gatehouse.verify.live import LiveCluster, Object
 from gatehouse.verify.problem import Problem, ProblemKind, deploy_it, differs, missing
 from gatehouse.verify.releases import Revision
@@ -80,6 +81,10 @@ def _check_release(result: ResourceResult, live: LiveCluster, expiry_days: int) 
     balancers = (body for body in objects if body["kind"] == "Service" and is_balanced(body))
     result.problems += _without_address(release, live, (live.object(namespace, body) for body in balancers))
     result.problems += _lost_claims(release, live, objects)
+    try:
+        result.problems += not_in_force(release, live, objects)
+    except ForbiddenError as error:
+        result.unchecked[f"The policy and records of {release.subject}"] = str(error)
     result.problems += _user_problems(release, live, objects, expiry_days)
     result.problems += _backup_problems(release, live, objects)
 
