@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias
 
-from constructs_lib.checks.arguments import MAX_PORT
+from constructs_lib.checks.arguments import MAX_CONFIG_MAP_BYTES, MAX_PORT
 from constructs_lib.checks.errors import ConfigError, Problems, shown
 from constructs_lib.checks.tokens import is_token, split_tokens
 from constructs_lib.dns.server.coredns import CoreDns
+from constructs_lib.headscale.reloader.report import POLICY_FILE, RECORDS_FILE
 from constructs_lib.headscale.settings import DATA_FOLDER, HTTP_PORT, Derp, Oidc, Postgres
 from constructs_lib.ingress.route import parse_host
 from constructs_lib.kube.escaping import Encoder, Lines
@@ -23,7 +24,9 @@ FOLDER = "/etc/headscale"
 SOCKET_FOLDER = "/var/run/headscale"
 OIDC_FOLDER = "/etc/headscale-oidc"
 # The file is JSON, because that holds any text exactly. headscale reads it as it does YAML.
-CONFIG_FILE, POLICY_FILE = "config.json", "policy.json"
+CONFIG_FILE = "config.json"
+_RECORDS, _RECORDS_PATH = "dns.extra_records", "dns.extra_records_path"
+_RECORD_FIELDS = ("name", "type", "value")
 
 
 def split_host(problems: Problems, host: object) -> tuple[str, str]:
@@ -47,7 +50,7 @@ def server_keys(problems: Problems, url: str, prefixes: Sequence[str], *, has_po
         "disable_check_updates": True,
         "node.ephemeral.inactivity_timeout": "30m",  # as in its example file; a restart outlasts the default
         "policy.mode": "file",
-        "policy.path": f"{FOLDER}/{POLICY_FILE}" if has_policy else None,
+        "policy.path": f"{SOCKET_FOLDER}/{POLICY_FILE}" if has_policy else None,
     }
     for prefix in problems.members("prefixes", prefixes):
         if keys.setdefault(f"prefixes.v{6 if ':' in str(prefix) else 4}", prefix) != prefix:
@@ -129,7 +132,34 @@ def database_keys(database: Postgres | None) -> Keys:
     return {"database.type": "postgres", **{f"database.postgres.{field}": value for field, value in fields.items()}}
 
 
-def config_file(keys: Keys) -> Lines:
+def files(keys: Keys, policy: Mapping[str, Any] | None) -> tuple[Lines, list[Lines]]:
+    """Returns the file that the server reads at its start, and those that it takes while it runs.
+
+    It always has a policy and records, so that the first of either needs no restart, unless `config` says that they
+    come from elsewhere.
+    """
+    keys, reloaded = dict(keys), []
+    records = [{**each, "name": each["name"].lower()} for each in keys.pop(_RECORDS, ())]  # clients ask in lower case
+    if keys.get("policy.mode") != "database":
+        keys["policy.path"] = f"{SOCKET_FOLDER}/{POLICY_FILE}"
+        reloaded.append(_json_file(POLICY_FILE, policy or {}))
+    elif policy is not None:
+        raise ConfigError("config's policy.mode is database, but another construct adds to the policy; remove that key")
+    if _RECORDS_PATH not in keys:
+        keys[_RECORDS_PATH] = f"{SOCKET_FOLDER}/{RECORDS_FILE}"
+        reloaded.append(_json_file(RECORDS_FILE, [{key: each[key] for key in _RECORD_FIELDS} for each in records]))
+    elif records:
+        raise ConfigError(f"config has {_RECORDS_PATH}, but another construct adds a record; remove that key")
+    config = _config_file(keys)
+    if (size := sum(file.size for file in (config, *reloaded))) > MAX_CONFIG_MAP_BYTES:
+        raise ConfigError(
+            f"its configuration and policy take {size:,} bytes, and a ConfigMap holds {MAX_CONFIG_MAP_BYTES:,}; "
+            "shorten the policy with groups"
+        )
+    return config, reloaded
+
+
+def _config_file(keys: Keys) -> Lines:
     nested: dict[str, Any] = {}
     for key, value in keys.items():
         *sections, last = key.split(".")
@@ -137,10 +167,10 @@ def config_file(keys: Keys) -> Lines:
         for name in sections:
             section = section.setdefault(name, {})
         section[last] = value
-    return json_file(CONFIG_FILE, nested)
+    return _json_file(CONFIG_FILE, nested)
 
 
-def json_file(name: str, document: Mapping[str, Any]) -> Lines:
+def _json_file(name: str, document: object) -> Lines:
     Encoder().encode(document, name.removesuffix(".json"))  # refuses what JSON cannot hold
     parts = split_tokens(json.dumps(document, indent=1, sort_keys=True, default=_not_json))
     # To escape a token inside a string, Terraform encodes its value as JSON and drops the quotes.

@@ -85,6 +85,8 @@ def checked_overrides(problems: Problems, config: Mapping[str, Any]) -> dict[str
             problems.add(
                 f"config has {shown(key)}, an unknown key; {f'did you mean {meant}?' if meant else 'remove it'}"
             )
+        elif key == "node.expiry" and type(value) is int and value == 0:  # as headscale's example file writes it
+            overrides[key] = "0"
         elif value is not None and not _fits(value, kind := SETTABLE[key]):
             problems.add(f"config's {key} is {shown(value)}; write {_WANTED.get(kind, f'a {kind.__name__}')}")
         else:

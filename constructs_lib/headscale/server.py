@@ -8,10 +8,11 @@ from typing import Any
 
 from constructs import Construct
 
-from constructs_lib.checks.arguments import LABEL, release_name
+from constructs_lib.checks.arguments import LABEL, is_ip_address, release_name
 from constructs_lib.checks.errors import ConfigError, Problems, checks_types
 from constructs_lib.checks.tokens import is_token
 from constructs_lib.contract import HEADSCALE
+from constructs_lib.dns.server.coredns import CoreDns
 from constructs_lib.headscale import config as configuration
 from constructs_lib.headscale.additions import Additions, with_dns, with_policy
 from constructs_lib.headscale.backup.part import Backups
@@ -20,8 +21,10 @@ from constructs_lib.headscale.config import Keys, Nameserver
 from constructs_lib.headscale.config_keys import checked_overrides
 from constructs_lib.headscale.config_rules import RANGES, Rules
 from constructs_lib.headscale.controller import HeadscaleController
+from constructs_lib.headscale.lockout import Lockout, Surroundings
 from constructs_lib.headscale.policy import HeadscalePolicy
 from constructs_lib.headscale.pre_auth_key import PreAuthKey
+from constructs_lib.headscale.reloader_objects import Reloader, check_pod_spec
 from constructs_lib.headscale.routers import subnet_router
 from constructs_lib.headscale.routers.private_ingress import PrivateIngress
 from constructs_lib.headscale.routers.subnet_router import RoutedServer
@@ -32,7 +35,6 @@ from constructs_lib.ingress.calls import Tls
 from constructs_lib.ingress.controller import IngressController
 from constructs_lib.ingress.options import RouteDefaults
 from constructs_lib.ingress.records import Dns
-from constructs_lib.kube.escaping import Lines
 from constructs_lib.kube.image import Image, as_image
 from constructs_lib.kube.merging import merged
 from constructs_lib.kube.quantity import Resources
@@ -44,6 +46,7 @@ from constructs_lib.synth.arguments import Arguments
 from constructs_lib.synth.claims import Unique
 from constructs_lib.synth.release import DEFAULT_TIMEOUT_SECONDS, Release
 from constructs_lib.synth.service import ServiceSettings, add_service
+from constructs_lib.synth.values import Values
 
 DEFAULT_IMAGE = "docker.io/headscale/headscale:0.29.8"
 DEFAULT_CLAIM = "headscale-data"
@@ -53,7 +56,7 @@ _WRITER = Unique[str, str]("a server on the claim {}/{}", "give each a volume= o
 
 
 class Headscale(RoutedServer):
-    """A headscale control server. It has one pod, so every change restarts it.
+    """A headscale control server. It has one pod, which takes a new policy or extra record without a restart.
 
     `.url` is the address that clients log in to, `.service` its Service, and `.volume` the claim with its data.
 
@@ -71,7 +74,8 @@ class Headscale(RoutedServer):
         nameservers: The resolvers for machines, as addresses or `CoreDns` constructs. Default: none.
         override_local_dns: Whether machines use `nameservers` instead of their own resolvers. Default: they do if any
             are given.
-        split_dns: The resolvers for particular domains. Default: none.
+        split_dns: The resolvers for particular domains. `host` and the OIDC provider must resolve without the tailnet.
+            Default: none.
         search_domains: Search domains for machines. Default: none.
         extra_records: The address, or addresses, of more names inside the tailnet. Default: none.
         derp: The relays. Default: Tailscale's public relays.
@@ -152,8 +156,11 @@ class Headscale(RoutedServer):
                 metrics_address=str(keys.get("metrics_listen_addr", "")),
                 oidc_secret=oidc.client_secret if oidc else None,
                 database_password=database.password if database else None,
-                files=[] if arguments.found else _files(keys, None if policy is None else policy.to_dict()),
             )
+            check_pod_spec(arguments, self._pod.pod_spec)
+            if not arguments.found:
+                configuration.files(keys, None if policy is None else policy.to_dict())  # refuses what does not fit
+            self._python = arguments.image(deployment.PYTHON_IMAGE)
             self._backups = Backups(arguments, backup, database, volume)
             _check_neighbours(arguments, volume, [secret.namespace for secret in self._pod.secrets])
         arguments.warnings.extend(_warnings(keys, policy, stun_proxied=bool(ingress and not derp.host_port)))
@@ -313,11 +320,31 @@ class Headscale(RoutedServer):
         additions = [each() if callable(each) else each for each in self._additions]
         keys = with_dns(self._keys, additions)
         policy = with_policy(None if self.policy is None else self.policy.to_dict(), additions)
-        if policy is not None:
-            keys["policy.path"] = f"{configuration.FOLDER}/{configuration.POLICY_FILE}"
-        pod = replace(self._pod, files=_files(keys, policy), additions=additions)
-        objects = pod.render(self.volume.name, order_after_secrets(self._release, pod.secrets))
-        self._release.set_objects(self._backups.added_to(objects))
+        outcome = Lockout(keys, self._surroundings(additions, policy or {})).prevented()
+        for warning in outcome.warnings:
+            self._warn(warning)
+        files = configuration.files(with_dns(keys, [Additions(extra_records=outcome.records)]), policy)
+        pod = replace(self._pod, additions=additions)
+        reloader = Reloader(
+            server=self.name,
+            namespace=self.namespace,
+            labels=pod.labels,
+            image=self._python,
+            pod_spec=pod.pod_spec,
+            timeout=self._timeout,
+        )
+        objects = pod.render(files, reloader, self.volume.name, order_after_secrets(self._release, pod.secrets))
+        objects = [*self._backups.added_to(objects), *(reloader.hooks() if self.cluster.wait else ())]
+        self._release.set_values(Values.for_objects(objects).with_program(reloader.program))
+
+    def _surroundings(self, additions: Sequence[Additions], policy: Mapping[str, Any]) -> Surroundings:
+        inside = [address for each in additions for addresses in each.split_dns.values() for address in addresses]
+        if self._keys.keys() & {"dns.nameservers.split", "dns.nameservers.global"}:
+            servers = (each for each in self.node.root.node.find_all() if isinstance(each, CoreDns))
+            inside += (address for each in servers for address in (each.address, each.cluster_ip) if address)
+        edge = self._ingress.addresses if self._ingress else ()
+        routes = self._ingress.routes if self._ingress and edge and all(map(is_ip_address, edge)) else ()
+        return Surroundings(inside=inside, edge=edge, published={each.host: edge for each in routes}, policy=policy)
 
 
 def _with_overrides(problems: Problems, ours: Keys, config: Mapping[str, Any] | None) -> Keys:
@@ -326,11 +353,6 @@ def _with_overrides(problems: Problems, ours: Keys, config: Mapping[str, Any] | 
     keys = {key: value for key, value in merged(ours, overrides).items() if value is not None}
     Rules(problems, keys, overrides).check()
     return keys
-
-
-def _files(keys: Keys, policy: Mapping[str, Any] | None) -> list[Lines]:
-    rules = [] if policy is None else [configuration.json_file(configuration.POLICY_FILE, policy)]
-    return [configuration.config_file(keys), *rules]
 
 
 def _check_neighbours(arguments: Arguments, volume: Volume | None, secret_namespaces: Sequence[str | None]) -> None:
@@ -371,7 +393,7 @@ def _warnings(keys: Keys, given: HeadscalePolicy | None, *, stun_proxied: bool) 
     findings = {
         f"its policy's {', '.join(undecided[:5])}{' and more' * (len(undecided) > 5)} cannot be evaluated without "
         "the server's machines and users; test users and tags by the names that the rules have": bool(undecided),
-        "its policy's nodeAttrs name users or groups, and headscale does not start while one of those users is "
+        "its policy's nodeAttrs name users or groups, and headscale refuses the policy while one of those users is "
         "missing; deploy the users first, or target a tag, autogroup:member or '*'": any(
             "@" in target or target.startswith("group:") for target in targets
         ),

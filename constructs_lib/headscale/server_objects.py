@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from constructs_lib import contract
-from constructs_lib.checks.arguments import MAX_CONFIG_MAP_BYTES, short_hash
-from constructs_lib.checks.errors import ConfigError
+from constructs_lib.checks.arguments import short_hash
 from constructs_lib.contract import Restart
 from constructs_lib.headscale import config
 from constructs_lib.headscale.additions import Additions
+from constructs_lib.headscale.reloader.names import PREPARING
+from constructs_lib.headscale.reloader_objects import Reloader
 from constructs_lib.headscale.settings import DATA_FOLDER, HTTP_PORT, Derp
 from constructs_lib.kube.escaping import Lines
 from constructs_lib.kube.image import Image
@@ -33,20 +34,12 @@ class ServerPod:
     name: str
     image: Image
     resources: Resources
-    files: Sequence[Lines]
     derp: Derp
     metrics_address: str
     oidc_secret: SecretRef | None
     database_password: SecretRef | None
     pod_spec: Mapping[str, Any]
     additions: Sequence[Additions] = ()
-
-    def __post_init__(self) -> None:
-        if (size := sum(file.size for file in self.files)) > MAX_CONFIG_MAP_BYTES:
-            raise ConfigError(
-                f"its configuration and policy take {size:,} bytes, and a ConfigMap holds {MAX_CONFIG_MAP_BYTES:,}; "
-                "shorten the policy with groups"
-            )
 
     @property
     def secrets(self) -> list[SecretRef]:
@@ -57,8 +50,13 @@ class ServerPod:
     def labels(self) -> dict[str, str]:
         return contract.selector(contract.HEADSCALE, self.name)
 
-    def render(self, claim: str, secret_versions: str) -> list[Object]:
-        config_map, mounted = deployment.mounted_files(self.name, self.labels, self.files)
+    def render(
+        self, files: tuple[Lines, Sequence[Lines]], reloader: Reloader, claim: str, secret_versions: str
+    ) -> list[Object]:
+        """Only the first of `files` restarts the pod when it changes."""
+        settings, reloaded = files
+        version = short_hash(settings.fingerprint)
+        config_map, mounted = deployment.mounted_files(self.name, self.labels, [settings, *reloaded], version)
         volumes: dict[str, Object] = {
             config.FOLDER: mounted,
             DATA_FOLDER: {"name": "data", "persistentVolumeClaim": {"claimName": claim}},
@@ -81,15 +79,14 @@ class ServerPod:
             "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [alone]}},
         }
         spec["containers"] += [sidecar for each in self.additions for sidecar in each.sidecars]
-        if first := [container for each in self.additions for container in each.init_containers]:
-            spec["initContainers"] = first
-        annotations = {**deployment.token_annotations(self.files), Restart.SECRETS: secret_versions}
+        spec["initContainers"] = [container for each in self.additions for container in each.init_containers]
+        annotations = {**deployment.token_annotations([settings]), Restart.SECRETS: secret_versions}
         _, _, metrics_port = self.metrics_address.rpartition(":")
         spec = deployment.with_pod_spec(
-            spec, self.pod_spec, listens=[int(metrics_port)] if metrics_port.isdecimal() else []
+            reloader.added_to(spec), self.pod_spec, listens=[int(metrics_port)] if metrics_port.isdecimal() else []
         )
-        if first and self.pod_spec.get("initContainers"):  # the user's list has replaced ours
-            spec["initContainers"] = [*first, *self.pod_spec["initContainers"]]
+        # The user's init containers come first, as they may prepare the volume.
+        spec["initContainers"] = sorted(spec["initContainers"], key=lambda each: each.get("name") == PREPARING)
         pod = deployment.single_pod(self.name, self.labels, spec, annotations)
         added = (item for each in self.additions for item in each.objects)
         return [config_map, merged(pod, {"spec": {"template": {"metadata": {"labels": writer}}}}), *added]
@@ -112,8 +109,6 @@ class ServerPod:
             "args": ["serve"],
             "env": env,
             "ports": ports,
-            # /health also asks the database, whose outage a restart would not fix.
-            **deployment.probes(
-                ready={"httpGet": {"path": "/health", "port": HTTP.name}}, alive={"tcpSocket": {"port": HTTP.name}}
-            ),
+            # It logs every HTTP request, /health too. It opens the port only after it has read its database.
+            **deployment.probes(ready={"tcpSocket": {"port": HTTP.name}}, alive={"tcpSocket": {"port": HTTP.name}}),
         }

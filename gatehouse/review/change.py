@@ -7,6 +7,7 @@ from typing import Any
 
 from constructs_lib.contract import RESOURCE_POLICY
 from gatehouse.review.documents import at, items, mapping
+from gatehouse.review.edge.reloader import strip_new_reloader
 from gatehouse.review.edge.router import strip_new_router
 from gatehouse.review.model import UNKNOWN, Body, Finding, Level, Resource
 from gatehouse.review.objects import VERSION_LABELS, Item, items_of
@@ -38,6 +39,7 @@ class Change:
                 mapping(at(side, *TEMPLATE[self.kind], "metadata", "labels")).pop(label, None)
         if self.edited:
             strip_new_router(self.kind, self.old, self.new)
+            strip_new_reloader(self.kind, self.old, self.new)
         self._explained: set[tuple[int, str | int]] = set()  # the id of a dict or a list, and a key in it
         policy = at(self.before, "metadata", "annotations", RESOURCE_POLICY)
         self.kept = bool(before and before.by_helm and policy == "keep")

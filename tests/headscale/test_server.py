@@ -48,7 +48,7 @@ def _everything(stack, **arguments):
         nameservers=["192.0.2.53", "https://dns.example.test/query"],
         split_dns={"corp.test": "10.0.0.53"},
         search_domains=["corp.test"],
-        extra_records={"wiki.corp.test": ["100.64.0.9", "fd7a:115c:a1e0::9"]},
+        extra_records={"Wiki.corp.test": ["100.64.0.9", "fd7a:115c:a1e0::9"]},
         derp=Derp(embedded=True, urls=[], host_port=True),
         oidc=Oidc(issuer="https://id.test", client_id="hs", client_secret=secret.ref("oidc"), allowed_groups=["vpn"]),
         policy=HeadscalePolicy(acls=[]),
@@ -68,10 +68,6 @@ def test_every_argument_reaches_the_file_and_secrets_reach_only_the_pod(project)
             "dns.override_local_dns": True,
             "dns.nameservers.global": ["192.0.2.53", "https://dns.example.test/query"],
             "dns.nameservers.split": {"corp.test": ["10.0.0.53"]},
-            "dns.extra_records": [
-                {"name": "wiki.corp.test", "type": "A", "value": "100.64.0.9"},
-                {"name": "wiki.corp.test", "type": "AAAA", "value": "fd7a:115c:a1e0::9"},
-            ],
             "derp.server.stun_listen_addr": ":3478",
             "oidc.allowed_groups": ["vpn"],
             "database.postgres.ssl": "require",
@@ -81,9 +77,13 @@ def test_every_argument_reaches_the_file_and_secrets_reach_only_the_pod(project)
         }.items()
     )
     assert not {"prefixes.v6", "disable_check_updates"} & config.keys()
+    assert json.loads(released(stack, "release_hs_vpn")["ConfigMap/vpn"]["data"]["records.json"]) == [
+        {"name": "wiki.corp.test", "type": "A", "value": "100.64.0.9"},
+        {"name": "wiki.corp.test", "type": "AAAA", "value": "fd7a:115c:a1e0::9"},
+    ]
 
     pod = released(stack, "release_hs_vpn")["StatefulSet/vpn"]["spec"]["template"]
-    (container,) = pod["spec"]["containers"]
+    container, _ = pod["spec"]["containers"]
     assert container["env"][1] == {"name": "PGPASSWORD", "valueFrom": {"secretKeyRef": {"name": "logins", "key": "db"}}}
     assert container["ports"][1] == {"name": "stun", "containerPort": 3478, "hostPort": 3478, "protocol": "UDP"}
     folders = {mount["name"]: mount["mountPath"] for mount in container["volumeMounts"]}
@@ -92,9 +92,7 @@ def test_every_argument_reaches_the_file_and_secrets_reach_only_the_pod(project)
         for v in pod["spec"]["volumes"]
         for i in v.get("secret", v.get("configMap", {})).get("items", ())
     )
-    assert {config["policy.path"], config["oidc.client_secret_path"]} <= {
-        f"{folders[name]}/{path}" for name, path in items
-    }
+    assert config["oidc.client_secret_path"] in {f"{folders.get(name)}/{path}" for name, path in items}
     assert pod["metadata"]["annotations"]["gatehouse/secret-versions"].startswith("logins=")
     assert "kubernetes_secret_v1.secret_hs_logins" in stack["resource"]["helm_release"]["release_hs_vpn"]["depends_on"]
     assert project.warnings == []
@@ -112,11 +110,11 @@ def test_the_keys_that_we_write_and_take_are_those_of_headscales_example(project
 def test_a_coredns_can_be_a_nameserver(project):
     def build(stack):
         dns = CoreDns(stack, "dns", namespace="dns", zones=[example_zone()])
-        _vpn(stack, split_dns={"example.test": dns})
+        _vpn(stack, split_dns={"corp.example.test": dns})
 
     stack = project.synth_stack(build)
     assert "kubernetes_service_v1.service_dns_dns.spec[0].cluster_ip" in json.dumps(stack["locals"])
-    assert _config(stack)["dns"]["nameservers"] == {"split": {"example.test": ["«0»"]}}
+    assert _config(stack)["dns"]["nameservers"] == {"split": {"corp.example.test": ["«0»"]}}
 
 
 @pytest.mark.parametrize(
@@ -160,12 +158,29 @@ def test_a_coredns_can_be_a_nameserver(project):
         ({"config": {"metrics_listen_addr": "127.0.0.1:8080"}}, "a free port"),
         ({"config": {"oidc.allowed_domains": ["a.test"]}}, "pass oidc=Oidc(...) too"),
         ({"config": {"log.level": "warn", "log": {"level": "info"}}}, "log.level twice"),
+        ({"config": {"node.expiry": 30}}, "write a string"),
+        ({"pod_spec": {"shareProcessNamespace": False}}, "a sidecar signals the server"),
         ({"tls": "certificate"}, "pass ingress= too"),
     ],
 )
 def test_what_would_stop_the_server_or_be_ignored_stops_at_synth(project, arguments, message):
     with refused("edge/vpn: ", message):
         project.synth_stack(lambda stack: _vpn(stack, **arguments))
+
+
+def test_no_expiry_may_be_a_number_and_a_record_in_config_gets_lower_case_too(project):
+    config = {"node": {"expiry": 0}, "dns.extra_records": [{"name": "A.test", "type": "A", "value": "100.64.0.9"}]}
+    stack = project.synth_stack(lambda stack: _vpn(stack, config=config))
+    assert _config(stack)["node"]["expiry"] == "0"
+    assert '"a.test"' in released(stack, "release_hs_vpn")["ConfigMap/vpn"]["data"]["records.json"]
+
+
+def test_a_policy_or_records_that_config_keeps_elsewhere_are_left_alone(project):
+    config = {"policy.mode": "database", "dns.extra_records_path": "/var/lib/headscale/mine.json"}
+    stack = project.synth_stack(lambda stack: _vpn(stack, config=config))
+    assert _config(stack)["policy"] == {"mode": "database"}
+    assert _config(stack)["dns"]["extra_records_path"] == "/var/lib/headscale/mine.json"
+    assert not {"policy.json", "records.json"} & released(stack, "release_hs_vpn")["ConfigMap/vpn"]["data"].keys()
 
 
 def test_a_base_domain_that_only_ends_like_the_host_is_taken(project):
@@ -207,7 +222,7 @@ def test_settings_that_work_but_leave_it_open_get_a_warning(project):
 def test_node_attributes_for_a_user_who_may_be_missing_get_a_warning(project):
     policy = HeadscalePolicy(acls=[], node_attrs=[{"target": ["ann@"], "attr": ["drive:share"]}])
     project.synth_stack(lambda stack: _vpn(stack, policy=policy))
-    assert ["does not start" in warning for warning in project.warnings] == [True]
+    assert ["refuses the policy" in warning for warning in project.warnings] == [True]
 
 
 def test_a_set_is_sorted_and_config_adds_to_split_dns(project):

@@ -50,8 +50,10 @@ def sidecar(**fields):
 def test_everything_is_added_and_nothing_of_ours_is_lost(project, kind):
     mirrored = replace(project.offline, image_mirror="mirror.test")
     plain, pod = (pod_of(synth(project, kind, pod_spec, mirrored)) for pod_spec in (None, EVERYTHING))
-    (ours,), (main, logs) = plain["containers"], pod["containers"]
-    assert pod["volumes"] == [*plain.get("volumes", ()), *EVERYTHING["volumes"]]
+    (ours, *sidecars), (main, *kept, logs) = plain["containers"], pod["containers"]
+    assert kept == sidecars
+    volumes = [*plain.get("volumes", ()), *EVERYTHING["volumes"]]
+    assert {each["name"]: each for each in pod["volumes"]} == {each["name"]: each for each in volumes}
     assert main["volumeMounts"] == [*ours.get("volumeMounts", ()), MOUNT]
     capabilities = ours["securityContext"]["capabilities"]
     assert main["securityContext"]["capabilities"] == {**capabilities, "add": [*capabilities.get("add", ()), "NET_RAW"]}

@@ -344,24 +344,22 @@ def _edge(
     return dns
 
 
-RESTART = "restarts 1 pod, stopping it first: downtime"
 CODE = {
     "grant": (
         {},
         {"grants": [{"src": ["group:dev"], "dst": ["*"], "ip": ["22"]}]},
         [
             "CHECK hs/vpn: on the tailnet, ann@ gains every address on port 22",
-            f"CHECK hs/vpn: policy adds the grant group:dev to * (ip 22); {RESTART}",
+            "hs/vpn: policy adds the grant group:dev to * (ip 22)",
         ],
     ),
-    "member": ({}, {"members": ["bob@", "ann@"]}, ["CHECK hs/vpn: policy: group:dev gains the members bob@"]),
+    "member": ({}, {"members": ["bob@", "ann@"]}, ["hs/vpn: policy: group:dev gains the members bob@"]),
     "no policy": (
         {},
         {"policy": None},
         [
             "CHECK hs/vpn: on the tailnet, everyone, at any address, gains every address on every port",
             "CHECK hs/vpn: policy no longer has rules, so everything is allowed",
-            "CHECK hs/vpn: ConfigMap",
             "hs/vpn: policy: group:dev loses",
         ],
     ),
@@ -375,7 +373,13 @@ CODE = {
     "database": (
         {},
         {"database": Postgres(host="db", password=SecretRef("a", "b"))},
-        ["BLOCKED hs/vpn: its database moves from SQLite", "CHECK hs/vpn: ConfigMap", "CHECK hs/vpn: StatefulSet"],
+        [
+            "BLOCKED hs/vpn: its database moves from SQLite",
+            "CHECK hs/vpn: ConfigMap",
+            "CHECK hs/vpn: StatefulSet",
+            "hs/vpn: Gatehouse's program for backups changes",
+            "hs/vpn: ",
+        ],
     ),
     "private host": ({}, {"private": True}, ["admin.example.test: published through the ingress private to apps/web"]),
     "cluster ip": (

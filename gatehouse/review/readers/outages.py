@@ -15,6 +15,7 @@ from gatehouse.review.edge.table import RouteTable
 from gatehouse.review.model import Finding, Level
 from gatehouse.review.objects import RELEASE, Item
 from gatehouse.review.pod_template import TEMPLATE, containers
+from gatehouse.review.readers.headscale_server import restarts
 from gatehouse.review.readers.helpers import helper_of, workloads
 from gatehouse.review.readers.route_guards import lacking
 
@@ -26,6 +27,7 @@ _ALLOWED_HEADERS = (*NGINX_CONFIG, "global-allowed-response-headers")
 
 def read(changes: Changes) -> Iterator[Finding]:
     yield from _restarts(changes)
+    yield from restarts(changes)
     sentences = [*_controllers(changes), *_ports(changes), *_headers(changes), *_routes(changes)]
     yield from (Finding(Level.CHECK, "", sentence) for sentence in sentences)
 
