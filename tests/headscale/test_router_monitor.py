@@ -26,6 +26,7 @@ def _fault(tmp_path, *, state="Running", advertised=(ROUTE,), report=f"7 {ROUTE}
     secret = {"metadata": {"annotations": {APPROVED: report}}}
     monitor = Monitor(client, "http://127.0.0.1:1", [ROUTE], None, lambda: secret)
     monitor.look()
+    assert monitor.needs_restart == ("deleted" in report)
     return monitor.fault
 
 
@@ -37,6 +38,7 @@ def _fault(tmp_path, *, state="Running", advertised=(ROUTE,), report=f"7 {ROUTE}
         ({"advertised": ["10.9.0.0/24"]}, "it advertises 10.9.0.0/24, and not its declared routes"),
         ({"report": f"6 {ROUTE}"}, "the headscale controller has not reported on its routes yet"),
         ({"report": "7 "}, f"headscale has not approved {ROUTE}"),
+        ({"report": "7 deleted"}, "its machine was deleted"),
         ({"warnings": {"no-derp-connection": ""}}, "it is not connected to a relay"),
     ],
 )

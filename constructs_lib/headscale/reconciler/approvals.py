@@ -14,6 +14,7 @@ from .web import Failure, Object
 STATE_LABEL = f"{GROUP}/router-state"  # on the Secret in which a router's pod keeps its identity
 WANTED = f"{GROUP}/routes"  # an annotation of that Secret: the declared routes, with commas between them
 APPROVED = f"{GROUP}/approved-routes"  # another, which the controller writes: a machine's id, a space, and its routes
+DELETED = "deleted"  # takes the place of the routes if headscale has no such machine
 _MACHINE = "device_id"  # the key in which Tailscale's container puts that id
 _SETTLED_SECONDS, _EAGER_SECONDS = 30.0, 60.0
 
@@ -49,6 +50,7 @@ class Approvals:
             metadata, machine = secret["metadata"], secret_value(secret, _MACHINE)
             node = machines.get(machine, {})
             routes = {*(node.get("approvedRoutes") or ())} & {*(node.get("availableRoutes") or ())}
+            routes = routes if node else {DELETED}
             if approval_in(secret) != (machine, routes):
                 metadata.setdefault("annotations", {})[APPROVED] = f"{machine} {','.join(sorted(routes))}"
                 self._kube.request("PUT", core_path(metadata["namespace"], "secrets", metadata["name"]), secret)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from constructs_lib.headscale.reconciler.approvals import approval_in
+from constructs_lib.headscale.reconciler.approvals import DELETED, approval_in
 from constructs_lib.headscale.reconciler.web import Failure, Object
 from constructs_lib.headscale.routers.monitor.client import Client
 from constructs_lib.headscale.routers.monitor.relay import Relay
@@ -51,6 +51,8 @@ class Monitor:
         self._connected_at = time.monotonic()
         if not status["Self"]["Relay"] or warnings.keys() & _NO_RELAY:
             return self._relay_fault or "it is not connected to a relay", self._has_newer_certificate()
+        if approval_in(self._secret) == (status["Self"]["ID"], {DELETED}):  # Tailscale still takes itself for online
+            return "its machine was deleted", True
         return self._routes_fault(status["Self"]["ID"]), False
 
     def _routes_fault(self, own_id: str) -> str | None:
@@ -64,7 +66,7 @@ class Monitor:
         return None
 
     def _is_lost(self) -> bool:
-        """True if it stays away from a server that is up, as when its machine was deleted. A restart joins again."""
+        """True if it stays away from a server that is up, as after a restore that lacks its machine."""
         try:
             socket.create_connection((self._server.hostname, self._server.port or 80), timeout=1).close()
         except OSError:
