@@ -6,17 +6,23 @@ import re
 import socket
 import ssl
 import time
+from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
 
 from tests.contract.objects import check_released_objects
+from tests.headscale.client import CLIENT, URL, joins, laptop
 from tests.headscale.server import IMAGE, KEY, REAL, Api, check_calls, load_image
 from tests.support.live import eventually
 from tests.support.project import Project
 
 HOME, APPS, EDGE = "tailnet", "tailnet-apps", "tailnet-edge"
 TEXT = 'a "quote", a \\, a\nnewline, ${HOME} and \U0001f600'
+# A real client comes from outside the node.
+WAY_IN = {"service_type": "NodePort", "https_node_port": 443} if CLIENT else {"service_type": "ClusterIP"}
+needs_a_client = pytest.mark.skipif(bool(REAL) and not CLIENT, reason="the real server needs a real Tailscale client")
 APP = f"""
 import json, os
 from cdktf import App, TerraformVariable
@@ -26,7 +32,7 @@ from gatehouse.embedded import embedded_cluster
 
 app = App()
 stack = ClusterStack(app, "edge", cluster=embedded_cluster())
-public = IngressController(stack, "tailnet", namespace="{EDGE}", replicas=1, service_type="ClusterIP")
+public = IngressController(stack, "tailnet", namespace="{EDGE}", replicas=1, **{WAY_IN!r})
 tls = Secret(stack, "tls", namespace="{HOME}", type="kubernetes.io/tls", files=EmbeddedCluster.find().tls_files)
 late = TerraformVariable(stack, "text", type="string").string_value
 vpn = Headscale(
@@ -37,7 +43,10 @@ vpn = Headscale(
 HeadscaleController(stack, "users", namespace="{HOME}", server=vpn, namespaces=["{HOME}", "{APPS}"], timeout=90)
 vpn.add_user("ci", pre_auth_key=PreAuthKey(secret_name="ci-key", tags=["tag:ci"], reusable=True))
 for name, secret in json.loads(os.environ["USERS"]).items():
-    vpn.add_user(name, namespace="{APPS}", pre_auth_key=PreAuthKey(secret_name=secret, reusable=True))
+    if secret:
+        vpn.add_user(name, namespace="{APPS}", pre_auth_key=PreAuthKey(secret_name=secret, reusable=name == "bob"))
+    else:
+        vpn.shut_out(name, namespace="{APPS}")
 app.synth()
 """
 
@@ -59,6 +68,13 @@ def _upgraded(live):
     return connection if head.startswith(b"HTTP/1.1 101") and b"tailscale-control-protocol" in head else None
 
 
+def _connections(machine):
+    """The local ends of a client's open connections to the edge, once it has those for the server and the relay."""
+    rows = [line.split() for line in machine.run("cat", "/proc/net/tcp").stdout.splitlines()]
+    found = {row[1] for row in rows if row[2].endswith(f":{443:04X}") and row[3] == "01"}
+    return found if len(found) >= 2 else None
+
+
 @pytest.fixture(scope="module")
 def deployed(live, tmp_path_factory):
     load_image(live)
@@ -74,8 +90,14 @@ def deployed(live, tmp_path_factory):
         return live.kubectl("exec", "-n", HOME, "vpn-0", "--", "headscale", *arguments, **options)
 
     project.api = Api(f"http://127.0.0.1:{live.port(HOME, 'vpn', 8080)}", beside_the_server)
-    project.upgraded, project.upgraded_at = eventually(lambda: _upgraded(live)), time.monotonic()
-    yield project
+    project.accepts = partial(joins, live, project.folder) if CLIENT else project.api.accepts
+    project.upgraded = eventually(lambda: _upgraded(live))
+    with laptop(live, project.folder) if CLIENT else nullcontext() as project.laptop:
+        if CLIENT:
+            project.laptop.join(URL, project.keys[0])
+            project.connections = eventually(lambda: _connections(project.laptop))
+        project.upgraded_at = time.monotonic()
+        yield project
     live.kubectl("delete", "namespace", HOME, APPS, EDGE, "--wait=false")
 
 
@@ -90,7 +112,8 @@ def _file(live, path):
 
 
 def test_one_deploy_from_nothing_puts_working_keys_into_secrets_and_nowhere_else(live, deployed):
-    assert all(map(deployed.api.accepts, deployed.keys))
+    assert deployed.accepts(deployed.keys[0])
+    assert deployed.api.holds_only(*deployed.keys)
     assert sorted(deployed.api.users()) == ["ann@example.test", "ci"]
     assert deployed.api.live()[deployed.keys[0][:-64]]["aclTags"] == ["tag:ci"]
     deployed.assert_no_changes()
@@ -125,15 +148,31 @@ def test_the_controller_can_enter_no_pod_but_the_servers(live, deployed):
     assert [may_enter("pod/vpn-0"), may_enter("pod/other")] == ["yes\n", "no\n"]
 
 
-def test_stun_is_answered_at_the_edge_but_with_the_proxys_address(live, deployed):
+@needs_a_client
+def test_a_key_for_one_use_is_replaced_when_it_is_used(live, deployed):
+    assert [deployed.accepts(deployed.keys[1]) for _ in range(2)] == [True, False]
+    live.kubectl("annotate", "-n", APPS, "secret/ann-key", "look=now")  # or the controller looks in 30 s
+    eventually(lambda: _key(live, APPS, "ann-key") != deployed.keys[1])
+    eventually(lambda: deployed.api.holds_only(deployed.keys[0], _key(live, APPS, "ann-key")))
+
+
+def _stun(live):
+    """The address that the relay sees. The double takes any request, and the real server only a client's."""
     request = b"\x00\x01\x00\x00\x21\x12\xa4\x42" + b"transaction!"
     with socket.socket(type=socket.SOCK_DGRAM) as client:
         client.settimeout(5)
         client.sendto(request, ("127.0.0.1", live.port(EDGE, "tailnet", 3478)))
-        if REAL:
-            pytest.skip("the real server answers only requests that are marked as Tailscale's")
         answer = client.recv(100)
-    seen = socket.inet_ntoa(bytes(a ^ b for a, b in zip(answer[-4:], request[4:8], strict=True)))
+    return socket.inet_ntoa(bytes(a ^ b for a, b in zip(answer[-4:], request[4:8], strict=True)))
+
+
+@needs_a_client
+def test_stun_is_answered_at_the_edge_but_with_the_proxys_address(live, deployed):
+    if CLIENT:
+        report = json.loads(deployed.laptop.tailscale("netcheck", "--format=json").stdout)
+        seen = report["GlobalV4"].partition(":")[0]
+    else:
+        seen = _stun(live)
     assert seen == live.get(EDGE, "pod", live.newest_pod(EDGE))["status"]["podIP"]
 
 
@@ -147,15 +186,27 @@ def test_a_key_that_cannot_be_made_fails_the_deploy_and_a_removed_one_is_dead_wh
     (pod,) = set(re.findall(r"pod\s+(until-\S+)\s+failed", output))
     assert "SecretNotOwned: Secret taken is not this resource's" in live.kubectl("logs", "-n", APPS, pod).stdout
     assert live.get(APPS, "secret", "taken")["data"] == {"a": "Yg=="}
-    _with_users(deployed, {"bob": "bob-key"})
-    assert deployed.api.accepts(_key(live, APPS, "bob-key"))
 
 
-@pytest.mark.skipif(REAL is not None, reason="the real server ends a connection that has no Noise handshake")
+def test_a_second_try_makes_the_key_and_shuts_out_someone_who_is_no_longer_declared(live, deployed):
+    deployed.api.add_node("ann@example.test")
+    deployed.api.add_key("ann@example.test")
+    machines = deployed.api.nodes()
+    _with_users(deployed, {"bob": "bob-key", "ann@example.test": None})
+    assert "ann@example.test" not in deployed.api.logged_in()
+    assert deployed.api.nodes() == machines
+    assert deployed.api.holds_only(deployed.keys[0], _key(live, APPS, "bob-key"))
+    assert deployed.accepts(_key(live, APPS, "bob-key"))
+
+
+@needs_a_client
 def test_the_upgraded_connection_outlasts_traefiks_read_timeout_of_a_minute(deployed):
     time.sleep(max(0, deployed.upgraded_at + 65 - time.monotonic()))
-    deployed.upgraded.sendall(b"still there")
-    assert deployed.upgraded.recv(100) == b"still there"
+    if CLIENT:  # the real server ends a connection that has no Noise handshake
+        assert len(deployed.connections & _connections(deployed.laptop)) >= 2
+    else:
+        deployed.upgraded.sendall(b"still there")
+        assert deployed.upgraded.recv(100) == b"still there"
 
 
 def test_with_both_pods_killed_and_its_api_key_lost_it_carries_on(live, deployed):
@@ -177,7 +228,10 @@ def test_verify_names_a_user_whose_key_the_controller_cannot_keep(live, deployed
     theirs = {"metadata": {"annotations": None, "labels": None}, "data": {"authkey": None}}
     live.kubectl("patch", "-n", APPS, "secret/bob-key", "--type=merge", "-p", json.dumps(theirs))
     eventually(lambda: not live.get(APPS, "headscaleuser", "bob")["status"]["ready"])
+    (ann,) = (each["metadata"]["name"] for each in live.every(APPS, "headscaleusers") if "shutOut" in each["spec"])
+    live.kubectl("patch", "-n", APPS, "headscaleuser", ann, "--type=merge", "-p", '{"spec": {"shutOut": null}}')
     output = " ".join(deployed.gatehouse("verify", expect=3).stdout.split())
+    assert f"The headscale user {APPS}/{ann} is not shut out" in output
     assert f"The headscale user {APPS}/bob is not ready: SecretNotOwned: Secret bob-key is not this" in output
     assert "its key is not in the Secret bob-key" in output
 
