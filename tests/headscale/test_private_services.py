@@ -166,9 +166,11 @@ def _kill_tailscale(live, pod):
     store._ctr("tasks", "kill", "--all", "--signal=SIGKILL", container["containerID"].rpartition("/")[2])
 
 
-def test_a_new_host_under_a_private_domain_is_served(live, deployed, ann):
+def test_a_new_host_under_a_private_domain_and_a_new_router_restart_nothing(live, deployed, ann):
+    server = live.get(HOME, "pod", "vpn-0")["metadata"]["uid"]
     _synth(deployed, office={"routes": ["10.96.0.79"]}).apply()
-    eventually(lambda: (ann.resolves(DOCS), ann.fetch(ADDRESS, DOCS)) == ([ADDRESS], "wiki\n"))
+    assert live.get(HOME, "pod", "vpn-0")["metadata"]["uid"] == server
+    assert (ann.resolves(DOCS), ann.fetch(ADDRESS, DOCS)) == ([ADDRESS], "wiki\n")
 
 
 def test_a_router_stays_itself_with_a_new_id_a_new_key_and_other_routes(live, deployed, ann):

@@ -147,7 +147,7 @@ def test_the_review_says_what_the_tailnet_gains_and_loses(tmp_path):
     ]
 
 
-def test_a_private_host_is_on_the_tailnet_and_not_public(tmp_path):
+def test_a_private_host_is_on_the_tailnet_and_not_public_and_restarts_nothing_under_a_private_domain(tmp_path):
     hosts, settings = ("a.corp.example.test", "b.corp.example.test"), {"domains": ["corp.example.test"]}
     report = _review(
         tmp_path, lambda stack: _private(stack, hosts[0], **settings), lambda stack: _private(stack, *hosts, **settings)
@@ -156,3 +156,4 @@ def test_a_private_host_is_on_the_tailnet_and_not_public(tmp_path):
     assert [(each.ways, each.public) for each in private] == [((Way.TAILNET,), False)] * 2
     text = "\n".join(lines_of(report))
     assert "b.corp.example.test: is now reached from the tailnet through private" in text
+    assert "restart" not in text
