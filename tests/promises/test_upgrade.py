@@ -20,8 +20,11 @@ from gatehouse.review.between_stacks import RECORDED
 from gatehouse.review.change import objects_of
 from gatehouse.review.judge import judge
 from gatehouse.review.readers.access import KEYS_LISTED
+from gatehouse.review.readers.headscale_server import GAINS_RELOADER, NO_RELAY
+from gatehouse.review.readers.helpers import WAITS_AGAIN
 from gatehouse.review.readers.load_balancers import CLEARED, MARKED
 from gatehouse.review.readers.outages import ENDS_CONNECTIONS
+from gatehouse.review.readers.tailnet import CAN_SHUT_OUT
 from gatehouse.review.sources.code import compared
 from gatehouse.verify.contents import undeployed
 from gatehouse.verify.declared import declared_resources
@@ -41,9 +44,18 @@ TRAEFIK_SETTINGS = f"{METRICS}; gives a request an hour to arrive, and not a min
 ROUTER = "its pods gain the router, a sidecar for guarded routes that needs the image"
 ALONE = "another Traefik in the cluster, such as that of k3s, no longer serves the routes of this ingress class"
 MARK_BY_HAND = "kubectl annotate -n dns service dns gatehouse/managed=true"
-MIRRORED = "mirror.example.test/hub/library/traefik"
+MIRRORED = "mirror.example.test/hub/library"
 NEW_FIRST = f"starting new ones first; {ENDS_CONNECTIONS}"
 CONTROLLERS = ("release_ingress_traefik", "release_ingress_ingress-nginx")
+TAILNET = re.compile("release_vpn_|release_apps_users|headscaleuser")
+STOPS_FIRST = "restarts 1 pod, stopping it first: downtime"
+MAY_DELETE = "headscale-user-wait: Role may now delete headscaleusers.headscale.dodo.cloud"
+NEW_PROGRAM = "headscale-controller: the controller gets another version of Gatehouse's program"
+COPIED = "its database and keys are now copied before each upgrade, with"
+RELOADERS_ROLE = (
+    "{0}/vpn-policy-reloader: Role may get configmaps vpn, pods/log vpn-0; patch pods vpn-0; gives Role "
+    "vpn-policy-reloader in {0} to ServiceAccount {0}/vpn-policy-reloader; adds ConfigMap, ServiceAccount"
+)
 REWORDED = r"(The state of \w+ is of another|Stack \w+'s Terraform state belongs to a different) cluster.*?, run:"
 HOME = "upgrade"
 APP = f"""
@@ -170,7 +182,7 @@ def without_pinned_connection(config):
 def without_controllers_values(config):
     """The test of the review covers those values, as it lists every field that it cannot put into words."""
     for name, release in config["resource"]["helm_release"].items():
-        if name in CONTROLLERS:
+        if name in CONTROLLERS or TAILNET.match(name.removeprefix("crd_default_")):
             del release["values"]
     config["resource"]["helm_release"].get(CONTROLLERS[0], {}).pop("chart", None)  # it can now replace an IngressClass
     return config
@@ -231,17 +243,34 @@ def test_the_review_of_that_upgrade_names_only_the_labels_the_records_and_what_c
     both_protocols = "dns/dns: tells AWS, if it runs there, to carry TCP and UDP on one port"
     cleared = [f"CHECK dns/dns: {CLEARED}", f"| To keep them, first run: {MARK_BY_HAND}"]
     assert found["names"] == [*cleared, RECORDED, MARKED, both_protocols, KEYS_LISTED, LABELS_ONLY]
-    assert found["apps"] == [RECORDED, KEYS_LISTED, LABELS_ONLY]
+    assert found["apps"] == [
+        f"CHECK apps/{MAY_DELETE}",
+        f"CHECK apps/users: {STOPS_FIRST}",
+        RECORDED,
+        f"apps/{NEW_PROGRAM}",
+        KEYS_LISTED,
+        LABELS_ONLY,
+        WAITS_AGAIN,
+    ]
     assert found["edge"] == [
         f"CHECK traefik: {ALONE}",
+        f"CHECK vpn/vpn: {COPIED} {MIRRORED}/postgres:18-alpine and {MIRRORED}/python:3.13-slim; "
+        f"{STOPS_FIRST}; {NO_RELAY}",
+        f"CHECK vpn/{MAY_DELETE}",
+        f"CHECK {RELOADERS_ROLE.format('vpn')}",
+        f"CHECK vpn/vpn-controller: {STOPS_FIRST}",
         RECORDED,
         MARKED,
         f"ingress/traefik: {TRAEFIK_SETTINGS}",
         f"ingress/ingress-nginx: {METRICS}; reloads its settings for rate limits, redirects, "
         f"the response headers that routes may set; its chart decides which pods restart; {ENDS_CONNECTIONS}",
-        f"ingress/traefik: {ROUTER} mirror.example.test/hub/library/python:3.13-slim",
-        f"ingress/traefik: image {MIRRORED}:v3.7.9 -> {MIRRORED}:v3.7.13; restarts 3 pods, {NEW_FIRST}",
+        f"ingress/traefik: {ROUTER} {MIRRORED}/python:3.13-slim",
+        CAN_SHUT_OUT,
+        f"vpn/{NEW_PROGRAM}",
+        f"vpn/vpn: {GAINS_RELOADER}, and needs the image {MIRRORED}/python:3.13-slim",
+        f"ingress/traefik: image {MIRRORED}/traefik:v3.7.9 -> {MIRRORED}/traefik:v3.7.13; restarts 3 pods, {NEW_FIRST}",
         LABELS_ONLY,
+        WAITS_AGAIN,
     ]
 
 
@@ -275,23 +304,34 @@ def deployed(live, last_release, tmp_path_factory):
     live.kubectl("delete", "namespace", HOME, "--wait=false")
 
 
-def test_a_cluster_that_the_last_release_deployed_takes_this_one_and_only_a_pod_and_the_class_are_new(live, deployed):
+def test_a_cluster_that_the_last_release_deployed_takes_this_one_and_only_pods_and_the_class_are_new(live, deployed):
     before = objects(live)
     assert {"Pod", "PersistentVolumeClaim", "HeadscaleUser", "IngressClass", "Service"} <= {kind for kind, _ in before}
     assert live.every(HOME, "secrets,ingresses", "-l", HELPER_LABEL) == []
     (pod,) = live.every(HOME, "pods", "-l", f"{NAME_LABEL}={TRAEFIK}")
     routes = live.every(HOME, "ingresses", "-l", f"{NAME_LABEL}={ROUTE_LABELS[NAME_LABEL]}")
     review = re.sub(r"\S+/python:[\d.]+", "python", deployed.gatehouse("review").stdout)  # the cluster has its own
-    assert [line.strip() for line in review.splitlines()] == [
-        "edge: 1 to check, 6 routine",
-        f"CHECK    upgrade: {ALONE}",
-        RECORDED,
-        MARKED,
-        f"{HOME}/upgrade: {TRAEFIK_SETTINGS}",
-        f"{HOME}/upgrade: {ROUTER} python; restarts 1 pod, {NEW_FIRST}",
-        KEYS_LISTED,
-        LABELS_ONLY,
-    ]
+    assert sorted(line.strip() for line in review.splitlines()) == sorted(
+        [
+            "edge: 5 to check, 10 routine",
+            f"CHECK    upgrade: {ALONE}",
+            f"CHECK    {HOME}/vpn: {COPIED} python; {STOPS_FIRST}; {NO_RELAY}",
+            f"CHECK    {HOME}/{MAY_DELETE}",
+            f"CHECK    {RELOADERS_ROLE.format(HOME)}",
+            f"CHECK    {HOME}/vpn-controller: {STOPS_FIRST}",
+            RECORDED,
+            MARKED,
+            f"{HOME}/upgrade: {TRAEFIK_SETTINGS}",
+            f"{HOME}/upgrade: {ROUTER} python; restarts 1 pod, {NEW_FIRST}",
+            CAN_SHUT_OUT,
+            f"{HOME}/{NEW_PROGRAM}",
+            f"{HOME}/vpn: {GAINS_RELOADER}, and needs the image python",
+            KEYS_LISTED,
+            LABELS_ONLY,
+            WAITS_AGAIN,
+        ]
+    )
+    key = live.get(HOME, "secret", "ci-key")["data"]
     url = f"http://127.0.0.1:{live.port(HOME, 'upgrade', 80)}/"
     # Each request has a connection of its own, as the node picks a pod for each.
     with httpx.Client(headers={"Host": "app.example.test", "Connection": "close"}, trust_env=False) as client:
@@ -308,7 +348,10 @@ def test_a_cluster_that_the_last_release_deployed_takes_this_one_and_only_a_pod_
     assert live.every(HOME, "ingresses", "-l", f"{NAME_LABEL}={ROUTE_LABELS[NAME_LABEL]}") == routes != []
     eventually(lambda: live.get(HOME, "pod", pod["metadata"]["name"]) is None)
     replaced = {key for key, _ in before.items() - objects(live).items()}
-    assert replaced == {("Pod", pod["metadata"]["name"]), ("IngressClass", "upgrade")}  # its `controller` is immutable
+    pods = {("Pod", name) for name in (pod["metadata"]["name"], "vpn-0", "vpn-controller-0")}
+    assert replaced == {*pods, ("IngressClass", "upgrade")}  # its `controller` is immutable
+    assert live.get(HOME, "secret", "ci-key")["data"] == key
+    eventually(lambda: live.get(HOME, "headscaleuser", "ci")["status"]["ready"])
     assert live.get(HOME, "ingressclass", "upgrade")["spec"] == {"controller": OWN_CONTROLLER}
 
 

@@ -15,6 +15,8 @@ from gatehouse.review.pod_template import TEMPLATE, containers
 # Gatehouse 0.1.0 wrote no label, so its helpers are known by these names instead.
 _NAMES = {Helper.DRAIN: "*-drain", Helper.WAIT: "until-*", Helper.GUARD: GUARD_NAME, Helper.PROBE: "*-probe"}
 _LABEL = ("metadata", "labels", HELPER_LABEL)
+_HOOK = ("metadata", "annotations", "helm.sh/hook")
+WAITS_AGAIN = "a deploy that removes a headscale user now waits for the key to expire on a second try too"
 
 
 def read(changes: Changes) -> Iterator[Finding]:
@@ -22,6 +24,13 @@ def read(changes: Changes) -> Iterator[Finding]:
         if change.edited and at(change.before, *_LABEL) is None and at(change.after, *_LABEL) and helper_of(change):
             change.take(*_LABEL)
             yield Finding(Level.ROUTINE, "", f"Gatehouse's helper objects get the label {HELPER_LABEL}")
+        if (
+            change.edited
+            and [*change.get(*_HOOK)] == ["post-delete", "pre-delete"]
+            and helper_of(change) is Helper.WAIT
+        ):
+            change.take(*_HOOK)
+            yield Finding(Level.ROUTINE, "", WAITS_AGAIN)
 
 
 def helper_of(change: Change) -> Helper | None:

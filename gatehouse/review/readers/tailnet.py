@@ -12,7 +12,7 @@ from constructs_lib.headscale import hujson
 from constructs_lib.headscale.policy import checked_fields
 from constructs_lib.headscale.policy_access import Access
 from constructs_lib.headscale.policy_words import user_alias
-from constructs_lib.headscale.reconciler.names import CONTROLLER, DEFAULT_LIFETIME, KIND
+from constructs_lib.headscale.reconciler.names import CONTROLLER, DEFAULT_LIFETIME, GROUP, KIND, PLURAL
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at, items, mapping
 from gatehouse.review.fields import arrow, differences, show
@@ -24,6 +24,7 @@ from gatehouse.review.readers.tailnet_access import gains_and_losses, reach_of, 
 _POLICY_FIELDS = {"acls", "grants", "groups", "tagowners", "ssh"}
 _POLICY_KEY = re.compile(r"(?i)acl|policy")
 _RULE_LISTS = {"acls": "rule", "grants": "grant", "ssh": "SSH rule"}
+CAN_SHUT_OUT = f"the CRD of {KIND} gains the field shutOut"
 
 
 def is_headscale(template: Any, container: Any) -> bool:
@@ -52,6 +53,9 @@ def read(changes: Changes) -> Iterator[Finding]:
     for change in changes.of(KIND):
         shuts_out = any(at(spec, "shutOut", "enabled") for spec in change.get("spec"))
         yield from _shut_out(changes, change) if shuts_out else _user(changes, change)
+    for change in changes.of("CustomResourceDefinition"):
+        if change.edited and change.name == f"{PLURAL}.{GROUP}":
+            yield from _definition(change)
     for change in changes.of("ConfigMap"):
         if all(label == CONTROLLER for label in change.get("metadata", "labels", NAME_LABEL)):
             if (programs := change.take("data"))[0] != programs[1]:
@@ -61,6 +65,16 @@ def read(changes: Changes) -> Iterator[Finding]:
             old, new = change.get("data", key)
             if old != new and not change.removed and _POLICY_KEY.search(key):
                 yield from _policy(change, key)
+
+
+def _definition(change: Change) -> Iterator[Finding]:
+    for versions in zip(*map(items, change.get("spec", "versions")), strict=False):
+        old, new = (
+            mapping(at(each, "schema", "openAPIV3Schema", "properties", "spec", "properties")) for each in versions
+        )
+        if "shutOut" in new.keys() - old.keys():
+            change.explain(new, "shutOut")
+            yield Finding(Level.ROUTINE, "", CAN_SHUT_OUT)
 
 
 def _key(spec: Any) -> str | None:
