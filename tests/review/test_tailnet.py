@@ -82,7 +82,7 @@ def test_a_route_that_is_known_only_at_apply_does_not_stop_the_evaluation():
     late = {"autoApprovers": {"routes": {f"{AT_APPLY}/32": ["tag:ci"]}}}
     assert _effects(late, {**late, "groups": {"group:dev": ["ann@", "bob@"]}}) == [f"CHECK bob@ gains {DB}"]
     sides = (k8s("ConfigMap", data={"policy": json.dumps({**BASE, **side})}) for side in ({}, late))
-    assert lines(manifest(*sides))[0].startswith("CHECK apps/x: policy: autoapprovers")
+    assert lines(manifest(*sides))[0].startswith("CHECK apps/x: policy: the route ")
 
 
 def test_a_policy_with_thousands_of_users_takes_seconds_and_few_lines():

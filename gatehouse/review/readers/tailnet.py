@@ -23,7 +23,7 @@ from gatehouse.review.readers.tailnet_access import gains_and_losses, reach_of, 
 
 _POLICY_FIELDS = {"acls", "grants", "groups", "tagowners", "ssh"}
 _POLICY_KEY = re.compile(r"(?i)acl|policy")
-_RULE_LISTS = {"acls": "rule", "grants": "grant", "ssh": "SSH rule"}
+_RULE_LISTS = {"acls": "rule", "grants": "grant", "ssh": "SSH rule", "nodeattrs": "attribute"}
 CAN_SHUT_OUT = f"the CRD of {KIND} gains the field shutOut"
 
 
@@ -220,6 +220,8 @@ def _rule(rule: Any) -> str:
     fields = {
         key.lower(): value for key, value in mapping(rule).items() if (key.lower(), value) != ("action", "accept")
     }
+    if fields.keys() == {"attr", "target"}:
+        return f"{words(fields['attr'])} for {words(fields['target'])}"
     if "src" not in fields or "dst" not in fields:
         return show(rule)
     start = f"{words(fields.pop('src'))} to {words(fields.pop('dst'))}"
@@ -242,6 +244,19 @@ def _policy(change: Change, key: str) -> Iterator[Finding]:
     yield from _edits(change, old, new, Level.ROUTINE if evaluated else Level.CHECK)
 
 
+def _approvers(policy: dict[str, Any]) -> dict[str, Any]:
+    """Takes the approvers of each route, and those of exit nodes, out of the policy."""
+    found, section = {}, mapping(policy.get("autoapprovers"))
+    for key in list(section):
+        if key.lower() == "routes" and isinstance(section[key], dict):
+            found |= {f"the route {route}": who for route, who in section.pop(key).items()}
+        elif key.lower() == "exitnode" and isinstance(section[key], list):
+            found["being an exit node"] = section.pop(key)
+    if policy.get("autoapprovers") == {}:
+        del policy["autoapprovers"]
+    return found
+
+
 def _edits(change: Change, old: dict[str, Any], new: dict[str, Any], adding: Level) -> Iterator[Finding]:
     """Lists what is edited. An addition is routine if another line has its effect."""
     limits = [any(side.get(field) is not None for field in ("acls", "grants")) for side in (old, new)]
@@ -256,8 +271,12 @@ def _edits(change: Change, old: dict[str, Any], new: dict[str, Any], adding: Lev
         before, after = ({*map(_rule, items(side.pop(field, None)))} for side in (old, new))
         yield from (change.say(adding, f"policy adds the {noun} {rule}") for rule in sorted(after - before))
         yield from (change.say(Level.ROUTINE, f"policy drops the {noun} {rule}") for rule in sorted(before - after))
-    for field, label in (("groups", "members"), ("tagowners", "owners")):
-        olds, news = (mapping(side.pop(field, None)) for side in (old, new))
+    named = {
+        "members": [mapping(side.pop("groups", None)) for side in (old, new)],
+        "owners": [mapping(side.pop("tagowners", None)) for side in (old, new)],
+        "approvers": [_approvers(side) for side in (old, new)],
+    }
+    for label, (olds, news) in named.items():
         for name in sorted({*olds, *news}):
             before, after = ({*map(show, items(side.get(name)))} for side in (olds, news))
             for level, verb, who in ((adding, "gains", after - before), (Level.ROUTINE, "loses", before - after)):
