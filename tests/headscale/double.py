@@ -14,9 +14,11 @@ import secrets
 import signal
 import socket
 import socketserver
+import sqlite3
 import struct
 import sys
 import threading
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -57,11 +59,19 @@ def masked(key):
 class Tables:
     def __init__(self):
         empty = {"users": [], "preAuthKeys": [], "apiKeys": [], "nodes": [], "last": {}}
-        self.rows = json.loads(DATABASE.read_text()) if DATABASE.exists() else empty
+        stored = self._execute("select document from everything")
+        self.rows = json.loads(stored[0][0]) if stored else empty
 
     def save(self):
-        DATABASE.with_suffix(".new").write_text(json.dumps(self.rows))
-        DATABASE.with_suffix(".new").replace(DATABASE)
+        self._execute("replace into everything values (1, ?)", json.dumps(self.rows))
+
+    @staticmethod
+    def _execute(*statement):
+        """It is all one JSON document, in a SQLite file so that a backup can copy it."""
+        with closing(sqlite3.connect(DATABASE, isolation_level=None)) as database:
+            database.execute("pragma synchronous = off")
+            database.execute("create table if not exists everything (id integer primary key, document)")
+            return database.execute(statement[0], statement[1:]).fetchall()
 
     def add(self, table, **row):
         self.rows["last"][table] = self.rows["last"].get(table, 0) + 1

@@ -219,6 +219,16 @@ def test_with_both_pods_killed_and_its_api_key_lost_it_carries_on(live, deployed
     eventually(lambda: len(deployed.api.live("apikey")) == 1)
 
 
+def test_a_restore_brings_back_what_a_backup_had_and_the_controller_carries_on(live, deployed, tmp_path):
+    deployed.gatehouse("backup", copy := tmp_path / "vpn.tar.gz")
+    deployed.api.post("user", name="later")
+    assert "Nothing was changed" in deployed.gatehouse("restore", copy, expect=3).output
+    assert "later" in deployed.api.users()
+    assert "gatehouse restore --copy before-restore-" in deployed.gatehouse("restore", copy, "--yes").output
+    assert sorted(eventually(deployed.api.users)) == ["ann@example.test", "bob", "ci"]
+    assert deployed.api.holds_only(_key(live, HOME, "ci-key"), _key(live, APPS, "bob-key"))
+
+
 @pytest.mark.skipif(REAL is not None, reason="only the double records its calls")
 def test_every_call_kept_to_the_openapi_document(live, deployed, public_headscale):
     check_calls(public_headscale, _file(live, "/var/lib/headscale/calls.jsonl").splitlines())
