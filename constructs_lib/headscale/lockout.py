@@ -21,6 +21,12 @@ from constructs_lib.headscale.config_rules import RANGES
 from constructs_lib.headscale.settings import TAILSCALE_RELAYS
 
 _PRIVATE = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7")
+DNS_PORT = 53
+# A client has the addresses of these built in, and fails each query for any other (net/dns/publicdns in Tailscale).
+_HTTPS_PROVIDERS = (
+    "canadianshield.cira.ca cloudflare-dns.com dns.controld.com dns.google dns.mullvad.net dns.nextdns.io "
+    "freedns.controld.com quad9.net wikimedia-dns.org"
+).split()
 
 
 class _Reach(IntEnum):
@@ -37,6 +43,7 @@ class Surroundings:
     """Addresses that only the tailnet leads to, such as the cluster IP of a CoreDns."""
     edge: Collection[str]
     """The addresses of the server's ingress."""
+    edge_has_dns: bool
     published: Mapping[str, Sequence[str]]
     """The addresses of the hosts of that ingress."""
     policy: Mapping[str, Any]
@@ -71,6 +78,12 @@ def _is_in(address: str, networks: Collection[str]) -> bool:
     return any(ipaddress.ip_address(address) in ipaddress.ip_network(each, strict=False) for each in networks)
 
 
+def _is_unsupported(resolver: str) -> bool:
+    if not resolver.startswith("https://") or is_token(resolver.partition("//")[2].partition("/")[0]):
+        return False
+    return not any(_is_under(_host_of(resolver) or "", provider) for provider in _HTTPS_PROVIDERS)
+
+
 class Lockout:
     def __init__(self, keys: Keys, around: Surroundings) -> None:
         self._keys, self._around = keys, around
@@ -91,15 +104,23 @@ class Lockout:
                 problems.append(problem)
         if problems:
             raise ConfigError(*problems)
-        outcome.warnings += self._relays()
+        outcome.warnings += [*self._relays(), *self._unusable_resolvers()]
         return outcome
 
     def _keep(self, host: str, what: str, outcome: Outcome) -> str | None:
         records = self._keys.get("dns.extra_records", ())
         if given := [each["value"] for each in records if _plain(each["name"]) == host]:
-            if all(is_ip_address(each) and _is_in(each, RANGES.values()) for each in given):
+            if all(map(self._is_inside, given)):
                 return (
-                    f"extra_records leads {what} into the tailnet, so a machine that is offline stays so; remove that"
+                    f"extra_records or a private ingress leads {what} into the tailnet, so a machine that is offline "
+                    "stays so; publish that host in public instead"
+                )
+            if all(
+                is_ip_address(each) and each not in self._around.edge and _is_in(each, self._routed) for each in given
+            ):
+                outcome.warnings.append(
+                    f"extra_records gives {what} an address behind a subnet router; unless machines also reach that "
+                    "by themselves, one that is offline stays so"
                 )
             if self._records_come_first:
                 return None
@@ -145,19 +166,34 @@ class Lockout:
     def _through(self, resolvers: Sequence[str], setting: str) -> tuple[_Reach, str]:
         reach = max(map(self._reach, resolvers))  # a client asks them all
         where = "only the tailnet reaches" if reach is _Reach.NO else "may be private"
+        where = "Tailscale cannot use" if all(map(_is_unsupported, resolvers)) else where
         return reach, f"{setting} to a resolver that {where}"
 
+    def _is_inside(self, address: str) -> bool:
+        return address in self._around.inside or (is_ip_address(address) and _is_in(address, RANGES.values()))
+
     def _reach(self, resolver: str) -> _Reach:
-        if resolver in self._around.edge or resolver.startswith("https://"):
-            return _Reach.YES
-        if resolver in self._around.inside:
+        if resolver.startswith("https://"):
+            return _Reach.NO if _is_unsupported(resolver) else _Reach.YES
+        if self._is_inside(resolver):
             return _Reach.NO
+        if resolver in self._around.edge:
+            return _Reach.YES
         if not is_ip_address(resolver):
             return _Reach.UNKNOWN
-        if _is_in(resolver, RANGES.values()):
-            return _Reach.NO
         # An office's machines may reach a private address by themselves, also one that a router advertises.
         return _Reach.UNKNOWN if _is_in(resolver, [*_PRIVATE, *self._routed]) else _Reach.YES
+
+    def _unusable_resolvers(self) -> Iterator[str]:
+        lists = [self._keys.get("dns.nameservers.global", ()), *self._keys.get("dns.nameservers.split", {}).values()]
+        for resolver in dict.fromkeys(each for listed in lists for each in listed or ()):
+            if _is_unsupported(resolver):
+                yield (
+                    f"its resolver at {_host_of(resolver) or 'an https:// address'} will answer nothing, as Tailscale "
+                    "1.102 uses HTTPS only with well-known providers such as NextDNS; give the resolver's IP address"
+                )
+            elif resolver in self._around.edge and not self._around.edge_has_dns:
+                yield f"its resolver {resolver} is its ingress, which has no port {DNS_PORT}; expose() a CoreDns there"
 
     def _relays(self) -> Iterator[str]:
         """Tailscale's own list has the addresses of its relays. What another list has is not known at synth."""

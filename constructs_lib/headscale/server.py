@@ -21,7 +21,7 @@ from constructs_lib.headscale.config import Keys, Nameserver
 from constructs_lib.headscale.config_keys import checked_overrides
 from constructs_lib.headscale.config_rules import RANGES, Rules
 from constructs_lib.headscale.controller import HeadscaleController
-from constructs_lib.headscale.lockout import Lockout, Surroundings
+from constructs_lib.headscale.lockout import DNS_PORT, Lockout, Surroundings
 from constructs_lib.headscale.policy import HeadscalePolicy
 from constructs_lib.headscale.pre_auth_key import PreAuthKey
 from constructs_lib.headscale.reloader_objects import Reloader, check_pod_spec
@@ -282,7 +282,7 @@ class Headscale(RoutedServer):
             route_defaults: As for `IngressController`. Default: nothing.
             access_log: Whether it logs each request. Default: it does not.
             image: Traefik's image. Default: as for `IngressController`.
-            router_image: Tailscale's image. Default: as for `SubnetRouter`.
+            router_image: Tailscale's image. Default: "docker.io/tailscale/tailscale:v1.102.3".
             pod_spec: PodSpec fields for the controller's pods. The router takes only the placement. Default: none.
             timeout: Seconds to wait until each is ready. After that the deploy fails and is rolled back. Default: 300.
         """
@@ -339,12 +339,19 @@ class Headscale(RoutedServer):
 
     def _surroundings(self, additions: Sequence[Additions], policy: Mapping[str, Any]) -> Surroundings:
         inside = [address for each in additions for addresses in each.split_dns.values() for address in addresses]
+        inside += (each.addresses[0] for each in self.node.children if isinstance(each, PrivateIngress))
         if self._keys.keys() & {"dns.nameservers.split", "dns.nameservers.global"}:
             servers = (each for each in self.node.root.node.find_all() if isinstance(each, CoreDns))
             inside += (address for each in servers for address in (each.address, each.cluster_ip) if address)
         edge = self._ingress.addresses if self._ingress else ()
         routes = self._ingress.routes if self._ingress and edge and all(map(is_ip_address, edge)) else ()
-        return Surroundings(inside=inside, edge=edge, published={each.host: edge for each in routes}, policy=policy)
+        return Surroundings(
+            inside=inside,
+            edge=edge,
+            edge_has_dns=any(each.port == DNS_PORT for each in self._ingress.ports) if self._ingress else False,
+            published={each.host: edge for each in routes},
+            policy=policy,
+        )
 
 
 def _with_overrides(problems: Problems, ours: Keys, config: Mapping[str, Any] | None) -> Keys:

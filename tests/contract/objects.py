@@ -3,6 +3,8 @@
 import json
 import re
 
+from constructs_lib.headscale.reloader.report import CONTAINER as RELOADER
+
 
 def _released(live, namespace):
     for release in json.loads(live.helm("list", "-n", namespace, "-o", "json")):
@@ -24,6 +26,8 @@ def check_released_objects(live, namespace):
     pods = [item["spec"]["template"]["spec"] for item in objects if item["kind"] in ("Deployment", "StatefulSet")]
     containers = [container for pod in pods for container in pod["containers"]]
     for container in containers:
-        assert {"readinessProbe", "livenessProbe"} <= container.keys()
+        # If headscale's sidecar were not ready for a moment, a server that works would get no traffic.
+        probes = {"startupProbe"} if container["name"] == RELOADER else {"readinessProbe", "livenessProbe"}
+        assert probes <= container.keys()
         assert container["resources"]["requests"].keys() == {"cpu", "memory"}
     return len(containers)

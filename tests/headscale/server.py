@@ -49,13 +49,17 @@ def _strict(schema):
     return {"additionalProperties": False, **schema} if schema.get("type") == "object" else schema
 
 
+def _pattern(path):
+    return re.sub(r"\{\w+\}", lambda name: "[^/]+" if name[0] == "{newName}" else "[0-9]+", path)
+
+
 def check_calls(public_headscale, lines):
     """Holds each call that the double recorded, and its answer, against the published OpenAPI document."""
     document = json.loads((public_headscale / "openapi-v0.29.2.json").read_text())
     definitions = _strict(document["definitions"])
     assert lines
     for method, path, query, body, status, reply in map(json.loads, set(lines)):
-        matching = (p for p in document["paths"] if re.fullmatch(re.sub(r"\{\w+\}", "[0-9]+", p), path))
+        matching = (p for p in document["paths"] if re.fullmatch(_pattern(p), path))
         operation = document["paths"][next(matching)][method.lower()]
         parameters = {parameter["name"]: parameter for parameter in operation.get("parameters", ())}
         assert query.keys() <= parameters.keys()

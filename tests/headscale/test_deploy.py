@@ -135,7 +135,7 @@ def test_verify_passes_and_status_says_when_each_key_expires(live, deployed):
 
 
 def test_its_objects_are_strict_and_restricted_and_its_text_is_exact(live, deployed):
-    assert check_released_objects(live, HOME) == 2
+    assert check_released_objects(live, HOME) == 3
     config = json.loads(live.get(HOME, "configmap", "vpn")["data"]["config.json"])
     assert config["derp"]["server"]["region_name"] == TEXT * 2
 

@@ -28,8 +28,8 @@ def read(changes: Changes) -> Iterator[Finding]:
             yield from _schedule(change)
             yield from _images(change, _server_of(change))
         elif change.kind == "ConfigMap" and all(map(_is_program, sides)):
-            change.reported = True
-            old, new = change.take("data")
+            change.reported = any(each.subject == _server_of(change) for each in changes.of("StatefulSet"))
+            old, new = change.take("data") if change.edited or change.reported else (None, None)
             if change.edited and old != new:
                 yield Finding(Level.ROUTINE, _server_of(change), "Gatehouse's program for backups changes")
 

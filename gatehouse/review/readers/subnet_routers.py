@@ -20,11 +20,13 @@ from gatehouse.review.objects import Item
 
 
 def read(changes: Changes) -> Iterator[Finding]:
-    for change in changes.of("StatefulSet", "Secret", "ConfigMap"):
-        if not is_subnet_router(change.after or change.before):
-            continue
+    ours = [
+        each for each in changes.of("StatefulSet", "Secret", "ConfigMap") if is_subnet_router(each.after or each.before)
+    ]
+    for change in ours:
         if change.kind == "Secret":
-            change.take("metadata", "annotations", WANTED)  # a copy of the routes
+            if any(each.kind == "StatefulSet" and change.subject.startswith(each.subject) for each in ours):
+                change.take("metadata", "annotations", WANTED)  # a copy of the routes
         elif change.kind == "ConfigMap":
             old, new = change.take("data")
             if change.edited and old != new:
