@@ -1,13 +1,16 @@
 """Merges a user's `pod_spec` into a pod of ours, as `kubectl patch` would."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from constructs_lib.checks.tokens import is_token
 from constructs_lib.kube.merging import merged, merged_by
 from constructs_lib.kube.quantity import Resources
 
 _ACTIONS = frozenset({"exec", "grpc", "httpGet", "sleep", "tcpSocket"})  # a probe or a hook has exactly one of these
 PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
+# The lists whose entries of ours stay: a router's way to its relay, and what keeps two servers off one database.
+_JOINED = (("hostAliases",), ("affinity", "podAntiAffinity", "requiredDuringSchedulingIgnoredDuringExecution"))
 SIDECAR_RESOURCES = Resources(cpu="10m", memory="16Mi")
 
 
@@ -29,7 +32,21 @@ def patched(ours: Mapping[str, Any], pod_spec: Mapping[str, Any]) -> dict[str, A
     if "initContainers" in ours and "initContainers" in pod_spec:
         given = pod_spec["initContainers"] or ()
         result["initContainers"] = merged_by("name", ours["initContainers"], given, patched_container)
+    for path in _JOINED:
+        result = _joined(ours, pod_spec, result, path)
     return result
+
+
+def _joined(ours: Any, theirs: Any, result: Any, path: Sequence[str]) -> Any:
+    """Returns `result` with our entries before theirs in the list at `path`. A token's value cannot be added to."""
+    if not ours or (not isinstance(theirs, Mapping) and is_token(theirs)):
+        return result
+    if not path:
+        return [*ours, *(theirs or ())]
+    key = path[0]
+    if key not in ours or key not in (theirs or ours):
+        return result
+    return {**(result or {}), key: _joined(ours[key], (theirs or {}).get(key), (result or {}).get(key), path[1:])}
 
 
 def sidecar(container: Mapping[str, Any]) -> Mapping[str, Any]:

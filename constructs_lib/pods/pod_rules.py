@@ -29,6 +29,8 @@ def conflicts(ours: Fields, pod_spec: Fields) -> Iterator[str]:
     own = {each["name"]: each for each in ours["containers"]}
     volumes = {each["name"]: each for each in ours.get("volumes", ())}
     main = next(iter(own))
+    if "hostAliases" in ours and is_token(pod_spec.get("hostAliases")):
+        yield "pod_spec.hostAliases is a CDKTF token, which would replace Gatehouse's; write the list out"
     for index, given in enumerate(pod_spec.get("containers") or ()):
         place, name = f"pod_spec.containers[{index}]", given.get("name") or main
         if name in own:

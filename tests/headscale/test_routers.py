@@ -1,6 +1,7 @@
 """Subnet routers and private ingresses, at synth and in a review."""
 
 import json
+import re
 
 import pytest
 from cdktf import TerraformVariable
@@ -70,6 +71,27 @@ def test_a_server_on_another_port_gets_a_service_with_that_port_for_its_relay(pr
     relay, public = (services[f"service_edge_{name}"]["spec"] for name in ("office-relay", "public"))
     assert (relay["type"], relay["selector"]) == ("ClusterIP", public["selector"])
     assert [(port["port"], port["target_port"]) for port in relay["port"]] == [(8443, "https")]
+
+
+@pytest.mark.parametrize("aliases", [[{"ip": "10.0.0.9", "hostnames": ["x.test"]}], None])
+def test_pod_spec_adds_to_the_way_to_the_relay_and_to_the_flags_that_name_the_server(project, aliases):
+    flags = {"name": "TS_EXTRA_ARGS", "value": "--shields-up"}
+    pod_spec = {"hostAliases": aliases, "containers": [{"env": [flags]}]}
+    stack = project.synth_stack(lambda stack: _router(stack, exit_node=True, pod_spec=pod_spec))
+    values = stack["resource"]["helm_release"]["release_hs_office"]["values"][0]
+    assert re.findall(r"hostnames\W+([\w.]+)", values) == ["vpn.example.test", *["x.test"] * bool(aliases)]
+    assert re.search("--shields-up --reset --login-server=http://.* --advertise-exit-node", values)
+
+
+def test_pod_spec_cannot_replace_them_with_what_synth_cannot_read(project):
+    def late_aliases(stack):
+        _router(stack, exit_node=True, pod_spec={"hostAliases": TerraformVariable(stack, "late").list_value})
+
+    with refused("hostAliases is a CDKTF token, which would replace Gatehouse's"):
+        project.synth_stack(late_aliases)
+    flags = {"name": "TS_EXTRA_ARGS", "valueFrom": {"configMapKeyRef": {"name": "a", "key": "b"}}}
+    with refused("would drop Gatehouse's flags"):
+        project.synth_stack(lambda stack: _router(stack, exit_node=True, pod_spec={"containers": [{"env": [flags]}]}))
 
 
 def test_every_mistake_of_a_router_is_listed_with_its_fix(project):

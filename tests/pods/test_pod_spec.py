@@ -174,3 +174,20 @@ def test_the_review_still_lists_what_its_words_do_not_cover(tmp_path):
     assert said.startswith("CHECK a/x: adds the volume node (the node's own /var/log)")
     assert "containers[logs].securityContext.privileged none -> true" in said
     assert 'containers[logs].command none -> ["ship"]' in said
+
+
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+APART = {"labelSelector": {"matchLabels": {"app": "db"}}, "topologyKey": "zone"}
+
+
+@pytest.mark.parametrize(
+    ("affinity", "added"),
+    [({"podAntiAffinity": {REQUIRED: [APART]}}, [APART]), ({"podAffinity": {REQUIRED: [APART]}}, []), (None, [])],
+)
+def test_no_affinity_lets_two_headscale_servers_onto_one_database(project, affinity, added):
+    stack = project.synth_stack(lambda stack: KINDS["Headscale"](stack, pod_spec={"affinity": affinity}))
+    template = released(stack, "release_a_x")["StatefulSet/x"]["spec"]["template"]
+    ours, *theirs = template["spec"]["affinity"]["podAntiAffinity"][REQUIRED]
+    assert ours["labelSelector"]["matchLabels"].items() < template["metadata"]["labels"].items()
+    assert theirs == added
+    assert template["spec"]["affinity"].get("podAffinity") == (affinity or {}).get("podAffinity")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from constructs_lib import contract
+from constructs_lib.checks.errors import ConfigError
 from constructs_lib.headscale.reconciler.approvals import STATE_LABEL, WANTED
 from constructs_lib.headscale.reconciler.names import AUTH_KEY
 from constructs_lib.headscale.routers.monitor import names
@@ -19,6 +20,7 @@ from constructs_lib.pods.deployment import Object
 
 _RBAC = "rbac.authorization.k8s.io"
 _KEY_FOLDER = "/etc/tailscale-key"
+_FLAGS = "TS_EXTRA_ARGS"
 _MONITOR = ["python3", "-B", "-m", "constructs_lib.headscale.routers.monitor"]
 _PROGRAM = ("routers/monitor/*.py", *(f"reconciler/{n}.py" for n in ("approvals", "headscale", "kube", "names", "web")))
 _MONITOR_RESOURCES = Resources(cpu="5m", memory="32Mi")
@@ -85,6 +87,7 @@ class RouterPods:
             **({"hostAliases": [{"ip": relay.cluster_ip, "hostnames": [relay.host]}]} if relay else {}),
         }
         spec = deployment.with_pod_spec(spec, self.pod_spec, listens=[names.PORT])
+        spec["containers"][0] = _keeping_flags(spec["containers"][0], self._flags(server))
         pods = merged(deployment.single_pod(self.name, labels, spec, {}), {"spec": {"replicas": self.replicas}})
         budget = [deployment.disruption_budget(self.name, labels, 1)] * (self.replicas > 1)
         return [program, pods, *budget, *self._state(labels)]
@@ -113,9 +116,11 @@ class RouterPods:
             },
         ]
 
-    def _tailscale(self, server: str, relay: RelayAddress | None) -> Object:
+    def _flags(self, server: str) -> str:
         # With TS_AUTH_ONCE, only the first start would apply these flags. A machine that logs in again stays itself.
-        flags = ["--reset", f"--login-server={server}", *["--advertise-exit-node"] * self.exit_node]
+        return " ".join(["--reset", f"--login-server={server}", *["--advertise-exit-node"] * self.exit_node])
+
+    def _tailscale(self, server: str, relay: RelayAddress | None) -> Object:
         settings = {
             "TS_USERSPACE": "true",
             "TS_SOCKET": names.SOCKET,
@@ -124,7 +129,7 @@ class RouterPods:
             "TS_AUTHKEY": f"file:{_KEY_FOLDER}/{AUTH_KEY}",
             "TS_HOSTNAME": "$(POD_NAME)",
             "TS_ROUTES": ",".join(self.routes),
-            "TS_EXTRA_ARGS": " ".join(flags),
+            _FLAGS: self._flags(server),
             "TS_NO_LOGS_NO_SUPPORT": "true",
             "TS_DISABLE_PORTMAPPER": "true",
             "TS_LOGS_DIR": "/tmp",
@@ -165,6 +170,20 @@ class RouterPods:
             # Otherwise headscale would wait 10 s for the pod to come back, before it chose another.
             "lifecycle": {"preStop": {"exec": {"command": [*_MONITOR, "--leave"]}}},
         }
+
+
+def _keeping_flags(container: Object, ours: str) -> Object:
+    """Puts our flags after those of `pod_spec`. Without them, Tailscale would take the key to its makers' server."""
+
+    def kept(variable: Object) -> Object:
+        if variable.get("valueFrom"):
+            raise ConfigError(
+                f"pod_spec gives {_FLAGS} a valueFrom, which would drop Gatehouse's flags; give it a value"
+            )
+        given = variable.get("value")
+        return {"name": _FLAGS, "value": f"{given} {ours}" if given and given != ours else ours}
+
+    return {**container, "env": [kept(each) if each["name"] == _FLAGS else each for each in container["env"]]}
 
 
 def _field(name: str, path: str) -> Object:
