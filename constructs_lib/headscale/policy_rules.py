@@ -66,6 +66,9 @@ class Rules:
             self._suggestions += 1
             meant = nearest(alias, defined) if self._suggestions <= MAX_SUGGESTIONS else None
             fix = f"did you mean {meant}?" if meant else "add it" + ", or end a user's name with '@'" * (kind == "host")
+            if kind == "tag" and alias.endswith("router"):  # as each one of a SubnetRouter does
+                fix = f"{fix} Or, for" if meant else f"{fix}. For"
+                fix += f" the tag of a subnet router, give it no owners: tag_owners={{{shown(alias)}: []}}"
             self._report(word, f"names {shown(alias)}, which is not in {_DEFINED_IN[kind]}; {fix}")
         return kind
 

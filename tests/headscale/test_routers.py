@@ -21,7 +21,7 @@ from tests.review.plans import lines_of, two_synths
 from tests.support.project import example_zone, refused, released
 
 WIKI = ServiceRef("wiki", "apps", [80])
-ADDRESS = "10.96.0.80"
+ADDRESS, TAG = "10.96.0.80", "tag:office-router"
 
 
 def _vpn(stack, *, host="vpn.example.test", **arguments):
@@ -63,6 +63,18 @@ def test_the_users_policy_keeps_its_rules_and_needs_no_entry_for_the_router(proj
     policy = _file(stack, "policy.json")
     assert (policy["acls"], policy["tagOwners"]) == ([], {"tag:office-router": []})
     assert policy["autoApprovers"] == {"routes": {"10.0.0.0/24": ["ann@", "tag:office-router"]}}
+
+
+@pytest.mark.parametrize("rule", [{"dst": ["10.0.0.0/24"], "via": [TAG]}, {"dst": [TAG]}])
+def test_a_rule_can_name_a_routers_tag_in_the_way_that_the_error_says(project, rule):
+    grants = [{"src": ["ann@"], "ip": ["*"], **rule}]
+    for others in ({}, {"tag:offices-router": []}):
+        with refused("the tag of a subnet router, give it no owners: tag_owners={'tag:office-router': []}"):
+            HeadscalePolicy(grants=grants, tag_owners=others)
+    given = HeadscalePolicy(grants=grants, tag_owners={TAG: []})
+    stack = project.synth_stack(lambda stack: _router(stack, _vpn(stack, policy=given), routes=["10.0.0.0/24"]))
+    policy = _file(stack, "policy.json")
+    assert (policy["grants"], policy["tagOwners"]) == (grants, {project.built.tag: []})
 
 
 def test_a_server_on_another_port_gets_a_service_with_that_port_for_its_relay(project):
