@@ -250,6 +250,17 @@ class DeclaredPort(TypedDict):
     service_port: int | None
 
 
+class DeclaredTailnet(TypedDict):
+    """How a tailnet finds and reaches a private ingress. The server and the router are in the controller's stack."""
+
+    server: str
+    """As namespace/name."""
+    router: str
+    """As namespace/name."""
+    hosts: list[str]
+    """Those that get an extra record."""
+
+
 DeclaredIngress = TypedDict(
     "DeclaredIngress",
     {
@@ -264,6 +275,7 @@ DeclaredIngress = TypedDict(
         "trusted_proxies": NotRequired[list[str]],
         "proxy_protocol": NotRequired[bool],
         "records": NotRequired[DeclaredRecords],
+        "tailnet": NotRequired[DeclaredTailnet],  # only a private ingress has it
     },
 )
 

@@ -12,6 +12,7 @@ from constructs_lib.checks.arguments import is_ip_address
 from constructs_lib.contract import DeclaredDns, DeclaredGateway, DeclaredIngress
 from constructs_lib.routing.paths import covers
 from gatehouse.explain.followed import followed_targets, handed_findings
+from gatehouse.explain.tailnet import extra_record_findings
 from gatehouse.verify.asking import NoAnswerError, ask
 from gatehouse.verify.live import LiveCluster
 from gatehouse.verify.routes.findings import Finding, Link, Verdict
@@ -23,28 +24,46 @@ Server = DeclaredIngress | DeclaredGateway
 def record_findings(
     host: str, controller: Server | None, clusters: Sequence[LiveCluster], given: Servers
 ) -> list[Finding]:
+    """With no `controller`, no route matches the path. A private ingress may still have the host."""
+    for live in clusters:
+        for each in (each for each in live.stack.declared.get("ingress", ()) if "tailnet" in each):
+            if each is controller or (not controller and any(covers(route["host"], host) for route in each["routes"])):
+                return extra_record_findings(host, each, live) or _without_extra_record(host, each, clusters, given)
     return [*_asked(host, controller, clusters, given), *handed_findings(host, controller, clusters)]
+
+
+def _without_extra_record(
+    host: str, controller: DeclaredIngress, clusters: Sequence[LiveCluster], given: Servers
+) -> list[Finding]:
+    """A DNS server that lacks a private host is no failure, as the tailnet may ask another."""
+    found = [each for each in _from_zones(host, controller, clusters, given) if each.verdict is Verdict.OK]
+    server = controller["tailnet"]["server"]
+    return found or [Link.RECORD.not_asked(f"a DNS server of your own, as {server} has no extra record for {host}")]
 
 
 def _asked(host: str, controller: Server | None, clusters: Sequence[LiveCluster], given: Servers) -> list[Finding]:
     """One server that leads to the controller is enough, as a private and a public one may answer differently."""
-    name = dns.name.from_text(host)
     source, targets = followed_targets(controller, clusters)
     if controller and targets:
         controller = controller.copy()
         controller["addresses"] = targets
-    others = _other_servers(host, controller, clusters)
-    found = [
+    if found := _from_zones(host, controller, clusters, given, source):
+        return [each for each in found if each.verdict is Verdict.OK] or found
+    if given or all(live.embedded for live in clusters):  # public DNS says nothing about such an address
+        return [Link.RECORD.not_asked(f"no zone of this app has {host}")]
+    return [_from_resolver(host, controller)]
+
+
+def _from_zones(
+    host: str, controller: Server | None, clusters: Sequence[LiveCluster], given: Servers, source: str = ""
+) -> list[Finding]:
+    name, others = dns.name.from_text(host), _other_servers(host, controller, clusters)
+    return [
         _from_server(host, controller, server, live, given, source, others)
         for live in clusters
         for server in live.stack.declared.get("dns", ())
         if any(name.is_subdomain(dns.name.from_text(zone["origin"])) for zone in server["zones"])
     ]
-    if found:
-        return [each for each in found if each.verdict is Verdict.OK] or found
-    if given or all(live.embedded for live in clusters):  # public DNS says nothing about such an address
-        return [Link.RECORD.not_asked(f"no zone of this app has {host}")]
-    return [_from_resolver(host, controller)]
 
 
 def _other_servers(host: str, controller: Server | None, clusters: Sequence[LiveCluster]) -> dict[str, str]:

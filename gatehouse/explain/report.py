@@ -25,7 +25,7 @@ def print_traces(traces: Sequence[Trace]) -> None:
         console.line(bool(number))
         console.print(trace.url + f" through {trace.controller}" * (len(traces) > 1))
         for link in Link:
-            if not trace.of(link):
+            if not trace.of(link) and link is not Link.ROUTER:  # only a private ingress has one
                 console.print(f"  {_name(link):<{_LINK_WIDTH}}-")
             for index, finding in enumerate(trace.of(link)):
                 word, style = _WORDS[finding.verdict]

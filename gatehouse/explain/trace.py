@@ -10,6 +10,7 @@ from constructs_lib.routing.paths import covers
 from gatehouse.errors import CommandError
 from gatehouse.explain.pods import pod_findings
 from gatehouse.explain.record import record_findings
+from gatehouse.explain.tailnet import router_findings
 from gatehouse.explain.url import Url
 from gatehouse.project import DeclaredStack
 from gatehouse.verify.declared import declared_resources
@@ -97,13 +98,15 @@ def _through(controller: LiveController, route: DeclaredRoute, url: Url, record:
     findings = [*record, *_described(controller.name, controller.site.addresses, route, schemes), *asked]
     if scheme == "https" and not has_https and any(each.failed and each.link is Link.CERTIFICATE for each in asked):
         findings.append(Link.CERTIFICATE.failed(f"the code gives {url.host} no certificate; pass tls=, or use http"))
-    if reason := controller.live.detours.get(controller.name):
+    findings += router_findings(controller.declared, controller.live)
+    if (reason := controller.live.detours.get(controller.name)) and "tailnet" not in controller.declared:
         findings.append(
             Link.CONTROLLER.not_asked(f"its load balancer or node port, and any allow-list from outside: {reason}")
         )
     if controller.objects:
         findings += _in_cluster(controller, route)
-    code = dict.fromkeys(Link, route.get("call", "")) | {Link.CONTROLLER: controller.declared.get("call", "")}
+    code = dict.fromkeys(Link, route.get("call", ""))
+    code |= dict.fromkeys((Link.ROUTER, Link.CONTROLLER), controller.declared.get("call", ""))
     return Trace(_shown(url, scheme), findings, controller.name, {link: call for link, call in code.items() if call})
 
 

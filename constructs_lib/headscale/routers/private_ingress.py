@@ -88,6 +88,14 @@ class PrivateIngress(IngressController):
         # Its records are the tailnet's, so record=True needs no `dns`.
         super()._add_route(call, method, {**given, "record": None} if given["record"] is True else given, named)
 
+    def _render(self) -> None:
+        super()._render()
+        self._site.declared["ingress"][-1]["tailnet"] = {
+            "server": f"{self._server.namespace}/{self._server.name}",
+            "router": f"{self.router.namespace}/{self.router.name}",
+            "hosts": sorted(self._hosts),
+        }
+
     def _add_host(self, host: str, call: Call) -> None:
         if host.startswith("*"):
             raise ConfigError("a tailnet has no wildcard records; publish each host, or pass record=False")

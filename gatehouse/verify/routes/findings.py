@@ -8,6 +8,7 @@ class Link(StrEnum):
     """In the order in which `explain` prints them. These are values in its JSON, so a released one never changes."""
 
     RECORD = "record"
+    ROUTER = "router"  # the subnet router of a private ingress
     CONTROLLER = "controller"
     ROUTE = "route"
     GUARDS = "guards"
