@@ -11,6 +11,10 @@ from gatehouse.errors import EXIT_CHECK_FAILED
 ServerOption = Annotated[
     str | None, typer.Option(metavar="NAMESPACE/NAME", help="Which headscale server, if the app has several.")
 ]
+VolumeOption = Annotated[
+    str | None, typer.Option(metavar="CLAIM", help="Read scheduled copies from this claim. Default: the schedule's.")
+]
+_ONLY_STORED = "it says where the copies in the cluster are, so pass --copy too"
 
 
 def backup(
@@ -20,6 +24,7 @@ def backup(
     stop: Annotated[
         bool, typer.Option("--stop", help="Stop the server meanwhile. Only a ReadWriteOncePod volume needs this.")
     ] = False,
+    volume: VolumeOption = None,
     server: ServerOption = None,
 ) -> None:
     """Save a headscale server's database and private keys to a file, while it runs. Keep that file secret.
@@ -28,6 +33,8 @@ def backup(
     """
     if list_copies == (file is not None) or (list_copies and copy is not None):
         raise typer.BadParameter("name a file to write, or pass --list without one")
+    if volume is not None and copy is None and not list_copies:
+        raise typer.BadParameter(_ONLY_STORED, param_hint="--volume")
     from gatehouse.backup import saving
     from gatehouse.backup.server import chosen_server
 
@@ -35,9 +42,9 @@ def backup(
         saving.check_target(file)
     with chosen_server(server) as found:
         if file is None:
-            saving.print_copies(found, stop=stop)
+            saving.print_copies(found, volume, stop=stop)
         else:
-            saving.save(found, file, copy, stop=stop)
+            saving.save(found, file, copy, volume, stop=stop)
 
 
 def restore(
@@ -49,6 +56,7 @@ def restore(
     stay_stopped: Annotated[
         bool, typer.Option("--stay-stopped", help="Leave the server stopped, for a deploy of its old image to start.")
     ] = False,
+    volume: VolumeOption = None,
     server: ServerOption = None,
 ) -> None:
     """Put a copy in the place of a headscale server's database and private keys. The server stops meanwhile.
@@ -59,6 +67,8 @@ def restore(
     """
     if (file is None) == (copy is None):
         raise typer.BadParameter("name either a file or a --copy")
+    if volume is not None and copy is None:
+        raise typer.BadParameter(_ONLY_STORED, param_hint="--volume")
     from gatehouse.backup import restoring
     from gatehouse.backup.server import chosen_server
 
@@ -70,4 +80,4 @@ def restore(
 
     source = restoring.checked(file) if file else str(copy)
     with chosen_server(server) as found:
-        restoring.restore(found, source, confirm, stay_stopped=stay_stopped)
+        restoring.restore(found, source, volume, confirm, stay_stopped=stay_stopped)

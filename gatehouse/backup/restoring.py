@@ -9,6 +9,7 @@ import typer
 from constructs_lib.headscale.backup.copier import archive
 from constructs_lib.headscale.backup.copier.files import Refusal
 from gatehouse.backup.server import Server
+from gatehouse.backup.volumes import second_claim
 from gatehouse.backup.workbench import Workbench, remove_leftovers, workbench
 from gatehouse.errors import CommandError
 from gatehouse.health.hiding import safe
@@ -29,7 +30,9 @@ def checked(path: Path) -> LocalCopy:
         raise CommandError(safe(str(refusal))) from None
 
 
-def restore(server: Server, source: LocalCopy | str, confirm: Callable[[str], None], *, stay_stopped: bool) -> None:
+def restore(
+    server: Server, source: LocalCopy | str, volume: str | None, confirm: Callable[[str], None], *, stay_stopped: bool
+) -> None:
     """`source` is a file, or the name of a copy in the cluster. `confirm` returns only if the answer is yes."""
 
     def ask(summary: str) -> None:
@@ -42,15 +45,15 @@ def restore(server: Server, source: LocalCopy | str, confirm: Callable[[str], No
 
     if isinstance(source, LocalCopy):
         archive.check_fit(source.manifest, server.database, server.image)
-    stored = isinstance(source, str)
+    claim = second_claim(server, volume) if isinstance(source, str) else None
     if server.admits_one_pod:
         ask(source if isinstance(source, str) else source.manifest.summary)
         remove_leftovers(server, running=True)
-        with server.stopped(stay=stay_stopped), workbench(server, with_copies=stored) as bench:
+        with server.stopped(stay=stay_stopped), workbench(server, claim) as bench:
             _hand_over(bench, source)
             _replace(server, bench)
     else:
-        with workbench(server, with_copies=stored) as bench:
+        with workbench(server, claim) as bench:
             ask(_hand_over(bench, source))
             remove_leftovers(server, running=True, but=bench.pod)
             with server.stopped(stay=stay_stopped):

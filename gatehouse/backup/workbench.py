@@ -8,10 +8,9 @@ from typing import IO
 from constructs_lib.contract import selector
 from constructs_lib.headscale.backup import pods, postgres
 from constructs_lib.headscale.backup.copier import names
-from gatehouse.backup.server import Server, claim_in
+from gatehouse.backup.server import Server
 from gatehouse.health.workloads import is_ready
 from gatehouse.review.documents import at
-from gatehouse.review.pod_template import TEMPLATE
 from gatehouse.verify.live import Object
 
 APPLICATION = f"{names.APPLICATION}-command"
@@ -35,10 +34,10 @@ class Workbench:
 
 
 @contextmanager
-def workbench(server: Server, *, with_copies: bool) -> Iterator[Workbench]:
-    """The second volume is mounted only `with_copies`, so that its faults keep nothing else from working."""
+def workbench(server: Server, claim: str | None) -> Iterator[Workbench]:
+    """Name the second volume's `claim` only to read its copies, so that its faults keep nothing else from working."""
     remove_leftovers(server, running=False)
-    pod = json.loads(server.kubectl("create", "-f-", "-ojson", source=json.dumps(_pod(server, with_copies)).encode()))
+    pod = json.loads(server.kubectl("create", "-f-", "-ojson", source=json.dumps(_pod(server, claim)).encode()))
     name = pod["metadata"]["name"]
     try:
         server.wait(lambda: is_ready(server.get("Pod", name)), "the pod that reads the volume does not start", pod)
@@ -61,9 +60,9 @@ def _delete(server: Server, doomed: list[str]) -> None:
     server.kubectl("delete", "pod", *doomed, "--wait=false", "--ignore-not-found")
 
 
-def _pod(server: Server, with_copies: bool) -> Object:
+def _pod(server: Server, claim: str | None) -> Object:
     idle = dict.fromkeys((names.CONTAINER, names.POSTGRES_CONTAINER), ("idle", str(LIFETIME_SECONDS)))
-    spec = pods.beside(server.spec, idle, _second_claim(server) if with_copies else None)
+    spec = pods.beside(server.spec, idle, claim)
     affinity = {key: value for key, value in server.spec.get("affinity", {}).items() if key == "nodeAffinity"}
     if node := at(server.pod, "spec", "nodeName"):  # a ReadWriteOnce claim admits the pods of one node
         term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
@@ -74,9 +73,3 @@ def _pod(server: Server, with_copies: bool) -> Object:
         "metadata": {"generateName": f"{server.name}{names.SUFFIX}-", "labels": selector(APPLICATION, server.name)},
         "spec": {**spec, "affinity": affinity, "terminationGracePeriodSeconds": 2},
     }
-
-
-def _second_claim(server: Server) -> str | None:
-    schedule = server.live.api.get("batch/v1", "CronJob", server.namespace, server.name + names.SUFFIX)
-    name = claim_in(at(schedule, *TEMPLATE["CronJob"], "spec"), names.COPIES_VOLUME)
-    return name if name and server.get("PersistentVolumeClaim", name) else None

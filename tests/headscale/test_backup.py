@@ -1,5 +1,7 @@
 """What `backup=` renders, what the review and verify say of it, and what the commands refuse without a cluster."""
 
+import json
+from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
@@ -8,6 +10,7 @@ from cdktf import TerraformVariable
 from typer.testing import CliRunner
 
 from constructs_lib import Backup, Cluster, Headscale, Postgres, SecretRef, Volume
+from gatehouse.backup.server import Server, claim_in
 from gatehouse.cli import app
 from gatehouse.review.judge import judge
 from gatehouse.verify.backups import schedules_in
@@ -208,6 +211,8 @@ def test_verify_says_when_the_last_copy_failed_or_is_too_old(age, last, failed, 
         ("backup a --list", "name a file to write"),
         ("backup taken", "taken exists, and a backup replaces no file"),
         ("backup no/a", "cannot write into no"),
+        ("backup a --volume b", "pass --copy too"),
+        ("restore taken --volume b", "pass --copy too"),
         ("restore", "name either a file or a --copy"),
         ("restore absent", "cannot read absent: No such file or directory"),
         ("restore taken --yes", "taken is damaged, or is not from `gatehouse backup`"),
@@ -219,3 +224,52 @@ def test_the_commands_refuse_before_they_run_the_app(tmp_path, monkeypatch, comm
     result = CliRunner().invoke(app, command)
     assert result.exit_code
     assert message in f"{result.output}{result.exception}"
+
+
+@pytest.fixture
+def cluster(project, monkeypatch):
+    """The objects of a server with a schedule. `.mounted` has the second claim of each pod that a command made."""
+    objects = _objects(project, backup=Backup(every=DAY))
+    for name in ("headscale-data", "headscale-backups", "earlier", "postgres", "unbound"):
+        status = {"phase": "Pending" if name == "unbound" else "Bound"}
+        objects[f"PersistentVolumeClaim/{name}"] = {
+            "metadata": {"name": name},
+            "spec": {"accessModes": []},
+            "status": status,
+        }
+    objects["Pod/db"] = {"spec": {"volumes": [{"persistentVolumeClaim": {"claimName": "postgres"}}]}}
+    mounted = []
+
+    def every(_, kind, __, labels=""):
+        return [body for key, body in objects.items() if key.startswith(f"{kind}/") and not labels]
+
+    def kubectl(_, verb, *arguments, source=b"", target=None):
+        if verb == "create":
+            mounted.append(claim_in(json.loads(source)["spec"], "backup-copies"))
+            return json.dumps({"metadata": {"name": "bench"}})
+        return "{}"
+
+    api = SimpleNamespace(get=lambda _, kind, __, name: objects.get(f"{kind}/{name}", {}), every=every)
+    server = Server(SimpleNamespace(api=api, stack=SimpleNamespace(context="test")), "hs", "vpn")
+    monkeypatch.setattr(Server, "kubectl", kubectl)
+    monkeypatch.setattr(Server, "wait", lambda *_: None)
+    monkeypatch.setattr("gatehouse.backup.server.chosen_server", lambda _: nullcontext(server))
+    return SimpleNamespace(objects=objects, mounted=mounted)
+
+
+def test_the_list_says_how_to_read_the_volume_of_a_schedule_that_was_moved_or_removed(cluster, tmp_path):
+    assert "earlier schedule, pass --volume earlier." in CliRunner().invoke(app, "backup --list").output
+    del cluster.objects["CronJob/vpn-backup"]
+    assert "pass --volume earlier or --volume headscale-backups." in CliRunner().invoke(app, "backup --list").output
+    assert cluster.mounted == ["headscale-backups", None]
+
+    for command in ("backup --list", f"backup {tmp_path} --copy scheduled-1", "restore --copy scheduled-1 --yes"):
+        CliRunner().invoke(app, f"{command} --volume headscale-backups")
+    assert cluster.mounted[2:] == ["headscale-backups"] * 3
+
+
+@pytest.mark.parametrize("claim", ["headscale-data", "postgres", "unbound", "misspelt"])
+def test_a_claim_that_is_in_use_or_has_no_volume_is_never_mounted(cluster, claim):
+    result = CliRunner().invoke(app, f"restore --copy scheduled-1 --yes --volume {claim}")
+    assert "no other pod uses; name one of earlier, headscale-backups" in f"{result.output}{result.exception}"
+    assert cluster.mounted == []
