@@ -1,8 +1,9 @@
-"""What the review says of a server's records and restarts."""
+"""What the review says of a server's records, logins and restarts."""
 
 import pytest
+from cdktf import TerraformVariable
 
-from constructs_lib import Derp, Headscale, HeadscalePolicy
+from constructs_lib import Derp, Headscale, HeadscalePolicy, Oidc, SecretRef
 from gatehouse.review.judge import judge
 from gatehouse.review.readers.headscale_server import NO_LOGINS, NO_RELAY
 from tests.review.plans import lines_of, two_synths
@@ -42,3 +43,96 @@ def test_a_restart_names_its_outage(tmp_path, relay, outage):
     (line,) = _review(tmp_path, relay, {**relay, "split_dns": {"corp.test": "192.0.2.53"}})
     assert line.startswith("CHECK hs/vpn: on the tailnet, machines now ask 192.0.2.53 for corp.test; restarts")
     assert line.endswith(f"stopping it first: downtime; {outage}")
+
+
+ANN, BOB, CY = (f"{name}@a.test" for name in ("ann", "bob", "cy"))
+BOBS = {"src": [BOB], "dst": ["10.0.0.1"], "ip": ["tcp:5432"]}
+EVERYONES = {"src": ["autogroup:member"], "dst": ["10.0.0.2"], "ip": ["tcp:80"]}
+DB, WEB, BY_NAME = "10.0.0.1 on TCP port 5432", "10.0.0.2 on TCP port 80", "what the policy gives them by name"
+OPEN = "every machine and route, as the server's policy has no rules"
+STAY = "can no longer log in with OIDC; their machines stay connected, and"
+EACH = "to end that, use shut_out() for each person"
+
+
+def _logins(folder, old, new, grants=None, shut_out=None, **more):
+    """A side is the `allowed_` lists, or None for no OIDC. The last two arguments only apply to the new one."""
+
+    def build(stack, lists, shut_out=None, **more):
+        lists = lists(stack) if callable(lists) else lists
+        allowed = {f"allowed_{kind}": names for kind, names in (lists or {}).items()}
+        oidc = Oidc(issuer="https://id.test", client_id="hs", client_secret=SecretRef("a", "b"), **allowed)
+        names = {"namespace": "hs", "host": "vpn.test", "base_domain": "ts.test"}
+        policy = None if grants is None else HeadscalePolicy(grants=grants)
+        vpn = Headscale(stack, "vpn", **names, oidc=None if lists is None else oidc, policy=policy, **more)
+        return shut_out and vpn.shut_out(shut_out)
+
+    sides = two_synths(folder, lambda stack: build(stack, old), lambda stack: build(stack, new, shut_out, **more))
+    return [line.partition("hs/vpn: ")[2].partition("; restarts")[0] for line in lines_of(judge([sides], "code"))]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "grants", "expected"),
+    [
+        (
+            {"users": [ANN, BOB, CY]},
+            {"users": [ANN]},
+            [BOBS],
+            [
+                f'{BOB} {STAY} can still reach {DB}; to end that, use shut_out("{BOB}")',
+                f"{CY} {STAY} reach nobody else's",
+            ],
+        ),
+        (
+            {"domains": ["a.test", "b.test"], "groups": ["dev", "ops"]},
+            {"domains": ["a.test"], "groups": ["new", "ops"]},
+            [BOBS, EVERYONES],
+            [
+                f"accounts at b.test {STAY} can still reach {WEB}, and {BY_NAME}; {EACH}",
+                "members of the provider's group dev, unless they are in another of its groups, "
+                f"{STAY} can still reach {WEB}, and {BY_NAME}; {EACH}",
+                "members of the provider's group new can now log in with OIDC, if also in allowed_domains; "
+                f"their machines can reach {WEB}, and {BY_NAME}",
+            ],
+        ),
+        (
+            {"users": [ANN]},
+            {"users": [ANN, BOB], "groups": ["ops"]},
+            [BOBS],
+            [
+                f"{BOB} can now log in with OIDC, if also in allowed_groups; their machines can reach {DB}",
+                f"accounts outside the new allowed_groups (ops) {STAY} can still reach {BY_NAME}; {EACH}",
+            ],
+        ),
+        (
+            {"users": [BOB]},
+            {},
+            None,
+            [
+                "allowed_users is now empty, so every account of the provider can now log in with OIDC; "
+                f"their machines can reach {OPEN}"
+            ],
+        ),
+    ],
+)
+def test_who_gains_or_loses_a_login_is_said_with_what_their_machines_reach(tmp_path, old, new, grants, expected):
+    assert list(filter(None, _logins(tmp_path, old, new, grants))) == expected
+
+
+def test_someone_who_is_also_shut_out_needs_no_advice_and_another_setting_is_still_listed(tmp_path):
+    said = _logins(tmp_path, {"users": [ANN, BOB]}, {"users": [ANN]}, shut_out=BOB, config={"node.expiry": "9d"})
+    assert f"{BOB} can no longer log in with OIDC, and is shut out" in said
+    assert "node.expiry" in str(said)
+
+
+def test_the_end_of_oidc_is_not_taken_for_a_list_that_became_empty(tmp_path):
+    said = [line for line in _logins(tmp_path, {"users": [BOB]}, None) if "log in with" in line]
+    assert said == [f"the accounts of https://id.test {STAY} can still reach {OPEN}; {EACH}"]
+
+
+def test_nobody_is_said_to_lose_a_login_to_a_value_that_only_terraform_knows(tmp_path):
+    def late(stack):
+        return {"users": [TerraformVariable(stack, "who", type="string").string_value]}
+
+    said = str(_logins(tmp_path, {"users": [BOB]}, late))
+    assert "oidc.allowed_users" in said
+    assert "log in with" not in said

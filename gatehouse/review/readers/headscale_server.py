@@ -1,4 +1,4 @@
-"""Reports a headscale server's extra records and split DNS, its reloader, and what its restart interrupts."""
+"""Reports a headscale server's extra records, split DNS and logins, its reloader, and what its restart interrupts."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from gatehouse.review.documents import at, from_json, has_only, items, mapping
 from gatehouse.review.edge.reloader import CONFIG, gained_reloader, is_servers
 from gatehouse.review.fields import arrow
 from gatehouse.review.model import Finding, Level
+from gatehouse.review.readers import oidc_logins
 from gatehouse.review.readers.pod_parts import short_image
 
 GAINS_RELOADER = "its pod gains the reloader, a sidecar that applies later policies and records with no restart"
@@ -22,7 +23,7 @@ def read(changes: Changes) -> Iterator[Finding]:
     for change in changes.of("ConfigMap"):
         if is_servers(change.after) and change.edited:
             yield from _records(change)
-            yield from _split_dns(change)
+            yield from _settings(changes, change)
     for change in changes.of("StatefulSet"):
         if change.edited and (sidecar := gained_reloader(change.before, change.after)):
             yield change.say(Level.ROUTINE, f"{GAINS_RELOADER}, and needs the image {short_image(sidecar['image'])}")
@@ -70,15 +71,22 @@ def _records(change: Change) -> Iterator[Finding]:
             yield change.say(Level.ROUTINE, text)
 
 
-def _split_dns(change: Change) -> Iterator[Finding]:
-    """If other settings change too, the whole file is listed field by field instead."""
+def _settings(changes: Changes, change: Change) -> Iterator[Finding]:
+    """If other settings change too, the whole file is listed field by field, and only the logins are put into words."""
     configs = [mapping(from_json(text)) for text in change.get(*CONFIG)]
+    if not all(configs) or configs[0] == configs[1]:
+        return
+    if lists := oidc_logins.take_lists(configs):
+        yield from oidc_logins.findings(changes, change, configs, *lists)
     old, new = (mapping(mapping(at(each, "dns", "nameservers")).pop("split", None)) for each in configs)
     for dns in (mapping(each.get("dns")) for each in configs):
         dns.setdefault("nameservers", {})
-    if old == new or configs[0] != configs[1]:
-        return
-    change.take(*CONFIG)
+    if configs[0] == configs[1] and (old != new or (lists and lists[0] != lists[1])):
+        change.take(*CONFIG)
+        yield from _split_dns(change, old, new)
+
+
+def _split_dns(change: Change, old: dict[str, Any], new: dict[str, Any]) -> Iterator[Finding]:
     for domain in sorted(name for name in {*old, *new} if old.get(name) != new.get(name)):
         if domain not in new:
             yield change.say(Level.ROUTINE, f"on the tailnet, {domain} no longer has a split DNS entry")

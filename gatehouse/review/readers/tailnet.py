@@ -14,7 +14,8 @@ from constructs_lib.headscale.policy_access import Access
 from constructs_lib.headscale.policy_words import user_alias
 from constructs_lib.headscale.reconciler.names import CONTROLLER, DEFAULT_LIFETIME, GROUP, KIND, PLURAL
 from gatehouse.review.change import Change, Changes
-from gatehouse.review.documents import at, items, mapping
+from gatehouse.review.documents import at, from_json, items, mapping
+from gatehouse.review.edge.reloader import CONFIG
 from gatehouse.review.fields import arrow, differences, show
 from gatehouse.review.model import UNKNOWN, Finding, Level
 from gatehouse.review.objects import Item
@@ -113,7 +114,25 @@ def _still_reached(changes: Changes, change: Change, sources: Sequence[str]) -> 
     files = _files_of(changes.everywhere, server)
     if not files and _files_of(changes.everywhere_before, server):
         return "", []
-    access = _access(next((text for key, text in files.items() if _POLICY_KEY.search(key)), None)) if files else None
+    return reached(access_in(files) if files else None, sources)
+
+
+def access_in(files: dict[str, Any]) -> Access | None:
+    """Returns None if the files of a server do not say what its policy is."""
+    if at(from_json(files.get(CONFIG[1])), "policy", "mode") == "database":
+        return None
+    return _access(next((text for key, text in files.items() if _POLICY_KEY.search(key)), None))
+
+
+def shut_out_of(changes: Changes, server: tuple[str, str]) -> set[str]:
+    """The names that are shut out of a server after the deploy, in lower case."""
+    users = (item for item in changes.everywhere if item.kind == KIND and at(item.body, "spec", "shutOut", "enabled"))
+    own = (item for item in users if _server_of(changes.everywhere, item.namespace) == server)
+    return {str(at(item.body, "spec", "name") or item.name).lower() for item in own}
+
+
+def reached(access: Access | None, sources: Sequence[str]) -> tuple[str, list[str]]:
+    """Returns the text, which is empty for nothing, and what did not fit into it."""
     if access is None:
         return "whatever the server's policy allows", []
     if not access.limits:
@@ -157,8 +176,8 @@ def _shut_out(changes: Changes, change: Change) -> Iterator[Finding]:
         yield _left_behind(changes, change, f"headscale user {before}", "its resource goes to another user")
     if new and (old != new or watches[0] != watches[1]):
         text = "is shut out: its keys are expired and its machines are logged out; tagged machines stay"
-        reached, more = _still_reached(changes, change, [user_alias(new)]) if watches[1] else ("", [])
-        text += f"; for seconds after each new OIDC login, a machine can reach {reached}" * bool(reached)
+        reach, more = _still_reached(changes, change, [user_alias(new)]) if watches[1] else ("", [])
+        text += f"; for seconds after each new OIDC login, a machine can reach {reach}" * bool(reach)
         yield Finding(Level.CHECK, f"headscale user {new}", text, tuple(more))
 
 
