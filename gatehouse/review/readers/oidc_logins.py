@@ -11,8 +11,8 @@ from constructs_lib.headscale.policy_words import user_alias
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at, mapping
 from gatehouse.review.model import UNKNOWN, Finding, Level
-from gatehouse.review.readers.tailnet import access_in, reached, shut_out_of
 from gatehouse.review.readers.tailnet_access import shortened
+from gatehouse.review.readers.tailnet_servers import access_in, reached, shut_out_of
 
 _USERS, _DOMAINS, _GROUPS = "allowed_users", "allowed_domains", "allowed_groups"
 _WORDS = {_USERS: "{}", _DOMAINS: "accounts at {}", _GROUPS: "members of the provider's group {}"}
@@ -50,8 +50,7 @@ def findings(changes: Changes, change: Change, configs: Sequence[Any], old: List
     for field, words in _WORDS.items():
         before, after = old[field], new[field]
         if before and not after:
-            others = any(new.values())
-            who = f"accounts outside {field}" if others else "every account of the provider"
+            who = f"accounts outside {field}" if any(new.values()) else "every account of the provider"
             yield lines.joining(f"{field} is now empty, so {who}", new, field)
         elif after and not before:
             listed, more = shortened(after, " and ")

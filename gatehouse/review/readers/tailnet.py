@@ -7,23 +7,26 @@ from dataclasses import replace
 from typing import Any
 
 from constructs_lib.checks.errors import ConfigError
-from constructs_lib.contract import HEADSCALE, INSTANCE_LABEL, NAME_LABEL
+from constructs_lib.contract import HEADSCALE, NAME_LABEL
 from constructs_lib.headscale import hujson
-from constructs_lib.headscale.policy import checked_fields
-from constructs_lib.headscale.policy_access import Access
 from constructs_lib.headscale.policy_words import user_alias
 from constructs_lib.headscale.reconciler.names import CONTROLLER, DEFAULT_LIFETIME, GROUP, KIND, PLURAL
 from gatehouse.review.change import Change, Changes
-from gatehouse.review.documents import at, from_json, items, mapping
-from gatehouse.review.edge.reloader import CONFIG
+from gatehouse.review.documents import at, items, mapping
 from gatehouse.review.fields import arrow, differences, show
-from gatehouse.review.model import UNKNOWN, Finding, Level
-from gatehouse.review.objects import Item
-from gatehouse.review.pod_template import TEMPLATE, containers
-from gatehouse.review.readers.tailnet_access import gains_and_losses, reach_of, shortened
+from gatehouse.review.model import Finding, Level
+from gatehouse.review.readers.tailnet_access import gains_and_losses
+from gatehouse.review.readers.tailnet_servers import (
+    POLICY_KEY,
+    access_in,
+    access_of,
+    files_of,
+    late_routes,
+    reached,
+    server_of,
+)
 
 _POLICY_FIELDS = {"acls", "grants", "groups", "tagowners", "ssh"}
-_POLICY_KEY = re.compile(r"(?i)acl|policy")
 _RULE_LISTS = {"acls": "rule", "grants": "grant", "ssh": "SSH rule", "nodeattrs": "attribute"}
 CAN_SHUT_OUT = f"the CRD of {KIND} gains the field shutOut"
 
@@ -64,7 +67,7 @@ def read(changes: Changes) -> Iterator[Finding]:
             continue
         for key in sorted({key for side in change.get("data") for key in mapping(side)}):
             old, new = change.get("data", key)
-            if old != new and not change.removed and _POLICY_KEY.search(key):
+            if old != new and not change.removed and POLICY_KEY.search(key):
                 yield from _policy(change, key)
 
 
@@ -87,57 +90,13 @@ def _key(spec: Any) -> str | None:
     return f"a key in Secret {key.get('secretName')} ({', '.join(traits)})" if key.get("enabled") else None
 
 
-def _server_of(objects: Sequence[Item], namespace: str) -> tuple[str, str] | None:
-    """Returns the namespace and the name of the server that the controller for `namespace` speaks to."""
-    for item in objects:
-        for container in containers(at(item.body, *TEMPLATE[item.kind])) if item.kind == "StatefulSet" else ():
-            flags = dict(str(each).partition("=")[::2] for each in items(container.get("args")))
-            server = re.match(r"http://([^.]+)\.([^.]+)\.svc\.", flags.get("--server", ""))
-            if server and namespace in flags.get("--namespaces", "").split(","):
-                return server[2], server[1]
-    return None
-
-
-def _files_of(objects: Sequence[Item], server: tuple[str, str] | None) -> dict[str, Any]:
-    """Returns the files in a server's ConfigMaps. There are none if it is not among the objects."""
-    files: dict[str, Any] = {}
-    for item in objects:
-        labels = mapping(at(item.body, "metadata", "labels"))
-        if item.kind == "ConfigMap" and labels.get(NAME_LABEL) == HEADSCALE:
-            files |= mapping(item.body.get("data")) if (item.namespace, labels.get(INSTANCE_LABEL)) == server else {}
-    return files
-
-
 def _still_reached(changes: Changes, change: Change, sources: Sequence[str]) -> tuple[str, list[str]]:
     """Says what machines of these users or tags reach after the deploy. The text is empty if that is nothing."""
-    server = _server_of([*changes.everywhere_before, *changes.everywhere], change.namespace)
-    files = _files_of(changes.everywhere, server)
-    if not files and _files_of(changes.everywhere_before, server):
+    server = server_of([*changes.everywhere_before, *changes.everywhere], change.namespace)
+    files = files_of(changes.everywhere, server)
+    if not files and files_of(changes.everywhere_before, server):
         return "", []
     return reached(access_in(files) if files else None, sources)
-
-
-def access_in(files: dict[str, Any]) -> Access | None:
-    """Returns None if the files of a server do not say what its policy is."""
-    if at(from_json(files.get(CONFIG[1])), "policy", "mode") == "database":
-        return None
-    return _access(next((text for key, text in files.items() if _POLICY_KEY.search(key)), None))
-
-
-def shut_out_of(changes: Changes, server: tuple[str, str]) -> set[str]:
-    """The names that are shut out of a server after the deploy, in lower case."""
-    users = (item for item in changes.everywhere if item.kind == KIND and at(item.body, "spec", "shutOut", "enabled"))
-    own = (item for item in users if _server_of(changes.everywhere, item.namespace) == server)
-    return {str(at(item.body, "spec", "name") or item.name).lower() for item in own}
-
-
-def reached(access: Access | None, sources: Sequence[str]) -> tuple[str, list[str]]:
-    """Returns the text, which is empty for nothing, and what did not fit into it."""
-    if access is None:
-        return "whatever the server's policy allows", []
-    if not access.limits:
-        return "every machine and route, as the server's policy has no rules", []
-    return shortened(found) if (found := reach_of(access, sources)) else ("", [])
 
 
 def _left_behind(changes: Changes, change: Change, subject: str, start: str) -> Finding:
@@ -148,7 +107,7 @@ def _left_behind(changes: Changes, change: Change, subject: str, start: str) -> 
     is_declared = any(
         item.kind == KIND
         and (at(item.body, "spec", "name") or item.name) == user
-        and _server_of(servers, item.namespace) == _server_of(servers, change.namespace)
+        and server_of(servers, item.namespace) == server_of(servers, change.namespace)
         for item in changes.everywhere
     )
     tags = list(map(str, items(at(spec, "preAuthKey", "tags"))))
@@ -216,22 +175,6 @@ def _parsed_policy(text: Any) -> dict[str, Any] | None:
     return fields if policy == {} or fields.keys() & _POLICY_FIELDS else None
 
 
-def _late_routes(approvers: Any) -> dict[str, Any]:
-    """Returns the approvers of the routes that are known only at apply, which a subnet router may add."""
-    return {route: each for route, each in mapping(at(approvers, "routes")).items() if UNKNOWN in route}
-
-
-def _access(text: Any) -> Access | None:
-    """Returns None for a policy that headscale 0.29 would not take, such as one for an older version."""
-    try:
-        policy = {} if text is None else hujson.parse(str(text), "policy")
-        for route in _late_routes(mapping(policy).get("autoApprovers")):
-            del policy["autoApprovers"]["routes"][route]
-        return Access(checked_fields(policy))
-    except ConfigError:
-        return None
-
-
 def _rule(rule: Any) -> str:
     def words(value: Any) -> str:
         return ", ".join(sorted(map(show, value))) if isinstance(value, list) else show(value)
@@ -252,20 +195,21 @@ def _policy(change: Change, key: str) -> Iterator[Finding]:
     if old is None or new is None:
         return
     change.take("data", key)
-    before, after = map(_access, change.get("data", key))
+    before, after = map(access_of, change.get("data", key))
     # A new ConfigMap may take the place of any policy, or of none.
     if before is None or after is None or not change.edited:
         yield from _edits(change, old, new, Level.CHECK)
         return
     for level, text, details in gains_and_losses(before, after):
         yield change.say(level, f"on the tailnet, {text}", details)
-    evaluated = _late_routes(old.get("autoapprovers")) == _late_routes(new.get("autoapprovers"))
+    evaluated = late_routes(old.get("autoapprovers")) == late_routes(new.get("autoapprovers"))
     yield from _edits(change, old, new, Level.ROUTINE if evaluated else Level.CHECK)
 
 
 def _approvers(policy: dict[str, Any]) -> dict[str, Any]:
     """Takes the approvers of each route, and those of exit nodes, out of the policy."""
-    found, section = {}, mapping(policy.get("autoapprovers"))
+    found: dict[str, Any] = {}
+    section = mapping(policy.get("autoapprovers"))
     for key in list(section):
         if key.lower() == "routes" and isinstance(section[key], dict):
             found |= {f"the route {route}": who for route, who in section.pop(key).items()}
