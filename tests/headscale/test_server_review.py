@@ -14,9 +14,8 @@ RELAY = {"derp": Derp(embedded=True, urls=[])}
 
 def _review(folder, old, new):
     def build(arguments):
-        return lambda stack: Headscale(
-            stack, "vpn", namespace="hs", host="vpn.test", base_domain="ts.test", **arguments
-        )
+        names = {"namespace": "hs", "host": "vpn.test", "base_domain": "ts.test"}
+        return lambda stack: Headscale(stack, "vpn", **names | arguments)
 
     return lines_of(judge([two_synths(folder, build(old), build(new))], "plan"))
 
@@ -43,6 +42,12 @@ def test_a_restart_names_its_outage(tmp_path, relay, outage):
     (line,) = _review(tmp_path, relay, {**relay, "split_dns": {"corp.test": "192.0.2.53"}})
     assert line.startswith("CHECK hs/vpn: on the tailnet, machines now ask 192.0.2.53 for corp.test; restarts")
     assert line.endswith(f"stopping it first: downtime; {outage}")
+
+
+def test_a_new_login_address_is_not_told_as_a_short_outage(tmp_path):
+    (line,) = _review(tmp_path, {}, {"host": "login.test"})
+    assert line.startswith("CHECK hs/vpn: its login address changes from https://vpn.test to https://login.test; ")
+    assert "cut off until someone runs `tailscale up --login-server=https://login.test --force-reauth` on it" in line
 
 
 ANN, BOB, CY = (f"{name}@a.test" for name in ("ann", "bob", "cy"))

@@ -72,16 +72,25 @@ def _records(change: Change) -> Iterator[Finding]:
 
 
 def _settings(changes: Changes, change: Change) -> Iterator[Finding]:
-    """If other settings change too, the whole file is listed field by field, and only the logins are put into words."""
+    """If other settings change too, the whole file is listed field by field, beside the words on logins."""
     configs = [mapping(from_json(text)) for text in change.get(*CONFIG)]
     if not all(configs) or configs[0] == configs[1]:
         return
+    was, becomes = (each.pop("server_url", None) for each in configs)
+    if was != becomes:
+        text = (
+            f"its login address changes from {was} to {becomes}; machines keep the old one, so unless that still leads "
+            f"to the server, each is cut off until someone runs "
+            f"`tailscale up --login-server={becomes} --force-reauth` on it"
+        )
+        provider = f"; the OIDC provider must accept {becomes}/oidc/callback" * bool(at(configs[1], "oidc", "issuer"))
+        yield change.say(Level.CHECK, text + provider)
     if lists := oidc_logins.take_lists(configs):
         yield from oidc_logins.findings(changes, change, configs, *lists)
     old, new = (mapping(mapping(at(each, "dns", "nameservers")).pop("split", None)) for each in configs)
     for dns in (mapping(each.get("dns")) for each in configs):
         dns.setdefault("nameservers", {})
-    if configs[0] == configs[1] and (old != new or (lists and lists[0] != lists[1])):
+    if configs[0] == configs[1] and (was != becomes or old != new or (lists and lists[0] != lists[1])):
         change.take(*CONFIG)
         yield from _split_dns(change, old, new)
 
