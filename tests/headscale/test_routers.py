@@ -191,3 +191,47 @@ def test_a_private_host_is_on_the_tailnet_and_not_public_and_restarts_nothing_un
     text = "\n".join(lines_of(report))
     assert "b.corp.example.test: is now reached from the tailnet through private" in text
     assert "restart" not in text
+
+
+@pytest.mark.parametrize(
+    ("rule", "warns"),
+    [
+        ({"dst": ["10.96.0.8", "autogroup:internet"]}, True),
+        ({"dst": [ADDRESS], "via": ["tag:other"]}, True),
+        ({"dst": ["10.96.0.0/24"]}, False),
+        ({"dst": ["*"]}, False),
+    ],
+)
+def test_synth_warns_of_a_private_ingress_that_the_policy_lets_nobody_reach(project, rule, warns):
+    policy = HeadscalePolicy(grants=[{"src": ["ann@"], "ip": ["*"], **rule}], tag_owners={"tag:other": []})
+    project.synth_stack(lambda stack: _private(stack, server={"policy": policy}))
+    assert (
+        any(f"lets nobody reach its address; add a rule whose dst is {ADDRESS}" in w for w in project.warnings) == warns
+    )
+
+
+def test_the_review_names_who_loses_an_address_that_moves_away_from_the_policy(tmp_path):
+    grants = [
+        {"src": src, "dst": [dst], "ip": ["*"]} for src, dst in ((["ann@"], ADDRESS), (["*", "bob@"], "10.0.0.1"))
+    ]
+
+    def build(address, *routes):
+        def declare(stack):
+            vpn = _vpn(stack, policy=HeadscalePolicy(grants=grants))
+            vpn.private_ingress("private", namespace="in", address=address)
+            _router(stack, vpn, routes=routes, exit_node=True)
+
+        return declare
+
+    said = [
+        line.partition("; restarts")[0]
+        for line in lines_of(_review(tmp_path, build(ADDRESS), build("10.96.0.90", "10.0.0.0/30")))
+    ]
+    assert [line for line in said if line.startswith(("CHECK hs/private-router", "CHECK hs/office"))] == [
+        "CHECK hs/office: machines on the tailnet that the policy allows can now reach every address of "
+        "10.0.0.0/30 (4); it allows everyone",
+        "CHECK hs/private-router: now leads the tailnet to 10.96.0.90 (Service in/private), but the policy lets nobody "
+        "reach that",
+        f"CHECK hs/private-router: no longer leads the tailnet to {ADDRESS} (Service in/private); the policy let "
+        "ann@ reach it",
+    ]

@@ -12,6 +12,8 @@ from constructs_lib.checks.arguments import is_ip_address
 from constructs_lib.checks.errors import Call, ConfigError, Problems, shown
 from constructs_lib.dns.server.coredns import CoreDns
 from constructs_lib.headscale.additions import Additions
+from constructs_lib.headscale.policy_access import Access
+from constructs_lib.headscale.routers.reach import sources_for
 from constructs_lib.headscale.routers.subnet_router import (
     SUFFIX,
     RoutedServer,
@@ -75,6 +77,8 @@ class PrivateIngress(IngressController):
         )
         server._add(self._names)
         self._at_synth(self._check_public_names)
+        if server.policy and not sources_for(Access(server.policy.to_dict()), address, self.router.tag):
+            self._warn(f"the server's policy lets nobody reach its address; add a rule whose dst is {address}")
 
     def _add_route(
         self, call: Call, method: Callable[..., None], given: Mapping[str, Any], draft: Callable[[], Draft]

@@ -1,8 +1,9 @@
 """Reports what a tailnet gains or loses through a `SubnetRouter`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from ipaddress import ip_network
 
+from constructs_lib.headscale.policy_words import network
 from constructs_lib.headscale.reconciler.approvals import WANTED
 from constructs_lib.headscale.routers.monitor.names import CONTAINER, TAILSCALE
 from gatehouse.review.change import Change, Changes
@@ -17,6 +18,8 @@ from gatehouse.review.edge.subnet_router import (
 )
 from gatehouse.review.model import Finding, Level
 from gatehouse.review.objects import Item
+from gatehouse.review.readers.tailnet_access import shortened, who_reaches
+from gatehouse.review.readers.tailnet_servers import access_in, files_of, router_tags, server_of
 
 
 def read(changes: Changes) -> Iterator[Finding]:
@@ -46,15 +49,29 @@ def _routes(change: Change, changes: Changes) -> Iterator[Finding]:
         service = _service_at(route, changes.everywhere)
         if any(_holds(wider, route) for wider in old):
             yield change.say(Level.ROUTINE, f"adds the route {route}, which it led to already")
+        elif (allowed := _allowed(change, route, changes.everywhere)) == []:
+            text = f"now leads the tailnet to {_in_words(route, service)}, but the policy lets nobody reach that"
+            yield change.say(Level.CHECK, text)
         else:
             # For a Service of the app, the comparison of exposure says which ports and hosts that opens.
             text = f"machines on the tailnet that the policy allows can now reach {_in_words(route, service)}"
-            yield change.say(Level.ROUTINE if service else Level.CHECK, text)
+            who, more = shortened(allowed, " and ") if allowed else ("", [])
+            yield change.say(Level.ROUTINE if service else Level.CHECK, text + f"; it allows {who}" * bool(who), more)
     for route in (route for route in old if route not in new and not any(_holds(wider, route) for wider in new)):
         where = _in_words(route, _service_at(route, changes.everywhere_before))
         if kept := [narrower for narrower in new if _holds(route, narrower)]:
             where = f"{route}, apart from {', '.join(kept)}"
-        yield change.say(Level.CHECK, f"no longer leads the tailnet to {where}")
+        allowed = _allowed(change, route, changes.everywhere_before)
+        who, more = shortened(allowed, " and ") if allowed else ("", [])
+        used = f"; the policy let {who} reach {'that range' if kept else 'it'}" * bool(who)
+        yield change.say(Level.CHECK, f"no longer leads the tailnet to {where}{used}", more)
+
+
+def _allowed(change: Change, route: str, objects: Sequence[Item]) -> list[str] | None:
+    """Returns None if the server's policy has no rules, or if it or the route is not known."""
+    files = files_of(objects, server_of(objects, change.namespace))
+    access, tag = access_in(files) if files else None, router_tags(objects).get((change.namespace, change.name))
+    return who_reaches(access, route, tag) if access and access.limits and tag and network(route) else None
 
 
 def _exit_node(change: Change) -> Iterator[Finding]:

@@ -17,6 +17,7 @@ from constructs_lib.headscale.policy_words import (
     kind_of,
     network,
 )
+from constructs_lib.headscale.routers.reach import sources_for
 from gatehouse.review.model import Level
 
 MAX_INLINE = 4  # the others go into a finding's details
@@ -68,6 +69,15 @@ def reach_of(access: Access, sources: Iterable[str]) -> list[str]:
     names = {name for source in sources for name in (source, *(u for u in access.users if may_be_the_same(u, source)))}
     rights = {right for name in names for right in access.rights(name) if right.use is Use.CONNECT}
     return phrases(_beyond({right for right in rights if right.target not in (SELF, *names)}, ()), access.host_names)
+
+
+def who_reaches(access: Access, route: str, tag: str) -> list[str]:
+    """Names those whom the rules let through the router with that tag, to some part of `route`."""
+    found = sources_for(access, route, tag)
+    widest = (
+        each for each in found if not any(_is_among(each, wider) for wider in _SOURCES.keys() & {*found} - {each})
+    )
+    return [_source(each, access.host_names, frozenset(), {}).removesuffix(",") for each in widest]
 
 
 def shortened(texts: Sequence[str], last: str = ", and ") -> tuple[str, list[str]]:

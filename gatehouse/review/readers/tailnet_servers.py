@@ -13,6 +13,7 @@ from constructs_lib.headscale.reconciler.names import KIND
 from gatehouse.review.change import Changes
 from gatehouse.review.documents import at, from_json, items, mapping
 from gatehouse.review.edge.reloader import CONFIG
+from gatehouse.review.edge.subnet_router import is_subnet_router
 from gatehouse.review.model import UNKNOWN
 from gatehouse.review.objects import Item
 from gatehouse.review.pod_template import TEMPLATE, containers
@@ -79,3 +80,17 @@ def reached(access: Access | None, sources: Sequence[str]) -> tuple[str, list[st
     if not access.limits:
         return "every machine and route, as the server's policy has no rules", []
     return shortened(found) if (found := reach_of(access, sources)) else ("", [])
+
+
+def router_tags(objects: Sequence[Item]) -> dict[tuple[str, str], str]:
+    """The tag of each subnet router, by its namespace and name. It is that of the key which its pods mount."""
+    keys = ((item.namespace, at(item.body, "spec", "preAuthKey")) for item in objects if item.kind == KIND)
+    tags = {(namespace, str(at(key, "secretName"))): items(at(key, "tags")) for namespace, key in keys}
+    return {
+        (item.namespace, item.name): str(tag)
+        for item in objects
+        if item.kind == "StatefulSet" and is_subnet_router(item.body)
+        for volume in items(at(item.body, *TEMPLATE[item.kind], "spec", "volumes"))
+        if at(volume, "name") == "key"
+        for tag in tags.get((item.namespace, str(at(volume, "secret", "secretName"))), ())
+    }
