@@ -235,3 +235,12 @@ def test_the_review_names_who_loses_an_address_that_moves_away_from_the_policy(t
         f"CHECK hs/private-router: no longer leads the tailnet to {ADDRESS} (Service in/private); the policy let "
         "ann@ reach it",
     ]
+
+
+def test_a_removed_router_leaves_no_machine_that_reaches_anything_and_no_route(tmp_path):
+    said = lines_of(_review(tmp_path, lambda stack: _router(stack, routes=["10.0.0.0/24"]), _vpn))
+    assert [line for line in said if "headscale user" in line or "loses approval" in line] == [
+        "headscale user office-router: its key is expired; its router's machines stay in headscale's list, offline",
+        f"hs/vpn: on the tailnet, {TAG} loses approval of routes within 10.0.0.0/24, and the attribute "
+        "disable-captive-portal-detection",
+    ]

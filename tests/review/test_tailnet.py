@@ -58,6 +58,12 @@ CHANGES = {
                            "and the right to give a machine tag:ci"]),
     "routes": ({}, {"autoApprovers": {"routes": {"0.0.0.0/0": ["tag:ci"]}, "exitNode": ["tag:ci"]}},
                ["CHECK tag:ci gains approval of routes within 0.0.0.0/0, and approval as an exit node"]),
+    "no longer an approver": ({"autoApprovers": {"exitNode": ["bob@"]}}, {},
+                              ["CHECK bob@ loses approval as an exit node; routes and exit nodes that are approved "
+                               "stay so, until `headscale nodes approve-routes`"]),
+    "no longer an owner": ({"tagOwners": {"tag:ci": ["bob@"]}}, {},
+                           ["CHECK bob@ loses the right to give a machine tag:ci; machines that have a tag keep it, "
+                            "until `headscale nodes tag` or `expire`"]),
 }  # fmt: skip
 
 

@@ -23,6 +23,7 @@ from gatehouse.review.readers.tailnet_servers import (
     files_of,
     late_routes,
     reached,
+    router_tags,
     server_of,
 )
 
@@ -68,7 +69,7 @@ def read(changes: Changes) -> Iterator[Finding]:
         for key in sorted({key for side in change.get("data") for key in mapping(side)}):
             old, new = change.get("data", key)
             if old != new and not change.removed and POLICY_KEY.search(key):
-                yield from _policy(change, key)
+                yield from _policy(changes, change, key)
 
 
 def _definition(change: Change) -> Iterator[Finding]:
@@ -140,6 +141,15 @@ def _shut_out(changes: Changes, change: Change) -> Iterator[Finding]:
         yield Finding(Level.CHECK, f"headscale user {new}", text, tuple(more))
 
 
+def _goes_with_its_router(changes: Changes, change: Change) -> bool:
+    """A router's user has only the machines of its pods, whose identities are deleted with them."""
+    tags, after = items(at(change.old, "spec", "preAuthKey", "tags")), router_tags(changes.everywhere)
+    gone = {(key[0], tag) for key, tag in router_tags(changes.everywhere_before).items() if key not in after}
+    return (
+        len(tags) == 1 and (change.namespace, str(tags[0])) in gone and change.name == str(tags[0]).removeprefix("tag:")
+    )
+
+
 def _user(changes: Changes, change: Change) -> Iterator[Finding]:
     old, new = change.get("spec")
     name, keys = f"headscale user {at(old or new, 'name') or change.name}", (_key(old), _key(new))
@@ -151,6 +161,10 @@ def _user(changes: Changes, change: Change) -> Iterator[Finding]:
         yield Finding(Level.BLOCKED, "", f"{name} is deleted, with its machines")
     elif change.replaced:
         yield Finding(Level.ROUTINE, name, "its key is replaced; the user and its machines stay")
+    elif change.destroyed and _goes_with_its_router(changes, change):
+        yield Finding(
+            Level.ROUTINE, name, "its key is expired; its router's machines stay in headscale's list, offline"
+        )
     elif change.destroyed:
         yield _left_behind(changes, change, name, "its key is expired" if keys[0] else "is no longer declared")
     if not change.edited:
@@ -190,7 +204,7 @@ def _rule(rule: Any) -> str:
     return start + "".join(f" ({key} {words(value)})" for key, value in sorted(fields.items()))
 
 
-def _policy(change: Change, key: str) -> Iterator[Finding]:
+def _policy(changes: Changes, change: Change, key: str) -> Iterator[Finding]:
     old, new = map(_parsed_policy, change.get("data", key))
     if old is None or new is None:
         return
@@ -200,7 +214,7 @@ def _policy(change: Change, key: str) -> Iterator[Finding]:
     if before is None or after is None or not change.edited:
         yield from _edits(change, old, new, Level.CHECK)
         return
-    for level, text, details in gains_and_losses(before, after):
+    for level, text, details in gains_and_losses(before, after, router_tags(changes.everywhere_before).values()):
         yield change.say(level, f"on the tailnet, {text}", details)
     evaluated = late_routes(old.get("autoapprovers")) == late_routes(new.get("autoapprovers"))
     yield from _edits(change, old, new, Level.ROUTINE if evaluated else Level.CHECK)

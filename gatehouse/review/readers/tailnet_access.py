@@ -35,13 +35,21 @@ _TARGETS = {
     SELF: "their own machines",
     INTERNET: "the internet",
 }
+# headscale checks these rights only when they are used.
+_OUTLASTS = {
+    Use.TAG: "machines that have a tag keep it, until `headscale nodes tag` or `expire`",
+    Use.ROUTE: "routes and exit nodes that are approved stay so, until `headscale nodes approve-routes`",
+}
 _ALL_PORTS = (0, MAX_PORT)
 
 Line = tuple[Level, str, list[str]]
 
 
-def gains_and_losses(old: Access, new: Access) -> Iterator[Line]:
-    """Those who gain or lose the same share a line, which leaves out what a wider line has said."""
+def gains_and_losses(old: Access, new: Access, routers: Collection[str] = ()) -> Iterator[Line]:
+    """Those who gain or lose the same share a line, which leaves out what a wider line has said.
+
+    `routers` has the tags of our own subnet routers, which stop offering a route when they lose its approval.
+    """
     people = sorted({*old.sources, *new.sources} - _SOURCES.keys())
     for level, verb, before, after in ((Level.CHECK, "gain", old, new), (Level.ROUTINE, "lose", new, old)):
         hosts = {**before.host_names, **after.host_names}
@@ -61,7 +69,10 @@ def gains_and_losses(old: Access, new: Access) -> Iterator[Line]:
             subjects = [_source(name, hosts, rights, added) for name in names]
             who, more_people = shortened(subjects, " and ")
             what, more_rights = shortened(phrases(rights, hosts))
-            yield level, f"{who} {verb}{'s' * (len(names) == 1)} {what}", [*more_people, *more_rights]
+            uses = {right.use for right in rights} if verb == "lose" and not {*names} <= {*routers} else ()
+            left = "".join(f"; {text}" for use, text in _OUTLASTS.items() if use in uses)
+            text = f"{who} {verb}{'s' * (len(names) == 1)} {what}{left}"
+            yield Level.CHECK if left else level, text, [*more_people, *more_rights]
 
 
 def reach_of(access: Access, sources: Iterable[str]) -> list[str]:
