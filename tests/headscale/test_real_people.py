@@ -60,7 +60,7 @@ app.synth()
 """
 BOB = f"""
 key = PreAuthKey(secret_name="bob-key", reusable=True)
-HeadscaleUser(stack, "bob", namespace="{HOME}", controller=vpn.controller, pre_auth_key=key, timeout=30)
+HeadscaleUser(stack, "bob", namespace="{HOME}", controller=vpn.controller, pre_auth_key=key, timeout={{}})
 """
 ANN = 'vpn.add_user("ann", pre_auth_key=PreAuthKey(secret_name="ann-key", reusable=True, {}))'
 SHUT_OUT = 'vpn.shut_out("ann"); vpn.shut_out("cy"); vpn.shut_out("dee", must_exist=False)'
@@ -78,7 +78,7 @@ class Tailnet:
         self.live, self.folder, self._cleanup = live, folder, cleanup
         self.project = Project(folder)
         self.project.env = dict(live.env)
-        self.declare(BOB + ANN.format(""))
+        self.declare(BOB.format(300) + ANN.format(""))
         self.project.apply()
         self.api = Api(
             f"http://127.0.0.1:{live.port(HOME, 'vpn', 8080)}",
@@ -154,7 +154,7 @@ def tailnet(live, tmp_path_factory):
 
 def test_a_rotated_key_works_and_the_old_one_does_not(live, tailnet):
     old = tailnet.key("ann")
-    tailnet.declare("from datetime import timedelta" + BOB + ANN.format("expires_after=timedelta(days=30)"))
+    tailnet.declare("from datetime import timedelta" + BOB.format(300) + ANN.format("expires_after=timedelta(days=30)"))
     tailnet.project.apply()
     assert [joins(live, tailnet.folder, key) for key in (old, tailnet.key("ann"))] == [False, True]
     eventually(lambda: tailnet.reaches(tailnet.ann))
@@ -164,7 +164,7 @@ def test_whoever_is_shut_out_has_lost_access_and_every_key_when_the_deploy_is_gr
     eventually(lambda: all(map(tailnet.reaches, (tailnet.ann, tailnet.bob, tailnet.cy))))
     keys = [tailnet.key("ann"), tailnet.api.add_key("ann", reusable=True), tailnet.api.add_key("cy", reusable=True)]
     before = tailnet.api.users(), tailnet.api.nodes()
-    tailnet.declare(BOB + SHUT_OUT)
+    tailnet.declare(BOB.format(30) + SHUT_OUT)  # the last test waits that long for a failure
     review = " ".join(tailnet.project.gatehouse("review").stdout.split())
     assert "CHECK headscale user cy: is shut out" in review
     assert "a machine can reach tag:web on TCP port 8080" in review
