@@ -140,6 +140,12 @@ def test_verify_passes_and_a_second_plan_is_empty(deployed):
     deployed.assert_no_changes()
 
 
+def test_explain_follows_a_private_host_through_its_extra_record_and_its_router(deployed):
+    output = " ".join(deployed.gatehouse("explain", WIKI).stdout.split())
+    assert f"record ok on the tailnet, {HOME}/vpn gives it the extra record {ADDRESS}" in output
+    assert f"router ok the subnet router {HOME}/inside-router has 2 of 2 pods ready" in output
+
+
 @pytest.mark.parametrize(("how", "limit"), [("stopped", 9), ("killed", 30)])
 def test_the_other_router_takes_over(live, ann, how, limit):
     route, before = f"{ADDRESS}/32", _machines(live)
@@ -221,3 +227,10 @@ def test_the_routers_come_back_by_themselves_after_a_renewal_and_after_their_mac
 
     eventually(restarted, 180)
     eventually(lambda: ann.fetch(ADDRESS, WIKI))
+
+
+def test_explain_names_a_router_that_has_no_pod(live, deployed):
+    live.kubectl("scale", "-n", HOME, "statefulset/inside-router", "--replicas=0")
+    live.wait_for_old_pods(HOME)
+    output = " ".join(deployed.gatehouse("explain", WIKI, expect=3).stdout.split())
+    assert f"The first link that fails is the router: the subnet router {HOME}/inside-router has 0 of 0" in output

@@ -246,3 +246,12 @@ def test_verify_and_status_name_a_copy_that_failed_until_one_works(live, deploye
     rows = json.loads(deployed.gatehouse("status", "--format=json").stdout)["components"]
     assert sum(row["last_backup"] is not None for row in rows) == len(HOMES)
     assert check_released_objects(live, POSTGRES)
+
+
+def test_the_copies_of_a_removed_schedule_are_listed_and_restored(live, deployed):
+    tailnet = Tailnet(live, deployed, SQLITE)
+    (copy,) = tailnet.copies("scheduled")
+    live.kubectl("delete", "-n", SQLITE, "cronjob/vpn-backup")
+    assert "pass --volume headscale-backups" in tailnet.gatehouse("backup", "--list")
+    assert copy in tailnet.gatehouse("backup", "--list", "--volume=headscale-backups")
+    assert "restored and ready" in tailnet.gatehouse("restore", "--copy", copy, "--volume=headscale-backups", "--yes")

@@ -98,7 +98,7 @@ def _schedule(change: Change) -> Iterator[Finding]:
                 else say(Level.ROUTINE, text)
             )
         if left != claim:
-            yield say(Level.CHECK, f"is backed up to the volume {claim}; `gatehouse restore` no longer reads {left}")
+            yield say(Level.CHECK, f"is backed up to the volume {claim}; the copies on {left} now need --volume")
 
 
 def _keep(body: Any) -> int:
