@@ -3,10 +3,22 @@
 import pytest
 from cdktf import TerraformVariable
 
-from constructs_lib import Derp, Headscale, HeadscalePolicy, Oidc, SecretRef
+from constructs_lib import (
+    ClusterStack,
+    Derp,
+    Headscale,
+    HeadscaleController,
+    HeadscalePolicy,
+    Oidc,
+    SecretRef,
+    SubnetRouter,
+)
 from gatehouse.review.judge import judge
+from gatehouse.review.model import Level
 from gatehouse.review.readers.headscale_server import NO_LOGINS, NO_RELAY
+from gatehouse.review.sources.code import compared
 from tests.review.plans import lines_of, two_synths
+from tests.support.project import Project, refused
 
 WIKI = {"extra_records": {"wiki.test": "100.64.0.9"}}
 RELAY = {"derp": Derp(embedded=True, urls=[])}
@@ -141,3 +153,29 @@ def test_nobody_is_said_to_lose_a_login_to_a_value_that_only_terraform_knows(tmp
     said = str(_logins(tmp_path, {"users": [BOB]}, late))
     assert "oidc.allowed_users" in said
     assert "log in with" not in said
+
+
+def test_a_controller_cannot_go_in_the_same_deploy_as_a_user_of_another_stack(tmp_path):
+    def synth(name, *, controller, router):
+        def build(app):
+            edge, other = (ClusterStack(app, id, cluster=project.offline) for id in ("edge", "other"))
+            vpn = Headscale(edge, "vpn", namespace="hs", host="vpn.test", base_domain="ts.test")
+            if controller:
+                HeadscaleController(edge, "users", namespace="hs", server=vpn)
+            if router:
+                SubnetRouter(other, "office", namespace="hs", server=vpn, routes=["10.0.0.0/24"])
+
+        (tmp_path / name).mkdir()
+        (project := Project(tmp_path / name)).synth(build)
+        return project
+
+    def blocked(*projects):
+        stacks = [compared(id, *(each.stack_folder(id) for each in projects)) for id in ("edge", "other")]
+        return [each.text for each in judge(stacks, "plan").stacks[1].findings if each.level is Level.BLOCKED]
+
+    with refused("is in another stack, and has no controller yet"):
+        synth("implied", controller=False, router=True)
+    both = synth("both", controller=True, router=True)
+    assert blocked(both, synth("controller", controller=True, router=False)) == []
+    (text,) = blocked(both, synth("neither", controller=False, router=False))
+    assert "keep a HeadscaleController named users in hs for this deploy" in text

@@ -177,6 +177,12 @@ def _check_server(arguments: Arguments, server: object) -> None:
         arguments.add("server is in another App; declare both in one")
     elif server.cluster.identity != arguments.cluster.identity:
         arguments.add(f"{server.node.path} is in another cluster; declare the router in that cluster")
+    elif server.controller is None and server._site is not arguments.site:
+        # A controller that came with the router would also go with it, perhaps before it has expired the router's key.
+        arguments.add(
+            f"{server.node.path} is in another stack, and has no controller yet; "
+            "first declare HeadscaleController(..., server=) beside it"
+        )
     elif arguments.namespace not in (allowed := namespaces_of(server)):
         arguments.add(
             f"its key can only be kept in {', '.join(allowed)}; put the router there, or first declare "

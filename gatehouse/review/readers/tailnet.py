@@ -20,6 +20,7 @@ from gatehouse.review.readers.tailnet_servers import (
     POLICY_KEY,
     access_in,
     access_of,
+    controller_of,
     files_of,
     late_routes,
     reached,
@@ -56,6 +57,8 @@ def version_step(old_image: str, new_image: str, *, known: bool = False) -> str:
 
 def read(changes: Changes) -> Iterator[Finding]:
     for change in changes.of(KIND):
+        if change.removed and (blocked := _without_its_controller(changes, change)):
+            yield blocked
         shuts_out = any(at(spec, "shutOut", "enabled") for spec in change.get("spec"))
         yield from _shut_out(changes, change) if shuts_out else _user(changes, change)
     for change in changes.of("CustomResourceDefinition"):
@@ -70,6 +73,21 @@ def read(changes: Changes) -> Iterator[Finding]:
             old, new = change.get("data", key)
             if old != new and not change.removed and POLICY_KEY.search(key):
                 yield from _policy(changes, change, key)
+
+
+def _without_its_controller(changes: Changes, change: Change) -> Finding | None:
+    """Terraform removes a user before its controller only if one stack has both."""
+    had, has, own = (
+        controller_of(each, change.namespace)
+        for each in (changes.everywhere_before, changes.everywhere, changes.before)
+    )
+    if has or own or not had:
+        return None
+    text = (
+        "is removed together with its controller, which is in another stack; if that goes first, the deploy fails and "
+        f"a key stays live; keep a HeadscaleController named {had[0].name} in {had[0].namespace} for this deploy"
+    )
+    return Finding(Level.BLOCKED, f"headscale user {at(change.before, 'spec', 'name') or change.name}", text)
 
 
 def _definition(change: Change) -> Iterator[Finding]:

@@ -22,15 +22,21 @@ from gatehouse.review.readers.tailnet_access import reach_of, shortened
 POLICY_KEY = re.compile(r"(?i)acl|policy")
 
 
-def server_of(objects: Sequence[Item], namespace: str) -> tuple[str, str] | None:
-    """Returns the namespace and the name of the server that the controller for `namespace` speaks to."""
+def controller_of(objects: Sequence[Item], namespace: str) -> tuple[Item, str] | None:
+    """Returns the controller that acts in `namespace`, and its server's address."""
     for item in objects:
         for container in containers(at(item.body, *TEMPLATE[item.kind])) if item.kind == "StatefulSet" else ():
             flags = dict(str(each).partition("=")[::2] for each in items(container.get("args")))
-            server = re.match(r"http://([^.]+)\.([^.]+)\.svc\.", flags.get("--server", ""))
-            if server and namespace in flags.get("--namespaces", "").split(","):
-                return server[2], server[1]
+            if "--server" in flags and namespace in flags.get("--namespaces", "").split(","):
+                return item, flags["--server"]
     return None
+
+
+def server_of(objects: Sequence[Item], namespace: str) -> tuple[str, str] | None:
+    """Returns the namespace and the name of the server that the controller for `namespace` speaks to."""
+    controller = controller_of(objects, namespace)
+    server = controller and re.match(r"http://([^.]+)\.([^.]+)\.svc\.", controller[1])
+    return (server[2], server[1]) if server else None
 
 
 def files_of(objects: Sequence[Item], server: tuple[str, str] | None) -> dict[str, Any]:
