@@ -166,7 +166,7 @@ def test_whoever_is_shut_out_has_lost_access_and_every_key_when_the_deploy_is_gr
     before = tailnet.api.users(), tailnet.api.nodes()
     tailnet.declare(BOB.format(30) + SHUT_OUT)  # the last test waits that long for a failure
     review = " ".join(tailnet.project.gatehouse("review").stdout.split())
-    assert "CHECK headscale user cy: is shut out" in review
+    assert "headscale user cy, headscale user dee: is shut out" in review
     assert "a machine can reach tag:web on TCP port 8080" in review
     tailnet.project.apply()
     assert [tailnet.is_refused(machine) for machine in (tailnet.ann, tailnet.cy)] == [True, True]
