@@ -17,10 +17,18 @@ VolumeOption = Annotated[
 _ONLY_STORED = "it says where the copies in the cluster are, so pass --copy too"
 
 
+def _named(copy: str | None) -> str | None:
+    if copy == "":  # as from a variable that is not set
+        raise typer.BadParameter("it is empty; name a copy from `gatehouse backup --list`")
+    return copy
+
+
 def backup(
     file: Annotated[Path | None, typer.Argument(help="A new file, or a folder to make one in.")] = None,
     list_copies: Annotated[bool, typer.Option("--list", help="List the copies that are in the cluster.")] = False,
-    copy: Annotated[str | None, typer.Option(metavar="NAME", help="Fetch one of those, instead of a new one.")] = None,
+    copy: Annotated[
+        str | None, typer.Option(metavar="NAME", callback=_named, help="Fetch one of those, instead of a new one.")
+    ] = None,
     stop: Annotated[
         bool, typer.Option("--stop", help="Stop the server meanwhile. Only a ReadWriteOncePod volume needs this.")
     ] = False,
@@ -50,7 +58,8 @@ def backup(
 def restore(
     file: Annotated[Path | None, typer.Argument(help="A file from `gatehouse backup`.")] = None,
     copy: Annotated[
-        str | None, typer.Option(metavar="NAME", help="A copy in the cluster, from `gatehouse backup --list`.")
+        str | None,
+        typer.Option(metavar="NAME", callback=_named, help="A copy in the cluster, from `gatehouse backup --list`."),
     ] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Do it without asking.")] = False,
     stay_stopped: Annotated[

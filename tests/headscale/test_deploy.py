@@ -95,6 +95,7 @@ def deployed(live, tmp_path_factory):
     with laptop(live, project.folder) if CLIENT else nullcontext() as project.laptop:
         if CLIENT:
             project.laptop.join(URL, project.keys[0])
+            eventually(lambda: b"derp-999 connected" in project.laptop.log.read_bytes())
             project.connections = eventually(lambda: _connections(project.laptop))
         project.upgraded_at = time.monotonic()
         yield project

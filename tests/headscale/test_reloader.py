@@ -8,6 +8,8 @@ import sys
 import pytest
 
 from constructs_lib import Derp, Headscale
+from constructs_lib.headscale.backup.copier.data import Data
+from constructs_lib.headscale.backup.copier.names import SQLITE
 from constructs_lib.headscale.reloader import reloading
 from constructs_lib.headscale.reloader.process import Process
 from constructs_lib.headscale.reloader.report import READY_FILE, State, last_report
@@ -104,9 +106,17 @@ def test_a_new_policy_and_record_are_loaded_and_a_refused_policy_leaves_the_old_
     assert (pod.allows(1002), Process(pod.config).records()) == (False, [])
 
 
-def test_a_server_that_takes_neither_the_policy_nor_its_last_one_runs_and_gets_no_traffic(pod):
+def test_a_server_that_takes_neither_the_policy_nor_its_last_one_gets_traffic_only_after_a_restore(pod):
     pod.mount(REFUSED)
     pod.start()
     (pod.run.parent / "lib/accepted-policy.json").write_text(json.dumps(REFUSED))  # as if its user had been deleted
     assert pod.settled().state is State.REFUSED
     assert not (pod.run / READY_FILE).exists()
+
+    data = Data(folder=pod.run.parent / "lib", work=pod.run, database=SQLITE, image="")
+    data.restoring.mkdir(parents=True)
+    data.finish()
+    pod.start()
+    assert pod.settled().state is State.REFUSED
+    assert (pod.run / READY_FILE).exists()
+    assert json.loads((pod.run / "policy.json").read_text())["acls"] == []

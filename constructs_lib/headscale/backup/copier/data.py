@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import archive, names
-from .files import Refusal, move, sync
+from .files import Refusal, move, sync, written
 from .shelf import Shelf, require_room
 
 _SQLITE_FILE = names.DATABASE_FILES[names.SQLITE]
@@ -125,6 +125,10 @@ class Data:
             for name in _JOURNALS:  # SQLite would apply the old database's log to the new one
                 (self.folder / name).unlink(missing_ok=True)
             sync(self.folder)
+        # The last policy may name a user whom the copy lacks. The server must get ready for the controller to add them.
+        if (accepted := self.folder / names.ACCEPTED_POLICY).exists():
+            with written(accepted) as file:
+                file.write(names.CLOSED_POLICY.encode())
         for path in sorted(self.restoring.iterdir()):
             move(path, self.folder / path.name)
         self.restoring.rmdir()

@@ -25,6 +25,7 @@ DATABASE_FILES = {SQLITE: "db.sqlite", POSTGRES: "database.dump"}
 OWN_FOLDER = "backups"
 LAST_IMAGE = f"{OWN_FOLDER}/last-image"
 RESTORING = f"{OWN_FOLDER}/restoring"  # the files of a restore that has been decided, and are not yet in place
+ACCEPTED_POLICY, CLOSED_POLICY = "accepted-policy.json", '{"acls": []}'  # as the reloader has them
 
 # In the work folder. The PostgreSQL container leaves these for the program.
 DUMP_ERROR, NO_TABLES = "dump-error", "no-tables"
