@@ -2,8 +2,9 @@
 
 import asyncio
 import socket
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import cast
 
 Address = tuple[str, int]
 
@@ -33,13 +34,9 @@ class Relay:
         with suppress(OSError):
             self._udp.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, RECEIVE_BUFFER)
         self._loop.add_reader(self._udp, self._from_client)
-        self._server = await asyncio.start_server(self._connect, sock=self._tcp, backlog=socket.SOMAXCONN)
-
-    async def _connect(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with closing(writer), suppress(OSError):
-            upstream_reader, upstream_writer = await asyncio.open_connection(*self._target)
-            with closing(upstream_writer):
-                await asyncio.gather(_copy(reader, upstream_writer), _copy(upstream_reader, writer))
+        self._server = await self._loop.create_server(
+            lambda: _Client(self._target), sock=self._tcp, backlog=socket.SOMAXCONN
+        )
 
     def _from_client(self) -> None:
         with suppress(OSError):  # nothing more to read, or the cluster refuses; UDP reports neither
@@ -74,8 +71,62 @@ class Relay:
         flow.upstream.close()
 
 
-async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    while chunk := await reader.read(1 << 16):
-        writer.write(chunk)
-        await writer.drain()
-    writer.write_eof()
+class _End(asyncio.BufferedProtocol):
+    """One of the two connections of a relayed one. It takes far less processor time than a pair of streams."""
+
+    _buffer = memoryview(bytearray(1 << 18))  # all share it, as each read is passed on before the next
+
+    def __init__(self, other: "_End | None" = None) -> None:
+        self.other = other or self
+        self.finished = False
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._buffer
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self.other.transport.write(bytes(self._buffer[:nbytes]))
+
+    def eof_received(self) -> bool:
+        """The other direction stays open until it ends too."""
+        self.finished = True
+        try:
+            self.other.transport.write_eof()
+        except OSError:
+            return False
+        return not self.other.finished
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.other.transport.close()
+
+    def pause_writing(self) -> None:
+        self.other.transport.pause_reading()
+
+    def resume_writing(self) -> None:
+        if not self.other.finished:
+            self.other.transport.resume_reading()
+
+
+class _Client(_End):
+    def __init__(self, target: Address) -> None:
+        super().__init__()
+        self._target = target
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        self._connecting = asyncio.create_task(self._connect())
+
+    async def _connect(self) -> None:
+        self.transport.pause_reading()  # still before the first read; Python 3.11.3 ignores it in connection_made
+        try:
+            await asyncio.get_running_loop().create_connection(self._upstream, *self._target)
+        except OSError:
+            self.transport.close()
+        else:
+            self.transport.resume_reading()
+
+    def _upstream(self) -> _End:
+        self.other = _End(self)
+        return self.other
