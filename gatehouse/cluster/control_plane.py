@@ -43,6 +43,8 @@ def api_server(tools: Tools, port: int, *, node: bool) -> Program:
         "service-node-port-range": "-".join(map(str, NODE_PORT_RANGE)),
         "profiling": "false",
         "enable-priority-and-fairness": "false",
+        # Both wait again and again for a report of progress that etcd 3.4 does not send.
+        "feature-gates": "SizeBasedListCostEstimate=false,DetectCacheInconsistency=false",
     }
     if node:
         flags |= {

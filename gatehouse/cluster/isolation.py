@@ -25,6 +25,9 @@ KUBELET_SYSCTLS = {
     "kernel/keys/root_maxbytes": 25_000_000,
 }
 
+# While a Go program works, its monitor thread wakes every 20 microseconds, unless its timers may be this late.
+TIMER_SLACK_NANOSECONDS = 2_000_000
+
 
 def enter(state: State, hierarchies: Sequence[cgroups.Hierarchy]) -> None:
     """Call as PID 1 of a new PID namespace. No namespace has a name, so all of them end with this process."""
@@ -34,6 +37,7 @@ def enter(state: State, hierarchies: Sequence[cgroups.Hierarchy]) -> None:
     linux.unshare(linux.CLONE_NEWCGROUP)
     socket.sethostname(NODE_NAME)
     linux.mount("proc", "/proc", "proc")
+    linux.set_timer_slack(TIMER_SLACK_NANOSECONDS)
     _mount_sys(hierarchies)
     needed = [state.folder, Tools.find().root, Path(sys.prefix), Path(sys.base_prefix), Path(__file__).parents[1]]
     for folder in PRIVATE_FOLDERS:

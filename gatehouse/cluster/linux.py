@@ -17,6 +17,8 @@ MS_PRIVATE = 0x40000
 MS_SHARED = 0x100000
 MNT_DETACH = 2
 
+PR_SET_TIMERSLACK = 29
+
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -34,6 +36,11 @@ def mount(source: str | Path, target: str | Path, kind: str = "", flags: int = 0
 def detach(target: str | Path) -> None:
     """Unmount `target` and everything under it."""
     _check(_libc.umount2(os.fsencode(target), MNT_DETACH), f"umount {target}")
+
+
+def set_timer_slack(nanoseconds: int) -> None:
+    """For this thread, and for the threads and processes that it starts."""
+    _check(_libc.prctl(PR_SET_TIMERSLACK, ctypes.c_ulong(nanoseconds), 0, 0, 0), "prctl")
 
 
 def _check(result: int, call: str) -> None:
