@@ -22,7 +22,8 @@ PROGRAM_FOLDER = "/usr/local/bin"
 NONROOT_USER = 65532  # as in distroless images
 # What `setcap cap_net_bind_service=+ep` stores: struct vfs_cap_data, revision 2, effective, with capability 10.
 BIND_CAPABILITY = {"SCHILY.xattr.security.capability": struct.pack("<5I", 0x02000001, 1 << 10, 0, 0, 0).decode()}
-_NOT_FOR_PODS = re.compile("/(__pycache__|site-packages|config-|ensurepip|idlelib|_?tkinter|turtle|pydoc_data|_?test)")
+_NOT_FOR_PODS = re.compile(r"/(site-packages|config-|ensurepip|idlelib|_?tkinter|turtle|pydoc_data|_?test)|\.opt-")
+_UNCHECKED_BYTECODE = struct.pack("<I", 1)  # the flags of a .pyc file that Python uses without a look at its source
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ def program_image(tag: str, program: Path) -> LocalImage:
 
 
 def python_image(tools: Tools) -> LocalImage:
-    """Python and its standard library, where the official image has them."""
+    """Python and its standard library, where the official image has them. With bytecode, a pod starts sooner."""
     program = tools.node_conda / "bin/python3"
     found = (tools.node_conda / "lib" / program.resolve().name).rglob("*")
     places = {f"/usr/local/{path.relative_to(tools.node_conda)}": path for path in sorted(found) if path.is_file()}
@@ -117,7 +118,7 @@ def _layer(image: LocalImage) -> bytes:
             layer.addfile(_entry(folder, tarfile.DIRTYPE, 0o1777 if folder == "/tmp" else 0o755))
         for name, source in files.items():
             capable = image.binds_low_ports and name == image.path
-            _add_file(layer, name, source.read_bytes(), BIND_CAPABILITY if capable else None)
+            _add_file(layer, name, _content(source), BIND_CAPABILITY if capable else None)
         if image.path == BUSYBOX:
             applets = subprocess.run([image.program, "--list"], capture_output=True, text=True, check=True).stdout
             for applet in sorted(set(applets.split()) - {"busybox"}):
@@ -125,6 +126,12 @@ def _layer(image: LocalImage) -> bytes:
                 link.linkname = "busybox"
                 layer.addfile(link)
     return buffer.getvalue()
+
+
+def _content(source: Path) -> bytes:
+    """An image's files have no dates, so Python would take any bytecode that names one for stale."""
+    content = source.read_bytes()
+    return content[:4] + _UNCHECKED_BYTECODE + content[8:] if source.suffix == ".pyc" else content
 
 
 def _libraries(program: Path, *modules: Path) -> dict[str, Path]:
