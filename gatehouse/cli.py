@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` stays quick."""
 
+import gc
 import shlex
 import sys
 from pathlib import Path
@@ -120,8 +121,12 @@ def status() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # most of what a command allocates is its imports, which are never garbage
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]  # httpx does without its own command, a slow import
     try:
         app(prog_name="gatehouse")
     except CommandError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(EXIT_ERROR)
+    finally:
+        gc.freeze()  # or Python searches every object once more as it exits
