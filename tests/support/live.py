@@ -17,7 +17,19 @@ from gatehouse.embedded import embedded_cluster
 from tests.support.project import run
 
 IDLE = ["sh", "-c", "trap exit TERM; sleep 600 & wait"]
-POLLED = {"pods": "Pod", "secrets": "Secret"}  # listed with no kubectl, which costs far more than its request
+# These are read with no kubectl, which costs far more than its request.
+KINDS = {
+    word: kind
+    for kind, words in {
+        ("v1", "ConfigMap"): "configmap configmaps",
+        ("v1", "PersistentVolumeClaim"): "pvc",
+        ("v1", "Pod"): "pod pods",
+        ("v1", "Secret"): "secret secrets",
+        ("v1", "Service"): "service services",
+        ("apps/v1", "Deployment"): "deploy",
+    }.items()
+    for word in words.split()
+}
 
 
 class Live:
@@ -34,24 +46,31 @@ class Live:
 
     def get(self, namespace, *what):
         """The object or list, or None if there is none."""
+        match what:
+            case (word, "-l", selector) if word in KINDS:
+                return self._read(namespace, *KINDS[word], labelSelector=selector)
+            case (word,) if word in KINDS:
+                return self._read(namespace, *KINDS[word])
+            case (word, name) if word in KINDS and not name.startswith("-"):
+                return self._read(namespace, *KINDS[word], name)
         found = self.kubectl("get", "-n", namespace, *what, "-o", "json", "--ignore-not-found").stdout
         return json.loads(found) if found else None
 
     def every(self, namespace, *what):
-        match what:
-            case (kind, "-l", selector) if kind in POLLED:
-                return self._list(namespace, kind, labelSelector=selector)
-            case (kind,) if kind in POLLED:
-                return self._list(namespace, kind)
         return (self.get(namespace, *what) or {"items": []})["items"]
 
-    def _list(self, namespace, kind, **parameters):
+    def _read(self, namespace, version, kind, name="", **parameters):
+        path = f"/{'apis' if '/' in version else 'api'}/{version}/namespaces/{namespace}/{kind.lower()}s/{name}"
         with api.connect(self.embedded.kubeconfig) as client:  # anew, as a restart may give the server another port
-            found = client.get(f"/api/v1/namespaces/{namespace}/{kind}", params=parameters).raise_for_status().json()
-        for item in found["items"]:  # as kubectl prints them
-            item.update(apiVersion="v1", kind=POLLED[kind])
+            response = client.get(path.removesuffix("/"), params=parameters)
+        if response.status_code == 404:
+            return None
+        found = response.raise_for_status().json()
+        items = [found] if name else found["items"]
+        for item in items:  # as kubectl prints them
+            item.update(apiVersion=version, kind=kind)
             item["metadata"].pop("managedFields", None)
-        return found["items"]
+        return found if items else None
 
     def exec(self, namespace, target, *command):
         return self.kubectl("exec", "-n", namespace, target, "--", *command).stdout

@@ -70,8 +70,8 @@ def example_zone(**addresses):
 
 def _forget_checksums(lock_file):
     """Init has just computed them from the local mirror, and each later command would hash those 180 MB again."""
-    if lock_file.exists():
-        lock_file.write_text(re.sub(r" *hashes = \[[^]]*\]\n", "", lock_file.read_text()))
+    if lock_file.exists() and "hashes" in (text := lock_file.read_text()):
+        lock_file.write_text(re.sub(r" *hashes = \[[^]]*\]\n", "", text))
 
 
 class Project:
@@ -122,7 +122,7 @@ class Project:
         folder, program = self.stack_folder(stack), self.env.get("TERRAFORM_BINARY_NAME", "terraform")
         if not (folder / ".terraform").exists():
             run(program, "init", "-input=false", "-no-color", cwd=folder)
-            _forget_checksums(folder / ".terraform.lock.hcl")
+        _forget_checksums(folder / ".terraform.lock.hcl")
         return run(program, *arguments[0].split(), "-no-color", *arguments[1:], cwd=folder, env=self.env, expect=expect)
 
     def apply(self, stack="edge", expect=0):
