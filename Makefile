@@ -1,4 +1,6 @@
-PYTHON ?= python3
+# The system's Python is built with optimizations that pyenv leaves out, and takes a sixth less time.
+SYSTEM_PYTHON_FITS := /usr/bin/python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null
+PYTHON ?= $(shell $(SYSTEM_PYTHON_FITS) && echo /usr/bin/python3 || echo python3)
 
 # A shell that was activated in another checkout must not redirect this one.
 export GATEHOUSE_TOOLS := $(CURDIR)/.tools

@@ -18,11 +18,16 @@ def main(stamp: Path, inputs: list[Path]) -> None:
         if stamp.exists() and all(stamp.stat().st_mtime >= path.stat().st_mtime for path in inputs):
             return  # another make did the work while this one waited
         print("Installing the Python packages", flush=True)
-        if subprocess.run([sys.executable, "-m", "venv", venv]).returncode:
+        python = venv / "bin/python"
+        # Over the environment of another Python, venv would leave a mixture of the two.
+        anew = [] if python.resolve() == Path(sys.executable).resolve() else ["--clear"]
+        if subprocess.run([sys.executable, "-m", "venv", *anew, venv]).returncode:
             sys.exit("error: Python cannot make a virtual environment; on Debian and Ubuntu, install python3-venv")
-        pip = [str(venv / "bin/python"), "-m", "pip", "install", "--disable-pip-version-check", "-e", ".[dev]"]
+        pip = [str(python), "-m", "pip", "install", "--disable-pip-version-check", "--no-compile", "-e", ".[dev]"]
         if subprocess.run(pip, env={"PIP_CACHE_DIR": str(venv.parent / "cache/pip"), **os.environ}).returncode:
             sys.exit("error: pip could not install the requirements; fix what it reports above, and run make again")
+        # pip would compile on one core. As with pip, a file that is not valid Python is no error.
+        subprocess.run([python, "-W", "ignore", "-m", "compileall", "-qq", "-j", "0", venv / "lib"])
         stamp.touch()
 
 

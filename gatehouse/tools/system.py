@@ -25,6 +25,7 @@ APT_CONFIG = """\
 Acquire::Languages "none";
 Dir::State::Lists "{folder}/lists";
 Dir::Cache "{folder}";
+Dir::Cache::pkgcache "pkgcache.bin";
 """
 
 
