@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 import sys
@@ -9,6 +10,7 @@ from hypothesis import HealthCheck, settings
 
 from gatehouse.cluster import EmbeddedCluster
 from gatehouse.tools import Tools
+from tests.support import spare_worker
 from tests.support.live import Live
 from tests.support.project import Project
 
@@ -37,6 +39,8 @@ if "TF_LOG" not in os.environ:
     LOGGERS = "SDK SDK_PROTO SDK_FRAMEWORK SDK_HELPER_SCHEMA SDK_MUX PROVIDER_HELM PROVIDER_KUBERNETES"
     os.environ.update({f"TF_LOG_{logger}": "off" for logger in LOGGERS.split()})
 os.environ["NODE_COMPILE_CACHE"] = str(Tools.find().cache / "node")
+os.environ["JSII_NODE"] = str(Path(__file__).parent / "support/jsii_node.sh")
+gc.set_threshold(100_000)
 
 # Files that take minutes start first, so that none of them is left to run alone at the end.
 SLOW_FILES = (
@@ -59,13 +63,33 @@ ON_A_CLUSTER = pytest.StashKey[set[Path]]()
 RUNNING = pytest.StashKey[EmbeddedCluster]()
 
 
+def pytest_addoption(parser):
+    parser.addoption("--spare-worker", action="store_true", help="give the last of the -n processes only idle time")
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return spare_worker.Scheduling(config, log) if config.getoption("spare_worker") else None
+
+
+def pytest_collection_finish(session):
+    if session.config.getoption("spare_worker") and hasattr(session.config, "workerinput"):
+        spare_worker.step_back(session.config.workerinput)
+
+
 def pytest_collection_modifyitems(config, items):
     for item in items:
         if "live" in item.fixturenames:
             item.add_marker(pytest.mark.cluster)
     slow = {f"test_{name}.py": rank for rank, name in enumerate(SLOW_FILES)}
     on_a_cluster = config.stash[ON_A_CLUSTER] = {item.path for item in items if item.get_closest_marker("cluster")}
-    items.sort(key=lambda item: (item.path not in on_a_cluster, slow.get(item.path.name, len(slow))))
+    patient = {config.rootpath / file: rank for rank, file in enumerate(spare_worker.PATIENT_FILES)}
+    items.sort(
+        key=lambda item: (
+            item.path not in on_a_cluster,
+            patient.get(item.path, -1),
+            slow.get(item.path.name, len(slow)),
+        )
+    )
 
 
 @pytest.fixture(scope="module", autouse=True)

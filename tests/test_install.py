@@ -12,7 +12,7 @@ import pytest
 from gatehouse.tools import Tools
 from tests.support.project import ROOT, addresses, commit_all, run
 
-NOT_OURS = ("GATEHOUSE_", "TF_", "KUBECONFIG", "PYTHONPATH", "PYTEST_")
+NOT_OURS = ("GATEHOUSE_", "TF_", "JSII_NODE", "KUBECONFIG", "PYTHONPATH", "PYTEST_")
 
 
 @pytest.fixture(scope="module")
