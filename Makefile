@@ -27,11 +27,12 @@ deploy: setup
 	@grep -o 'Apply complete.*' $(LOG) || $(SHOW_LOG)
 	$(ACTIVATE) GATEHOUSE_ENV=embedded gatehouse verify --allow-no-node
 
-# The linters run while the tools install. Three processes then fill two cores, as a cluster test waits much of its time.
+# The linters run while the tools install. A cluster test waits much of its time, so three processes run them on two
+# cores, and a fourth takes the time that is still idle.
 test: $(VENV)/installed
 	$(VENV)/bin/gatehouse setup && $(VENV)/bin/gatehouse setup --cli cdktn & tools=$$!; \
 	  $(MAKE) --no-print-directory lint; linted=$$?; wait $$tools && exit $$linted
-	$(ACTIVATE) pytest -n 3 --dist loadfile --no-loadscope-reorder -m 'not long'
+	$(ACTIVATE) pytest -n 4 --spare-worker --dist loadfile --no-loadscope-reorder -m 'not long'
 
 long: setup
 	$(ACTIVATE) pytest -n 3 --dist loadfile --no-loadscope-reorder -m long
