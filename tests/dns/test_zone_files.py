@@ -78,6 +78,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(read, content):
         (f"{HEAD}# a note", "db:4: a comment in a zone file starts with ';'"),
         (f"{HEAD}<<<<<<< HEAD", "db:4: this is a merge-conflict marker"),
         (f'{HEAD}a TXT "open', "db:4: a quote is not closed"),
+        (f'{HEAD}a TXT half"open', "db:4: a quote is not closed"),
         (f"{HEAD}a MX ( 10\n mail", "db:4: '(' is never closed"),
         (f"{HEAD}a CNMAE b", "db:4: 'CNMAE' is not a record type; did you mean CNAME?"),
         (f"{HEAD}a 99999999999 A 192.0.2.1", "db:4: '99999999999' is not a TTL"),
