@@ -10,7 +10,7 @@ from constructs_lib.checks.arguments import MAX_CONFIG_MAP_BYTES, MAX_DEPTH
 from constructs_lib.checks.errors import ConfigError, shown
 from constructs_lib.checks.files import read_text
 
-_STRING = r'"(?:[^"\\\n]|\\.)*+"?'
+_STRING = r'"(?>[^"\\\n]|\\.)*+"?'
 _STRING_OR_COMMENT = re.compile(rf"{_STRING}|//.*|/\*(?s:.*?)(?:\*/|\Z)")
 _STRING_OR_LAST_COMMA = re.compile(rf"({_STRING}|[\[{{,:]\s*+,)|,(?=\s*+[\]}}])")
 

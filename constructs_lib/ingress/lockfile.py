@@ -16,7 +16,7 @@ MAX_LINE_LENGTH = 1000
 MAX_KEY_PARTS = 2  # as in `ports."a"`; the parts of a key take quadratic time to parse
 MAX_MARKS = 2 * MAX_PORT + 10  # of `=`, `.`, `,` and brackets: an entry has at most two, and a port of its own
 MAX_PROBLEMS = 20
-_STRING = re.compile(r""" "(?:[^"\\]|\\.)*+" | '[^']*+' """, re.VERBOSE)
+_STRING = re.compile(r""" "(?>[^"\\]|\\.)*+" | '[^']*+' """, re.VERBOSE)
 _MARK = re.compile(r"[=.,[{]")
 _HEADER = "# The ports that Gatehouse picked. Commit this file. Synth rewrites it, and keeps no other comment."
 _RESTORE = "restore it from git, or delete it to have every port picked again"

@@ -26,7 +26,7 @@ _PUBLIC = re.compile(r"(?i)(publicly_?accessible|public_network_access_enabled)$
 _GRANTING = r"verbs|resources|apiGroups|nonResourceURLs|actions?|resource|principals?|aws|identifiers|permissions"
 _WILDCARD = re.compile(
     rf"""(?i)\b(?:{_GRANTING})["']?\s{{0,9}}[:=][\s\[]{{0,99}}"""
-    r"""(?:(?:- )?["']?[-\w:./]{0,99}["']?[,\n]\s{0,99}){0,50}+"""
+    r"""(?>(?:- )?["']?[-\w:./]{0,99}["']?[,\n]\s{0,99}){0,50}+"""
     r"""(?:- )?["'](?:[-\w]{1,40}:)?\*["']"""
     r"|\b(?:cluster-admin|system:masters|AdministratorAccess|roles/(?:owner|editor)|all(?:Authenticated)?Users)\b"
 )

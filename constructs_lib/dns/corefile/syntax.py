@@ -10,7 +10,7 @@ MAX_WORDS = 200_000  # with every snippet written out
 MAX_DEPTH = 16  # of braces
 VARIABLE = re.compile(r"\{\$([^}]+)\}|\{%(.+?)%\}")
 
-_PIECE = re.compile(r'"(?P<quoted>(?:\\.|[^"\\])*+)(?P<closed>")?|#.*?(?=\n|\Z)|(?P<bare>[^\s#]+)|\n', re.DOTALL)
+_PIECE = re.compile(r'"(?P<quoted>(?>\\.|[^"\\])*+)(?P<closed>")?|#.*?(?=\n|\Z)|(?P<bare>[^\s#]+)|\n', re.DOTALL)
 
 
 @dataclass(frozen=True, slots=True)

@@ -28,7 +28,7 @@ MAX_LISTED_PROBLEMS = 100
 MAX_INCLUDES = 1000
 MAX_INCLUDE_DEPTH = 16
 
-_PIECE = re.compile(r'(?P<word>(?>"(?:\\.|[^"\\])*+"|\\.|[^\s;()"\\])++)|(?P<mark>[();"\\])')
+_PIECE = re.compile(r'(?P<word>(?>"(?>\\.|[^"\\])*+"|\\.|[^\s;()"\\])++)|(?P<mark>[();"\\])')
 _SUBSTITUTION = re.compile(r"\\.|\$\$|\$(?:\{([-+]?\d{1,10})(?:,(\d{1,2})(?:,([doxXnN]))?)?\}|(?!\{))|(\$)")
 
 
