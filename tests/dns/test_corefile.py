@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from constructs_lib import ConfigError, Corefile
 from constructs_lib.dns.corefile import rules
 from tests.support.coredns import exits_at_start
+from tests.support.programs import program
 from tests.support.project import refused
 
 
@@ -108,17 +109,17 @@ def test_our_verdict_is_that_of_coredns(read, tmp_path, text, message):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"),
+    ("text", "message", "newer_exits"),
     [
-        (block(head="a.test:port"), "is not a zone"),
-        (".:53{\nwhoami\n}\n", "outside any server block"),
-        (block("cache {", "success 1"), "never closed"),
-        (block(head="a.test") + block(head="A.Test"), "already served"),
+        (block(head="a.test:port"), "is not a zone", False),
+        (".:53{\nwhoami\n}\n", "outside any server block", True),
+        (block("cache {", "success 1"), "never closed", False),
+        (block(head="a.test") + block(head="A.Test"), "already served", True),
     ],
 )
-def test_a_slip_that_this_coredns_starts_with_is_refused_too(read, tmp_path, text, message):
+def test_a_slip_that_the_old_coredns_starts_with_is_refused_too(read, tmp_path, text, message, newer_exits):
     assert message in verdict(read, text)
-    assert not exits_at_start(tmp_path / "Corefile")
+    assert bool(exits_at_start(tmp_path / "Corefile")) == (newer_exits and program("coredns") is not None)
 
 
 def test_blocks_with_views_may_share_a_zone(read):
