@@ -73,7 +73,7 @@ class ExpectedZone:
         self._children = [other for other in origins if other != self.origin and other.is_subdomain(self.origin)]
         self.sets = [records for records in sets.values() if self._can_be_served(records)]
         self.hidden = sum(map(len, sets.values())) - self.size
-        """Records that no query can reach: those under a delegation, a DNAME or another zone of this server."""
+        """Records that no query can reach: those under a delegation or a DNAME."""
         self.asked = random.sample(self.sets, sample) if sample and sample < len(self.sets) else self.sets
 
     @property
@@ -103,6 +103,8 @@ class ExpectedZone:
             for records, difference in zip(self.asked, pool.map(compare, self.asked), strict=True):
                 if difference is None:
                     outcome.matched += len(records)
+                elif records.type != RdataType.DS and (child := self._child_with(records.name)):
+                    outcome.differences.append(f"{difference}; the zone {child} hides it, so move it there")
                 else:
                     outcome.differences.append(difference)
         outcome.differences.extend(signature_differences(server, protocol, self.origin, self.parent))
@@ -141,14 +143,18 @@ class ExpectedZone:
         names = (records.name.split(depth)[1] for depth in range(len(self.origin) + 1, last + 1))
         return next((name for name in names if (name, RdataType.NS) in self._types), None)
 
+    def _child_with(self, name: Name) -> Name | None:
+        """Returns the other zone of this server that takes the queries for a name."""
+        return max((child for child in self._children if name.is_subdomain(child)), key=len, default=None)
+
     def _can_be_served(self, records: RecordSet) -> bool:
         above = (records.name.split(depth)[1] for depth in range(len(self.origin), len(records.name)))
         if any((name, RdataType.DNAME) in self._types for name in above):
             return False
-        if any(records.name.is_subdomain(child) for child in self._children):
-            return False
         is_glue = records.name in self._glue and records.type in (RdataType.A, RdataType.AAAA)
         cut = self._delegation(records)
+        if cut is not None and self._child_with(records.name):  # that zone answers, so there is no referral to see
+            return False
         return cut is None or is_glue or (records.name, records.type) == (cut, RdataType.NS)
 
     def _differences(self, server: Address, protocol: str, records: RecordSet) -> Iterator[str]:

@@ -1,13 +1,23 @@
-"""The real CoreDNS as a process of the test, in a network namespace of its own."""
+"""The real CoreDNS as a process of the test, in a network namespace of its own or on loopback."""
 
 import os
+import re
+import socket
 import subprocess
 import time
+from contextlib import contextmanager, suppress
 
 import pytest
 
+from constructs_lib.contract import COREDNS_FOLDER, KEY_FOLDER
+from constructs_lib.dns.server.config import SIGNED_FOLDER, key_name
+from gatehouse.project import declared_stack
 from gatehouse.tools import Tools
+from gatehouse.verify.live import Address
+from gatehouse.verify.records import ExpectedZone
+from tests.support.live import ask
 from tests.support.programs import program
+from tests.support.project import released
 
 
 def exits_at_start(corefile, env=None, wait=0):
@@ -37,3 +47,67 @@ def exits_at_start(corefile, env=None, wait=0):
     finally:
         process.kill()
         process.wait()
+
+
+def free_port():
+    """A loopback port that is free for both TCP and UDP."""
+    for _ in range(100):
+        with socket.socket() as tcp, socket.socket(type=socket.SOCK_DGRAM) as udp, suppress(OSError):
+            tcp.bind(("127.0.0.1", 0))
+            udp.bind(tcp.getsockname())
+            return tcp.getsockname()[1]
+    raise AssertionError("no port is free")
+
+
+@contextmanager
+def running(command, log, port, origins):
+    """Runs a DNS server, from when it has the SOA record of each origin until the block ends."""
+    with log.open("w") as output:
+        process = subprocess.Popen(command, stdout=output, stderr=output)
+    try:
+        deadline, waiting = time.monotonic() + 30, list(origins)
+        while waiting:
+            assert process.poll() is None, log.read_text()
+            assert time.monotonic() < deadline, log.read_text()
+            time.sleep(0.02)
+            with suppress(OSError):
+                while waiting and ask(port, waiting[-1], "SOA", tcp=True, timeout=20).answer:
+                    waiting.pop()
+        yield port
+    finally:
+        process.kill()
+        process.wait()
+
+
+@contextmanager
+def serving(stack, folder, name="dns", keys=()):
+    """Serves what was synthesized for a CoreDns in the namespace `dns`, and yields its loopback port.
+
+    Only the paths and the port change, and the plugins that open other ports or send NOTIFY are left out.
+    """
+    binary = program("coredns") or Tools.find().node_conda / "bin/coredns"
+    if not binary.exists():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("this needs the node's programs")
+    files, port = released(stack, f"release_dns_{name}")[f"ConfigMap/{name}"]["data"], free_port()
+    folder = folder / f"coredns-{port}"
+    folder.mkdir()
+    text = re.sub(r"(?m)^    ((health|transfer) [^}]*\}|(ready|prometheus) .*)\n", "", files["Corefile"])
+    text = re.sub(r"(?m)^(\S+):1053 \{$", rf"\1:{port} {{\n    bind 127.0.0.1", text)
+    text = re.sub(r"(?m)^    sign .*", rf"\g<0>\n        directory {SIGNED_FOLDER}", text)
+    text = re.sub("|".join([KEY_FOLDER, COREDNS_FOLDER, SIGNED_FOLDER]), str(folder), text)
+    for file, content in {**files, "Corefile": text}.items():
+        (folder / file).write_text(content)
+    for key in keys:
+        (folder / f"{key_name(key)}.key").write_text(f"{key.record}\n")
+        (folder / f"{key_name(key)}.private").write_text(key.private_file.read_text())
+    origins = [file.removesuffix(".zone") for file in files if file.endswith(".zone")]
+    with running([binary, "-conf", folder / "Corefile"], folder / "log", port, origins):
+        yield port
+
+
+def verified(project, port, name="dns"):
+    """What `gatehouse verify` finds at that port over UDP, by origin."""
+    (server,) = (each for each in declared_stack(project.stack_folder()).declared["dns"] if each["name"] == name)
+    origins = [zone["origin"] for zone in server["zones"]]
+    at = Address("127.0.0.1", port)
+    return {zone["origin"]: ExpectedZone(zone, origins).check(at, "UDP", "") for zone in server["zones"]}

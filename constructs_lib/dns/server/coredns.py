@@ -210,7 +210,7 @@ class CoreDns(Component):
 
     def _render(self, *, adopt: bool) -> None:
         answers = self._config.answers
-        zones = ServedZones(self.published, answers, ServerResources(self._release), self._warn)
+        zones = ServedZones(self.published, self._config, ServerResources(self._release), self._warn)
         mounts = objects.Mounts(*mounts_and_volumes(self._process.volumes))
         if self._shared and answers.zone_folder:
             mounts.add(

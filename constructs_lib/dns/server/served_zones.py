@@ -10,10 +10,11 @@ from constructs_lib.dns.corefile import rules
 from constructs_lib.dns.corefile.rules import zone_name
 from constructs_lib.dns.corefile.syntax import Block, Parser, split_words
 from constructs_lib.dns.server import config, shards, token_records
-from constructs_lib.dns.server.answers import Answers
 from constructs_lib.dns.server.config import ZoneText
 from constructs_lib.dns.server.following import Following
+from constructs_lib.dns.server.hidden import hidden_records
 from constructs_lib.dns.server.resources import DATE_SERIAL, ServerResources
+from constructs_lib.dns.server.whole_config import ServerConfig
 from constructs_lib.dns.zones.derived import delegation
 from constructs_lib.dns.zones.published import PublishedRecords
 from constructs_lib.dns.zones.record import Record, served_name
@@ -24,12 +25,15 @@ from constructs_lib.kube.objects import ObjectId
 
 class ServedZones:
     def __init__(
-        self, published: PublishedRecords, answers: Answers, resources: ServerResources, warn: Callable[[str], None]
+        self, published: PublishedRecords, server: ServerConfig, resources: ServerResources, warn: Callable[[str], None]
     ) -> None:
+        answers = server.answers
         self._answers, self._resources, self._warn = answers, resources, warn
         self._serials: list[str] = []
         signed_ahead = {key.origin for key in answers.keys if answers.signs_ahead}
         zones = sorted(published.served_zones(warn, signed_ahead), key=lambda zone: zone.apex)
+        for warning in hidden_records(zones, server.taken_zones, {key.origin for key in answers.keys}):
+            warn(warning)
         self._following = Following(published, resources)
         texts = [ZoneText.of(zone, self._late_data) for zone in zones]
         self._following.add_conditions()

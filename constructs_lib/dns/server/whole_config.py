@@ -39,6 +39,11 @@ class ServerConfig:
         return any(block.of("kubernetes") for block in self.blocks)
 
     @property
+    def taken_zones(self) -> set[str]:
+        """The zones whose queries all go to one of the blocks."""
+        return _reachable([block for block in self.blocks if not block.of("view")], self.port)
+
+    @property
     def own_lines(self) -> list[str]:
         return self.corefile.render().split("\n")[:-1] if self.corefile else []
 
@@ -144,12 +149,18 @@ def _check_files(problems: Problems, needed: Iterable[tuple[str, str]], mounted:
             problems.add(f"{place} reads {path}, but {files.node.path} has only {', '.join(files.keys)}; correct it")
 
 
-def _check_own_blocks(problems: Problems, answers: Answers, blocks: Sequence[Block], port: int) -> None:
+def _reachable(blocks: Sequence[Block], port: int) -> set[str]:
+    """Returns the zones of the blocks that the Service reaches."""
     zones = set()
     for block in blocks:
         bound = [address for bind in block.of("bind") for address in bind.arguments]
         if not bound or not all(address == "lo" or address.startswith(("127.", "::1")) for address in bound):
             zones |= {each.zone for each in rules.listeners(block) if each.port == port}
+    return zones
+
+
+def _check_own_blocks(problems: Problems, answers: Answers, blocks: Sequence[Block], port: int) -> None:
+    zones = _reachable(blocks, port)
     if blocks and not zones:
         problems.add(f"corefile has no server block on port {port} that its Service can reach; change the port or bind")
     for name in (*answers.hosts, *answers.rewrites, *answers.rewrites.values()):
