@@ -1,8 +1,11 @@
 import pytest
 
-from constructs_lib import CoreDns, OverlayZone, ReverseZone, Zone
+from constructs_lib import CoreDns, IngressController, OverlayZone, ReverseZone, ServiceRef, Zone
+from tests.support.coredns import serving, verified
 from tests.support.live import answers
 from tests.support.project import example_zone, refused
+
+WEB = ServiceRef("web", "apps", [80])
 
 
 def lines(zone, *kinds):
@@ -81,3 +84,62 @@ def test_the_two_sides_get_their_own_answers_forwards_and_backwards(live, projec
         == answers(private, "1.0.0.10.in-addr.arpa", "PTR")
         == ["www.example.test."]
     )
+
+
+def controller(stack, name, dns, hosts, **settings):
+    edge = IngressController(stack, name, namespace=name, dns=dns, **settings)
+    for host in hosts.split():
+        edge.publish(WEB, host=f"{host}.example.test")
+    return edge
+
+
+def test_published_hosts_show_through_an_overlay_and_reach_a_reverse_zone(project):
+    def build(stack):
+        zone = example_zone()
+        zone.add("www", "CNAME", "both")
+        view = OverlayZone(middle := OverlayZone(zone))
+        middle.add("own", "A", "10.0.0.2")
+        view.add("shop", "TXT", "private")
+        reverse = [ReverseZone(network, [view]) for network in ("192.0.2.0/24", "10.0.0.0/8")]
+        private = CoreDns(stack, "private", namespace="dns", zones=[view, *reverse])
+        public = CoreDns(stack, "dns", namespace="dns", zones=[zone, ReverseZone("192.0.2.0/24", [zone])])
+        controller(stack, "outer", public, "shop own both www *.apps", addresses=["192.0.2.1", "2001:db8::1"])
+        controller(stack, "inner", private, "both wiki", addresses=["10.0.0.1"])
+
+    def pointers(port, name):
+        return [each.removesuffix(".example.test.") for each in answers(port, f"{name}.in-addr.arpa", "PTR")]
+
+    stack = project.synth_stack(build)
+    assert project.warnings == []
+    with serving(stack, project.folder, "private") as port:
+        found = {
+            host: [each for kind in ("A", "AAAA") for each in answers(port, f"{host}.example.test", kind)]
+            for host in ("shop", "x.apps", "own", "both")
+        }
+        outer = ["192.0.2.1", "2001:db8::1"]
+        assert found == {"shop": outer, "x.apps": outer, "own": ["10.0.0.2"], "both": ["10.0.0.1"]}
+        assert answers(port, "www.example.test") == ["10.0.0.1", "both.example.test."]
+        assert (pointers(port, "1.2.0.192"), pointers(port, "1.0.0.10")) == (["shop"], ["both", "wiki"])
+        assert [each.differences for each in verified(project, port, "private").values()] == [[], [], []]
+    with serving(stack, project.folder) as port:
+        assert pointers(port, "1.2.0.192") == ["both", "own", "shop"]
+        assert answers(port, "wiki.example.test") == []
+
+
+def test_an_overlay_follows_a_load_balancer_and_warns_of_a_host_that_it_cannot_take(project):
+    def build(stack):
+        view = OverlayZone(zone := example_zone())
+        view.add("named", "TXT", "private")
+        first, second = (CoreDns(stack, name, namespace="dns", zones=[zone]) for name in ("first", "second"))
+        balanced = controller(stack, "balanced", first, "shop twice", service_type="LoadBalancer")
+        controller(stack, "fixed", second, "twice named", addresses=["lb.example.net"])
+        # The controller must not wait for the address of a server that waits for it.
+        balanced.expose(CoreDns(stack, "private", namespace="dns", zones=[view]).service, port=53)
+
+    stack = project.synth_stack(build)
+    text = stack["resource"]["helm_release"]["release_dns_private"]["values"][0]
+    assert ("shop.example.test." in text, "twice" in text, "lb.example.net" in text) == (True, False, False)
+    assert "precondition" in stack["resource"]["helm_release"]["release_dns_private"]["lifecycle"]
+    for words in ("twice.example.test. does not show through", "named.example.test. does not show through"):
+        assert any(words in warning for warning in project.warnings)
+    assert "_dns_private" not in str(stack["resource"]["helm_release"]["release_balanced_balanced"])

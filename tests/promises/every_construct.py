@@ -27,7 +27,7 @@ dns = CoreDns(
     names,
     "dns",
     namespace="dns",
-    zones=[zone, large, ReverseZone("192.0.2.0/28", [OverlayZone(zone)])],
+    zones=[zone, large, ReverseZone("192.0.2.48/28", [OverlayZone(zone)])],
     dnssec_keys=[DnssecKey.from_file(next(Path("keys").glob("*.key")))],
     secondaries=["192.0.2.54"],
     service_type="LoadBalancer",

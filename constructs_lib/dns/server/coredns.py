@@ -19,6 +19,7 @@ from constructs_lib.dns.zones.dnssec import DnssecKey
 from constructs_lib.dns.zones.published import PublishedRecords
 from constructs_lib.dns.zones.zone import Zone
 from constructs_lib.kube.chart import Chart
+from constructs_lib.kube.followed import Followed
 from constructs_lib.kube.image import Image
 from constructs_lib.kube.quantity import Resources
 from constructs_lib.kube.refs import SecretRef, ServicePort
@@ -30,6 +31,7 @@ from constructs_lib.resources.volume import Volume
 from constructs_lib.synth.adoption import Adoption
 from constructs_lib.synth.arguments import Arguments
 from constructs_lib.synth.component import Component
+from constructs_lib.synth.load_balancer import LoadBalancer
 from constructs_lib.synth.release import DEFAULT_TIMEOUT_SECONDS, Release
 from constructs_lib.synth.service import ServiceSettings, ServiceType, service_address
 
@@ -191,7 +193,8 @@ class CoreDns(Component):
             ChartRenderer(release, official, timeout) if official else ObjectsRenderer(release, pods, service)
         )
         self.service = self._renderer.service
-        self.published = PublishedRecords(self.zones)
+        servers = self._site.coordinator.shared(PublishedRecords, list[PublishedRecords])
+        self.published = PublishedRecords(self.zones, servers, self._can_follow)
         """The records that ingress controllers add to its zones."""
         self.cluster_ip = cluster_ip
         self.address = service_address(self._site, self.service, cluster_ip)
@@ -207,6 +210,9 @@ class CoreDns(Component):
         """
         labels = domain.rstrip(".").encode().split(b".")
         return all(labels) and any(zone.final().has(dns.name.Name((b"*", *labels, b""))) for zone in self.zones)
+
+    def _can_follow(self, source: Followed) -> bool:
+        return isinstance(source, LoadBalancer) and source.home.cluster.identity == self.cluster.identity
 
     def _render(self, *, adopt: bool) -> None:
         answers = self._config.answers

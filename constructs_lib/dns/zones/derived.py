@@ -2,7 +2,7 @@
 
 import copy
 import ipaddress
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import dns.reversename
 from dns.name import Name
@@ -32,7 +32,9 @@ class OverlayZone(Zone):
         self._base = base
 
     def final(self) -> Zone:
-        base = self._base.final()
+        return self._over(self._base.final())
+
+    def _over(self, base: Zone) -> Zone:
         zone = copy.copy(base)
         zone._nodes = dict(base._nodes)
         zone._warnings, zone._doubtful = base._warnings + self._warnings, base._doubtful + self._doubtful
@@ -93,10 +95,12 @@ class ReverseZone(Zone):
         return ".".join(labels[-2 - length // step :])
 
     def final(self) -> Zone:
+        return self._of([each.final() for each in self._zones])
+
+    def _of(self, forward: Sequence[Zone]) -> Zone:
         zone = Zone(self.origin, ttl=self.ttl)
         zone._nodes = {name: dict(node) for name, node in self._nodes.items()}
         zone._warnings, zone._doubtful = list(self._warnings), self._doubtful
-        forward = [each.final() for each in self._zones]
         for kind in (RdataType.SOA, RdataType.NS):
             if not self.has(self.apex, kind):
                 for data, place in forward[0].data_at(forward[0].apex, kind).items():
@@ -118,6 +122,17 @@ class ReverseZone(Zone):
             return None
         name = dns.reversename.from_address(address)
         return Name((name.labels[0], *self.apex.labels)) if self._is_classless else name
+
+
+def derived(zone: Zone, forward: Callable[[Zone], Zone]) -> Zone:
+    """Returns `zone.final()`, except that a reverse zone reads each of its zones through `forward`."""
+    if isinstance(zone, OverlayZone):
+        return zone._over(derived(zone._base, forward))
+    return zone._of([forward(each) for each in zone._zones]) if isinstance(zone, ReverseZone) else zone.final()
+
+
+def base_of(zone: Zone) -> Zone | None:
+    return zone._base if isinstance(zone, OverlayZone) else None
 
 
 def delegation(zone: Zone) -> list[tuple[Name, RdataType, str]]:

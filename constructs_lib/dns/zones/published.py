@@ -1,6 +1,7 @@
 """The records that ingress controllers add to a CoreDns. They never enter the user's Zone."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import NamedTuple
 
 import dns.name
 from dns.name import Name
@@ -10,6 +11,7 @@ from constructs_lib.checks.arguments import is_ip_address
 from constructs_lib.checks.errors import ConfigError, Problems
 from constructs_lib.checks.tokens import is_token
 from constructs_lib.dns.zones.aliases import Aliases
+from constructs_lib.dns.zones.derived import base_of, derived
 from constructs_lib.dns.zones.record import parse_data, targets
 from constructs_lib.dns.zones.zone import Data, Zone
 from constructs_lib.kube.followed import Followed
@@ -29,16 +31,41 @@ def record_type(address: str) -> RdataType:
     return RdataType.CNAME if not is_ip_address(address) else RdataType.AAAA if ":" in address else RdataType.A
 
 
+class _Host(NamedTuple):
+    zone: Zone
+    wanted: Addresses
+    place: str
+    followed: Followed | None
+
+    def is_like(self, other: "_Host") -> bool:
+        return all(set(data) == set(other.wanted[kind]) for kind, data in self.wanted.items())
+
+
 class PublishedRecords:
-    def __init__(self, zones: Sequence[Zone]) -> None:
+    """The published hosts of one server.
+
+    It joins `servers`, the list of those of every server in the app, whose hosts reach its derived zones.
+    `can_follow` tells whether its stack can read a load balancer's status.
+    """
+
+    def __init__(
+        self, zones: Sequence[Zone], servers: list["PublishedRecords"], can_follow: Callable[[Followed], bool]
+    ) -> None:
         self._zones = sorted(zones, key=lambda zone: -len(zone.apex))  # the most specific first
-        self._hosts: dict[Name, tuple[Zone, Addresses, str]] = {}
-        self.followed: set[Followed] = set()
-        """The load balancers of the controllers that write here."""
+        self._servers, self._can_follow = servers, can_follow
+        servers.append(self)
+        self._hosts: dict[Name, _Host] = {}
+        self._followed: set[Followed] = set()
         self.following: dict[Name, Followed] = {}
-        """The hosts whose records come from a load balancer. In a zone, each has one A record with its mark."""
+        """The hosts whose records come from a load balancer. `served_zones` gives each an A record with its mark."""
         self.need_addresses: dict[Followed, list[str]] = {}
         """Why a name would not do for some hosts of a load balancer. `served_zones` fills it."""
+
+    @property
+    def followed(self) -> set[Followed]:
+        """The load balancers of the controllers that write here, and of the hosts that show through so far."""
+        self._followed.update(host.followed for host in self._shown_through(lambda _: None).values() if host.followed)
+        return self._followed
 
     def zone_of(self, host: str) -> Zone | None:
         name = dns.name.from_text(host)
@@ -51,15 +78,14 @@ class PublishedRecords:
         wanted: Addresses = {RdataType.A: [], RdataType.AAAA: [], RdataType.CNAME: []}
         if isinstance(source, Followed):
             wanted[RdataType.A].append(source.mark)
-            self.following.setdefault(name, source)
         else:
             for address in source:
                 kind = record_type(address)
                 wanted[kind].append(address if is_token(address) else parse_data(kind, [address], dns.name.root))
-        _, first, first_place = self._hosts.setdefault(name, (zone, wanted, place))
-        if any(set(first[kind]) != set(wanted[kind]) for kind in wanted):
+        new = _Host(zone, wanted, place, source if isinstance(source, Followed) else None)
+        if not (first := self._hosts.setdefault(name, new)).is_like(new):
             raise ConfigError(
-                f"{host} would point at {_listed(wanted)}, but {first_place} points it at {_listed(first)}; "
+                f"{host} would point at {_listed(wanted)}, but {first.place} points it at {_listed(first.wanted)}; "
                 "pass record=False to one, or give each controller its own dns"
             )
 
@@ -69,22 +95,25 @@ class PublishedRecords:
         A host that is a CNAME gets no records, and must lead to its addresses. Call this at synth, when the zones
         are final. `signed_ahead` has the origins of those that are signed ahead of time.
         """
-        final = {zone: zone.final() for zone in self._zones}
+        final = {zone: derived(zone, self._with_addresses) for zone in self._zones}
         added: dict[Zone, list[tuple[Name, RdataType, Data, str]]] = {zone: [] for zone in final.values()}
         refused = []
-        for name, (given, wanted, place) in self._hosts.items():
-            if (zone := final[given]).has(name, RdataType.CNAME):
+        for name, host in (self._hosts | self._shown_through(warn)).items():
+            if (zone := final[host.zone]).has(name, RdataType.CNAME):
                 continue
-            if refusal := self._as_alias(name, zone, signs_ahead=zone.origin in signed_ahead):
+            if not (refusal := self._as_alias(name, host, zone, signs_ahead=zone.origin in signed_ahead)):
+                added[zone].extend(_lacking(zone, name, host))
+                if host.followed:
+                    self.following.setdefault(name, host.followed)
+            elif name in self._hosts:
                 refused.append(refusal)
             else:
-                lacking = (kind for kind in wanted if not zone.has(name, kind))
-                added[zone].extend((name, kind, data, place) for kind in lacking for data in wanted[kind])
+                warn(f"{name} does not show through the overlay; give it an address there. {refusal}")
         served = [zone.extended(records) if records else zone for zone, records in added.items()]
         aliases = Aliases(served)  # a CNAME may lead to another published host
         with Problems() as problems:
             problems.add(*refused)
-            for name, (given, wanted, place) in self._hosts.items():
+            for name, (given, wanted, place, _) in self._hosts.items():
                 for obstacle in _obstacles(final[given], name, wanted, aliases, warn):
                     problems.add(f"{place} points {name} at {_listed(wanted)}, but {obstacle}, or pass record=False")
             for zone in final.values():
@@ -95,9 +124,54 @@ class PublishedRecords:
             warn(warning)
         return served
 
-    def _as_alias(self, name: Name, zone: Zone, *, signs_ahead: bool) -> str | None:
+    def _published(self, zone: Zone) -> dict[Name, list[_Host]]:
+        """Returns the hosts of a zone with those that show through it. This server's view wins if it has the zone."""
+        found = self._below(zone)
+        own: dict[Name, list[_Host]] = {}
+        for server in [self] if zone in self._zones else self._servers:
+            for name, host in server._hosts.items():
+                if host.zone is zone:
+                    own.setdefault(name, []).append(host)
+        return found | own
+
+    def _below(self, zone: Zone) -> dict[Name, list[_Host]]:
+        """Returns the hosts of an overlay's base, except those to which the overlay gives an address or a CNAME."""
+        below = self._published(base) if (base := base_of(zone)) else {}
+        return {name: hosts for name, hosts in below.items() if not any(zone.has(name, k) for k in hosts[0].wanted)}
+
+    def _shown_through(self, warn: Callable[[str], None]) -> dict[Name, _Host]:
+        """Returns the hosts that its overlays take from the servers of their bases."""
+        found = {}
+        for zone in self._zones:
+            below = self._below(zone)
+            final = zone.final() if below else zone
+            for name, (host, *others) in below.items():
+                if name in self._hosts or self.zone_of(name.to_text()) is not zone or final.cut_above(name):
+                    continue
+                if other := next((other for other in others if not other.is_like(host)), None):
+                    why = f"{other.place} points it elsewhere"
+                elif host.followed and not self._can_follow(host.followed):
+                    why = f"it follows {host.followed}, which is in another cluster"
+                else:
+                    found[name] = host._replace(zone=zone)
+                    continue
+                warn(f"{host.place}: {name} does not show through the overlay, as {why}; give it an address there")
+        return found
+
+    def _with_addresses(self, zone: Zone) -> Zone:
+        """Returns a zone with the addresses of its published hosts, for a reverse zone to read."""
+        final = derived(zone, self._with_addresses)
+        return final.extended(
+            record
+            for name, hosts in self._published(zone).items()
+            for host in hosts
+            if not host.followed and not host.wanted[RdataType.CNAME] and not final.has(name, RdataType.CNAME)
+            for record in _lacking(final, name, host)
+        )
+
+    def _as_alias(self, name: Name, host: _Host, zone: Zone, *, signs_ahead: bool) -> str | None:
         """Returns the mistake if a host must be a CNAME and cannot. If only Terraform can tell, it notes that."""
-        (_, wanted, place), followed = self._hosts[name], self.following.get(name)
+        _, wanted, place, followed = host
         if any(name in targets(data).values() for data in wanted[RdataType.CNAME] if not isinstance(data, str)):
             return f"{place} would point {name} at itself; pass record=False, and give it its addresses"
         if (refusal := _cname_refusal(name, zone, signs_ahead=signs_ahead)) is None:
@@ -112,7 +186,7 @@ class PublishedRecords:
 
     def _warnings(self, final: dict[Zone, Zone]) -> Iterator[str]:
         """A wildcard does not answer for a name that has records of its own, even if none is an address."""
-        for wildcard, (given, _, place) in self._hosts.items():
+        for wildcard, (given, _, place, _) in self._hosts.items():
             if wildcard.is_wild():
                 zone = final[given]
                 types: dict[Name, set[str]] = {}
@@ -122,6 +196,11 @@ class PublishedRecords:
                 for name, found in types.items():
                     if not found & {"A", "AAAA", "CNAME", "NS"} and not name.labels[0].startswith((b"_", b"*")):
                         yield f"{place}: {name} has other records, so {wildcard} gives it no address; publish it too"
+
+
+def _lacking(zone: Zone, name: Name, host: _Host) -> list[tuple[Name, RdataType, Data, str]]:
+    kinds = (kind for kind in host.wanted if not zone.has(name, kind))
+    return [(name, kind, data, host.place) for kind in kinds for data in host.wanted[kind]]
 
 
 def _cname_refusal(name: Name, zone: Zone, *, signs_ahead: bool) -> str | None:
