@@ -5,6 +5,7 @@ from dns.rcode import NXDOMAIN, REFUSED
 
 from constructs_lib import ConfigMapGenerator, CoreDns, Corefile, RollingUpdate, Zone
 from tests.contract.objects import check_released_objects
+from tests.support.coredns import serving
 from tests.support.live import answers, ask, eventually
 from tests.support.project import example_zone, refused
 
@@ -81,6 +82,33 @@ def test_cluster_names_stub_domains_hosts_rewrites_plugins_and_a_corefile(live, 
     check_released_objects(live, namespace)
     project.assert_no_changes()
     project.destroy()
+
+
+def test_a_rewrite_onto_a_cname_or_into_a_child_zone_ends_at_the_address(project):
+    zone = example_zone(web="192.0.2.1", **{"a.deep": "192.0.2.2"})
+    for name, target in {"www": "hop", "hop": "web", "deep": "a.deep", "out": "db.lab"}.items():
+        zone.add(name, "CNAME", target)
+    zones = [zone, zone_of("lab.example.test", db="192.0.2.3")]
+    rewrites = {"*.old.example": "*.example.test", "one.lan": "www.example.test"}
+
+    def resolved(port, name):
+        """Follows the chain inside one answer, as a stub resolver does."""
+        return [data.address for data in ask(port, name).resolve_chaining().answer or ()]
+
+    def build(stack):
+        CoreDns(stack, "dns", namespace="dns", zones=zones, rewrites=rewrites)
+        CoreDns(stack, "forwarder", namespace="dns", forward=["192.0.2.53"], rewrites=rewrites)
+
+    stack = project.synth_stack(build)
+    expected = {"web": 1, "www": 1, "WwW": 1, "deep": 2, "out": 3, "db.lab": 3}
+    with (
+        serving(stack, project.folder) as port,
+        serving(stack, project.folder, "forwarder", upstream=port) as forwarder,
+    ):
+        for each in (port, forwarder):
+            found = {host: resolved(each, f"{host}.old.example") for host in expected}
+            assert found == {host: [f"192.0.2.{number}"] for host, number in expected.items()}
+            assert resolved(each, "one.lan") == ["192.0.2.1"]
 
 
 @pytest.mark.parametrize(

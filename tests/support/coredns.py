@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from constructs_lib.contract import COREDNS_FOLDER, KEY_FOLDER
+from constructs_lib.contract import COREDNS_FOLDER, EMPTY_ZONE, KEY_FOLDER
 from constructs_lib.dns.server.config import SIGNED_FOLDER, key_name
 from gatehouse.project import declared_stack
 from gatehouse.tools import Tools
@@ -61,17 +61,20 @@ def free_port():
 
 @contextmanager
 def running(command, log, port, origins):
-    """Runs a DNS server, from when it has the SOA record of each origin until the block ends."""
+    """Runs a DNS server, from when it has the SOA record of each origin until the block ends.
+
+    With no origin, any reply will do.
+    """
     with log.open("w") as output:
         process = subprocess.Popen(command, stdout=output, stderr=output)
     try:
-        deadline, waiting = time.monotonic() + 30, list(origins)
+        deadline, waiting = time.monotonic() + 30, list(origins) or ["."]
         while waiting:
             assert process.poll() is None, log.read_text()
             assert time.monotonic() < deadline, log.read_text()
             time.sleep(0.02)
             with suppress(OSError):
-                while waiting and ask(port, waiting[-1], "SOA", tcp=True, timeout=20).answer:
+                while waiting and (ask(port, waiting[-1], "SOA", tcp=True, timeout=20).answer or not origins):
                     waiting.pop()
         yield port
     finally:
@@ -80,10 +83,11 @@ def running(command, log, port, origins):
 
 
 @contextmanager
-def serving(stack, folder, name="dns", keys=()):
+def serving(stack, folder, name="dns", keys=(), upstream=None):
     """Serves what was synthesized for a CoreDns in the namespace `dns`, and yields its loopback port.
 
-    Only the paths and the port change, and the plugins that open other ports or send NOTIFY are left out.
+    Only the paths and the port change, and the plugins that open other ports or send NOTIFY are left out. It
+    forwards to the loopback port `upstream`, and without that to nothing.
     """
     binary = program("coredns") or Tools.find().node_conda / "bin/coredns"
     if not binary.exists():
@@ -92,8 +96,12 @@ def serving(stack, folder, name="dns", keys=()):
     folder = folder / f"coredns-{port}"
     folder.mkdir()
     text = re.sub(r"(?m)^    ((health|transfer) [^}]*\}|(ready|prometheus) .*)\n", "", files["Corefile"])
+    text = text.removeprefix(f"{EMPTY_ZONE}:1054 {{ }}\n")
     text = re.sub(r"(?m)^(\S+):1053 \{$", rf"\1:{port} {{\n    bind 127.0.0.1", text)
     text = re.sub(r"(?m)^    sign .*", rf"\g<0>\n        directory {SIGNED_FOLDER}", text)
+    text = re.sub(r"(?m)^    (forward .*|loop)\n", "", text)
+    if upstream:
+        text = text.replace("    cache ", f"    forward . 127.0.0.1:{upstream}\n    cache ")
     text = re.sub("|".join([KEY_FOLDER, COREDNS_FOLDER, SIGNED_FOLDER]), str(folder), text)
     for file, content in {**files, "Corefile": text}.items():
         (folder / file).write_text(content)

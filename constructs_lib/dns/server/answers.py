@@ -1,7 +1,7 @@
 """Renders the arguments of a CoreDns as the server blocks of its Corefile."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from constructs_lib.checks.errors import ConfigError
@@ -59,8 +59,12 @@ class Answers:
     def keys_of(self, origin: str) -> list[DnssecKey]:
         return [key for key in self.keys if zone_name(key.origin) == zone_name(origin)]
 
-    def servers(self, fingerprints: Mapping[str, str]) -> Servers:
-        """Returns the server blocks. `fingerprints` has the fingerprint of each zone's text, by origin."""
+    def servers(self, fingerprints: Mapping[str, str], aliases: Collection[str] = ()) -> Servers:
+        """Returns the server blocks.
+
+        `fingerprints` has the fingerprint of each zone's text, by origin. `aliases` has the names in the zones that
+        are or may become a CNAME or a DNAME.
+        """
         servers = {origin: self._zone(origin, fingerprints.get(origin, "0")) for origin in self.origins}
         if self.cluster_domain:
             options = ["pods insecure", "fallthrough in-addr.arpa ip6.arpa", "ttl 30"]  # as kubeadm has them
@@ -84,7 +88,7 @@ class Answers:
                 )
             servers[zone] = []
         self._add_hosts(servers)
-        self._add_rewrites(servers)
+        self._add_rewrites(servers, aliases)
         order = [*self.origins, *sorted(servers.keys() - {*self.origins})]
         return self._finished({zone: servers[zone] for zone in order} or {EMPTY_ZONE: []})
 
@@ -119,7 +123,7 @@ class Answers:
         for zone, lines in entries.items():
             servers.setdefault(zone, []).append(Plugin("hosts /dev/null", [*lines, "fallthrough"]))
 
-    def _add_rewrites(self, servers: Servers) -> None:
+    def _add_rewrites(self, servers: Servers, aliases: Collection[str]) -> None:
         """Adds the rewrites.
 
         A rewritten query stays in its block, so that block also gets the plugins for the new name.
@@ -127,7 +131,6 @@ class Answers:
         own = {zone: list(plugins) for zone, plugins in servers.items()}
         for old, new in sorted(self.rewrites.items(), key=lambda pair: (pair[0][0] == "*", -len(pair[0]), pair)):
             here, there = _block_of(old, own), _block_of(new, own)
-            wanted = [plugin for plugin in own.get(there, ()) if plugin.name in _ANSWERING and here != there]
             plugins = servers.setdefault(here, [])
             if here in self.origins:
                 raise ConfigError(f"rewrites has {old}, which is in the zone {here}; add it to that as a CNAME record")
@@ -135,10 +138,12 @@ class Answers:
                 raise ConfigError(
                     f"rewrites turns {old} into {new}, and the two go to different upstreams; forward both to the same"
                 )
-            plugins += [
-                each for each in (Plugin(f"{p.line} {there}", p.options) for p in wanted) if each not in plugins
-            ]
-            plugins.append(_rewrite(old, new))
+            children = [zone for zone in self.origins if new.startswith("*.") and zone.endswith(new[1:])]
+            for zone in (zone for zone in (there, *children) if zone != here):
+                wanted = (Plugin(f"{p.line} {zone}", p.options) for p in own[zone] if p.name in _ANSWERING)
+                plugins += [each for each in wanted if each not in plugins]
+            may_be_alias = there not in self.origins or any(is_under(name, there) for name in aliases)
+            plugins.append(_rewrite(old, new, may_be_alias=may_be_alias))
 
     def _finished(self, servers: Servers) -> Servers:
         probes = [
@@ -162,10 +167,10 @@ def _block_of(name: str, servers: Servers) -> str:
     return max((zone for zone in servers if is_under(name, zone)), key=len, default=".")
 
 
-def _rewrite(old: str, new: str) -> Plugin:
+def _rewrite(old: str, new: str, *, may_be_alias: bool) -> Plugin:
     if not old.startswith("*."):
         return Plugin(f"rewrite stop name exact {old} {new}")
     patterns = [f"^(.+){re.escape(name[1:])}$" for name in (old, new)]
-    return Plugin(
-        "rewrite stop", [f"name regex {patterns[0]} {{1}}{new[1:]}", f"answer name {patterns[1]} {{1}}{old[1:]}"]
-    )
+    # `answer name` renames every record of a chain but not the CNAME's target, so the address would be cut off.
+    answer = "answer auto" if may_be_alias else f"answer name {patterns[1]} {{1}}{old[1:]}"
+    return Plugin("rewrite stop", [f"name regex {patterns[0]} {{1}}{new[1:]}", answer])

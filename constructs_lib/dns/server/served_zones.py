@@ -41,6 +41,8 @@ class ServedZones:
             for text in texts:
                 problems.add(*self._signing_problems(text))
         self.fingerprints = {zone_name(text.origin): text.file.fingerprint for text in texts}
+        records = (record for text in texts for record in text.records)
+        self.aliases = {r.name for r in records if r.type in ("CNAME", "DNAME") or self._following.source(r)}
         self.files, data = shards.split([self._file(zone, text) for zone, text in zip(zones, texts, strict=True)])
         self.shards = [resources.shard(id, each) for id, each in data.items()]
         self.key_secrets = {config.key_name(key): resources.key_secret(key) for key in answers.keys}
