@@ -49,6 +49,13 @@ def exits_at_start(corefile, env=None, wait=0):
         process.wait()
 
 
+def binary():
+    path = program("coredns") or Tools.find().node_conda / "bin/coredns"
+    if not path.exists():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("this needs the node's programs")
+    return path
+
+
 def free_port():
     """A loopback port that is free for both TCP and UDP."""
     for _ in range(100):
@@ -89,9 +96,6 @@ def serving(stack, folder, name="dns", keys=(), upstream=None):
     Only the paths and the port change, and the plugins that open other ports or send NOTIFY are left out. It
     forwards to the loopback port `upstream`, and without that to nothing.
     """
-    binary = program("coredns") or Tools.find().node_conda / "bin/coredns"
-    if not binary.exists():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("this needs the node's programs")
     files, port = released(stack, f"release_dns_{name}")[f"ConfigMap/{name}"]["data"], free_port()
     folder = folder / f"coredns-{port}"
     folder.mkdir()
@@ -109,7 +113,7 @@ def serving(stack, folder, name="dns", keys=(), upstream=None):
         (folder / f"{key_name(key)}.key").write_text(f"{key.record}\n")
         (folder / f"{key_name(key)}.private").write_text(key.private_file.read_text())
     origins = [file.removesuffix(".zone") for file in files if file.endswith(".zone")]
-    with running([binary, "-conf", folder / "Corefile"], folder / "log", port, origins):
+    with running([binary(), "-conf", folder / "Corefile"], folder / "log", port, origins):
         yield port
 
 

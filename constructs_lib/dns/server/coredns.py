@@ -168,7 +168,9 @@ class CoreDns(Component):
                 zone_folder=self._shared.checked_folder(arguments) if self._shared else None,
             )
             self._process = Process.checked(arguments, env, volumes)
-            self._config = checked_config(arguments, answers, corefile, self._process, service, chart, image)
+            self._config = checked_config(
+                arguments, answers, corefile, self._process, service, chart, image, (pod_spec, values)
+            )
             pods = objects.Pods(
                 name=arguments.name,
                 namespace=namespace,

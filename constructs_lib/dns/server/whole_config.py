@@ -1,15 +1,15 @@
 """Checks the arguments of a CoreDns together, as the Corefile that they add up to."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from constructs_lib.checks.arguments import check_number
+from constructs_lib.checks.arguments import check_number, is_ip_address
 from constructs_lib.checks.errors import ConfigError, Problems
 from constructs_lib.checks.tokens import is_token
 from constructs_lib.contract import COREDNS_FOLDER, KEY_FOLDER, SHARD_FOLDER
-from constructs_lib.dns.corefile import rules
+from constructs_lib.dns.corefile import rules, silent
 from constructs_lib.dns.corefile.reader import Corefile
 from constructs_lib.dns.corefile.rules import NODE_RESOLVERS, is_under, zone_name
 from constructs_lib.dns.corefile.syntax import Block, Word, split_words
@@ -74,8 +74,9 @@ def checked_config(
     service: ServiceSettings,
     chart: Chart | None,
     image: str | Image,
+    overrides: Sequence[object],
 ) -> ServerConfig:
-    """Checks the whole Corefile that the arguments add up to."""
+    """Checks the whole Corefile that the arguments add up to. `overrides` are those that can add mounts."""
     check_number(arguments, "cache_seconds", answers.cache_seconds, 0)
     _check_together(arguments, answers, service.type)
     if process.single_node_volumes:
@@ -99,10 +100,31 @@ def checked_config(
     with arguments.catching():
         blocks = _server_blocks(arguments, answers, port, corefile, process.env, mounted)
     arguments.add(*dict.fromkeys(rules.fatal(blocks, service.cluster_ip)))
+    arguments.warnings.extend(dict.fromkeys(silent.unreached(blocks)))
     with suppress(ConfigError):  # a bad image is reported where it is used
-        if as_image(image).full_name in _OFFICIAL_IMAGES:
+        if as_image(image).full_name in _OFFICIAL_IMAGES:  # another may have more plugins, and files
             arguments.add(*dict.fromkeys(rules.unknown(blocks)))
+            _check_hosts_files(arguments, blocks, dict.fromkeys(_mount_paths(overrides)) | mounted)
     return ServerConfig(answers, corefile, port, blocks)
+
+
+def _check_hosts_files(arguments: Arguments, blocks: Sequence[Block], mounted: Mapping[str, object]) -> None:
+    """A plugin that lists names itself still serves those, so its missing file gets only a warning."""
+    for hosts, path in (each for each in silent.hosts_files(blocks) if each[1] not in mounted):
+        for problem in _missing_files([(hosts.place, path)], mounted, "give the names to hosts="):
+            if any(is_ip_address(line.name) for line in hosts.options):
+                arguments.warnings.append(f"{problem}. If the names in its braces are all, write /dev/null")
+            else:
+                arguments.add(problem)
+
+
+def _mount_paths(value: object) -> Iterator[str]:
+    if isinstance(value, Mapping):
+        if "mountPath" in value:
+            yield str(value["mountPath"])
+        value = list(value.values())
+    for member in value if isinstance(value, list | tuple) else ():
+        yield from _mount_paths(member)
 
 
 def _server_blocks(
@@ -134,19 +156,24 @@ def _server_blocks(
 
 
 def _check_files(problems: Problems, needed: Iterable[tuple[str, str]], mounted: Mapping[str, object]) -> None:
-    folders = {str(folder).rstrip("/"): source for folder, source in mounted.items()}
-    for taken in sorted(folders.keys() & {COREDNS_FOLDER, KEY_FOLDER, config.SIGNED_FOLDER, SHARD_FOLDER}):
+    folders = {str(folder).rstrip("/") for folder in mounted}
+    for taken in sorted(folders & {COREDNS_FOLDER, KEY_FOLDER, config.SIGNED_FOLDER, SHARD_FOLDER}):
         problems.add(f"volumes has {taken}, where Gatehouse mounts its own files; use another folder, such as /etc/own")
+    problems.add(*_missing_files(needed, mounted, "give a zone file to zones="))
+
+
+def _missing_files(needed: Iterable[tuple[str, str]], mounted: Mapping[str, object], fix: str) -> Iterator[str]:
+    folders = {str(folder).rstrip("/"): source for folder, source in mounted.items()}
     for place, path in (each for each in needed if "{" not in each[1]):
         folder = max((each for each in folders if path.startswith(f"{each}/")), key=len, default="")
         files, name = folders.get(folder), path.removeprefix(f"{folder}/")
         if not folder:
-            problems.add(
-                f"{place} reads {path}, which the pod does not have; give a zone file to zones=, "
+            yield (
+                f"{place} reads {path}, which the pod does not have; {fix}, "
                 "or mount a folder such as /etc/own with volumes=, and read it from there"
             )
         elif isinstance(files, ConfigMapGenerator) and not {name, f"{name}.key"} & {*files.keys}:
-            problems.add(f"{place} reads {path}, but {files.node.path} has only {', '.join(files.keys)}; correct it")
+            yield f"{place} reads {path}, but {files.node.path} has only {', '.join(files.keys)}; correct it"
 
 
 def _reachable(blocks: Sequence[Block], port: int) -> set[str]:
