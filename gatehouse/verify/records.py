@@ -25,6 +25,8 @@ from gatehouse.verify.signatures import signature_differences
 PROTOCOLS = ("UDP", "TCP")
 MAX_UNANSWERED = 10  # after this many, the server counts as gone
 WILDCARD_PROBE = b"gatehouse-verify"
+LAST_PROBE = b"zzzz-gatehouse-verify"  # sorts after the names beside it, so another NSEC record must cover it
+MAX_PROVEN = 20  # names of each kind under which denials are validated
 
 
 @dataclass
@@ -107,7 +109,9 @@ class ExpectedZone:
                     outcome.differences.append(f"{difference}; the zone {child} hides it, so move it there")
                 else:
                     outcome.differences.append(difference)
-        outcome.differences.extend(signature_differences(server, protocol, self.origin, self.parent))
+        outcome.differences.extend(
+            signature_differences(server, protocol, self.origin, self.parent, self._needing_proof())
+        )
         served = [option.to_wire() for option in soa.options if option.otype == dns.edns.OptionType.NSID]
         if served and self._fingerprint not in served:
             outcome.differences.extend(self._leftovers(server, protocol, deployed))
@@ -115,6 +119,20 @@ class ExpectedZone:
                 cause = "a record was removed in the code" if self.asked is self.sets else "the sample missed how"
                 outcome.differences.append(f"the server has another version of the zone: {cause}")
         return outcome
+
+    def _needing_proof(self) -> Iterator[tuple[Name, RdataType]]:
+        """Yields questions whose answers need an NSEC proof: for types and names that the zone lacks, and wildcards."""
+        owners = {records.name for records in self.sets}
+        above = {name.split(depth)[1] for name in owners for depth in range(len(self.origin), len(name))}
+        wildcards = {records.name.parent(): records.type for records in self.sets if records.name.is_wild()}
+        kinds = (wildcards.keys(), above - owners, owners)
+        for parent in sorted({self.origin, *(name for names in kinds for name in sorted(names)[:MAX_PROVEN])}):
+            hands_on = self._delegation(RecordSet(parent, RdataType.A, 0)) or (parent, RdataType.DNAME) in self._types
+            if hands_on or self._child_with(parent) or len(parent.to_digestable()) > 230:
+                continue
+            yield parent, RdataType.HINFO
+            for name in (Name((label, *parent.labels)) for label in (WILDCARD_PROBE, LAST_PROBE)):
+                yield from ((name, kind) for kind in sorted({RdataType.HINFO, wildcards.get(parent, RdataType.HINFO)}))
 
     def _leftovers(self, server: Address, protocol: str, deployed: str) -> Iterator[str]:
         """Yields the records that are still served from the deployed zone file, but are no longer in the code."""

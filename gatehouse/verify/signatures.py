@@ -1,17 +1,23 @@
 """Checks a signed zone as a resolver would, starting from the DS records that its parent is given."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from dns.name import Name
 from dns.rdatatype import RdataType
 
 from constructs_lib.dns.zones.dnssec import DnssecKey
 from gatehouse.verify.asking import NoAnswerError, ask
+from gatehouse.verify.denials import flaw
 from gatehouse.verify.live import Address
 
 
-def signature_differences(server: Address, protocol: str, origin: Name, parent: Sequence[str]) -> Iterator[str]:
-    """Checks each key on its own, because during a rollover the parent may have the DS record of only one."""
+def signature_differences(
+    server: Address, protocol: str, origin: Name, parent: Sequence[str], questions: Iterable[tuple[Name, RdataType]]
+) -> Iterator[str]:
+    """Checks the keys, and then validates the answer to each of `questions`.
+
+    It checks each key on its own, because during a rollover the parent may have the DS record of only one.
+    """
     wanted = {line for line in parent if " IN DS " in line}
     if not wanted:
         return
@@ -25,8 +31,16 @@ def signature_differences(server: Address, protocol: str, origin: Name, parent: 
     for record in sorted(wanted ^ keys.keys()):
         what = "is declared, but not served" if record in wanted else "is still served, but the code no longer has it"
         yield f"the key {record.split()[3]} {what}"
-    for key in (keys[record] for record in sorted(wanted & keys.keys())):
+    trusted = [keys[record] for record in sorted(wanted & keys.keys())]
+    for key in trusted:
         for reply in replies:
             sets = sorted(reply.answer, key=lambda rrset: rrset.rdtype == RdataType.RRSIG)
             if len(sets) != 2 or not key.signed(*sets):
                 yield f"{origin} {reply.question[0].rdtype.name} has no valid signature of the key {key.tag}"
+    for name, kind in questions if trusted else ():
+        try:
+            if why := flaw(ask(server, protocol, name, kind, signed=True), trusted):
+                yield f"{name} {kind.name}: validating resolvers answer SERVFAIL, as {why}"
+        except NoAnswerError as error:
+            yield f"{name} {kind.name}: no answer ({error})"
+            return

@@ -1,7 +1,8 @@
-"""Unbound in the embedded cluster's network: a secondary and a validator that share no code with CoreDNS."""
+"""Unbound, in the cluster's network or on loopback: a secondary and a validator that share no code with CoreDNS."""
 
 from gatehouse.cluster import NODE_IP, control
 from gatehouse.cluster.state import State
+from tests.support.coredns import free_port, running
 from tests.support.programs import from_debian
 
 CONFIG = """
@@ -37,3 +38,16 @@ def validator(live, folder, port, origin, server, ds):
 def secondary(live, folder, port, origins, primary):
     zone = "auth-zone:\n    name: {}\n    primary: {}\n    allow-notify: 10.0.0.0/8\n    for-upstream: no\n"
     return start(live, folder, port, "".join(zone.format(origin, primary) for origin in origins))
+
+
+def on_loopback(folder, server, keys):
+    """A context with the port of a validator that trusts `keys`, and asks only the loopback port `server`."""
+    port = free_port()
+    settings = f'    directory: "{folder}"\n    do-not-query-localhost: no\n    outgoing-interface: 127.0.0.1\n'
+    settings += "    trust-anchor-signaling: no\n" + "".join(f'    trust-anchor: "{key.ds}"\n' for key in keys)
+    for origin in (".", *(key.origin for key in keys)):
+        settings += f'stub-zone:\n    name: "{origin}"\n    stub-addr: 127.0.0.1@{server}\n'
+    config = folder / f"unbound-{port}.conf"
+    config.write_text(CONFIG.format(address="127.0.0.1", port=port) + settings)
+    command = [*from_debian("unbound", "usr/sbin/unbound"), "-d", "-c", config]
+    return running(command, config.with_suffix(".log"), port, [keys[0].origin])

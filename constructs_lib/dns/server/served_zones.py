@@ -1,6 +1,7 @@
 """Turns a CoreDns's zones into what its pods mount, at synth."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 from constructs_lib.checks.errors import ConfigError, Problems
@@ -38,8 +39,10 @@ class ServedZones:
         texts = [ZoneText.of(zone, self._late_data) for zone in zones]
         self._following.add_conditions()
         with Problems() as problems:
-            for text in texts:
+            for zone, text in zip(zones, texts, strict=True):
                 problems.add(*self._signing_problems(text))
+                if zone.origin in signed_ahead:
+                    problems.add(*_unprovable_wildcards(zone))
         self.fingerprints = {zone_name(text.origin): text.file.fingerprint for text in texts}
         records = (record for text in texts for record in text.records)
         self.aliases = {r.name for r in records if r.type in ("CNAME", "DNAME") or self._following.source(r)}
@@ -111,6 +114,24 @@ class ServedZones:
         if followed := self._following.declared(text.records):
             declared["followed"] = followed
         return declared
+
+
+def _unprovable_wildcards(zone: Zone) -> Iterator[str]:
+    """To deny a type at a name that a wildcard covers, CoreDNS sends only the wildcard's own NSEC record.
+
+    That one proves the name absent only if it spans all the names under the wildcard's parent.
+    """
+    places = {name: record.place for record, name, _ in zone.parsed_records()}
+    if not any(b"*" in name.labels for name in places):
+        return
+    names = sorted([*(name for name in places if zone.cut_above(name) in (None, name)), *zone.empty_names()])
+    for name, following in pairwise(names):
+        if name.is_wild() and following.is_subdomain(name.parent()) and not zone.cut_above(name):
+            yield (
+                f"{places.get(name) or zone.origin}: with secondaries, CoreDNS cannot prove that a name under {name} "
+                f"lacks a type while {following} exists too, and resolvers would answer SERVFAIL; list the hosts "
+                "instead, move the wildcard under a name that has nothing else under it, or drop secondaries="
+            )
 
 
 def lost_answers(adopted: Mapping[ObjectId, Mapping[str, Any]], blocks: Sequence[Block]) -> Iterator[str]:
