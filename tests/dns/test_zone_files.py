@@ -125,6 +125,17 @@ def test_directives(read):
     ]
 
 
+@pytest.mark.parametrize(
+    ("first", "ttls"),
+    [("", [0, 3600, 600, 3600, 9]), ("@ 100 NS ns1\n", [0, 0, 600, 600, 9]), ("$TTL 50\n", [0, 50, 600, 50, 9])],
+    ids=["the SOA's minimum", "the last stated TTL", "$TTL"],
+)
+def test_a_record_with_no_ttl_gets_the_one_that_bind_gives_it(read, first, ttls):
+    rest = "a 0 A 192.0.2.1\nb A 192.0.2.1\nc 600 A 192.0.2.1\nd A 192.0.2.1\n$TTL 9\ne A 192.0.2.1"
+    zone = read(f"{first}@ IN SOA ns1 hostmaster ( 6 900 600 86400 3600 )\n@ NS ns1\n{rest}")
+    assert [record.ttl for record in zone.records[2:]] == ttls
+
+
 def test_an_include_cannot_loop_or_leave_the_project(read, tmp_path_factory):
     outside = tmp_path_factory.mktemp("outside") / "private"
     outside.write_text("hunter2\n")

@@ -66,6 +66,7 @@ class ZoneFile:
         self.problems: list[str] = []
         self.warnings: list[str] = []
         self.ttl: int | None = None
+        self._soa_ttl: int | None = None
         self._last_ttl: int | None = None
         self._owner: Name | None = origin
         self._bytes = self._files = 0
@@ -198,8 +199,9 @@ class ZoneFile:
                 "the record is cut short; write NAME [TTL] [IN] TYPE DATA, and indent a line with no NAME"
             )
         if self._last_ttl is None and self.ttl is None and words[0].upper() == "SOA":
-            self._last_ttl = parse_ttl(words[-1])  # as BIND does: the SOA's minimum
-        ttl = next((known for known in (ttl, self.ttl, self._last_ttl) if known is not None), None)
+            # As in BIND and Windows, the SOA's minimum then stands in for $TTL, whatever later records state.
+            self._soa_ttl = parse_ttl(words[-1])
+        ttl = next((known for known in (ttl, self.ttl, self._soa_ttl, self._last_ttl) if known is not None), None)
         if ttl is None:
             raise ConfigError("the record has no TTL; start the file with a line such as $TTL 300")
         if self._owner is not None:
