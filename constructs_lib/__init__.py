@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from constructs_lib.dns.zones.derived import OverlayZone as OverlayZone
     from constructs_lib.dns.zones.derived import ReverseZone as ReverseZone
     from constructs_lib.dns.zones.dnssec import DnssecKey as DnssecKey
+    from constructs_lib.dns.zones.policies import Caa as Caa
+    from constructs_lib.dns.zones.policies import Dmarc as Dmarc
+    from constructs_lib.dns.zones.policies import Spf as Spf
     from constructs_lib.dns.zones.record import Record as Record
     from constructs_lib.dns.zones.zone import Zone as Zone
     from constructs_lib.headscale.backup.settings import Backup as Backup
@@ -72,6 +75,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "Backup": "headscale.backup.settings",
     "BasicAuth": "ingress.guards",
+    "Caa": "dns.zones.policies",
     "Chart": "kube.chart",
     "Cluster": "synth.cluster",
     "ClusterStack": "synth.stack",
@@ -86,6 +90,7 @@ _MODULES = {
     "CustomResource": "resources.crd",
     "CustomResourceDefinition": "resources.crd",
     "Derp": "headscale.settings",
+    "Dmarc": "dns.zones.policies",
     "DnsZoneManager": "dns.server.manager",
     "DnssecKey": "dns.zones.dnssec",
     "ExecPlugin": "kube.credentials",
@@ -125,6 +130,7 @@ _MODULES = {
     "ServicePort": "kube.refs",
     "ServiceRef": "synth.service_ref",
     "SourceRef": "resources.config_map_resource",
+    "Spf": "dns.zones.policies",
     "Split": "ingress.targets",
     "SubnetRouter": "headscale.routers.subnet_router",
     "Volume": "resources.volume",

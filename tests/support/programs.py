@@ -29,7 +29,7 @@ def from_debian(package, path):
             folder.mkdir(exist_ok=True)
             system.unpack([package], cache, folder)
             plan = run("apt-get", "-c", cache / "apt.conf", "--simulate", "--no-install-recommends", "install", package)
-            if libraries := re.findall(r"(?m)^Inst (lib\S+)", plan.stdout):
+            if libraries := re.findall(r"(?m)^Inst (lib\S+|\S+-libs) ", plan.stdout):
                 system.unpack(libraries, cache, folder)
             (folder / "done").touch()
     libraries = ":".join(map(str, [*folder.glob("usr/lib/*-linux-*"), *folder.glob("lib/*-linux-*")]))

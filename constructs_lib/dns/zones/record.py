@@ -29,7 +29,7 @@ _READABLE_TYPES = frozenset(map(RdataType.make, "A AAAA CNAME DNAME DS MX NS PTR
 _EXAMPLES = {
     "A": "192.0.2.1",
     "AAAA": "2001:db8::1",
-    "CAA": '0 issue "ca.example."',
+    "CAA": '0 issue "ca.example"',
     "CNAME": "www.example.com.",
     "MX": "10 mail.example.com.",
     "NS": "ns1.example.com.",
@@ -106,6 +106,11 @@ def text_data(kind: RdataType, strings: Sequence[bytes]) -> dns.rdata.Rdata:
     _check_size(sum(len(part) + 1 for part in parts))
     text_class: type[TXTBase] = dns.rdata.get_rdata_class(dns.rdataclass.IN, kind)  # type: ignore[no-untyped-call]
     return text_class(dns.rdataclass.IN, kind, parts)
+
+
+def joined_text(data: object) -> str:
+    """Returns the text of a TXT record, as readers such as SPF and DKIM see it."""
+    return b"".join(data.strings).decode(errors="replace") if isinstance(data, TXTBase) else ""
 
 
 def targets(data: dns.rdata.Rdata) -> dict[str, Name]:

@@ -16,7 +16,10 @@ from constructs_lib.checks.arguments import check_number
 from constructs_lib.checks.errors import ConfigError, Problems, caller, checks_types, shown
 from constructs_lib.checks.files import user_path
 from constructs_lib.checks.tokens import is_token
-from constructs_lib.dns.zones import lint
+from constructs_lib.dns.zones import ignoring, lint
+from constructs_lib.dns.zones.ignoring import warnings_at
+from constructs_lib.dns.zones.meaning import Meaning
+from constructs_lib.dns.zones.policies import Caa, Dmarc, Spf
 from constructs_lib.dns.zones.record import (
     MAX_DATA_BYTES,
     MAX_TTL,
@@ -28,15 +31,18 @@ from constructs_lib.dns.zones.record import (
     targets,
     text_data,
 )
+from constructs_lib.dns.zones.view import View, data_of
 from constructs_lib.dns.zones.zone_file import MAX_LISTED_PROBLEMS, ZoneFile, split_line
 
 DEFAULT_TTL = 300
+MAX_LISTED_WARNINGS = 100
 
 _RECORD_HEADER_BYTES = 12  # with a compressed name
 
 TOKEN_TYPES = (RdataType.A, RdataType.AAAA, RdataType.CNAME)
 _ONLY_ONE = (RdataType.SOA, RdataType.CNAME, RdataType.DNAME)
 _BESIDE_CNAME = (RdataType.CNAME, RdataType.RRSIG, RdataType.NSEC)  # RFC 4035, section 2.5
+_AT_DELEGATION = (RdataType.NS, RdataType.DS, RdataType.NSEC, RdataType.RRSIG)
 
 Data = dns.rdata.Rdata | str  # a string is a CDKTF token
 
@@ -117,7 +123,7 @@ class Zone:
         """The zone's domain, in lower case and with no final dot."""
         return self.apex.to_text(omit_final_dot=True)
 
-    def add(self, name: str, type: str, value: str, ttl: int | None = None) -> None:
+    def add(self, name: str, type: str, value: str, ttl: int | None = None, *, ignore: Sequence[str] = ()) -> None:
         """Adds one record.
 
         Args:
@@ -127,11 +133,14 @@ class Zone:
             value: Its data, as in a zone file. A TXT value is the text itself, of any length and without quotes. The
                 value of an A, AAAA or CNAME record may be a CDKTF token.
             ttl: Its TTL in seconds. Default: the TTL of the other records of that name and type, or else the zone's.
+            ignore: The checks whose warnings are not wanted for this record, such as ["target"]. Default: none.
         """
         place = caller()
         with Problems(f"{place}: zone {self.origin}") as problems:
             if ttl is not None:
                 _check_ttl(problems, ttl)
+            if ignore != ():
+                place = ignoring.ignoring(place, problems.members("ignore", ignore))
             if not all(isinstance(text, str) for text in (name, type, value)):
                 raise ConfigError(f"got {shown((name, type, value))}; pass three strings, with one call per record")
             if is_token(name) or not re.fullmatch(r"(\\.|[^\s\\])+", name):
@@ -144,15 +153,33 @@ class Zone:
                     raise ConfigError(f"a {kind.name} value must be known at synth; only A, AAAA and CNAME take tokens")
                 self._insert(owner, kind, value, ttl, place)
             elif kind in TEXT_TYPES:
-                self._insert(owner, kind, text_data(kind, [value.encode(errors="surrogateescape")]), ttl, place)
-                if re.fullmatch(r'".*"', value):
-                    self._warnings.append(f"{place}: the quotes around {shown(value)} are served too; leave them out")
+                slip = ("text", f"the quotes around {shown(value)} are served too; leave them out")
+                slips = warnings_at(place, [slip] if re.fullmatch(r'".*"', value) else [])
+                data = text_data(kind, [value.encode(errors="surrogateescape")])
+                self._insert(owner, kind, data, ttl, ignoring.after(slips, place))
+                self._warnings.extend(slips)
             elif ";" in (words := list(split_line(value))) or "\n" in value.strip():
                 raise ConfigError(
                     f"{shown(value)} has a ';' or a second line; pass one record's data, or quote the text"
                 )
             else:
                 self._add_words(owner, kind, words, self.apex, ttl, place)
+            self._warnings.extend(warnings_at(place, lint.in_name(name)))
+
+    @checks_types
+    def add_policy(
+        self, name: str, policy: Spf | Dmarc | Caa, ttl: int | None = None, *, ignore: Sequence[str] = ()
+    ) -> None:
+        """Adds the records of an `Spf`, a `Dmarc` or a `Caa`.
+
+        Args:
+            name: The domain that the policy is for, as in `add`. A DMARC record goes to `_dmarc` under it.
+            policy: The policy.
+            ttl: The records' TTL in seconds. Default: as in `add`.
+            ignore: The checks whose warnings are not wanted for these records. Default: none.
+        """
+        for record in policy._records(name):
+            self.add(*record, ttl, ignore=ignore)
 
     @property
     def records(self) -> tuple[Record, ...]:
@@ -209,30 +236,41 @@ class Zone:
 
     def check(self) -> list[str]:
         """Raises ConfigError if the zone cannot be served as it stands, and returns its warnings."""
+        zone = self.final()
+        return zone._check(View([zone]))
+
+    def _check(self, view: View) -> list[str]:
+        """Does the work of `check`, and looks targets up in `view`: all that the zone's server has."""
         if problems := [*self._missing(iter((RdataType.SOA, RdataType.NS))), *self._oversized()]:
             raise ConfigError(*problems)
-        warnings = list(self._warnings)
-        warnings.extend(text for name, text in self._doubtful if not self.has(name) or _repeats(name, self.apex))
-        glue = {
-            name
-            for owner in self._nodes
-            for data in self.data_at(owner, RdataType.NS)
-            if not isinstance(data, str)
-            for name in targets(data).values()
+        doubtful = [(name, text) for name, text in self._doubtful if not lint.is_meant(name, self.apex, view)]
+        found = self._record_warnings(Meaning(self, view, {name for name, _ in doubtful}))
+        warnings = list(dict.fromkeys([*self._warnings, *(text for _, text in doubtful), *found]))
+        if (more := len(warnings) - MAX_LISTED_WARNINGS) > 1:
+            warnings[MAX_LISTED_WARNINGS:] = [f"{self._place}: there are {more:,} more warnings; fix these to see them"]
+        return warnings
+
+    def _record_warnings(self, meaning: Meaning) -> Iterator[str]:
+        servers = (data for node in self._nodes.values() for data in data_of(node, RdataType.NS))
+        glue = {name for data in servers if not isinstance(data, str) for name in targets(data).values()}
+        cuts = {
+            owner.labels
+            for owner, node in self._nodes.items()
+            if data_of(node, RdataType.DNAME) or (data_of(node, RdataType.NS) and owner != self.apex)
         }
         for owner, node in self._nodes.items():
-            cut = self.cut_above(owner)
+            may_be_cut = any(owner.labels[start:] in cuts for start in range(len(owner)))
+            cut = self.cut_above(owner) if may_be_cut else None
             for (kind, _), records in node.items():
-                what = f"{records.place}: {owner} {dns.rdatatype.to_text(kind)}"
-                if len(records.ttls) > 1:
-                    warnings.append(f"{what} has several TTLs and gets the lowest, {min(records.ttls)}; use one")
-                is_glue = owner in glue and kind in (RdataType.A, RdataType.AAAA)
-                at_cut = owner == cut and kind in (RdataType.NS, RdataType.DS, RdataType.NSEC, RdataType.RRSIG)
-                if cut is not None and not is_glue and not at_cut:
-                    warnings.append(
-                        f"{what} is never served, as {cut} is delegated or redirected elsewhere; move or remove it"
-                    )
-        return warnings
+                if len(records.ttls) > 1 and not any("ttl" in ignoring.ignored_at(p) for p in records.places.values()):
+                    text = f"has several TTLs and gets the lowest, {min(records.ttls)}; use one"
+                    yield from warnings_at(records.place, [("ttl", f"{owner} {dns.rdatatype.to_text(kind)} {text}")])
+                if cut is None or (owner == cut and kind in _AT_DELEGATION):
+                    yield from meaning.warnings(owner, node, kind)
+                elif owner not in glue or kind not in (RdataType.A, RdataType.AAAA):
+                    text = f"is never served, as {cut} is delegated or redirected elsewhere; move or remove it"
+                    for place in records.places.values():
+                        yield from warnings_at(place, [("hidden", f"{owner} {dns.rdatatype.to_text(kind)} {text}")])
 
     def empty_names(self) -> list[Name]:
         """Returns the names that have no record of their own, but have other names under them."""
@@ -276,11 +314,11 @@ class Zone:
         self, owner: Name, kind: RdataType, words: Sequence[str], origin: Name, ttl: int | None, place: str
     ) -> None:
         data = parse_data(kind, words, origin)
-        self._insert(owner, kind, data, ttl, place)
-        self._doubtful.extend(
-            (name, f"{place}: {warning}") for name, warning in lint.doubtful_targets(data, words, origin)
-        )
-        self._warnings.extend(f"{place}: {warning}" for warning in lint.in_text(data, words))
+        slips = warnings_at(place, lint.in_data(data, words))
+        self._insert(owner, kind, data, ttl, ignoring.after(slips, place) if slips else place)
+        self._warnings.extend(slips)
+        for name, text in lint.doubtful_targets(data, words, origin):
+            self._doubtful.extend((name, warning) for warning in warnings_at(place, [("target", text)]))
 
     def _insert(self, owner: Name, kind: RdataType, data: Data, ttl: int | None, place: str) -> None:
         if not owner.is_subdomain(self.apex):
@@ -297,11 +335,14 @@ class Zone:
             if kind == other and kind in _ONLY_ONE and data not in records.places:
                 raise ConfigError(f"{what}, and can have only one; remove one")
         records = self._nodes.setdefault(owner, node).setdefault(key, _RecordSet())
-        records.places.setdefault(data, place)
+        first = records.places.setdefault(data, place)
+        if ignored := ignoring.ignored_at(place):  # it may repeat a record, such as one from `nameservers`
+            records.places[data] = ignoring.ignoring(first, ignored)
         if ttl is not None:
             records.ttls.add(ttl)
-        if owner != self.apex and _repeats(owner, self.apex):
-            self._warnings.append(f"{place}: the name is {owner}, with the origin twice; end it with a dot")
+        if owner != self.apex and lint.repeats(owner, self.apex):
+            slip = ("name", f"the name is {owner}, with the origin twice; end it with a dot")
+            self._warnings.extend(warnings_at(place, [slip]))
 
 
 def _parse_origin(origin: str) -> Name:
@@ -314,7 +355,3 @@ def _parse_origin(origin: str) -> Name:
 
 def _check_ttl(problems: Problems, ttl: object) -> None:
     check_number(problems, "ttl", "a token" if is_token(ttl) else ttl, 0, MAX_TTL)
-
-
-def _repeats(name: Name, apex: Name) -> bool:
-    return len(apex) > 1 and name.labels[-2 * len(apex) + 1 :] == apex.labels[:-1] + apex.labels

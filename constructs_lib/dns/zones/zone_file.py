@@ -18,7 +18,7 @@ from dns.name import Name
 
 from constructs_lib.checks.errors import ConfigError, shown
 from constructs_lib.checks.files import check_inside_project
-from constructs_lib.dns.zones import lint
+from constructs_lib.dns.zones import ignoring, lint
 from constructs_lib.dns.zones.record import MAX_TTL, parse_name
 
 MAX_BYTES = 32 * 2**20  # of a zone's files together
@@ -58,6 +58,10 @@ def split_line(line: str) -> Iterator[str]:
             return
 
 
+def _comment(line: str) -> str:
+    return next(line[piece.start() :] for piece in _PIECE.finditer(line) if piece["mark"] == ";")
+
+
 class ZoneFile:
     """Reads the file at `path` into `entries`, `problems` and `warnings`. `ttl` is its last $TTL, if it has one."""
 
@@ -74,8 +78,7 @@ class ZoneFile:
         self._read(path, origin, ())
 
     def _read(self, path: Path, origin: Name, parents: tuple[Path, ...]) -> None:
-        for number, indented, words in self._statements(path, self._text(path)):
-            place = f"{path}:{number}"
+        for place, indented, words in self._statements(path, self._text(path)):
             try:
                 match words[0].upper(), words[1:]:
                     case "$ORIGIN", [name]:
@@ -119,18 +122,18 @@ class ZoneFile:
                 raise _LimitError(f"{path} has more than {MAX_RECORDS:,} records; split it")
         return text
 
-    def _statements(self, path: Path, text: str) -> Iterator[tuple[int, bool, list[str]]]:
-        """Yields each record or directive: its first line, whether that line is indented, and its words."""
+    def _statements(self, path: Path, text: str) -> Iterator[tuple[str, bool, list[str]]]:
+        """Yields each record or directive: the place of its first line, whether that line is indented, and its words."""
         start, indented, depth, broken = 0, False, 0, False
         words: list[str] = []
-        pieces = 0
+        pieces, place = 0, ""
         for number, ended in enumerate(io.StringIO(text, newline="\n"), 1):
             line = ended.removesuffix("\n")
             if len(self.problems) > MAX_LISTED_PROBLEMS:
                 return
             if depth == 0:
                 start, indented, broken, words = number, line[:1].isspace(), False, []
-                pieces = 0
+                pieces, place = 0, f"{path}:{number}"
             try:
                 for word in split_line(line):
                     if (pieces := pieces + (word != ";")) > MAX_WORDS:
@@ -142,6 +145,8 @@ class ZoneFile:
                     if word not in ("(", ")", ";"):
                         _check_typing(word, first=not words)
                         words.append(word)
+                    elif word == ";" and (words or depth):
+                        place = ignoring.ignoring(place, ignoring.in_comment(_comment(line)))
             except _LimitError:
                 raise
             except ConfigError as error:
@@ -149,8 +154,10 @@ class ZoneFile:
                 broken = True
                 depth = 0 if line.rstrip().endswith(")") else depth
             if depth == 0 and words and not broken:
-                self.warnings.extend(f"{path}:{number}: {slip}" for slip in lint.in_line(line, words))
-                yield start, indented, words
+                if slips := [*lint.in_line(line, words), *(() if indented else lint.in_name(words[0]))]:
+                    self.warnings.extend(found := ignoring.warnings_at(place, slips))
+                    place = ignoring.after(found, place)
+                yield place, indented, words
         if depth:
             self.problems.append(f"{path}:{start}: '(' is never closed; add ')'")
 
