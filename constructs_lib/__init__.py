@@ -7,6 +7,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from constructs_lib.acme.certificate import Certificate as Certificate
+    from constructs_lib.acme.existing import Issuer as Issuer
+    from constructs_lib.acme.issuer import AcmeIssuer as AcmeIssuer
     from constructs_lib.checks.errors import ConfigError as ConfigError
     from constructs_lib.checks.errors import ConfigWarning as ConfigWarning
     from constructs_lib.dns.corefile.reader import Corefile as Corefile
@@ -39,7 +42,6 @@ if TYPE_CHECKING:
     from constructs_lib.ingress.guards import ForwardAuth as ForwardAuth
     from constructs_lib.ingress.guards import RateLimit as RateLimit
     from constructs_lib.ingress.options import RouteDefaults as RouteDefaults
-    from constructs_lib.ingress.route import Issuer as Issuer
     from constructs_lib.ingress.served import ServedPort as ServedPort
     from constructs_lib.ingress.served import ServedRecord as ServedRecord
     from constructs_lib.ingress.served import ServedRoute as ServedRoute
@@ -73,9 +75,11 @@ if TYPE_CHECKING:
     from constructs_lib.synth.testing import synthesize as synthesize
 
 _MODULES = {
+    "AcmeIssuer": "acme.issuer",
     "Backup": "headscale.backup.settings",
     "BasicAuth": "ingress.guards",
     "Caa": "dns.zones.policies",
+    "Certificate": "acme.certificate",
     "Chart": "kube.chart",
     "Cluster": "synth.cluster",
     "ClusterStack": "synth.stack",
@@ -107,7 +111,7 @@ _MODULES = {
     "Image": "kube.image",
     "InCluster": "kube.credentials",
     "IngressController": "ingress.controller",
-    "Issuer": "ingress.route",
+    "Issuer": "acme.existing",
     "KubernetesState": "synth.backend",
     "Oidc": "headscale.settings",
     "OverlayZone": "dns.zones.derived",

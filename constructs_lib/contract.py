@@ -36,10 +36,13 @@ class Role(StrEnum):
     """The start of a Terraform resource's name, for the resources that the command treats specially."""
 
     ADDRESS = "address"  # looks up the cluster IP of a Service
+    CERTIFICATE = "certificate"  # the release of a Certificate
     COMPONENT = "component"  # an empty resource that is applied after everything in a user's Component
     DELEGATION = "delegation"  # holds the records that a CoreDns's parent zones need
     DRAIN = "drain"  # the release of the drain hook, beside the official CoreDNS chart
     GUARD = "guard"  # an empty Secret, which fails a plan when the cluster is unreachable
+    ISSUED = "issued"  # the release whose hook waits until a certificate is issued
+    ISSUER = "issuer"  # the release of a ClusterIssuer
     OWNER = "owner"  # a component's owner record
     ROUTES = "routes"  # the release with one controller's routes in one namespace
     SERIAL = "serial"  # remembers when a zone last changed; a hash of the origin follows it
@@ -68,7 +71,7 @@ class Helper(StrEnum):
     GUARD = "guard"  # the Secret of Role.GUARD
     OWNER = "owner"  # the Secret of Role.OWNER
     PROBE = "probe"  # the Ingress and Service that show when a new Traefik pod has loaded its routes
-    WAIT = "wait"  # a hook Pod that waits for the headscale controller, or for a gateway to accept routes
+    WAIT = "wait"  # a hook Pod that waits for the headscale controller, a certificate, or a gateway to accept routes
 
     @property
     def labels(self) -> dict[str, str]:
@@ -151,6 +154,17 @@ class ZoneVolume(StrEnum):
     SHARDS = "gatehouse-zones"
     SIGNED = "gatehouse-signed"
 
+
+# Certificates.
+CERT_MANAGER_API = "cert-manager.io/v1"
+LETS_ENCRYPT = "https://acme-v02.api.letsencrypt.org/directory"
+LETS_ENCRYPT_STAGING = "https://acme-staging-v02.api.letsencrypt.org/directory"
+TEMPORARY_CERTIFICATE = "cert-manager.io/issue-temporary-certificate"  # a self-signed one, until the first is issued
+ACME_LABEL = "_acme-challenge"  # under a host, the name at which an authority looks for its challenge
+ACME_ZONE = "_acme"  # under a zone's origin, the child zone that holds its challenges
+CHALLENGE_SERVER = "acme-challenges"  # the application in the selector of the server of those zones
+KNOT_CONFIG, KNOT_SETTINGS = "knot.conf", "challenges.json"  # the files in its ConfigMap
+CERTIFICATE_WAIT = "certificate-wait-"  # starts the name of the account, role and program of a Helper.WAIT for one
 
 # Ingress controllers.
 TRAEFIK = "traefik"  # the application in its selector, and the start of its container's name
@@ -293,6 +307,38 @@ class DeclaredGateway(TypedDict):
     records: DeclaredRecords
 
 
+class DeclaredChallenges(TypedDict):
+    """The server that holds the DNS-01 challenges of a CoreDns. Its Service, Secret and StatefulSet have one name."""
+
+    dns: str
+    """The CoreDns, as namespace/name."""
+    namespace: str
+    name: str
+    zones: dict[str, dict[str, str]]
+    """For each child zone, the name of the TXT record by host. Names end in a dot, and hosts have no `*.`."""
+
+
+class DeclaredIssuer(TypedDict):
+    name: str
+    """That of the ClusterIssuer."""
+    namespace: str
+    server: str
+    call: str
+    challenges: DeclaredChallenges | None
+
+
+class DeclaredCertificate(TypedDict):
+    namespace: str
+    name: str
+    secret: str
+    hosts: list[str]
+    issuer: str | None
+    issuer_kind: str
+    waits: bool
+    """True if a deploy waits until it is issued."""
+    call: str
+
+
 class DeclaredCheck(TypedDict):
     """A check from `Component.add_check`, and the Service that it needs."""
 
@@ -324,6 +370,8 @@ class Declared(TypedDict):
     dns: NotRequired[list[DeclaredDns]]
     ingress: NotRequired[list[DeclaredIngress]]
     gateways: NotRequired[list[DeclaredGateway]]
+    issuers: NotRequired[list[DeclaredIssuer]]
+    certificates: NotRequired[list[DeclaredCertificate]]
     checks: NotRequired[list[DeclaredCheck]]
     copies: NotRequired[list[str]]
     """The namespace/name of each route's object that the stack may have as a copy, after it moved to another stack."""

@@ -9,7 +9,7 @@ import pytest
 import constructs_lib
 from tests.support.project import ROOT, run
 
-LAYERS = ["routing", "contract", "checks", "kube", "synth", "resources", "pods", "dns", "ingress", "headscale"]
+LAYERS = ["routing", "contract", "checks", "kube", "synth", "resources", "pods", "dns", "acme", "ingress", "headscale"]
 FILES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): path
     for package in ("constructs_lib", "gatehouse")

@@ -9,10 +9,10 @@ from typing import Any, TypeAlias
 from constructs_lib.checks.arguments import MAX_CONFIG_MAP_BYTES, MAX_PORT
 from constructs_lib.checks.errors import ConfigError, Problems, shown
 from constructs_lib.checks.tokens import is_token, split_tokens
+from constructs_lib.dns.host_name import parse_host
 from constructs_lib.dns.server.coredns import CoreDns
 from constructs_lib.headscale.reloader.report import POLICY_FILE, RECORDS_FILE
 from constructs_lib.headscale.settings import DATA_FOLDER, HTTP_PORT, Derp, Oidc, Postgres
-from constructs_lib.ingress.route import parse_host
 from constructs_lib.kube.escaping import Encoder, Lines
 from constructs_lib.synth.cdk import Fn
 

@@ -31,16 +31,15 @@ from constructs_lib.headscale.routers.subnet_router import RoutedServer
 from constructs_lib.headscale.server_objects import CONTAINER, HTTP, STUN_PORT_NAME, ServerPod, service_ports
 from constructs_lib.headscale.settings import Derp, Oidc, Postgres
 from constructs_lib.headscale.user import HeadscaleUser
-from constructs_lib.ingress.calls import Tls
+from constructs_lib.ingress.calls import StoredTls, Tls
 from constructs_lib.ingress.controller import IngressController
 from constructs_lib.ingress.options import RouteDefaults
 from constructs_lib.ingress.records import Dns
 from constructs_lib.kube.image import Image, as_image
 from constructs_lib.kube.merging import merged
 from constructs_lib.kube.quantity import Resources
-from constructs_lib.kube.refs import SecretRef
 from constructs_lib.pods import deployment
-from constructs_lib.resources.secret import Secret, order_after_secrets
+from constructs_lib.resources.secret import order_after_secrets
 from constructs_lib.resources.volume import Volume
 from constructs_lib.synth.arguments import Arguments
 from constructs_lib.synth.claims import Unique
@@ -255,7 +254,7 @@ class Headscale(RoutedServer):
         name: str | None = None,
         replicas: int = 2,
         routers: int = 2,
-        default_tls: str | Secret | SecretRef | None = None,
+        default_tls: StoredTls | None = None,
         route_defaults: RouteDefaults | None = None,
         access_log: bool | None = None,
         image: str | Image | None = None,

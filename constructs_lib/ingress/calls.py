@@ -6,14 +6,18 @@ from typing import Any
 
 from constructs import Construct
 
+from constructs_lib.acme.certificate import Certificate, certificate_for
+from constructs_lib.acme.existing import Issuer
+from constructs_lib.acme.issuer import AcmeIssuer
 from constructs_lib.checks.annotations import type_of
 from constructs_lib.checks.arguments import MAX_SUBDOMAIN_LENGTH, check_name
 from constructs_lib.checks.errors import Call, ConfigError, Problems, shown
 from constructs_lib.checks.tokens import is_token
+from constructs_lib.dns.host_name import parse_host
 from constructs_lib.ingress.backend import Backend, backends, site_of
 from constructs_lib.ingress.guards import ForwardAuth
 from constructs_lib.ingress.options import Options, RouteDefaults
-from constructs_lib.ingress.route import Issuer, Route, parse_host, parse_path
+from constructs_lib.ingress.route import Route, parse_path
 from constructs_lib.ingress.settings import HTTP_PORT, Settings
 from constructs_lib.ingress.targets import ExternalService, Passthrough, Split
 from constructs_lib.ingress.text import check_url
@@ -23,7 +27,8 @@ from constructs_lib.routing.behaviour import Behaviour, Target
 from constructs_lib.synth.service_ref import ServiceRef
 from constructs_lib.synth.site import Site
 
-Tls = str | Secret | SecretRef | Issuer
+StoredTls = str | Secret | SecretRef | Certificate
+Tls = StoredTls | Issuer | AcmeIssuer
 _WITH_PASSTHROUGH = {"path", "passthrough", "allow", "unguarded", "external"}
 _ARGUMENTS = {"basic_auth": "auth", "forward_auth": "auth", "match": "path", "ignore_case": "path", "split": "a Split"}
 
@@ -57,7 +62,7 @@ def drafted(call: Call, given: Mapping[str, Any], own_namespace: str, defaults: 
         with problems.catching():
             backend, reaches = _backend(target, services, given["service_port"], namespace)
         with problems.catching():
-            tls = None if passthrough else certificate_source(given["tls"], namespace, site)
+            tls = None if passthrough else _route_certificate(given, namespace, site)
         path = None
         with problems.catching():
             path = parse_path(given["path"], exact=given["exact"])
@@ -101,7 +106,7 @@ def drafted_redirect(call: Call, given: Mapping[str, Any], namespace: str, home:
         if given["keep_path"] and "?" in given["to"]:
             problems.add("to has a query, so the request's path cannot follow it; pass keep_path=False")
         with problems.catching():
-            tls = certificate_source(given["tls"], namespace, home)
+            tls = _route_certificate(given, namespace, home)
         with problems.catching():
             path = parse_path(given["path"], exact=given["exact"])
         host = parse_host(given["host"])
@@ -169,22 +174,33 @@ def check_passthrough(problems: Problems, behaviour: Behaviour, host: str, serve
         problems.add("Passthrough takes one whole host; use no path and no wildcard")
 
 
+def _route_certificate(given: Mapping[str, Any], namespace: str, site: Site) -> str | Issuer | None:
+    if not isinstance(tls := given["tls"], AcmeIssuer):
+        return certificate_source(tls, namespace, site)
+    try:
+        host = parse_host(given["host"])
+    except ConfigError:  # the caller reports it
+        return None
+    return certificate_for(site, namespace, host, tls).secret_name
+
+
 def certificate_source(tls: object, namespace: str, site: Site, argument: str = "tls") -> str | Issuer | None:
     """Checks a certificate for use in `namespace`, and returns the Issuer or the name of the Secret."""
     if tls is None or isinstance(tls, Issuer):
         return tls
     with Problems() as problems:
-        if isinstance(tls, Secret | SecretRef):
+        if isinstance(tls, Secret | SecretRef | Certificate):
+            kind = "Certificate" if isinstance(tls, Certificate) else "Secret"
             elsewhere = isinstance(tls, Construct) and tls.cluster.identity != site.cluster.identity
             if elsewhere or tls.namespace not in (None, namespace):
                 problems.add(
-                    f"{argument} is the Secret {tls.namespace}/{tls.name}, but it must be where the Service is; "
+                    f"{argument} is the {kind} {tls.namespace}/{tls.name}, but it must be where the Service is; "
                     f"declare it in the namespace {namespace} of the same cluster"
                 )
-            return tls.name
+            return tls.secret_name if isinstance(tls, Certificate) else tls.name
         if not isinstance(tls, str) or "\n" in tls:  # not quoted back, as it may be a key
             got = shown(tls) if isinstance(tls, bool) else f"{type_of(tls)}"
-            raise ConfigError(f"{argument} is {got}; pass a Secret, the name of one, or an Issuer")
+            raise ConfigError(f"{argument} is {got}; pass a Secret, the name of one, a Certificate or an issuer")
         if not is_token(tls):
             check_name(problems, argument, tls, limit=MAX_SUBDOMAIN_LENGTH, dots=True)
     return tls

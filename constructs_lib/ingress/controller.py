@@ -7,13 +7,15 @@ from typing import Any, Literal
 
 from constructs import Construct
 
+from constructs_lib.acme.registry import Front, Registry
 from constructs_lib.checks.errors import Call, ConfigError, shown
 from constructs_lib.contract import PORT_ANNOTATION
+from constructs_lib.dns.host_name import parse_host
 from constructs_lib.dns.server.coredns import CoreDns
 from constructs_lib.ingress import calls, served, stack_order
 from constructs_lib.ingress.allocator import PortAllocator
 from constructs_lib.ingress.backend import backends, described, site_of
-from constructs_lib.ingress.calls import Draft, Tls
+from constructs_lib.ingress.calls import Draft, StoredTls, Tls
 from constructs_lib.ingress.cors import Cors
 from constructs_lib.ingress.engines.choice import engine_named
 from constructs_lib.ingress.exposing import ADDRESS_PORT, OpenPort, Ports
@@ -22,7 +24,6 @@ from constructs_lib.ingress.options import RouteDefaults
 from constructs_lib.ingress.publishing import Routes
 from constructs_lib.ingress.raw import check_beside_raw
 from constructs_lib.ingress.records import Dns, Records, balancer_of, check_addresses, check_dns
-from constructs_lib.ingress.route import parse_host
 from constructs_lib.ingress.secrets import default_certificate, order_after_certificate
 from constructs_lib.ingress.served import ServedPort, ServedRecord, ServedRoute
 from constructs_lib.ingress.settings import HTTP_PORT, HTTPS_PORT, MAX_NAME_LENGTH, BodySize, Settings, Spread
@@ -34,7 +35,6 @@ from constructs_lib.kube.quantity import Resources
 from constructs_lib.kube.refs import SecretRef, ServicePort
 from constructs_lib.pods import deployment
 from constructs_lib.pods.rolling import RollingUpdate
-from constructs_lib.resources.secret import Secret
 from constructs_lib.routing.behaviour import Protocol
 from constructs_lib.synth.arguments import Arguments
 from constructs_lib.synth.claims import OBJECT, Unique
@@ -85,8 +85,8 @@ class IngressController(Component):
         max_body_size: The largest request body, in bytes or as a size such as "200M". Default: no limit.
         response_headers: Headers to set on every response. A value of None removes the header. Default: none.
         route_defaults: What each `publish` call gets unless it says otherwise, such as a login. Default: nothing.
-        default_tls: The certificate of every host that has none of its own: a Secret in the controller's namespace, or
-            the name of one. Default: none.
+        default_tls: The certificate of every host that has none of its own: a `Certificate` or a Secret in the
+            controller's namespace, or the name of a Secret. Default: none.
         keep_client_address: Whether nodes pass connections on with the client's address. Only a node that runs one of
             its pods then answers. Default: a new Service does not, and one that exists stays as it is.
         trusted_proxies: The addresses or ranges of the proxies in front of it, whose X-Forwarded-For it believes.
@@ -104,6 +104,9 @@ class IngressController(Component):
         timeout: Seconds to wait until it is ready. After that the deploy fails and is rolled back. Default: 300.
         depends_on: Constructs or Terraform resources to apply first. Default: none.
     """
+
+    _is_private = False
+    """True if no authority can reach it."""
 
     def __init__(
         self,
@@ -133,7 +136,7 @@ class IngressController(Component):
         max_body_size: int | str | None = None,
         response_headers: Mapping[str, str | None] | None = None,
         route_defaults: RouteDefaults | None = None,
-        default_tls: str | Secret | SecretRef | None = None,
+        default_tls: StoredTls | None = None,
         keep_client_address: bool | None = None,
         trusted_proxies: Sequence[str] = (),
         proxy_protocol: bool = False,
@@ -209,6 +212,8 @@ class IngressController(Component):
         self._records = Records(self, dns, source, in_status=engine == "traefik")
         self._routes, self._ports = Routes(self, self._engine), Ports(self, self._engine, service, port_allocator)
         self._service_settings = service
+        self._front = Front(self, self.class_name, tuple(self._records.servers), self._is_private)
+        Registry.of(self._site).add_controller(self._front, settings.default_tls)
         self._take_place(service)
         self._at_synth(self._render)
 
@@ -250,9 +255,9 @@ class IngressController(Component):
             path: The route serves this path and everything under it. A `re.compile(...)` is matched from the start of
                 the request's path. Default: "/".
             exact: Whether it serves only `path` itself. Default: False.
-            tls: The certificate: a Secret in the Service's namespace, the name of one, or an `Issuer`. It applies to
-                every path of the host. With `Passthrough()`, the app ends TLS itself. Default: the controller's
-                `default_tls`, if any.
+            tls: The certificate: a `Certificate` or a Secret in the Service's namespace, the name of a Secret, or an
+                `AcmeIssuer` or `Issuer` to get one from. It applies to every path of the host. With `Passthrough()`,
+                the app ends TLS itself. Default: the controller's `default_tls`, if any.
             redirect: Whether plain HTTP is redirected to HTTPS, if the host has a certificate. Default: True.
             record: Whether the host gets DNS records. Default: it does if the controller has a `dns`.
             service_port: The number or name of one of the Service's ports. Default: its only TCP port.
@@ -350,6 +355,7 @@ class IngressController(Component):
             address = None
             if isinstance(owner, CoreDns):
                 address = self._records.address_of(owner, call)
+                Registry.of(self._site).exposers.setdefault(owner, []).append(self)
                 coordinator.prefer_order(self._site.stack, after=site.stack, rank=stack_order.INGRESS_AFTER_DNS)
             else:
                 coordinator.prefer_order(site.stack, after=self._site.stack, rank=stack_order.APP_AFTER_INGRESS)
@@ -391,6 +397,7 @@ class IngressController(Component):
                     self._records.add(call, host, given["record"], drafted.site if drafted else self._site)
             if drafted and not problems.found:
                 self._routes.add(drafted)
+                Registry.of(self._site).add_host(self._front, drafted.route.host, drafted.route.tls, call)
 
     def _call(self, text: str) -> Call:
         call = Call(text)

@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 
+from constructs_lib.acme.existing import Issuer
 from constructs_lib.checks.errors import ConfigError, Problems
 from constructs_lib.checks.tokens import is_token
 from constructs_lib.contract import DeclaredRoute, DeclaredTls
@@ -10,7 +11,7 @@ from constructs_lib.ingress import hosts
 from constructs_lib.ingress.calls import Draft
 from constructs_lib.ingress.engines.engine import Engine
 from constructs_lib.ingress.releases import RouteReleases
-from constructs_lib.ingress.route import Issuer, Route
+from constructs_lib.ingress.route import Route
 from constructs_lib.ingress.secrets import DefaultCertificate, needed_secrets
 from constructs_lib.pods.deployment import Object
 from constructs_lib.resources.secret import declared_secret
@@ -105,8 +106,10 @@ class Routes:
         """Fills the releases with the `finished` routes, and returns them as `gatehouse verify` reads them."""
         self._check([route for _, route in finished])
         for site, route in finished:
-            for secret in needed_secrets(self._site, route, self._refuse):
-                self._releases.wait_for(site, route, secret.resource)
+            for resource in needed_secrets(self._site, route, self._refuse):
+                self._releases.wait_for(site, route, resource)
+            if not route.tls and (issued := self._default.issued):
+                self._releases.wait_for(site, route, issued)
             if not route.is_plain or self._default.name:  # pods with older settings could not serve it
                 self._releases.wait_for(site, route, self._owner.resource)
         filled = self._releases.fill(finished, lambda _, route: self._engine.route_objects(route))

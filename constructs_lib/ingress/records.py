@@ -105,7 +105,7 @@ class Records:
         self, owner: Component, dns: Dns, source: Source, *, in_status: bool = True, takes_target: bool = True
     ) -> None:
         self._owner, self._site, self._source, self._in_status = owner, owner._site, source, in_status
-        self._servers = [each for each in _members(dns) if isinstance(each, CoreDns)]
+        self.servers = [each for each in _members(dns) if isinstance(each, CoreDns)]
         self._external = [each for each in _members(dns) if isinstance(each, ExternalDns)]
         self._takes_target = takes_target
         if self._external and not takes_target and not isinstance(source, LoadBalancer):
@@ -116,7 +116,7 @@ class Records:
         self._in_cluster = _external_by_owner(owner)
         if self._external:
             self._in_cluster[owner] = self._external
-        for server in self._servers:
+        for server in self.servers:
             if isinstance(source, LoadBalancer):
                 server.published.followed.add(source)
             else:
@@ -127,13 +127,13 @@ class Records:
 
         The host goes to each member of `dns` that has a zone or a domain for it.
         """
-        if record and not self._servers and not self._external:
+        if record and not self.servers and not self._external:
             raise ConfigError("record is True, but the controller has no dns; give it dns= and addresses=")
         if record is False:
             return
-        servers = [server for server in self._servers if server.published.zone_of(host)]
+        servers = [server for server in self.servers if server.published.zone_of(host)]
         external = [each for each in self._external if each._manages(host)]
-        if (self._servers or self._external) and not servers and not external:
+        if (self.servers or self._external) and not servers and not external:
             raise ConfigError(self._outside(host))
         place = f"{self._owner.node.path}, {call}"
         for server in servers:
@@ -201,7 +201,7 @@ class Records:
         self._site.coordinator.prefer_order(site.stack, after=server._site.stack, rank=rank)
 
     def _outside(self, host: str) -> str:
-        origins = {zone.origin for server in self._servers for zone in server.zones}
+        origins = {zone.origin for server in self.servers for zone in server.zones}
         listed = ", ".join(sorted(origins.union(*(each.domains for each in self._external)))) or "it has none"
         fix = "add its domain to the ExternalDns" if self._external else "add the zone"
         return f"{host} is outside every zone of its dns ({listed}); {fix}, or pass record=False"

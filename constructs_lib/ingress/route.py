@@ -2,43 +2,15 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Literal, Self
+from dataclasses import dataclass, field, replace
+from typing import Self
 
-import dns.name
-
-from constructs_lib.checks.arguments import LABEL, MAX_SUBDOMAIN_LENGTH, check_name, is_ip_address, short_hash
-from constructs_lib.checks.errors import Call, ConfigError, shown, value_problems
-from constructs_lib.checks.tokens import is_token
-from constructs_lib.dns.zones.record import parse_name
+from constructs_lib.acme.existing import Issuer
+from constructs_lib.checks.arguments import MAX_SUBDOMAIN_LENGTH, short_hash
+from constructs_lib.checks.errors import Call, ConfigError, shown
 from constructs_lib.ingress.backend import Backend
 from constructs_lib.routing.behaviour import Behaviour
 from constructs_lib.routing.paths import MAX_PATH_LENGTH, Path, regex_mistake
-
-IssuerKind = Literal["ClusterIssuer", "Issuer"]
-
-
-@dataclass(frozen=True)
-class Issuer:
-    """A cert-manager issuer that exists in the cluster, for the `tls` argument of `publish`.
-
-    Args:
-        name: The issuer's name.
-        kind: "ClusterIssuer", or "Issuer" for one in the namespace of the published Service. Default: "ClusterIssuer".
-        secret_name: The Secret that gets the certificate. Default: a name made from the host.
-    """
-
-    name: str
-    kind: IssuerKind = "ClusterIssuer"
-    _: KW_ONLY
-    secret_name: str | None = None
-
-    def __post_init__(self) -> None:
-        with value_problems(self) as problems:
-            if not is_token(self.name):
-                check_name(problems, "name", self.name, limit=MAX_SUBDOMAIN_LENGTH, dots=True)
-            if self.secret_name is not None:
-                check_name(problems, "secret_name", self.secret_name, limit=MAX_SUBDOMAIN_LENGTH, dots=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,19 +72,6 @@ def ingress_name(host: str, where: Path, owner: str) -> str:
     path = " ".join(map(str, where.keys.values()))
     readable = re.sub(r"[^a-z0-9]+", "-", f"{host.replace('*', 'any')}{path}".lower())[:48].strip("-")
     return f"{readable}-{short_hash(f'{owner} {host}{path}')}"
-
-
-def parse_host(host: object) -> str:
-    """Returns the host in lower-case ASCII, with no final dot."""
-    if is_token(host):
-        raise ConfigError("host is a CDKTF token, but its record is made at synth; write the name itself")
-    if isinstance(host, str) and host:
-        name = parse_name(host, dns.name.root).to_text(omit_final_dot=True)
-        if re.fullmatch(rf"(\*\.)?{LABEL}(\.{LABEL})*", name) and not is_ip_address(name):
-            return name
-    raise ConfigError(
-        f"host is {shown(host)}; write a DNS name such as 'app.example.com' or '*.example.com', with no scheme or port"
-    )
 
 
 def parse_path(path: object, *, exact: bool = False) -> Path:

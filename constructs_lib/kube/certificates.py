@@ -20,6 +20,10 @@ class Certificate:
     der: bytes
     expires: datetime
 
+    @property
+    def pem(self) -> str:
+        return f"-----BEGIN CERTIFICATE-----\n{base64.encodebytes(self.der).decode()}-----END CERTIFICATE-----\n"
+
     @classmethod
     def from_der(cls, der: bytes) -> "Certificate | None":
         from cryptography import x509  # slow to import, and most apps have no certificate file

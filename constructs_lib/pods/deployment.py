@@ -84,6 +84,14 @@ def checked_pod_spec(arguments: Arguments, pod_spec: Mapping[str, Any] | None) -
     return fields
 
 
+def checked_placement(arguments: Arguments, pod_spec: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Checks the `pod_spec=` of a construct whose only pod is a hook."""
+    fields = checked_pod_spec(arguments, pod_spec)
+    for key in sorted(fields.keys() - set(PLACEMENT)):
+        arguments.add(f"pod_spec has {key}, but its only pod is a hook; set only {', '.join(PLACEMENT)}")
+    return fields
+
+
 def keeping_ids(pod_spec: Mapping[str, Any], *, openshift: bool) -> dict[str, Any]:
     """Undoes what `checked_pod_spec` adds for OpenShift, for a pod that needs its own ids."""
     context = pod_spec.get("securityContext")

@@ -59,13 +59,21 @@ class Answers:
     def keys_of(self, origin: str) -> list[DnssecKey]:
         return [key for key in self.keys if zone_name(key.origin) == zone_name(origin)]
 
-    def servers(self, fingerprints: Mapping[str, str], aliases: Collection[str] = ()) -> Servers:
+    def servers(
+        self,
+        fingerprints: Mapping[str, str],
+        aliases: Collection[str] = (),
+        challenges: Mapping[str, str] | None = None,
+    ) -> Servers:
         """Returns the server blocks.
 
         `fingerprints` has the fingerprint of each zone's text, by origin. `aliases` has the names in the zones that
-        are or may become a CNAME or a DNAME.
+        are or may become a CNAME or a DNAME. `challenges` has the address of the server for each zone of challenges.
         """
         servers = {origin: self._zone(origin, fingerprints.get(origin, "0")) for origin in self.origins}
+        for zone, address in (challenges or {}).items():
+            signing = [Plugin("dnssec", keys)] if (keys := self._key_files(zone.partition(".")[2])) else []
+            servers[zone] = [Plugin(f"forward . {address}"), *signing]  # its parent's keys sign it too
         if self.cluster_domain:
             options = ["pods insecure", "fallthrough in-addr.arpa ip6.arpa", "ttl 30"]  # as kubeadm has them
             servers.setdefault(".", []).append(
@@ -92,9 +100,12 @@ class Answers:
         order = [*self.origins, *sorted(servers.keys() - {*self.origins})]
         return self._finished({zone: servers[zone] for zone in order} or {EMPTY_ZONE: []})
 
+    def _key_files(self, origin: str) -> list[str]:
+        return [f"key file {KEY_FOLDER}/{config.key_name(key)}" for key in self.keys_of(origin)]
+
     def _zone(self, origin: str, fingerprint: str) -> list[Plugin]:
         path = f"{COREDNS_FOLDER}/{config.file_name(origin.removesuffix('.') or '.')}"
-        keys = [f"key file {KEY_FOLDER}/{config.key_name(key)}" for key in self.keys_of(origin)]
+        keys = self._key_files(origin)
         if keys and self.signs_ahead:
             signed = f"{config.SIGNED_FOLDER}/db.{origin}signed"
             serving = [Plugin(f"sign {path}", keys), Plugin(f"file {signed}", ["reload 1s"])]

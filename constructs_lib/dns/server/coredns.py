@@ -11,12 +11,14 @@ from constructs_lib.dns.corefile.reader import Corefile
 from constructs_lib.dns.server import arguments as checked
 from constructs_lib.dns.server import config, objects, official_chart
 from constructs_lib.dns.server.answers import Answers
+from constructs_lib.dns.server.challenges import Challenges
 from constructs_lib.dns.server.renderers import ChartRenderer, ObjectsRenderer
 from constructs_lib.dns.server.resources import ServerResources
 from constructs_lib.dns.server.served_zones import ServedZones, lost_answers
 from constructs_lib.dns.server.whole_config import checked_config
 from constructs_lib.dns.zones.dnssec import DnssecKey
 from constructs_lib.dns.zones.published import PublishedRecords
+from constructs_lib.dns.zones.view import View
 from constructs_lib.dns.zones.zone import Zone
 from constructs_lib.kube.chart import Chart
 from constructs_lib.kube.followed import Followed
@@ -99,6 +101,9 @@ class CoreDns(Component):
 
     OFFICIAL_CHART: ClassVar[Chart] = official_chart.CHART
     _shared: SharedVolume | None = None
+    _challenges: Challenges | None = None
+    _served = View(())
+    """Its zones with every record, once it has been rendered."""
 
     def __init__(
         self,
@@ -218,7 +223,8 @@ class CoreDns(Component):
 
     def _render(self, *, adopt: bool) -> None:
         answers = self._config.answers
-        zones = ServedZones(self.published, self._config, ServerResources(self._release), self._warn)
+        zones = ServedZones(self.published, self._config, ServerResources(self._release), self._warn, self._challenges)
+        self._served = zones.view
         mounts = objects.Mounts(*mounts_and_volumes(self._process.volumes))
         if self._shared and answers.zone_folder:
             mounts.add(

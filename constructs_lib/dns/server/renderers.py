@@ -27,7 +27,7 @@ class ObjectsRenderer:
         self.config_map = pods.name
 
     def render(self, config: ServerConfig, zones: ServedZones, mounts: Mounts, versions: Mapping[str, str]) -> Values:
-        servers = config.answers.servers(zones.fingerprints, zones.aliases)
+        servers = config.answers.servers(zones.fingerprints, zones.aliases, zones.forwarded)
         lines = (*config.answers.head(servers), *corefile_lines(servers, config.port), *config.own_lines)
         files = [Lines("Corefile", lines), *zones.files]
         objects = self._pods.render(files, mounts, versions, drain=self._release.owner.cluster.wait)
@@ -58,7 +58,7 @@ class ChartRenderer:
             server.resource = self._drain.resource
 
     def render(self, config: ServerConfig, zones: ServedZones, mounts: Mounts, versions: Mapping[str, str]) -> Values:
-        servers = config.answers.servers(zones.fingerprints, zones.aliases)
+        servers = config.answers.servers(zones.fingerprints, zones.aliases, zones.forwarded)
         head, files = config.answers.head(servers), list(zones.files)
         if config.own_lines:
             head.append(f"import {COREDNS_FOLDER}/{OWN_COREFILE}")

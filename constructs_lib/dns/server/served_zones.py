@@ -11,6 +11,7 @@ from constructs_lib.dns.corefile import rules
 from constructs_lib.dns.corefile.rules import zone_name
 from constructs_lib.dns.corefile.syntax import Block, Parser, split_words
 from constructs_lib.dns.server import config, shards, token_records
+from constructs_lib.dns.server.challenges import Challenges
 from constructs_lib.dns.server.config import ZoneText
 from constructs_lib.dns.server.following import Following
 from constructs_lib.dns.server.hidden import hidden_records
@@ -19,6 +20,7 @@ from constructs_lib.dns.server.whole_config import ServerConfig
 from constructs_lib.dns.zones.derived import delegation
 from constructs_lib.dns.zones.published import PublishedRecords
 from constructs_lib.dns.zones.record import Record, served_name
+from constructs_lib.dns.zones.view import View
 from constructs_lib.dns.zones.zone import Zone
 from constructs_lib.kube.escaping import Lines
 from constructs_lib.kube.objects import ObjectId
@@ -26,7 +28,12 @@ from constructs_lib.kube.objects import ObjectId
 
 class ServedZones:
     def __init__(
-        self, published: PublishedRecords, server: ServerConfig, resources: ServerResources, warn: Callable[[str], None]
+        self,
+        published: PublishedRecords,
+        server: ServerConfig,
+        resources: ServerResources,
+        warn: Callable[[str], None],
+        challenges: Challenges | None,
     ) -> None:
         answers = server.answers
         self._answers, self._resources, self._warn = answers, resources, warn
@@ -35,6 +42,10 @@ class ServedZones:
         zones = sorted(published.served_zones(warn, signed_ahead), key=lambda zone: zone.apex)
         for warning in hidden_records(zones, server.taken_zones, {key.origin for key in answers.keys}):
             warn(warning)
+        zones = challenges.added(zones, answers) if challenges else zones
+        self.view = View(zones)
+        self.forwarded = {zone.origin: challenges.address for zone in challenges.zones} if challenges else {}
+        """The address of the server that has each zone of challenges."""
         self._following = Following(published, resources)
         texts = [ZoneText.of(zone, self._late_data) for zone in zones]
         self._following.add_conditions()

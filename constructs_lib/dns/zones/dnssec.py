@@ -90,10 +90,14 @@ class DnssecKey:
     @property
     def ds(self) -> str:
         """The DS record that the parent zone needs."""
+        owner = f"{self.origin.rstrip('.')}."
+        return f"{owner} IN DS {self._digest(owner)}"
+
+    def _digest(self, owner: str) -> str:
+        """The data of its DS record when it signs the zone `owner`."""
         import dns.dnssec  # only here, as it loads the cryptography package
 
-        owner = f"{self.origin.rstrip('.')}."
-        return f"{owner} IN DS {dns.dnssec.make_ds(owner, self.data, 'SHA256').to_text()}"
+        return str(dns.dnssec.make_ds(owner, self.data, "SHA256").to_text())
 
     @checks_types
     def signed(self, records: dns.rrset.RRset, signatures: dns.rrset.RRset) -> bool:

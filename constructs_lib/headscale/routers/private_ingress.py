@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from constructs_lib.checks.arguments import is_ip_address
 from constructs_lib.checks.errors import Call, ConfigError, Problems, shown
+from constructs_lib.dns.host_name import parse_host
 from constructs_lib.dns.server.coredns import CoreDns
 from constructs_lib.headscale.additions import Additions
 from constructs_lib.headscale.policy_access import Access
@@ -26,7 +27,6 @@ from constructs_lib.ingress.calls import Draft
 from constructs_lib.ingress.controller import IngressController
 from constructs_lib.ingress.gateway.gateway import Gateway
 from constructs_lib.ingress.records import Dns
-from constructs_lib.ingress.route import parse_host
 from constructs_lib.kube.image import Image, as_image
 from constructs_lib.pods.deployment import PLACEMENT
 from constructs_lib.synth.claims import Unique
@@ -36,6 +36,8 @@ _HOST = Unique[str, str]("on the tailnet of {}, the host {}", "publish it on one
 
 class PrivateIngress(IngressController):
     """What `Headscale.private_ingress` returns. `.router` is its `SubnetRouter`."""
+
+    _is_private = True
 
     def __init__(
         self,

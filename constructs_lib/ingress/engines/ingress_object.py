@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 
+from constructs_lib.acme.existing import Issuer
 from constructs_lib.contract import ROUTE_LABELS
-from constructs_lib.ingress.route import Issuer, Route
+from constructs_lib.ingress.route import Route
 from constructs_lib.pods.deployment import Object
 from constructs_lib.routing.behaviour import Behaviour, annotation
 

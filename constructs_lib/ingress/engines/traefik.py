@@ -30,6 +30,7 @@ from constructs_lib.synth.values import Values
 
 _RBAC = "rbac.authorization.k8s.io"
 _NETWORKING = "networking.k8s.io"
+_EDIT_IN_PLACE = "acme.cert-manager.io/http01-edit-in-place"
 _LOADED_PATH = "/loaded"
 _ROUTER_RESOURCES = Resources(cpu="10m", memory="48Mi")
 _READ = ["get", "list", "watch"]
@@ -104,6 +105,8 @@ class Traefik(Engine):
                     f"annotations has {key}, but Gatehouse arranges a route's routers itself; of Traefik's "
                     f"annotations it takes only {traefik.MIDDLEWARES}, so write a raw Ingress for that one"
                 )
+            elif key == _EDIT_IN_PLACE:
+                problems.add(f"with {key}, cert-manager would rewrite this route; remove it, as HTTP-01 works without")
             elif key == traefik.MIDDLEWARES and "passthrough" in route.behaviour:
                 problems.add(f"with Passthrough the controller cannot read requests; remove {key}")
             elif key == traefik.MIDDLEWARES:

@@ -10,6 +10,7 @@ from constructs import Construct
 from constructs_lib.checks.arguments import check_name
 from constructs_lib.checks.errors import Call, ConfigError, Problems, shown
 from constructs_lib.checks.tokens import is_token
+from constructs_lib.dns.host_name import parse_host
 from constructs_lib.ingress import calls
 from constructs_lib.ingress.backend import described
 from constructs_lib.ingress.calls import Draft, Tls
@@ -22,7 +23,6 @@ from constructs_lib.ingress.gateway.waiter.acceptance import FEATURES
 from constructs_lib.ingress.guards import BasicAuth, ForwardAuth, RateLimit
 from constructs_lib.ingress.options import RouteDefaults
 from constructs_lib.ingress.records import Dns, Records, check_addresses, check_dns
-from constructs_lib.ingress.route import parse_host
 from constructs_lib.ingress.served import ServedRecord, ServedRoute
 from constructs_lib.ingress.targets import ExternalService, Passthrough, Split
 from constructs_lib.kube.refs import SecretRef

@@ -13,12 +13,11 @@ from constructs_lib.ingress.gateway.waiter import acceptance
 from constructs_lib.kube.escaping import Lines
 from constructs_lib.kube.image import Image
 from constructs_lib.kube.quantity import Resources
-from constructs_lib.pods import deployment
+from constructs_lib.pods import access, deployment
 from constructs_lib.pods.deployment import Object
 from constructs_lib.synth.arguments import Arguments
 from constructs_lib.synth.values import Values
 
-_RBAC = "rbac.authorization.k8s.io"
 _PACKAGE = "waiter"
 _POD = "gateway-has-not-accepted-the-routes-see-log-"  # of a hook that failed, Helm's error has only the name
 
@@ -37,9 +36,7 @@ class Hook:
 
     @classmethod
     def checked(cls, arguments: Arguments, pod_spec: Mapping[str, Any] | None, timeout: int) -> Self:
-        fields = deployment.checked_pod_spec(arguments, pod_spec)
-        for key in sorted(fields.keys() - set(deployment.PLACEMENT)):
-            arguments.add(f"pod_spec has {key}, but its only pod is a hook; set only {', '.join(deployment.PLACEMENT)}")
+        fields = deployment.checked_placement(arguments, pod_spec)
         return cls(arguments.image(deployment.PYTHON_IMAGE), fields, timeout)
 
     def beside(self, routes: list[Object], namespace: str, release: str) -> Values:
@@ -70,14 +67,5 @@ class Hook:
 
 
 def _account(name: str, namespace: str, kinds: list[str]) -> list[Object]:
-    metadata = {"name": name, "labels": Helper.WAIT.labels}
     rule = {"apiGroups": [GROUP], "resources": [acceptance.PLURALS[kind] for kind in kinds], "verbs": ["list"]}
-    binding = {
-        "roleRef": {"apiGroup": _RBAC, "kind": "Role", "name": name},
-        "subjects": [{"kind": "ServiceAccount", "namespace": namespace, "name": name}],
-    }
-    return [
-        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata},
-        {"apiVersion": f"{_RBAC}/v1", "kind": "Role", "metadata": metadata, "rules": [rule]},
-        {"apiVersion": f"{_RBAC}/v1", "kind": "RoleBinding", "metadata": metadata, **binding},
-    ]
+    return [access.account(name, Helper.WAIT.labels), *access.granted(name, namespace, Helper.WAIT.labels, [rule])]

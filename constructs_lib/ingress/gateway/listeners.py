@@ -6,7 +6,8 @@ from typing import Any, Self
 
 from constructs_lib.checks.arguments import MAX_SUBDOMAIN_LENGTH, check_name
 from constructs_lib.checks.errors import ConfigError, Problems
-from constructs_lib.ingress.route import Route, parse_host
+from constructs_lib.dns.host_name import parse_host
+from constructs_lib.ingress.route import Route
 from constructs_lib.ingress.text import known
 
 Listener = str | Mapping[str, str] | None

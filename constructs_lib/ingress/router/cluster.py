@@ -24,6 +24,7 @@ Objects = dict[tuple[str, str], Object]  # by namespace and name
 Changes = queue.SimpleQueue[tuple[str, str] | None]  # the Service or Secret that changed, or None for anything else
 
 SERVICE_LABEL = "kubernetes.io/service-name"
+SOLVER_LABEL = "acme.cert-manager.io/http01-solver"
 _ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _INGRESSES = "/apis/networking.k8s.io/v1/ingresses"
 _SLICES = "/apis/discovery.k8s.io/v1/endpointslices"
@@ -43,6 +44,8 @@ class Snapshot:
     services: Objects = field(default_factory=dict)
     slices: Objects = field(default_factory=dict)
     secrets: Objects = field(default_factory=dict)
+    solvers: Objects = field(default_factory=dict)
+    """The Ingresses that cert-manager makes for HTTP-01 challenges, of every class."""
     read: set[tuple[str, str]] = field(default_factory=set)
     """The namespace and name of each Service and Secret that was asked for, whether or not it exists."""
 
@@ -178,6 +181,7 @@ class Cluster:
             Watch("/api/v1/services", changes),
             Watch(_SLICES, changes),
             Watch("/api/v1/secrets", changes, linger=_SECRET_LINGERS_SECONDS, **unused),
+            Watch(_INGRESSES, changes, labelSelector=f"{SOLVER_LABEL}=true"),
         ]
         self._last = Snapshot()
         for watch in self._watches:
@@ -189,8 +193,8 @@ class Cluster:
             watch.listed.wait()
         for _ in range(self._changes.qsize()):
             self._changes.get()
-        ingresses, services, slices, secrets = (watch.objects.copy() for watch in self._watches)
-        self._last = Snapshot(ingresses, services, slices, secrets)
+        ingresses, services, slices, secrets, solvers = (watch.objects.copy() for watch in self._watches)
+        self._last = Snapshot(ingresses, services, slices, secrets, solvers)
         return self._last
 
     def wait(self, seconds: float) -> bool:

@@ -22,11 +22,13 @@ from constructs_lib.ingress.router.cluster import Snapshot, Unservable
 from constructs_lib.ingress.router.config import Config, digest
 from constructs_lib.ingress.router.entries import Entry, by_host
 from constructs_lib.ingress.router.rules import call
+from constructs_lib.ingress.router.solvers import solver_entries
 from constructs_lib.routing import traefik
 from constructs_lib.routing.behaviour import may_be_guarded, secrets_of
 from constructs_lib.routing.paths import Path
 
 _USUAL_PORTS = (80, 443)
+_TOP_PRIORITY = 2**31
 
 
 class Translation:
@@ -50,13 +52,22 @@ class Translation:
                 self._add(entry, entries, tls)
             if any(may_be_guarded(each.behaviour) and "passthrough" not in each.behaviour for each in entries):
                 self._refuse_hidden_dots(entries[0].host, tls)
+        for solver in solver_entries(snapshot, self._hosts):
+            with suppress(Unservable):  # cert-manager reports a challenge that is not answered
+                self._answer_challenge(solver)
+
+    def _answer_challenge(self, solver: Entry) -> None:
+        name = f"challenge-{digest([solver.host, solver.path.text])}"
+        router = {"entryPoints": [traefik.HTTP], "rule": rules.whole(solver), "priority": _TOP_PRIORITY}
+        service = Backend(solver, self._snapshot, self.config).http(name)
+        _add_router(self.config, name, {**router, "service": service}, None)
 
     def _refuse_hidden_dots(self, host: str, tls: str | None) -> None:
         """This outranks every route of a host that has a guard, including other people's Ingresses."""
         rule = f"{call('Host', host)} && {call('PathRegexp', rules.HIDDEN_DOTS)}"
         router = {
             "rule": rule,
-            "priority": -1 if host.startswith("*") else 2**31,
+            "priority": -1 if host.startswith("*") else _TOP_PRIORITY,
             "middlewares": [self.config.refusing(400)],
         }
         _add_router(self.config, f"dots-{digest(host)}", router, tls)

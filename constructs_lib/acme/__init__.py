@@ -1,0 +1,1 @@
+"""Certificates from cert-manager, with the challenges that our DNS and ingress answer."""
