@@ -29,11 +29,17 @@ class Arguments(Problems):
     """Collects the mistakes in one construct's arguments. It runs first, so a refused construct adds nothing.
 
     `given` is the `locals()` of `kind`'s constructor. The type of every argument is checked here, and so are the
-    values of `scope`, `id`, `name`, `namespace`, `depends_on` and `timeout`.
+    values of `scope`, `id`, `name`, `namespace`, `depends_on` and `timeout`. `at_synth` lets a step of synth add it.
     """
 
     def __init__(
-        self, kind: type, given: Mapping[str, Any], *, name_limit: int = MAX_RELEASE_NAME_LENGTH, dots: bool = False
+        self,
+        kind: type,
+        given: Mapping[str, Any],
+        *,
+        name_limit: int = MAX_RELEASE_NAME_LENGTH,
+        dots: bool = False,
+        at_synth: bool = False,
     ) -> None:
         self.scope: Construct = given["scope"]
         self.id: str = given["id"]
@@ -42,7 +48,8 @@ class Arguments(Problems):
         site = Site.find(self.scope)
         if site is None:
             raise ConfigError(f"{place}: its stack has no cluster; use a ClusterStack, or call cluster.attach(stack)")
-        site.coordinator.refuse_if_resolved(place)
+        if not at_synth:
+            site.coordinator.refuse_if_resolved(place)
         self.site, self.cluster = site, site.cluster
         self.name: str = self.id if given["name"] is None else given["name"]
         self.namespace: str = given["namespace"]

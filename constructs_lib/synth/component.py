@@ -155,7 +155,7 @@ class Part(Component):
     """An internal child of another construct. Only its name and namespace are checked."""
 
     def __init__(self, scope: Construct, id: str, *, name: str, namespace: str) -> None:
-        with Arguments(Part, locals(), name_limit=MAX_SUBDOMAIN_LENGTH, dots=True) as arguments:
+        with Arguments(Part, locals(), name_limit=MAX_SUBDOMAIN_LENGTH, dots=True, at_synth=True) as arguments:
             pass
         self._start(arguments)
 

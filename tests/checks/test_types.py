@@ -77,6 +77,8 @@ class World:
                 else next(ids)
             ),
             **({"server": lambda: self.make("Headscale")} if kind == "SubnetRouter" else {}),
+            **({"issuer": lambda: lib.Issuer("a"), "hosts": lambda: ["a.test"]} if kind == "Certificate" else {}),
+            "email": lambda: "ops@example.test",
             "path": lambda: self.files[kind],
             "user_name": lambda: next(ids),
         }

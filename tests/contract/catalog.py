@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from constructs_lib import (
+    AcmeIssuer,
+    Certificate,
     Chart,
     ConfigMapGenerator,
     CoreDns,
@@ -18,6 +20,7 @@ from constructs_lib import (
     HeadscaleUser,
     HelmRelease,
     IngressController,
+    Issuer,
     PreAuthKey,
     Secret,
     SecretRef,
@@ -42,7 +45,7 @@ class Entry:
     """(scope, id, name, namespace, text, number): the construct, with the text and number wherever it takes any."""
     read: Callable | None
     """(live, namespace, name): the (text, number) that the cluster has, with NOT_TAKEN for one that it does not take.
-    None for a construct that needs a headscale or a gateway to become ready. Their own tests deploy those."""
+    None for a construct that needs headscale, cert-manager or a gateway to be ready. Their own tests deploy it."""
 
 
 def _read_objects(live, namespace, name):
@@ -143,7 +146,21 @@ def _router(scope, id, name, namespace, text, number):
     return SubnetRouter(scope, id, **where, server=next(iter(found), None), routes=["10.0.0.0/24"])
 
 
+def _issuer(scope, id, name, namespace, text, number):
+    """It needs a CoreDns for its challenge server, which only an app that is still open can take."""
+    found = [each for each in scope.node.root.node.find_all() if isinstance(each, CoreDns) and each.name == "proving"]
+    if not found and namespace.isalnum() and (site := Site.find(scope)) and not site.coordinator.resolved:
+        found = [CoreDns(scope, f"{id}-dns", name="proving", namespace=namespace, zones=[example_zone()])]
+    return AcmeIssuer(scope, id, name=name, namespace=namespace, email="ops@example.test", dns=next(iter(found), None))
+
+
+def _certificate(scope, id, name, namespace, text, number):
+    return Certificate(scope, id, name=name, namespace=namespace, hosts=["app.example.test"], issuer=Issuer("issuer"))
+
+
 CATALOG = {
+    "issuer": Entry(AcmeIssuer, _issuer, None),
+    "issued": Entry(Certificate, _certificate, None),
     "generator": Entry(ConfigMapGenerator, _generator, _read_generated),
     "tailnet": Entry(Headscale, _headscale, None),
     "controller": Entry(HeadscaleController, _controller, None),

@@ -1,11 +1,14 @@
 """Certificates for tests."""
 
 from datetime import UTC, datetime, timedelta
+from ipaddress import ip_address
 from pathlib import Path
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+
+from constructs_lib.checks.arguments import is_ip_address
 
 
 def write_certificate(folder, days=90, host="app.example.test", authority=None):
@@ -22,9 +25,8 @@ def write_certificate(folder, days=90, host="app.example.test", authority=None):
     builder = x509.CertificateBuilder(
         issuer, name, key.public_key(), x509.random_serial_number(), now - timedelta(days=1), now + timedelta(days=days)
     )
-    signed = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName(host)]), False).sign(
-        signer, hashes.SHA256()
-    )
+    subject = x509.IPAddress(ip_address(host)) if is_ip_address(host) else x509.DNSName(host)
+    signed = builder.add_extension(x509.SubjectAlternativeName([subject]), False).sign(signer, hashes.SHA256())
     pem = serialization.Encoding.PEM
     (folder / "tls.crt").write_bytes(signed.public_bytes(pem))
     (folder / "tls.key").write_bytes(
