@@ -224,7 +224,7 @@ def _rule(rule: Any) -> str:
 
 def _policy(changes: Changes, change: Change, key: str) -> Iterator[Finding]:
     old, new = map(_parsed_policy, change.get("data", key))
-    if old is None or new is None:
+    if old is None or new is None or (old == new and change.get("data", key)[1] is None):
         return
     change.take("data", key)
     before, after = map(access_of, change.get("data", key))
