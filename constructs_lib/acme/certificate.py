@@ -120,7 +120,7 @@ class Certificate(Component):
             return self.resource
         pod_spec = self._pod_spec or (self._acme._pod_spec if self._acme else {})
         version = short_hash(json.dumps([self.hosts, self.secret_name, self._issuer.kind, self._issuer.name]))
-        return add_wait(self, self._needs, version, self._python, pod_spec, self._timeout)
+        return add_wait(self, self._needs, self._default_of, version, self._python, pod_spec, self._timeout)
 
     def _before(self, controller: Component) -> TerraformResource:
         """What a controller waits for. One that is needed for the challenges starts with a temporary certificate."""

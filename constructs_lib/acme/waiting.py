@@ -24,13 +24,14 @@ _FIRST_RANK = -1  # outranks the orders of stacks that the edge only prefers
 def add_wait(
     certificate: Component,
     needs: Sequence[Component],
+    users: Sequence[Component],
     version: str,
     image: Image,
     pod_spec: Mapping[str, Any],
     timeout: int,
 ) -> TerraformResource:
-    """It runs after `needs`, and again whenever `version` changes."""
-    namespace, site = certificate.namespace, _last_site(certificate._site, needs)
+    """It runs after `needs`, and again whenever `version` changes. `users` have the certificate as their default."""
+    namespace, site = certificate.namespace, _last_site(certificate._site, needs, users)
     part = Part(site, f"issued-{namespace}.{certificate.name}", name=certificate.name, namespace=namespace)
     release = Release.rolling(part, timeout, name=release_name(Role.ISSUED, certificate.name), role=Role.ISSUED)
     for each in (certificate, *needs):
@@ -62,11 +63,11 @@ def order_softly(resource: TerraformResource, after: Component) -> None:
         coordinator.prefer_order(resource.cdktf_stack, after=stack, rank=_FIRST_RANK)
 
 
-def _last_site(last: Site, needs: Sequence[Component]) -> Site:
-    """Returns the stack that deploys last. A controller's follows that of its DNS, unless it has to come first."""
+def _last_site(last: Site, needs: Sequence[Component], users: Sequence[Component]) -> Site:
+    """Returns the stack that deploys last. A controller's follows its certificate's and its DNS's, if it can."""
     servers = {each._site for each in needs if isinstance(each, CoreDns)}
     for each in sorted(needs, key=lambda each: not isinstance(each, CoreDns)):
-        follows = last in servers and not isinstance(each, CoreDns) and not last.stack.depends_on(each._site.stack)
-        if follows or each._site.stack.depends_on(last.stack):
+        follows = each in users or (last in servers and not isinstance(each, CoreDns))
+        if each._site.stack.depends_on(last.stack) or (follows and not last.stack.depends_on(each._site.stack)):
             last = each._site
     return last

@@ -43,8 +43,8 @@ def update(zone, name, kind, value, *, key=KEY, at=KNOT):
     message.add(name, 60, kind, value)
     try:
         return dns.rcode.to_text(dns.query.udp(message, at, 5).rcode())
-    except dns.tsig.PeerBadSignature:
-        return "BADSIG"
+    except (dns.tsig.PeerBadSignature, dns.tsig.PeerBadKey):
+        return "NOTAUTH"
 
 
 class Rig(ExitStack):
@@ -110,7 +110,7 @@ class Rig(ExitStack):
 
     def secondary(self):
         zone = f"auth-zone:\n    name: example.test\n    primary: {PRIMARY}\n    for-upstream: no\n"
-        self._unbound("secondary", SECONDARY, f'    local-zone: "." refuse\n{zone}')
+        self._unbound("secondary", SECONDARY, f'{zone}stub-zone:\n    name: "."\n    stub-addr: {PRIMARY}\n')
 
     def resolver(self, server):
         """It starts each look-up at `server`, and validates if the zone has keys."""

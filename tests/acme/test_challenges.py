@@ -69,7 +69,7 @@ def test_the_key_changes_only_challenges_and_a_new_pod_has_those_under_way(proje
         knot = rig.knot()
         rig.primary()
         other = base64.b64encode(bytes(32)).decode()
-        assert update(CHILD, WIKI, "TXT", "x", key=other) == "BADSIG"
+        assert update(CHILD, WIKI, "TXT", "x", key=other) == "NOTAUTH"
         assert update(CHILD, WIKI, "TXT", "x", key=None) == "NOTAUTH"
         for name, kind, value in [
             (f"other.{CHILD}", "TXT", "x"),

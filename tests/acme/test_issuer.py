@@ -159,7 +159,7 @@ def test_a_controller_waits_for_its_default_certificate_unless_the_challenge_nee
 
 
 @pytest.mark.parametrize(
-    ("places", "waiting"), [("aaab", "a"), ("aabb", "b"), ("abbc", "b"), ("abcd", "c"), ("baab", "a")]
+    ("places", "waiting"), [("aaab", "a"), ("aabb", "b"), ("abbc", "b"), ("abcd", "c"), ("baac", "a")]
 )
 def test_the_wait_is_in_the_stack_that_completes_the_challenges_path(project, places, waiting):
     """`places` has the stacks of the DNS, the certificate, the controller and the app."""
