@@ -61,7 +61,7 @@ class ChallengeServer:
     @classmethod
     def of(cls, dns: CoreDns, settings: ServerSettings) -> "ChallengeServer":
         """Returns the one that a CoreDns has, which is made with `settings` if it has none yet."""
-        return dns._site.coordinator.shared((dns, cls), lambda: cls(dns, settings))
+        return dns._site.coordinator.shared((dns, "challenges"), lambda: cls(dns, settings))
 
     @property
     def solver(self) -> Object:

@@ -39,7 +39,7 @@ class Registry:
 
     @classmethod
     def of(cls, site: Site) -> "Registry":
-        return site.coordinator.shared((site.cluster.identity, cls), cls)
+        return site.coordinator.shared((site.cluster.identity, "certificates"), cls)
 
     def request(self, issuer: str, host: str, place: str) -> None:
         self.requests.setdefault(issuer, {}).setdefault(host, place)
@@ -57,7 +57,7 @@ class Registry:
 
     def fronts_of(self, host: str) -> list[Front]:
         """Returns the controllers that publish a host, or else those that publish a wildcard over it."""
-        return list(self.fronts.get(host) or self.fronts.get(f"*.{host.partition('.')[2]}", ()))
+        return list(self.fronts.get(host) or self.fronts.get(f"*.{host.partition('.')[2]}", {}))
 
     def public_front(self, host: str) -> Front | None:
         """Of several, one that writes the host's record wins, and then the first to publish it."""

@@ -45,6 +45,8 @@ def update(zone, name, kind, value, *, key=KEY, at=KNOT):
         return dns.rcode.to_text(dns.query.udp(message, at, 5).rcode())
     except (dns.tsig.PeerBadSignature, dns.tsig.PeerBadKey):
         return "NOTAUTH"
+    except dns.exception.FormError:  # Knot does not sign its refusal for a zone that it lacks
+        return "UNSIGNED"
 
 
 class Rig(ExitStack):

@@ -31,7 +31,13 @@ def synthesized(project, *, signed=False, secondary=False, wildcard=False):
         for name, address in {"ns1": PRIMARY, "ns2": SECONDARY, **({"*": "192.0.2.1"} if wildcard else {})}.items():
             zone.add(name, "A", address)
         dns = CoreDns(
-            stack, "dns", namespace="dns", zones=[zone], dnssec_keys=keys, secondaries=[SECONDARY] * secondary
+            stack,
+            "dns",
+            namespace="dns",
+            zones=[zone],
+            dnssec_keys=keys,
+            secondaries=[SECONDARY] * secondary,
+            transfer_clients=["127.0.0.0/8"] * secondary,
         )
         issuer = AcmeIssuer(stack, "le", email="ops@example.test", dns=dns)
         Certificate(stack, "all", namespace="apps", hosts=HOSTS, issuer=issuer)
@@ -80,7 +86,8 @@ def test_the_key_changes_only_challenges_and_a_new_pod_has_those_under_way(proje
             (WIKI, "CNAME", "other.test."),
         ]:
             assert update(CHILD, name, kind, value) == "NOTAUTH"
-        assert update("example.test.", "_acme-challenge.example.test.", "TXT", "x") == "NOTAUTH"
+        assert update("example.test.", "_acme-challenge.example.test.", "TXT", "x") == "UNSIGNED"
+        assert ask(KNOT, "_acme-challenge.example.test", "TXT").rcode() == dns.rcode.REFUSED
         assert update(CHILD, WIKI, "TXT", "x", key=None, at=PRIMARY) == "NOTIMP"
         assert ask(KNOT, CHILD, "SOA").answer[0][0].serial == 1
         assert ask(KNOT, CHILD, "AXFR").rcode() == dns.rcode.NOTAUTH

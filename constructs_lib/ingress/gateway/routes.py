@@ -80,8 +80,8 @@ class GatewayRoutes:
         together.check_backends(self._site, routes, self._backends_of, self._refuse)
         together.check_beside_controllers(self._site, routes, self._refuse)
         for site, route in finished:
-            for secret in needed_secrets(self._site, route, self._refuse):
-                self._releases.wait_for(site, route, secret.resource)
+            for resource in needed_secrets(self._site, route, self._refuse):
+                self._releases.wait_for(site, route, resource)
         filled = self._releases.fill(finished, self._objects, self._values)
         objects = {f"{route.backend.namespace}/{route.name}": list(map(_known, each)) for route, each in filled}
         return [self._declared(route) for route, _ in filled], objects
