@@ -131,8 +131,8 @@ class Apply:
     def _report(self, terraform: TerraformProcess, text: list[str]) -> None:
         """Prints Terraform's errors, except those that only say that it was stopped from here."""
         say, quoted = self._progress.say, self._output.quoted
-        for address in sorted((self._progress.errored & self._watcher.causes.keys()) - self._explained - self._cut_off):
-            self._explain(address, "was not ready", self._watcher.causes[address])
+        for address in sorted(self._progress.errored - self._explained - self._cut_off):
+            self._explain(address, "was not ready", self._watcher.last_causes(address))
         errors = [
             error
             for error in terraform.errors

@@ -15,7 +15,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from constructs_lib.contract import ROUTES_ADDRESS
+from constructs_lib.contract import ROUTES_ADDRESS, TEMPORARY_CERTIFICATE, Role
 from gatehouse.deploy.applying import Outcome
 from gatehouse.deploy.graph import block_of, dependencies, downstream
 from gatehouse.deploy.plans import Plan, Planner
@@ -24,10 +24,13 @@ from gatehouse.deploy.stacks import AppStack
 from gatehouse.errors import CommandError
 from gatehouse.review.documents import at
 from gatehouse.review.edge.controller import is_controllers_service
+from gatehouse.review.model import Resource
+from gatehouse.review.objects import Item, items_of
 from gatehouse.terraform import Terraform
 from gatehouse.verify.live import LiveCluster
 
 _KINDS = {"kubernetes_service_v1": "Service", "kubernetes_secret_v1": "Secret"}
+_FOR_CERTIFICATES = (f"helm_release.{Role.CERTIFICATE}_", f"helm_release.{Role.ISSUED}_")
 _CONFIG = "cdk.tf.json"
 _UNSAVED_STATE = "errored.tfstate"  # where Terraform puts a state that its backend did not take
 
@@ -81,9 +84,11 @@ class Remainder:
         return values is not None
 
     def _is_unready(self, namespace: str, kind: str, name: str, unready: set[str]) -> bool:
+        certificates = self._certificates(unready)
         if kind == CONTROLLER:
             services = (self._body(address) for address in unready)
-            return any(is_controllers_service(str(at(body, "metadata", "name")), body) for body in services)
+            defaults = (at(each.body, "metadata", "annotations", TEMPORARY_CERTIFICATE) for each in certificates)
+            return any(defaults) or any(is_controllers_service(str(at(b, "metadata", "name")), b) for b in services)
         if "/" in name:
             namespace, _, name = name.partition("/")
         for address in self._graph:
@@ -91,6 +96,9 @@ class Remainder:
             identity = (_KINDS.get(address.partition(".")[0]), at(metadata, "namespace"), at(metadata, "name"))
             if identity == (kind, namespace, name):
                 return address in unready
+        filled = ((each.namespace, at(each.body, "spec", "secretName")) for each in certificates)
+        if kind == "Secret" and (namespace, name) in filled:
+            return True
         others = [address for address in unready if address.partition(".")[0] not in _KINDS]
         if kind != "Service" or not others or self._approved.stack.declared is None:
             return False
@@ -98,6 +106,14 @@ class Remainder:
         service = LiveCluster(self._approved.stack.declared).find("service", namespace, name) if name else {}
         release = at(service, "metadata", "annotations", "meta.helm.sh/release-name")
         return release is None or any(self._body(address).get("name") == release for address in others)
+
+    def _certificates(self, addresses: set[str]) -> Iterator[Item]:
+        """Yields the Certificates that those releases make or wait for. A controller's default one is temporary."""
+        for address in (each for each in addresses if each.startswith(_FOR_CERTIFICATES)):
+            for release in (address, *self._graph[address]):  # a hook's release waits for that of its Certificate
+                body = self._body(release)
+                objects = items_of(Resource(release, release.partition(".")[0], None, body), body)
+                yield from (item for item in objects if item.kind == "Certificate")
 
     def _body(self, address: str) -> dict[str, Any]:
         return at(self._config, "resource", *address.split(".")) or {}

@@ -3,17 +3,23 @@
 import threading
 import time
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from typing import Self
 
-from constructs_lib.contract import PROVIDER_ALIAS
+from constructs_lib.contract import CERT_MANAGER_API, PROVIDER_ALIAS
 from gatehouse.deploy.plans import Plan
 from gatehouse.deploy.rollback import Release
 from gatehouse.errors import CommandError
 from gatehouse.health import Cause, Kind, causes
+from gatehouse.health.certificates import not_issued
 from gatehouse.health.load_balancers import waiting_for_address
 from gatehouse.review.documents import at
+from gatehouse.review.edge.waiter import ISSUED_ADDRESS, awaited_certificate
+from gatehouse.review.model import Resource
+from gatehouse.review.objects import items_of
+from gatehouse.verify.api import ForbiddenError
 from gatehouse.verify.live import LiveCluster
 
 PERIOD_SECONDS = 2
@@ -26,6 +32,7 @@ class Watcher:
     def __init__(self, plan: Plan, releases: Mapping[str, Release], patience: int) -> None:
         self._stack, self._releases, self._patience = plan.stack.declared, releases, patience
         self._balancers = _new_load_balancers(plan)
+        self._certificates = _awaited_certificates(plan)
         self._watched: Collection[str] = ()
         self._final_since: dict[tuple[str, str, Kind], float] = {}
         self._ended = threading.Event()
@@ -63,9 +70,26 @@ class Watcher:
 
     def _causes(self, live: LiveCluster, address: str) -> list[Cause]:
         if release := self._releases.get(address):
-            return causes(live, release.namespace, release.name)
+            found = causes(live, release.namespace, release.name)
+            if pending := self._pending(live, address):  # the hook fails by itself, and its log says the same
+                return [pending, *(cause for cause in found if cause.kind is not Kind.HOOK or not _gave_up(cause))]
+            return found
         waiting = waiting_for_address(live.api, live.api.get("v1", "Service", *self._balancers[address]))
         return [waiting] if waiting else []
+
+    def _pending(self, live: LiveCluster, address: str) -> Cause | None:
+        with suppress(ForbiddenError):
+            if names := self._certificates.get(address):
+                return not_issued(live.api, live.api.get(CERT_MANAGER_API, "Certificate", *names))
+        return None
+
+    def last_causes(self, address: str) -> list[Cause]:
+        """After a failure. A certificate is read again, as its hook can fail between two looks."""
+        found = self.causes.get(address, [])
+        with suppress(CommandError):
+            if self._stack and (pending := self._pending(LiveCluster(self._stack), address)):
+                return [pending, *(cause for cause in found if cause.kind not in (Kind.CERTIFICATE, Kind.STARTING))]
+        return found
 
     def _note(self, address: str, found: list[Cause]) -> None:
         now, present = time.monotonic(), {(address, cause.subject, cause.kind): cause for cause in found}
@@ -78,6 +102,25 @@ class Watcher:
         known = [cause for cause in found if cause.kind is not Kind.STARTING]
         if known or (found and address not in self.causes):
             self.causes = {**self.causes, address: known or found}
+
+
+def _gave_up(hook: Cause) -> bool:
+    """False if the hook that waits for a certificate broke, or could not read it."""
+    return not any("Error" in line.partition(":")[0] or "cannot be read" in line for line in hook.log) and bool(
+        hook.log
+    )
+
+
+def _awaited_certificates(plan: Plan) -> dict[str, tuple[str, str]]:
+    """Returns the namespace and name of each, by the address of the release whose hook waits for it."""
+    releases = ((address, at(change, "after")) for address, change in plan.changes.items())
+    return {
+        address: names
+        for address, body in releases
+        if address.startswith(ISSUED_ADDRESS)
+        for item in items_of(Resource(address, "helm_release", None, body), body)
+        if (names := awaited_certificate(item))
+    }
 
 
 def _new_load_balancers(plan: Plan) -> dict[str, tuple[str, str]]:

@@ -8,6 +8,7 @@ from constructs_lib.contract import DeclaredRoute
 from constructs_lib.routing.behaviour import access_guards
 from constructs_lib.routing.paths import covers
 from gatehouse.errors import CommandError
+from gatehouse.explain.certificate import issuance_findings
 from gatehouse.explain.pods import pod_findings
 from gatehouse.explain.record import record_findings
 from gatehouse.explain.tailnet import router_findings
@@ -56,7 +57,7 @@ def traces(stacks: Sequence[DeclaredStack], url: Url, given: Servers, via: Via =
         raise CommandError("the app has no IngressController or Gateway, so it serves no URL")
     served = [(controller, _routes_of(controller)) for controller in controllers]
     found = [
-        _through(controller, route, url, record_findings(url.host, controller.declared, clusters, given))
+        _through(controller, route, url, record_findings(url.host, controller.declared, clusters, given), clusters)
         for controller, routes in served
         if (route := winner(routes, url.host, url.path))
     ]
@@ -90,13 +91,19 @@ def _why_no_route(url: Url, routes: Sequence[DeclaredRoute]) -> str:
     return f"no controller has a route for {url.host}; " + (f"did you mean {near[0]}?" if near else "publish() one")
 
 
-def _through(controller: LiveController, route: DeclaredRoute, url: Url, record: list[Finding]) -> Trace:
+def _through(
+    controller: LiveController, route: DeclaredRoute, url: Url, record: list[Finding], clusters: list[LiveCluster]
+) -> Trace:
     has_https = "https" in schemes_of(route)
     scheme = url.scheme or ("https" if has_https else "http")
     schemes = ["http", "https"] if scheme == "http" and route["redirect"] else [scheme]
     asked, _ = controller.follow(route, url.host, url.target, schemes)
-    findings = [*record, *_described(controller.name, controller.site.addresses, route, schemes), *asked]
-    if scheme == "https" and not has_https and any(each.failed and each.link is Link.CERTIFICATE for each in asked):
+    findings = [*record, *_described(controller.name, controller.site.addresses, route, schemes)]
+    untrusted = any(each.failed and each.link is Link.CERTIFICATE for each in asked)
+    if controller.objects and "https" in schemes:  # before what was asked, so that the cause is the first failure
+        findings += issuance_findings(route, controller.live, clusters, fails=untrusted)
+    findings += asked
+    if scheme == "https" and not has_https and untrusted:
         findings.append(Link.CERTIFICATE.failed(f"the code gives {url.host} no certificate; pass tls=, or use http"))
     findings += router_findings(controller.declared, controller.live)
     if (reason := controller.live.detours.get(controller.name)) and "tailnet" not in controller.declared:

@@ -18,6 +18,7 @@ class Kind(StrEnum):
     ROUTER = "router"  # the sidecar of a Traefik pod keeps it from taking traffic
     LOAD_BALANCER = "load balancer"  # its controller has warned that it cannot give the Service an address
     HOOK = "hook"
+    CERTIFICATE = "certificate"  # cert-manager has not issued one that a pod or a deploy waits for
     STARTING = "starting"  # nothing is known to be wrong
 
 

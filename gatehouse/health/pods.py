@@ -7,13 +7,14 @@ from datetime import datetime, timedelta
 from constructs_lib.contract import NAME_LABEL, TRAEFIK
 from gatehouse.errors import CommandError
 from gatehouse.health.cause import GRACE, Cause, Kind
+from gatehouse.health.certificates import certificate_of_secret, trouble_of
 from gatehouse.health.events import Event, failed_probe, missing, unpulled, unscheduled
 from gatehouse.health.hiding import Hider, safe
 from gatehouse.health.router import has_router, why_unready
 from gatehouse.health.subnet_router import why_not_routing
 from gatehouse.health.workloads import Workload, condition, is_ready
 from gatehouse.review.documents import at, items
-from gatehouse.verify.api import Object
+from gatehouse.verify.api import ForbiddenError, Object
 
 LOG_LINES = 10
 CRASHES = 3  # a container that has ended this often is not expected to stay up
@@ -23,6 +24,7 @@ _PULLS = ("ErrImagePull", "ImagePullBackOff", "ImageInspectError", "RegistryUnav
 _NEVER_PULLS = ("InvalidImageName", "ErrImageNeverPull")
 _NO_SUCH_IMAGE = re.compile(r"(?i)not found|manifest unknown|does not exist|no match for platform")
 _WRONG_REQUEST = re.compile(r"\w+ probe failed: HTTP probe failed with statuscode: 4(?!08|25|29)")
+_LACKED_SECRET = re.compile(r"(?:a pod needs|There is no default certificate:) the Secret (?:\S+/)?([-.\w]+)")
 _ROOM_IS_COMING = ("TriggeredScaleUp", "Nominated")  # from the cluster autoscaler, and from Karpenter
 _WAITS_FOR_A_VOLUME = "unbound immediate PersistentVolumeClaims"
 
@@ -51,6 +53,19 @@ class PodDiagnosis:
         waited = self._workload.api.now - max(since, self._began or since)
         return Cause(kind, self._workload.subject, safe(text), since, not final or waited < GRACE, log)
 
+    def _awaited(self, complaint: str) -> Cause | None:
+        """If the Secret that a pod lacks is one that cert-manager is asked to write, says why it has not."""
+        api, named = self._workload.api, _LACKED_SECRET.search(complaint)
+        try:
+            certificate = certificate_of_secret(api, self._workload.namespace, named[1]) if named else {}
+        except ForbiddenError:
+            return None
+        if not named or not certificate or not (trouble := trouble_of(api, certificate)):
+            return None
+        first, *more = trouble.lines
+        text = f"a pod waits for the certificate {named[1]}: {first}"
+        return self._cause(Kind.CERTIFICATE, text, self._created, final=trouble.failed, log=tuple(more))
+
     def _events(self, *reasons: str) -> list[Event]:
         return [event for event in self._workload.events_of(self._pod) if event.reason in reasons]
 
@@ -76,7 +91,7 @@ class PodDiagnosis:
         elif reason in ("CreateContainerConfigError", "CreateContainerError"):
             since = min((event.first for event in self._events("Failed")), default=self._created)
             if needed := missing(message):
-                yield self._cause(Kind.MISSING, needed, since, final=True)
+                yield self._awaited(needed) or self._cause(Kind.MISSING, needed, since, final=True)
             else:
                 text = f"the container {container['name']} cannot be made: {self._hider.line(message)}"
                 yield self._cause(Kind.REFUSED, text, since, final=True)
@@ -137,7 +152,9 @@ class PodDiagnosis:
             return self._cause(Kind.HOOK if self._hook else Kind.REFUSED, text, self._created, final=True)
         if has_router(self._pod) and (reason := why_unready(self._workload.api, self._pod)):
             text = "its router keeps the pod from taking traffic"
-            return self._cause(Kind.ROUTER, text, self._created, final=True, log=self._hider.lines(reason))
+            return self._awaited(reason) or self._cause(
+                Kind.ROUTER, text, self._created, final=True, log=self._hider.lines(reason)
+            )
         if reason := why_not_routing(self._workload.api, self._pod):
             since = _time(condition(self._pod, "Ready"), "lastTransitionTime", self._created)
             return self._cause(Kind.PROBE, f"a router is not ready: {self._hider.line(reason)}", since, final=False)
@@ -151,7 +168,7 @@ class PodDiagnosis:
         stuck = self._events("FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox")
         if stuck and condition(self._pod, "PodReadyToStartContainers").get("status") != "True":
             if needed := missing(stuck[-1].message):
-                return self._cause(Kind.MISSING, needed, stuck[-1].first, final=True)
+                return self._awaited(needed) or self._cause(Kind.MISSING, needed, stuck[-1].first, final=True)
             return self._cause(
                 Kind.STARTING, f"a pod cannot start yet: {stuck[-1].message}", stuck[-1].first, final=False
             )

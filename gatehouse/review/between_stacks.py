@@ -21,6 +21,7 @@ from constructs_lib.contract import (
 from gatehouse.review.change import Change, Changes, objects_of
 from gatehouse.review.clusters import cluster_names, placement
 from gatehouse.review.documents import at, from_json, items, mapping
+from gatehouse.review.edge.challenges import without_challenges
 from gatehouse.review.edge.derived import is_canary, is_route_part
 from gatehouse.review.edge.gateway import Gateways
 from gatehouse.review.edge.gateway_fields import BACKEND_TLS, KINDS
@@ -28,6 +29,7 @@ from gatehouse.review.edge.route import Key, Route, routes_in
 from gatehouse.review.edge.waiter import is_waiters
 from gatehouse.review.model import AT_APPLY, Body, Finding, Level, Resource, Stack
 from gatehouse.review.objects import Item
+from gatehouse.review.readers import certificate_helpers
 
 RECORDED = "Gatehouse records in the cluster which stack owns each component"
 COPY_REMOVED = "the copy of the route that this stack kept during a move is removed"
@@ -76,7 +78,7 @@ def changes_of(stacks: Sequence[Stack], source: str) -> list[tuple[list[Resource
         routes = [each for each in side.resources.values() if each.address.startswith(ROUTES_ADDRESS)]
         side.had_copies = _copies(each.before for each in routes)
         side.keeps_copies = _copies(each.after for each in routes)
-        side.before, after = objects_of(side.resources.values())
+        side.before, after = map(without_challenges, objects_of(side.resources.values()))
         side.after = [item for item in after if item.key not in side.keeps_copies]
     for side in sides:
         _hand_on_routes(side, [other for other in sides if side.id in other.siblings])
@@ -96,6 +98,8 @@ def changes_of(stacks: Sequence[Stack], source: str) -> list[tuple[list[Resource
         placement(stack.name, side.id, side.listed, stack.resources) for stack, side in zip(stacks, sides, strict=True)
     )
     _share_clusters([changes for _, changes in made], cluster_names(list(placed)))
+    for _, changes, found in result:
+        found += certificate_helpers.take(changes)
     return result
 
 

@@ -23,6 +23,7 @@ from gatehouse.review.pod_template import TEMPLATE, images
 from gatehouse.review.readers import (
     access,
     backups,
+    certificates,
     charts,
     controllers,
     corefile,
@@ -53,6 +54,7 @@ READERS = (
     signing,
     corefile,
     routes,
+    certificates,
     external_dns,
     load_balancers,
     ports,

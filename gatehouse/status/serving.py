@@ -12,11 +12,13 @@ from constructs_lib.kube.certificates import certificates_in
 from constructs_lib.routing.behaviour import ANNOTATION
 from gatehouse.health.hiding import safe
 from gatehouse.review.documents import at, from_json, items, mapping
+from gatehouse.status.certificates import add_asked_for
 from gatehouse.status.row import Expiry, Row
 from gatehouse.verify.api import ForbiddenError
 from gatehouse.verify.gateway_objects import places_of, routes_in
 from gatehouse.verify.live import LiveCluster, Object
 from gatehouse.verify.objects import paths_of
+from gatehouse.verify.routes.issued_by import is_temporary
 
 
 def add_ports(row: Row, service: Object) -> None:
@@ -41,7 +43,14 @@ def add_routes(row: Row, live: LiveCluster, service: Object) -> None:
         for tls in items(ingress["spec"].get("tls")) if routes else ():
             if secret := tls.get("secretName"):
                 chain = certificates_in(live.certificates(namespace, secret).encode())
-                row.expires += [Expiry(f"certificate {secret}", each.expires) for each in chain[:1]]
+                row.expires += [
+                    Expiry(f"certificate {secret}", each.expires) for each in chain[:1] if not is_temporary(each.der)
+                ]
+        if routes:
+            try:
+                add_asked_for(row, live, ingress)
+            except ForbiddenError as error:
+                row.unread.append(str(error))
     with suppress(ForbiddenError):  # Kubernetes' own roles do not cover the Gateway API, which most apps do not use
         for route in routes_in(live, namespace):
             row.hosts += [place.removesuffix("/") for place, services in places_of(route) if name in services]

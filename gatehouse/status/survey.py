@@ -14,6 +14,7 @@ from gatehouse.health.workloads import pod_spec, runs_pods
 from gatehouse.project import DeclaredStack
 from gatehouse.review.documents import at, items
 from gatehouse.review.edge.subnet_router import is_exit_node, is_subnet_router, routes_of
+from gatehouse.status.certificates import add_cert_managers
 from gatehouse.status.records import add_records
 from gatehouse.status.row import Expiry, Row
 from gatehouse.status.serving import add_acceptance, add_ports, add_routes, add_zones
@@ -49,6 +50,9 @@ def _row(live: LiveCluster, resources: Sequence[DeclaredResource]) -> Row:
     for resource in resources:
         with _as_far_as_allowed(row):
             if resource.kind == "release":
+                for body in resource.manifests:
+                    with _as_far_as_allowed(row):
+                        add_cert_managers(row, live, resource.namespace, body)
                 _add_release(row, live, resource)
             elif not is_there(resource, live):
                 row.absent.append(f"{resource.kind} {resource.subject}")

@@ -78,6 +78,14 @@ class Api:
         found = response.json()["items"] or () if response else ()
         return [{**item, "apiVersion": api_version, "kind": kind} for item in found]
 
+    def listed(self, path: str) -> list[Object]:
+        """Lists the objects at an API path."""
+        response = self._request(path)
+        return list(response.json()["items"] or ()) if response else []
+
+    def serves(self, api_version: str, kind: str) -> bool:
+        return self._path(api_version, kind, "") is not None
+
     def log(self, namespace: str, pod: str, container: str, lines: int, *, previous: bool) -> str:
         query = {"container": container, "tailLines": str(lines), "previous": str(previous).lower()}
         response = self._request(f"/api/v1/namespaces/{namespace}/pods/{pod}/log", query, "*/*")

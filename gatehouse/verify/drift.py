@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
+from constructs_lib.contract import CERT_MANAGER_API
 from constructs_lib.ingress.gateway.waiter.acceptance import API_VERSION as GATEWAY_API
 from gatehouse.review.change import Changes
 from gatehouse.review.documents import at, items, mapping
@@ -57,8 +58,10 @@ def drift_of(live: LiveCluster, namespace: str, name: str, revisions: Sequence[R
         entries = items(at(body, "metadata", "managedFields"))
         by_hand = [entry.get("fieldsV1") for entry in entries if str(entry.get("manager")).startswith("kubectl")]
         seen = projected(decoded(body), wanted, by_hand)
-        # A plain rollback does not read a custom resource, so only --force undoes any edit of a gateway's route.
-        added |= _has_more(seen, wanted) or (wanted.get("apiVersion") == GATEWAY_API and seen != wanted)
+        # A plain rollback does not read a custom resource, so only --force undoes any edit of one.
+        added |= _has_more(seen, wanted) or (
+            wanted.get("apiVersion") in (GATEWAY_API, CERT_MANAGER_API) and seen != wanted
+        )
         after.append(item_of(seen, namespace, ""))
     gone = [
         Finding(Level.CHECK, f"{item.namespace}/{item.name}".lstrip("/"), f"{item.kind} is deleted") for item in missing

@@ -51,12 +51,15 @@ class LiveController:
         live: LiveCluster,
         host: str | None,
         files: Mapping[tuple[str, str, str], Certificate],
+        staging: Mapping[str, bool],
     ) -> None:
         """`host` is the address from --server. With it, the check works even if the cluster cannot be read.
 
-        `files` has the certificates of the declared Secrets, as `certificate_files` returns them.
+        `files` has the certificates of the declared Secrets, as `certificate_files` returns them. `staging` is from
+        `staging_by_secret`.
         """
         self.declared, self.live, self._host, self._files = declared, live, host, files
+        self._staging = staging
         self.name = f"{declared['namespace']}/{declared['name']}"
         self._trusted: dict[str, ssl.SSLContext] = {}
 
@@ -84,6 +87,7 @@ class LiveController:
             node_ports=objects.node_ports if objects and declared.get("engine") == TRAEFIK else None,
             believed=() if declared.get("proxy_protocol") else declared.get("trusted_proxies", ()),
             ready=objects.ready if objects else {},
+            for_staging=lambda route: self._staging.get(_secret_of(route), False),
             why_closed=self._why_closed,
         )
 

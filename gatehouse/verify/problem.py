@@ -27,6 +27,11 @@ class ProblemKind(StrEnum):
     REMOVED_STACK = "removed-stack"
     UNDECLARED_INGRESS = "undeclared-ingress"
     OPEN_INGRESS = "open-ingress"
+    ISSUER = "issuer"
+    CERTIFICATE = "certificate"
+    RENEWAL = "renewal"
+    STAGING = "staging"
+    CHALLENGES = "challenges"
 
 
 @dataclass(frozen=True)

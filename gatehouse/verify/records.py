@@ -19,6 +19,7 @@ from dns.rdatatype import RdataType
 
 from constructs_lib.contract import DeclaredZone
 from gatehouse.verify.asking import NoAnswerError, ask
+from gatehouse.verify.challenges import forwarded_zones
 from gatehouse.verify.live import Address
 from gatehouse.verify.signatures import signature_differences
 
@@ -71,7 +72,7 @@ class ExpectedZone:
                 records.values.add(data)
         self._types = {(name, kind) for name, kind, _ in sets}
         self._glue = {data.target for key, s in sets.items() if key[1] == RdataType.NS for data in s.values}  # type: ignore[attr-defined]
-        origins = (dns.name.from_text(other) for other in others)
+        origins = (dns.name.from_text(other) for other in (*others, *forwarded_zones(declared)))
         self._children = [other for other in origins if other != self.origin and other.is_subdomain(self.origin)]
         self.sets = [records for records in sets.values() if self._can_be_served(records)]
         self.hidden = sum(map(len, sets.values())) - self.size

@@ -13,6 +13,8 @@ from gatehouse.errors import CommandError
 from gatehouse.owners import find_left_behind
 from gatehouse.project import USE_THE_APPS_COMMAND, DeclaredStack
 from gatehouse.verify.api import ForbiddenError
+from gatehouse.verify.certificates import certificate_problems, staging_by_secret, staging_problems
+from gatehouse.verify.challenges import challenge_problems
 from gatehouse.verify.components import ResourceResult, check_resource
 from gatehouse.verify.declared import declared_resources
 from gatehouse.verify.defaults import EXPIRY_DAYS, Via
@@ -26,6 +28,7 @@ from gatehouse.verify.own_checks import run_checks, service_of
 from gatehouse.verify.problem import Problem, ProblemKind
 from gatehouse.verify.results import Results
 from gatehouse.verify.routes.client import as_curl
+from gatehouse.verify.routes.issued_by import is_from_staging
 from gatehouse.verify.routes.raw import open_ingresses
 from gatehouse.verify.secrets import certificate_files
 from gatehouse.verify.strays import Owners
@@ -79,6 +82,7 @@ def verify_stacks(stacks: Sequence[DeclaredStack], options: Options) -> Results:
         ]
         resources = [pool.submit(check_resource, each, live, options.expiry_days) for live, each in declared]
         _add_left_behind(results, [live.stack for live in readable])
+        results.problems += _challenge_problems(clusters, readable, given, results.unchecked)
     results.checks = checks.result()
     results.zones = [result for future in zones for result in future.result()]
     compared = [future.result() for future in resources]
@@ -91,6 +95,10 @@ def verify_stacks(stacks: Sequence[DeclaredStack], options: Options) -> Results:
         owners = Owners(gateway.live, stacks, compared)
         results.edges += [*future.result(), *gateway.leftovers(owners.stacks, owners.copies)]
         results.problems += _expiring(gateway, future.result(), results.problems, options.expiry_days)
+    by_stack = [
+        (each.live, done.result()) for each, done in zip((*controllers, *gateways), (*edges, *through), strict=True)
+    ]
+    _add_certificates(results, clusters, readable, by_stack)
     results.detours = {service: reason for live in clusters for service, reason in live.detours.items()}
     results.problems += [problem for live in readable for problem in record_problems(live)]
     results.examples = list(_examples(results.edges)) if results.passed else []
@@ -100,8 +108,11 @@ def verify_stacks(stacks: Sequence[DeclaredStack], options: Options) -> Results:
 def live_controllers(
     clusters: Sequence[LiveCluster], given: Servers, files: Mapping[tuple[str, str, str], Certificate]
 ) -> list[LiveController]:
+    stacks = [live.stack for live in clusters]
     return [
-        LiveController(each, live, (given.get(_name(each)) or (None,))[0], files)
+        LiveController(
+            each, live, (given.get(_name(each)) or (None,))[0], files, staging_by_secret(stacks, live.stack.context)
+        )
         for live in clusters
         for each in live.stack.declared.get("ingress", [])
     ]
@@ -155,6 +166,44 @@ def _add_strays(results: Results, controller: LiveController, owners: Owners) ->
         results.edges += controller.leftovers(owners.copies, advice)
         results.problems += owners.undeclared(controller.declared)
         results.problems += open_ingresses(controller.declared, controller.site.engine, controller.live)
+
+
+def _add_certificates(
+    results: Results,
+    clusters: Sequence[LiveCluster],
+    readable: Sequence[LiveCluster],
+    asked: Sequence[tuple[LiveCluster, Sequence[EdgeResult]]],
+) -> None:
+    stacks, staging = [live.stack for live in clusters], {}
+    for live in clusters:
+        served = [
+            (edge, edge.certificate) for its, edges in asked for edge in edges if its is live and edge.certificate
+        ]
+        if live in readable:
+            results.problems += certificate_problems(live, {edge.tls_secret for edge, _ in served}, results.unchecked)
+        seen = {
+            edge.tls_secret or edge.what: edge.what.partition("/")[0] for edge, c in served if is_from_staging(c.der)
+        }
+        for problem in staging_problems(live.stack, staging_by_secret(stacks, live.stack.context), seen):
+            staging[live.stack.context, problem.subject] = problem
+    results.problems += staging.values()
+
+
+def _challenge_problems(
+    clusters: Sequence[LiveCluster], readable: Sequence[LiveCluster], given: Servers, unchecked: list[str]
+) -> Iterator[Problem]:
+    """The challenge server deploys with its CoreDns, and the issuers that share it may be in any stack."""
+    declared = {
+        (live.stack.context, challenges["dns"]): challenges
+        for live in clusters
+        for issuer in live.stack.declared.get("issuers", [])
+        if (challenges := issuer["challenges"])
+    }
+    for live, server in ((live, each) for live in clusters for each in live.stack.declared.get("dns", [])):
+        if challenges := declared.get((live.stack.context, _name(server))):
+            yield from challenge_problems(
+                challenges, server, live, dns_server(server, given), unchecked, readable=live in readable
+            )
 
 
 def _expiring(

@@ -44,13 +44,15 @@ def open_files(data: Body) -> None:
                     data[name] = document
 
 
-def default_certificates(objects: Iterable[Item]) -> set[str]:
-    """Returns the ingress classes whose controller has a default certificate."""
-    classes = set()
+def default_certificates(objects: Iterable[Item]) -> dict[str, tuple[str | None, Item]]:
+    """For each controller's ingress class, the namespace/name of its default certificate, and the object that says so."""
+    found: dict[str, tuple[str | None, Item]] = {}
     for item in objects:
         if item.kind == "ConfigMap" and is_traefiks(item.body):
-            if at(settings := from_json(at(item.body, *ROUTER_SETTINGS)), "default_tls"):
-                classes.add(str(at(settings, "class_name")))
-        elif item.kind == RELEASE and at(item.body, *NGINX_DEFAULT_TLS):
-            classes.add(str(at(item.body, "values", "controller", "ingressClass")))
-    return classes
+            if settings := from_json(at(item.body, *ROUTER_SETTINGS)):
+                name = at(settings, "default_tls")
+                found[str(at(settings, "class_name"))] = f"{item.namespace}/{name}" if name else None, item
+        elif item.kind == RELEASE and at(item.body, "values", "controller"):
+            secret = at(item.body, *NGINX_DEFAULT_TLS)
+            found[str(at(item.body, "values", "controller", "ingressClass"))] = str(secret) if secret else None, item
+    return found

@@ -7,6 +7,7 @@ from typing import Any
 
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at, items, mapping
+from gatehouse.review.edge.challenges import is_challenge_servers
 from gatehouse.review.fields import arrow, count, differences, show
 from gatehouse.review.model import Body, Finding, Level
 from gatehouse.review.objects import RELEASE
@@ -99,6 +100,8 @@ def _restart(change: Change) -> Finding:
     strategy = mapping(at(change.after, "spec", "strategy") or at(change.after, "spec", "updateStrategy"))
     if change.kind in ("Job", "Pod"):
         return change.say(Level.ROUTINE, f"its {change.kind} changes, and may have to be made again")
+    if is_challenge_servers(change.after):
+        return change.say(Level.ROUTINE, f"restarts {pods}, which only delays a challenge")
     if strategy.get("type") == "OnDelete" or change.kind == "ReplicaSet":
         return change.say(Level.ROUTINE, "no pod restarts until it is deleted")
     if change.kind == "DaemonSet" or not isinstance(number, int):

@@ -8,6 +8,7 @@ from constructs_lib.routing.behaviour import ANNOTATION, UNGUARDED, Behaviour
 from constructs_lib.routing.foreign import NGINX
 from constructs_lib.routing.records import without_external_dns
 from gatehouse.review.clauses import Clause, check, routine
+from gatehouse.review.edge.certificates import ISSUER_ANNOTATIONS
 from gatehouse.review.edge.derived import has_a_cause
 from gatehouse.review.edge.route import Route
 from gatehouse.review.fields import arrow, differences, show
@@ -21,7 +22,6 @@ _HARMLESS = re.compile(
     r"|/proxy-(body-size|buffer|request-buffering|\w+-timeout)|/(affinity|session-cookie-[-a-z]+|backend-protocol)$"
 )
 _OPENS = re.compile(rf"/satisfy$|{UNGUARDED}|{ANNOTATION}")
-_ISSUERS = {"cert-manager.io/cluster-issuer": "ClusterIssuer", "cert-manager.io/issuer": "Issuer"}
 _LOST = ", and requests are lost, as the old one is deleted first"
 
 
@@ -139,9 +139,9 @@ def _annotations(old: Body, new: Body) -> Iterator[Clause]:
         name, lines = found.path, found.lines()
         guard = (found.old is not None or found.new == "false") and _GUARDS.search(name)
         wider = guard or (found.new is not None and (_OPENS.search(name) or not _HARMLESS.search(name)))
-        if name in _ISSUERS and None in (found.old, found.new):
+        if name in ISSUER_ANNOTATIONS and None in (found.old, found.new):
             verb = "asks" if found.old is None else "no longer asks"
-            yield routine(f"{verb} the {_ISSUERS[name]} {show(found.new or found.old)} for its certificate")
+            yield routine(f"{verb} the {ISSUER_ANNOTATIONS[name]} {show(found.new or found.old)} for its certificate")
         elif found.old is None and lines == [f"{name} {arrow(None, found.new)}"]:
             yield check(f"has the annotation {name} set to {show(found.new)}", wider)
         else:

@@ -147,7 +147,7 @@ class _Edge:
         for route in (route for key, route in old.items() if key not in new):
             self._gone.setdefault(route.host, []).append(route)
         self._controllers, self._objects_before = _controllers(changes.everywhere), changes.everywhere_before
-        self._with_default = default_certificates(changes.everywhere)
+        self._with_default = {name for name, (secret, _) in default_certificates(changes.everywhere).items() if secret}
         self._deleted = {change.subject for change in changes.of("Service", "Secret") if change.destroyed}
         self._closed = {
             (change.subject, port)

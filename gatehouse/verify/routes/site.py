@@ -23,4 +23,6 @@ class Site:
     """The peers whose X-Forwarded-For it believes."""
     ready: Mapping[str, bool] = field(default_factory=dict)
     """Whether each Service has a ready pod, by namespace/name. Empty if the cluster cannot be read."""
+    for_staging: Callable[[DeclaredRoute], bool] = lambda _: False
+    """Whether the code asks a staging server for a route's certificate."""
     why_closed: Callable[[DeclaredRoute], str | None] = lambda _: None

@@ -14,10 +14,12 @@ from gatehouse.verify.probes import ProbeError
 from gatehouse.verify.routes import client, guards, redirects, responses
 from gatehouse.verify.routes.client import Answer, HungUpError, Request, UntrustedError
 from gatehouse.verify.routes.findings import Finding, Link
+from gatehouse.verify.routes.issued_by import is_from_staging, is_temporary
 from gatehouse.verify.routes.matching import behaviour_of, harmless_call, path_of
 from gatehouse.verify.routes.site import Site
 
 _STAND_INS = (b"TRAEFIK DEFAULT CERT", b"Kubernetes Ingress Controller Fake Certificate")  # each engine's own
+_STAGING = "from Let's Encrypt's staging server, which no client trusts"
 _BEHIND_GUARD = Link.PODS.not_asked("the app itself, as a guard turns this command away")
 
 
@@ -95,21 +97,38 @@ class Visit:
             yield from self._passed_through(request)
             return
         try:
-            self.certificate = Certificate.from_der(
-                client.handshake(request.at, request.host, self._site.trust(self._route))
-            )
-            until = f" until {self.certificate.expires:%Y-%m-%d}" if self.certificate else ""
-            yield Link.CERTIFICATE.ok(f"it is valid for {request.host}{until}")
-        except UntrustedError as error:
-            is_own = _is_stand_in(client.handshake(request.at, request.host, client.unchecked()))
-            lack = "; the controller has none for this host, and serves its self-signed one" * is_own
-            yield Link.CERTIFICATE.failed(f"{error}{lack}")
+            yield self._certificate(request)
         except HungUpError as error:
             # Before TLS 1.3, the handshake itself fails for a client that has no certificate.
             if "client_ca" not in self._behaviour or "ALERT" not in str(error):
                 raise
             yield Link.CERTIFICATE.not_asked("the certificate, as the handshake needs one from the client")
         yield from self._served(request)
+
+    def _certificate(self, request: Request) -> Finding:
+        try:
+            served, fault = client.handshake(request.at, request.host, self._site.trust(self._route)), ""
+        except UntrustedError as error:
+            served, fault = client.handshake(request.at, request.host, client.unchecked()), str(error)
+        certificate = Certificate.from_der(served)
+        if is_temporary(served):  # it is in the route's Secret, and so may be trusted here
+            return Link.CERTIFICATE.failed(
+                "over https, got cert-manager's temporary certificate, as none is issued yet"
+            )
+        if fault and certificate and is_from_staging(served):
+            if not self._site.for_staging(self._route):
+                return Link.CERTIFICATE.failed(f"over https, got a certificate that is {_STAGING}")
+            with suppress(UntrustedError):  # its Secret could not be read, and its name and dates still count
+                client.handshake(request.at, request.host, client.trusting(certificate.pem))
+                fault = ""
+        if fault:
+            lack = "; the controller has none for this host, and serves its self-signed one" * _is_stand_in(served)
+            return Link.CERTIFICATE.failed(f"{fault}{lack}")
+        self.certificate = certificate
+        text = f"it is valid for {request.host}" + (f" until {certificate.expires:%Y-%m-%d}" if certificate else "")
+        if is_from_staging(served):
+            return Link.CERTIFICATE.ok(f"{text}, but is {_STAGING}", "staging certificate")
+        return Link.CERTIFICATE.ok(text)
 
     def _served(self, request: Request) -> Iterator[Finding]:
         behaviour = self._behaviour
