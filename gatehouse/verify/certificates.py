@@ -120,7 +120,7 @@ def _problem(stack: DeclaredStack, wanted: Wanted, found: Object, trouble: Troub
 
 
 def staging_problems(stack: DeclaredStack, declared: dict[str, bool], seen: dict[str, str]) -> Iterator[Problem]:
-    """`declared` is from `staging_by_secret`. `seen` has a host for each Secret whose served certificate is for staging."""
+    """`declared` is from `staging_by_secret`. `seen` has a host for each Secret that serves one for staging."""
     ours = {f"{each.namespace}/{each.secret}": listed(each.hosts) for each in wanted_by(stack)}
     for secret, hosts in ({name: ours[name] for name in ours if declared.get(name)} | seen).items():
         title = f"The certificate for {hosts} is from a staging server, so no client trusts it"

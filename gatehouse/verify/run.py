@@ -199,7 +199,7 @@ def _challenge_problems(
         for issuer in live.stack.declared.get("issuers", [])
         if (challenges := issuer["challenges"])
     }
-    for live, server in ((live, each) for live in clusters for each in live.stack.declared.get("dns", [])):
+    for live, server in ((its, each) for its in clusters for each in its.stack.declared.get("dns", [])):
         if challenges := declared.get((live.stack.context, _name(server))):
             yield from challenge_problems(
                 challenges, server, live, dns_server(server, given), unchecked, readable=live in readable

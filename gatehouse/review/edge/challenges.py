@@ -1,4 +1,4 @@
-"""Recognises the server for DNS-01 challenges, and takes the records and the server block that lead to it out of CoreDNS.
+"""Recognises the server for DNS-01 challenges, and takes the records and blocks that lead to it out of CoreDNS.
 
 Only what that server's own settings account for is taken out, so a hand-written record of the same name stays.
 """
@@ -72,7 +72,8 @@ class _Stripper:
             if (corefile := self._corefile(text)) != text:
                 files = {key: self._zone(each) for key, each in item.body["data"].items()}
                 return replace(item, body={**item.body, "data": {**files, "Corefile": corefile}})
-        elif item.kind == RELEASE and (servers := items(at(item.body, "values", "servers"))):
+        elif item.kind == RELEASE:
+            servers = items(at(item.body, "values", "servers"))
             if (kept := [each for each in servers if not self._is_block(each, servers)]) != servers:
                 values = item.body["values"]
                 listed = [

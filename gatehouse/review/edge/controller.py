@@ -45,7 +45,7 @@ def open_files(data: Body) -> None:
 
 
 def default_certificates(objects: Iterable[Item]) -> dict[str, tuple[str | None, Item]]:
-    """For each controller's ingress class, the namespace/name of its default certificate, and the object that says so."""
+    """By each controller's class, the namespace/name of its default certificate, and the object that says so."""
     found: dict[str, tuple[str | None, Item]] = {}
     for item in objects:
         if item.kind == "ConfigMap" and is_traefiks(item.body):

@@ -110,12 +110,10 @@ def _temporary(changed: set[tuple[str, str, str]], old: Certificates, new: Certi
     for name, use in new.defaults.items():
         request, before = new.requests.get(use.secret), old.defaults.get(name)
         is_new = use.secret not in old.requests and not (before and before.secret == use.secret)
-        if request and is_new and use.source in changed and use.source[1:] in old.controllers:
-            if at(request.source.body, *_ANNOTATIONS, TEMPORARY_CERTIFICATE):
-                text = (
-                    f"may serve a self-signed certificate until {use.secret} is issued; deploy that Certificate first"
-                )
-                yield Finding(Level.CHECK, "/".join(use.source[1:]), text)
+        is_temporary = request and at(request.source.body, *_ANNOTATIONS, TEMPORARY_CERTIFICATE)
+        if is_temporary and is_new and use.source in changed and use.source[1:] in old.controllers:
+            text = f"may serve a self-signed certificate until {use.secret} is issued; deploy that Certificate first"
+            yield Finding(Level.CHECK, "/".join(use.source[1:]), text)
 
 
 def _disclosed(
