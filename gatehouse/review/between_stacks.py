@@ -29,7 +29,7 @@ from gatehouse.review.edge.route import Key, Route, routes_in
 from gatehouse.review.edge.waiter import is_waiters
 from gatehouse.review.model import AT_APPLY, Body, Finding, Level, Resource, Stack
 from gatehouse.review.objects import Item
-from gatehouse.review.readers import certificate_helpers
+from gatehouse.review.readers import cert_manager, certificate_helpers
 
 RECORDED = "Gatehouse records in the cluster which stack owns each component"
 COPY_REMOVED = "the copy of the route that this stack kept during a move is removed"
@@ -99,7 +99,7 @@ def changes_of(stacks: Sequence[Stack], source: str) -> list[tuple[list[Resource
     )
     _share_clusters([changes for _, changes in made], cluster_names(list(placed)))
     for _, changes, found in result:
-        found += certificate_helpers.take(changes)
+        found += [*certificate_helpers.take(changes), *cert_manager.take(changes)]
     return result
 
 

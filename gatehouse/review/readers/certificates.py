@@ -102,7 +102,9 @@ def _unrenewed(changed: set[tuple[str, str, str]], old: Certificates, new: Certi
     for secret, request in old.requests.items():
         if request.source.key in changed and secret not in new.requests and not new.declares_secret(secret):
             text = f"keeps the certificate in {secret}, which nothing in the code renews any more, so it will expire"
-            yield from (Finding(Level.CHECK, user, text) for user in new.users.get(secret, ()))
+            users = new.users.get(secret, [])
+            named = [user for user in users if "/" in user or request.covers(user)] or users
+            yield from (Finding(Level.CHECK, user, text) for user in named)
 
 
 def _temporary(changed: set[tuple[str, str, str]], old: Certificates, new: Certificates) -> Iterator[Finding]:
