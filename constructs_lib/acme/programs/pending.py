@@ -36,8 +36,6 @@ def is_issued(certificate: Object) -> bool:
 def pending(certificate: Object, listed: Lister) -> Pending | None:
     """Returns None if the certificate is issued, and no renewal is under way or has failed."""
     issuing, ready = condition(certificate, "Issuing"), condition(certificate, "Ready")
-    if issuing.get("status") == "False" and issuing.get("reason") != "Issued":
-        return Pending([issuing.get("message", "It failed")], failed=True)
     if not issuing:
         return None if is_issued(certificate) else Pending([ready.get("message", "cert-manager has not seen it yet")])
     namespace = certificate["metadata"]["namespace"]
@@ -49,6 +47,10 @@ def pending(certificate: Object, listed: Lister) -> Pending | None:
     ]
     orders = _owned(listed(path_of(namespace, "orders")), requests) if requests else []
     challenges = _owned(listed(path_of(namespace, "challenges")), orders) if orders else []
+    if issuing.get("status") == "False" and issuing.get("reason") != "Issued":
+        # Only the challenge has the authority's own words.
+        refused = (each for each in challenges if each.get("status", {}).get("state") in ("invalid", "errored"))
+        return Pending(sorted(map(_of_challenge, refused)) or [issuing.get("message", "It failed")], failed=True)
     reasons = (
         sorted(_of_challenge(each) for each in challenges if each.get("status", {}).get("state") != "valid")
         or [reason for each in orders if (reason := each.get("status", {}).get("reason"))]
