@@ -16,7 +16,7 @@ from gatehouse.verify.problem import Problem, ProblemKind
 
 def forwarded_zones(zone: DeclaredZone) -> list[str]:
     """Returns the zone of its challenges, if it has one. CoreDNS answers for that, and so gives no referral."""
-    origin = zone["origin"]
+    origin = zone["origin"].removesuffix(".") + "."
     child = f"{ACME_ZONE}.{origin}"
     aliases = ((name, text or "") for name, _, kind, text in zone["records"] if kind == "CNAME")
     inside = {name: target.removesuffix(child) for name, target in aliases if target.endswith(f".{child}")}

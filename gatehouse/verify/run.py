@@ -95,9 +95,8 @@ def verify_stacks(stacks: Sequence[DeclaredStack], options: Options) -> Results:
         owners = Owners(gateway.live, stacks, compared)
         results.edges += [*future.result(), *gateway.leftovers(owners.stacks, owners.copies)]
         results.problems += _expiring(gateway, future.result(), results.problems, options.expiry_days)
-    by_stack = [
-        (each.live, done.result()) for each, done in zip((*controllers, *gateways), (*edges, *through), strict=True)
-    ]
+    servers = [*(each.live for each in controllers), *(each.live for each in gateways)]
+    by_stack = [(live, done.result()) for live, done in zip(servers, (*edges, *through), strict=True)]
     _add_certificates(results, clusters, readable, by_stack)
     results.detours = {service: reason for live in clusters for service, reason in live.detours.items()}
     results.problems += [problem for live in readable for problem in record_problems(live)]

@@ -201,7 +201,7 @@ def test_a_raw_issuer_keeps_its_certificates_when_its_server_changes():
     ]
     (back,) = lines(manifest(issuer(LETS_ENCRYPT_STAGING), issuer()), kept(TWO))
     assert back.startswith("CHECK")
-    assert back.endswith("untrusted existing certificates stay until they are renewed; run `cmctl renew` for each")
+    assert back.endswith("the untrusted certificates stay until they are renewed; run `cmctl renew` for each")
 
 
 def test_renewal_stops_without_the_issuer_or_its_solver():

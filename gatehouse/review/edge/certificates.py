@@ -133,7 +133,8 @@ class Certificates:
     @cached_property
     def served(self) -> dict[tuple[str, str], Use]:
         """The certificate of each host that has one, by its ingress class or its Gateway, and its name."""
-        found, hosts = {}, []
+        found: dict[tuple[str, str], Use] = {}
+        hosts = []
         for item in (item for item in self._objects if item.kind in ("Ingress", "Gateway")):
             edge = class_of(item.body) if item.kind == "Ingress" else f"Gateway {item.namespace}/{item.name}"
             found |= {(edge, host): Use(secret, item.key) for host, secret in _secrets_by_host(item)}

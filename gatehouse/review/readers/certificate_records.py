@@ -27,8 +27,8 @@ def read(changes: Changes, new: Certificates) -> Iterator[Finding]:
             )
             if had and not has and name[:-1] not in ours and not at(new.solver(issuer, host), "http01"):
                 said[f"loses the {ACME_LABEL} record of {{}}, so a renewal by DNS-01 can fail"].append(host)
-            allowed = (_authorities(side, name, wild=host.startswith("*")) for side in (before, after))
-            if sentence := _caa(*allowed, server_of(new.issuers.get(issuer))):
+            earlier, later = (_authorities(side, name, wild=host.startswith("*")) for side in (before, after))
+            if sentence := _caa(earlier, later, server_of(new.issuers.get(issuer))):
                 said[sentence].append(host)
         for sentence, named in said.items():
             yield Finding(Level.CHECK, origin.removesuffix("."), sentence.replace("{}", listed(named), 1))

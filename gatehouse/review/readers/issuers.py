@@ -25,7 +25,6 @@ _ACME = ("spec", "acme")
 _SERVERS = {LETS_ENCRYPT: "Let's Encrypt", LETS_ENCRYPT_STAGING: "Let's Encrypt's staging server"}
 _HTTP = "selector dnsNames http01 ingress ingressClassName class serviceType"
 _DNS = "selector dnsNames dns01 cnameStrategy rfc2136 nameserver tsigKeyName tsigAlgorithm tsigSecretSecretRef name key"
-_STAY = "existing certificates stay until they are renewed"
 
 
 def read(changes: Changes, old: Certificates, new: Certificates) -> Iterator[Finding]:
@@ -99,9 +98,11 @@ def _issuer(changes: Changes, was: Change, change: Change, old: Certificates, ne
     elif was is not change:
         clauses.insert(0, routine(f"{moves}, and the certificates{of} are issued again"))
     elif is_staging(servers[0]) and not is_staging(servers[1]):
-        clauses.insert(0, check(f"{moves}, but untrusted {_STAY}; run `cmctl renew` for each"))
+        clauses.insert(
+            0, check(f"{moves}, but the untrusted certificates stay until they are renewed; run `cmctl renew` for each")
+        )
     elif servers[0] != servers[1]:
-        clauses.insert(0, check(f"{moves}; {_STAY}"))
+        clauses.insert(0, check(f"{moves}; existing certificates stay until they are renewed"))
     if change.edited and not clauses and servers[0] == servers[1] and _only_follows(change, changes):
         clauses.append(routine("its solvers are for other hosts"))
     yield from findings(subject, clauses)
