@@ -5,7 +5,7 @@ import json
 import pytest
 
 from constructs_lib import CoreDns, DnssecKey
-from constructs_lib.contract import LETS_ENCRYPT, LETS_ENCRYPT_STAGING
+from constructs_lib.contract import ACME_ZONE, LETS_ENCRYPT, LETS_ENCRYPT_STAGING
 from constructs_lib.dns.zones.dnssec import write_key
 from gatehouse.review.judge import judge
 from gatehouse.review.model import Resource, Stack
@@ -27,7 +27,7 @@ def versions(tmp_path_factory):
 
 def takes(host):
     restart = "restarts 1 pod, which only delays a challenge"
-    return f"{SERVER}: takes the DNS-01 challenges of {host}, with the _acme records that lead to it; {restart}"
+    return f"{SERVER}: takes the DNS-01 challenges of {host}, with the records that lead to it; {restart}"
 
 
 def test_a_first_issuer_and_certificate_are_a_few_routine_lines(versions):
@@ -156,9 +156,14 @@ def tampered(versions, before, after, address, old, new):
         ("issued_", r"\"orders\"", r"\"secrets\"", "Role may get/list"),
         ("issued_", "programs.wait", "other", "starts 1 pod"),
         ("release_cert-manager", r"[\"challenges\"]", r"[\"*\"]", "ClusterRole may list *.acme.cert-manager.io"),
-        ("release_cert-manager", "update-type: TXT", "update-type: A", "CHECK example.test: adds _acme NS"),
-        ("release_dns", "IN NS ns1.example.test.", "IN NS ns.other.test.", "adds _acme NS ns.other.test."),
-        ("release_dns", "CNAME _apex._acme.example.test.", "CNAME x.other.test.", "no _acme-challenge record leads"),
+        ("release_cert-manager", "update-type: TXT", "update-type: A", f"CHECK example.test: adds {ACME_ZONE} NS"),
+        ("release_dns", "IN NS ns1.example.test.", "IN NS ns.other.test.", f"adds {ACME_ZONE} NS ns.other.test."),
+        (
+            "release_dns",
+            f"CNAME _apex.{ACME_ZONE}.example.test.",
+            "CNAME x.other.test.",
+            "no _acme-challenge record leads",
+        ),
     ],
 )
 def test_a_helper_is_known_by_its_content(versions, address, old, new, said):

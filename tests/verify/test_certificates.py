@@ -13,6 +13,7 @@ from types import SimpleNamespace
 import pytest
 
 from constructs_lib import AcmeIssuer, Certificate, CoreDns, DnssecKey, IngressController, Issuer
+from constructs_lib.contract import ACME_ZONE
 from constructs_lib.dns.zones.dnssec import write_key
 from gatehouse.deploy.watcher import Watcher
 from gatehouse.explain.certificate import issuance_findings
@@ -313,7 +314,7 @@ def test_the_way_of_a_challenge_through_the_real_coredns_and_knot(app, cluster):
         assert differences() == []
         knot.kill()
         knot.wait()
-        assert all(line.startswith("_acme.example.test. SOA: ") for line in differences() or [""])
+        assert all(line.startswith(f"{ACME_ZONE}.example.test. SOA: ") for line in differences() or [""])
 
 
 def test_the_key_that_the_pod_writes_is_no_drift():

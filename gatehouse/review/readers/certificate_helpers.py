@@ -112,7 +112,7 @@ def _compared(old: Any, new: Any) -> Iterator[Clause]:
         return [str(each) for each in items(at(side, key)) if str(each) not in known]
 
     if gained := only(new, old, "hosts"):
-        yield routine(f"takes the DNS-01 challenges of {listed(gained)}, with the _acme records that lead to it")
+        yield routine(f"takes the DNS-01 challenges of {listed(gained)}, with the records that lead to it")
     elif old is None:
         yield routine("is a server for DNS-01 challenges")
     if lost := only(old, new, "hosts"):
