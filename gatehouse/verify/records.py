@@ -51,6 +51,8 @@ class Outcome:
 
     matched: int = 0
     differences: list[str] = field(default_factory=list)
+    is_from_our_server: bool = False
+    """True if the server named this version of the zone, which a secondary does not."""
 
 
 class ExpectedZone:
@@ -113,7 +115,8 @@ class ExpectedZone:
             signature_differences(server, protocol, self.origin, self.parent, self._needing_proof())
         )
         served = [option.to_wire() for option in soa.options if option.otype == dns.edns.OptionType.NSID]
-        if served and self._fingerprint not in served:
+        outcome.is_from_our_server = self._fingerprint in served
+        if served and not outcome.is_from_our_server:
             outcome.differences.extend(self._leftovers(server, protocol, deployed))
             if not outcome.differences:
                 cause = "a record was removed in the code" if self.asked is self.sets else "the sample missed how"

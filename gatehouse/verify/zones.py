@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 
-from constructs_lib.contract import DeclaredDns
+from constructs_lib.contract import DeclaredDns, DeclaredTransferKey
 from gatehouse.errors import CommandError
 from gatehouse.verify.live import Address, LiveCluster
 from gatehouse.verify.records import PROTOCOLS, ExpectedZone, Outcome
+from gatehouse.verify.secrets import values_of
+from gatehouse.verify.transfers import transfer_differences
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,14 @@ class ZoneResult:
         return [text if len(on) == len(PROTOCOLS) else f"over {on[0]}, {text}" for text, on in protocols.items()]
 
 
+def _secret(live: LiveCluster, namespace: str, key: DeclaredTransferKey) -> bytes | None:
+    """Returns None if it cannot be read, as by a role that may not read Secrets."""
+    try:
+        return values_of(live.find("secret", namespace, key["secret"])).get(key["key"], b"") if key["secret"] else None
+    except CommandError:
+        return None
+
+
 def check_zones(
     declared: DeclaredDns, live: LiveCluster, given: Address | None, sample: int | None
 ) -> list[ZoneResult]:
@@ -40,6 +50,7 @@ def check_zones(
         if given is None:
             raise
         deployed = {}
+    secrets = {key["name"]: _secret(live, namespace, key) for key in declared.get("transfer_keys", ())}
     for each in declared["zones"]:
         zone = ExpectedZone(each, origins, sample)
         addresses = {
@@ -52,6 +63,9 @@ def check_zones(
                 outcomes[protocol] = zone.check(at, protocol, text)
             elif not live.why_not_asked(*(port := (namespace, declared["service"], 53, protocol))):
                 outcomes[protocol] = Outcome(differences=[live.why_unreachable(*port)])
+        # With --server, the address may be a secondary's, whose keys are its own.
+        if secrets and (at := addresses["TCP"]) and (given is None or outcomes["TCP"].is_from_our_server):
+            outcomes["TCP"].differences.extend(transfer_differences(at, zone.origin, secrets))
         results.append(ZoneResult(server, addresses["UDP"], zone, outcomes))
     for text in (text for file, text in deployed.items() if file.endswith((".zone", ".db"))):
         zone = ExpectedZone(

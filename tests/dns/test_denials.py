@@ -1,105 +1,139 @@
 """What a signed zone says of the names and types that it lacks, judged by Unbound and by `gatehouse verify`."""
 
+import os
 import random
-from contextlib import suppress
+import time
+from contextlib import ExitStack, suppress
 
 import dns.flags
 import dns.message
 import dns.query
 import pytest
-from dns.rcode import SERVFAIL
+from dns.rcode import NOERROR, NXDOMAIN, SERVFAIL
 
 from constructs_lib import ConfigError, CoreDns, DnssecKey, Zone
-from constructs_lib.dns.server import served_zones
+from constructs_lib.dns.server import relay
+from constructs_lib.dns.zones.aliases import Aliases
 from constructs_lib.dns.zones.dnssec import write_key
 from gatehouse.verify.denials import flaw
 from tests.support import unbound
-from tests.support.coredns import serving, verified
-from tests.support.project import example_zone, refused
+from tests.support.coredns import free_port, serving, verified
+from tests.support.live import ask, eventually
+from tests.support.project import example_zone
 
-SEED, ZONES, QUESTIONS = 1, 12, 40
+SEED, ZONES, QUESTIONS = int(os.environ.get("GATEHOUSE_SEED", 1)), int(os.environ.get("GATEHOUSE_SIGNED_ZONES", 8)), 25
 LABELS = ["a", "m", "z", "_s"]
 DATA = {"A": "192.0.2.1", "AAAA": "2001:db8::1", "TXT": "text", "MX": "10 ns1"}
-WAYS = {"for-each-answer": {}, "ahead": {"secondaries": ["192.0.2.54"]}}
+WITH_CHALLENGES = [
+    ("*", "A", "192.0.2.1"),
+    ("*.a", "A", "192.0.2.1"),
+    ("*.z", "CNAME", "ns1"),
+    ("_acme", "NS", "ns1"),
+    ("_acme-challenge", "CNAME", "m._acme"),
+    ("_acme-challenge.a", "CNAME", "none._acme"),
+    ("_acme-challenge.m", "CNAME", "m._acme"),
+]
 
 
 def signed_reply(port, name, kind):
-    return dns.query.tcp(dns.message.make_query(name, kind, want_dnssec=True), "127.0.0.1", 10, port)
+    return dns.query.tcp(dns.message.make_query(name, kind, want_dnssec=True), "127.0.0.1", 30, port)
 
 
-def signed(project, zones, way):
+def signed(project, zones, others=(), **more):
+    """`others` are served too, and not signed."""
     keys = [DnssecKey.from_file(write_key(zone.origin, project.folder)) for zone in zones]
-    settings = {"zones": zones, "dnssec_keys": keys, **WAYS[way]}
+    settings = {"zones": [*zones, *others], "dnssec_keys": keys, **more}
     return project.synth_stack(lambda stack: CoreDns(stack, "dns", namespace="dns", **settings)), keys
 
 
-def test_a_wildcard_beside_other_names_is_refused_as_resolvers_and_verify_would_refuse_it(project, monkeypatch):
-    zone = example_zone(**{"*": "192.0.2.9", "*.alone": "192.0.2.9", "*.apps": "192.0.2.9", "db.apps": "192.0.2.8"})
-    with refused("under *.example.test. lacks a type while alone.example.test. exists", "under *.apps.example.test."):
-        signed(project, [zone], "ahead")
-    monkeypatch.setattr(served_zones, "_unprovable_wildcards", lambda zone: ())
-    stack, keys = signed(project, [zone], "ahead")
-    with serving(stack, project.folder, keys=keys) as server, unbound.on_loopback(project.folder, server, keys) as port:
-        assert signed_reply(port, "www.alone.example.test", "AAAA").flags & dns.flags.AD
-        differences = verified(project, server)["example.test"].differences
-        for difference in differences:
-            assert signed_reply(port, *difference.partition(":")[0].split()).rcode() == SERVFAIL, difference
-    why = "validating resolvers answer SERVFAIL, as nothing proves that the name lacks that type"
-    assert {f"zzzz-gatehouse-verify.{under}example.test. HINFO: {why}" for under in ("", "apps.")} <= {*differences}
+def zone_of(origin, records):
+    zone = Zone(origin, nameservers=["ns1"])
+    for record in [("ns1", "A", "192.0.2.53"), *records]:
+        zone.add(*record)
+    return zone
 
 
 def random_name(chance):
     return ".".join(chance.choices(LABELS, k=chance.randint(1, 3)))
 
 
-def random_zone(chance, origin, way):
-    """Records are left out where synth would refuse them."""
-    records = [("ns1", "A", "192.0.2.53")]
-
-    def zone_of(listed):
-        zone = Zone(origin, nameservers=["ns1"])
-        for record in listed:
-            zone.add(*record)
-        return zone
-
+def random_zone(chance, origin):
+    """Half of them have no wildcard, as those are served another way. Loops of CNAMEs are left out."""
+    records, wildcards = [], chance.choice([0, 0.35])
     for _ in range(chance.randint(2, 12)):
-        name, kind = random_name(chance), chance.choice([*DATA, "CNAME"])
-        if chance.random() < 0.3 and (way, kind) != ("ahead", "CNAME"):
-            name = f"*.{name}" if chance.random() < 0.8 else "*"
-        # A CNAME leads to an earlier name, or to one that nothing covers, so there is no loop.
-        target = chance.choice([*(each[0].replace("*", "w") for each in records if each[1] != "CNAME"), "gone.ns1"])
+        name, kind = random_name(chance), chance.choice([*DATA, "CNAME", "CNAME", "NS"])
+        target = chance.choice([random_name(chance), *(each[0].replace("*", "w") for each in records)])
+        if kind != "NS" and chance.random() < wildcards:
+            name, target = chance.choice(["*", f"*.{name}", f"*.{name}", f"a.*.{name}"]), "ns1"
         with suppress(ConfigError):
-            zone = zone_of(more := [*records, (name, kind, DATA.get(kind, target))])
-            if way != "ahead" or not any(served_zones._unprovable_wildcards(zone)):
+            zone = zone_of(origin, more := [*records, (name, kind, {**DATA, "NS": "ns1"}.get(kind, target))])
+            parsed = list(zone.parsed_records())
+            ends = (Aliases([zone]).follow(data) for record, _, data in parsed if record.type == "CNAME")
+            hidden = (zone.cut_above(owner) not in (None, owner if r.type == "NS" else None) for r, owner, _ in parsed)
+            if all(end.name for end in ends) and not any(hidden):
                 records = more
-    return zone_of(records)
+    return zone_of(origin, records)
 
 
-@pytest.mark.parametrize("way", WAYS)
-def test_random_questions_to_random_zones_validate(project, way):
-    chance = random.Random(SEED)
-    zones = [random_zone(chance, f"z{number}.test", way) for number in range(ZONES)]
-    assert any(record.name.startswith("*") for zone in zones for record in zone.records)
-    stack, keys = signed(project, zones, way)
+def random_questions(chance, zone):
+    for _ in range(QUESTIONS):
+        known = chance.choice(zone.records).name.replace("*", chance.choice(["0", "w", "zz", "w.w", "*"]))
+        above = known.partition(".")[2] if known != str(zone.apex) else known
+        names = [known, known, above, f"{chance.choice(LABELS)}.{known}", f"{random_name(chance)}.{zone.apex}"]
+        yield chance.choice(names), chance.choice([*DATA, "CNAME", "SRV", "CAA", "DS"])
+
+
+@pytest.mark.parametrize("has_secondary", [False, True])
+def test_random_questions_to_random_zones_validate(project, has_secondary):
+    chance, folder = random.Random(SEED), project.folder
+    zones = [zone_of("c.test", WITH_CHALLENGES), *(random_zone(chance, f"z{n}.test") for n in range(ZONES))]
+    cuts = [r.name for zone in zones for r in zone.records if r.type == "NS" and r.name != str(zone.apex)]
+    children = [zone_of(cut, [("m", "TXT", "text")]) for cut in cuts]
+    questions = [(zone, *each) for zone in zones for each in random_questions(chance, zone)]
+    questions += [
+        (zones[0], f"{name}.c.test.", "TXT") for name in ("x", "x.a", "x.z", *(r[0] for r in WITH_CHALLENGES))
+    ]
+    secondary = free_port()
+    stack, keys = signed(project, zones, children, secondaries=[f"127.0.0.1:{secondary}"] * has_secondary)
     failed = []
-    with serving(stack, project.folder, keys=keys) as server, unbound.on_loopback(project.folder, server, keys) as port:
-        for zone, key in zip(zones, keys, strict=True):
-            for _ in range(QUESTIONS):
-                known = chance.choice(zone.records).name.replace("*", chance.choice(["0", "w", "zz", "w.w"]))
-                name = chance.choice([known, f"{chance.choice(LABELS)}.{known}", f"{random_name(chance)}.{zone.apex}"])
-                question = name, chance.choice([*DATA, "CNAME", "SRV"])
-                ours = flaw(signed_reply(server, *question), [key])
-                if ours or not signed_reply(port, *question).flags & dns.flags.AD:
-                    failed.append((*question, ours))
+    with ExitStack() as running:
+        servers = [primary := running.enter_context(serving(stack, folder, keys=keys))]
+        outcomes = verified(project, primary)
+        if has_secondary:
+            origins = [zone.origin for zone in zones]
+            eventually(lambda: all(ask(primary, origin, "AXFR", tcp=True).answer for origin in origins))
+            servers.append(running.enter_context(unbound.local_secondary(folder, secondary, origins, primary)))
+        for server in servers:
+            port = running.enter_context(unbound.local_validator(folder, server, keys, dict.fromkeys(cuts, primary)))
+            for zone, name, kind in questions:
+                if kind == "DS" and name == str(zone.apex):
+                    continue
+                reply = signed_reply(port, name, kind)
+                is_signed = reply.rcode() != SERVFAIL and not zone.cut_above(reply.canonical_name())
+                if reply.rcode() not in (NOERROR, NXDOMAIN) or (is_signed and not reply.flags & dns.flags.AD):
+                    failed.append((server == primary, name, kind, "Unbound"))
+                if is_signed and (why := flaw(signed_reply(server, name, kind), [keys[zones.index(zone)]])):
+                    failed.append((server == primary, name, kind, why))
     assert failed == []
+    assert [line for outcome in outcomes.values() for line in outcome.differences] == []
 
 
-def test_a_denial_with_any_part_of_its_proof_missing_is_a_flaw(project):
-    stack, keys = signed(project, [example_zone(**{"*.apps": "192.0.2.9"})], "ahead")
-    with serving(stack, project.folder, keys=keys) as server:
-        assert verified(project, server)["example.test"].differences == []
-        for host, kind in (("zz", "A"), ("ns1", "MX"), ("apps", "A"), ("x.apps", "MX"), ("x.apps", "A")):
+def test_verify_refuses_the_proofs_that_unbound_refuses(project, monkeypatch):
+    monkeypatch.setattr(relay, "split", lambda answers, servers, *_: (servers, []))
+    zone = example_zone(**{"*.alone": "192.0.2.9", "*.apps": "192.0.2.9", "db.apps": "192.0.2.8"})
+    stack, keys = signed(project, [zone], secondaries=["192.0.2.54"])
+    with (
+        serving(stack, project.folder, keys=keys) as server,
+        unbound.local_validator(project.folder, server, keys) as port,
+    ):
+        why = "validating resolvers answer SERVFAIL, as nothing proves that the name lacks that type"
+        names = [f"{label}gatehouse-verify.apps.example.test." for label in ("", "zzzz-")]
+        assert verified(project, server)["example.test"].differences == [f"{name} HINFO: {why}" for name in names]
+        assert [signed_reply(port, name, "HINFO").rcode() for name in names] == [SERVFAIL] * 2
+
+        for host, kind in (("zz", "A"), ("ns1", "MX"), ("alone", "A"), ("x.alone", "MX"), ("x.apps", "A")):
             reply = signed_reply(server, f"{host}.example.test", kind)
+            assert signed_reply(port, f"{host}.example.test", kind).flags & dns.flags.AD
             assert flaw(reply, keys) is None
             whole = list(reply.authority)
             parts = [each for each in whole if "NSEC" in (each.rdtype.name, each.covers.name)]
@@ -107,3 +141,34 @@ def test_a_denial_with_any_part_of_its_proof_missing_is_a_flaw(project):
             for part in parts:
                 reply.authority = [each for each in whole if each is not part]
                 assert flaw(reply, keys), part
+
+
+def test_a_relayed_zone_follows_cnames_out_of_it_and_keeps_up_with_each_signing(project):
+    zone = zone_of("example.test", [("*", "A", "192.0.2.9"), ("db", "CNAME", "ns1.lab"), ("lab", "NS", "ns1")])
+    zone.add("out", "CNAME", "ns1.other.test.")
+    zone.add("loop", "CNAME", "loop.other.test.")
+    others = [zone_of("lab.example.test", []), zone_of("other.test", [("loop", "CNAME", "loop.example.test.")])]
+    stack, keys = signed(project, [zone], others, secondaries=[f"127.0.0.1:{free_port()}"])
+    with serving(stack, project.folder, keys=keys) as port:
+
+        def serials():
+            replies = (ask(port, "example.test", kind, tcp=True) for kind in ("SOA", "AXFR"))
+            return {reply.answer[0][0].serial if reply.answer else None for reply in replies}
+
+        for host in ("db", "out"):
+            assert ask(port, f"{host}.example.test").resolve_chaining().answer[0].address == "192.0.2.53"
+        ask(port, "loop.example.test", timeout=20)
+        (file,) = project.folder.glob("coredns-*/db.example.test.signed")
+        serial = int((text := file.read_text()).split()[6])
+        assert abs(serial - time.time()) < 3600
+        eventually(lambda: serials() == {serial})
+        file.with_name("new").write_text(text.replace(str(serial), str(serial + 1), 1))
+        file.with_name("new").replace(file)
+        eventually(lambda: serials() == {serial + 1})
+
+
+def test_only_a_secondary_gets_a_relayed_zone(project):
+    stack, keys = signed(project, [example_zone(**{"*": "192.0.2.9"})], secondaries=[f"127.0.0.1:{free_port()}"])
+    with serving(stack, project.folder, keys=keys) as port:
+        eventually(lambda: ask(port, "example.test", "AXFR", tcp=True).answer)
+        assert not ask(port, "example.test", "AXFR", tcp=True, source="127.0.0.2").answer

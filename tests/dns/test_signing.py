@@ -208,15 +208,6 @@ def test_a_key_needs_its_zone_and_that_unsigned(project):
         project.synth_stack(lambda s: CoreDns(s, "dns", namespace="dns", zones=[zone], dnssec_keys=[key]))
 
 
-def test_a_wildcard_cname_cannot_be_signed_for_secondaries(project):
-    key, zone = DnssecKey.from_file(write_key("example.test", project.folder)), example_zone()
-    zone.add("*.w", "CNAME", "ns1")
-    arguments = {"namespace": "dns", "zones": [zone], "dnssec_keys": [key]}
-    project.synth_stack(lambda stack: CoreDns(stack, "dns", **arguments))
-    with refused("gives a wildcard CNAME no proof"):
-        project.synth_stack(lambda stack: CoreDns(stack, "dns", secondaries=["192.0.2.7"], **arguments))
-
-
 def test_another_revision_is_another_secret(project):
     file = write_key("example.test", project.folder)
 

@@ -12,16 +12,13 @@ from constructs_lib import (
     Cluster,
     ClusterStack,
     CoreDns,
-    DnssecKey,
     ExternalDns,
     HelmRelease,
     IngressController,
     PodDnsConfig,
     ServiceRef,
     Workload,
-    Zone,
 )
-from constructs_lib.dns.zones.dnssec import write_key
 from constructs_lib.routing.records import EXTERNAL_DNS
 from gatehouse.explain.record import record_findings
 from gatehouse.project import declared_stack
@@ -101,14 +98,13 @@ def test_an_app_with_no_external_dns_marks_no_route(project):
     assert told(stack) == {"a.test": {}}
 
 
-def test_every_mistake_in_a_call_is_listed_at_synth(project, tmp_path):
+def test_every_mistake_in_a_call_is_listed_at_synth(project):
     def build(stack):
-        zone, signed = example_zone(taken="192.0.2.9"), Zone("signed.test", nameservers=["ns.example.net."])
+        zone = example_zone(taken="192.0.2.9")
         zone.add("spf", "TXT", "v=spf1 -all")
-        keys = [DnssecKey.from_file(write_key("signed.test", tmp_path))]
-        dns = server(stack, zone, signed, dnssec_keys=keys, secondaries=["192.0.2.54"])
+        dns = server(stack, zone)
         zone.add("@", "MX", "10 mail")
-        hosts = "mail.example.test", "spf.example.test", "lb.example.test", "*.signed.test", "both.example.test"
+        hosts = "mail.example.test", "spf.example.test", "lb.example.test", "both.example.test"
         controller(stack, *hosts, name="named", addresses=["lb.example.test"], dns=dns)
         controller(stack, "example.test", name="aws", dns=dns, **ON_AWS)
         public = controller(stack, "taken.example.test", "both.example.test", dns=[dns, CLOUD], **BALANCED)
@@ -120,12 +116,11 @@ def test_every_mistake_in_a_call_is_listed_at_synth(project, tmp_path):
         "addresses has the name lb.example.test., but spf.example.test cannot be a CNAME: it has other records",
         "mail.example.test cannot be a CNAME: the zone's MX record names it",
         "would point lb.example.test. at itself",
-        "*.signed.test cannot be a CNAME: in a signed zone with secondaries",
         "AWS gives Service edge/aws a name and no address, but example.test cannot be a CNAME: it is the apex",
         "give the load balancer fixed addresses and list them in addresses=",
         "both.example.test would point at Service edge/public, but edge/named",
         "annotations has external-dns.alpha.kubernetes.io/target, which addresses= decides",
-        "notexample.com is outside every zone of its dns (example.com, example.test, signed.test)",
+        "notexample.com is outside every zone of its dns (example.com, example.test)",
         "a.example.com would point at 192.0.2.2, but edge/public",
         "gives it A 192.0.2.9; remove that record",
     ):

@@ -4,12 +4,13 @@ import os
 import re
 import socket
 import subprocess
+import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 import pytest
 
-from constructs_lib.contract import COREDNS_FOLDER, EMPTY_ZONE, KEY_FOLDER
+from constructs_lib.contract import COMPANION, COREDNS_FOLDER, EMPTY_ZONE, KEY_FOLDER, RELAY_PORT
 from constructs_lib.dns.server.config import SIGNED_FOLDER, key_name
 from gatehouse.project import declared_stack
 from gatehouse.tools import Tools
@@ -67,13 +68,13 @@ def free_port():
 
 
 @contextmanager
-def running(command, log, port, origins):
+def running(command, log, port, origins, env=None):
     """Runs a DNS server, from when it has the SOA record of each origin until the block ends.
 
     With no origin, any reply will do.
     """
     with log.open("w") as output:
-        process = subprocess.Popen(command, stdout=output, stderr=output)
+        process = subprocess.Popen(command, stdout=output, stderr=output, env={**os.environ, **(env or {})})
     try:
         deadline, waiting = time.monotonic() + 30, list(origins) or ["."]
         while waiting:
@@ -90,20 +91,23 @@ def running(command, log, port, origins):
 
 
 @contextmanager
-def serving(stack, folder, name="dns", keys=(), upstream=None):
+def serving(stack, folder, name="dns", keys=(), upstream=None, env=None):
     """Serves what was synthesized for a CoreDns in the namespace `dns`, and yields its loopback port.
 
-    Only the paths and the port change, and the plugins that open other ports or send NOTIFY are left out. It
-    forwards to the loopback port `upstream`, and without that to nothing.
+    Only the paths and the ports change. The plugins that open other ports are left out, and so are secondaries that
+    are not on loopback. It forwards to the loopback port `upstream`, and without that to nothing.
     """
     files, port = released(stack, f"release_dns_{name}")[f"ConfigMap/{name}"]["data"], free_port()
     folder = folder / f"coredns-{port}"
     folder.mkdir()
-    text = re.sub(r"(?m)^    ((health|transfer) [^}]*\}|(ready|prometheus) .*)\n", "", files["Corefile"])
+    text = re.sub(r"(?m)^    (health [^}]*\}|(ready|prometheus) .*)\n", "", files["Corefile"])
+    text = re.sub(r"    transfer \{\n(?! +to( \*| 127\.0\.0\.1:\d+)+\n)[^}]*\}\n", "", text)
     text = text.removeprefix(f"{EMPTY_ZONE}:1054 {{ }}\n")
     text = re.sub(r"(?m)^(\S+):1053 \{$", rf"\1:{port} {{\n    bind 127.0.0.1", text)
     text = re.sub(r"(?m)^    sign .*", rf"\g<0>\n        directory {SIGNED_FOLDER}", text)
-    text = re.sub(r"(?m)^    (forward .*|loop)\n", "", text)
+    text = re.sub(r"(?m)^    (forward .*[^{\n]|loop)\n", "", text)
+    inner = next(each for each in iter(free_port, None) if each != port)
+    text = text.replace(":1053 {", f":{port} {{").replace(f":{RELAY_PORT} {{", f":{inner} {{")
     if upstream:
         text = text.replace("    cache ", f"    forward . 127.0.0.1:{upstream}\n    cache ")
     text = re.sub("|".join([KEY_FOLDER, COREDNS_FOLDER, SIGNED_FOLDER]), str(folder), text)
@@ -113,8 +117,13 @@ def serving(stack, folder, name="dns", keys=(), upstream=None):
         (folder / f"{key_name(key)}.key").write_text(f"{key.record}\n")
         (folder / f"{key_name(key)}.private").write_text(key.private_file.read_text())
     origins = [file.removesuffix(".zone") for file in files if file.endswith(".zone")]
-    with running([binary(), "-conf", folder / "Corefile"], folder / "log", port, origins):
-        yield port
+    with ExitStack() as processes:
+        if COMPANION in files:
+            companion = subprocess.Popen([sys.executable, "-I", folder / COMPANION, folder / "Corefile", "0"])
+            processes.callback(lambda: (companion.kill(), companion.wait()))
+        yield processes.enter_context(
+            running([binary(), "-conf", folder / "Corefile"], folder / "log", port, origins, env)
+        )
 
 
 def verified(project, port, name="dns"):

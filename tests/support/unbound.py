@@ -40,14 +40,29 @@ def secondary(live, folder, port, origins, primary):
     return start(live, folder, port, "".join(zone.format(origin, primary) for origin in origins))
 
 
-def on_loopback(folder, server, keys):
-    """A context with the port of a validator that trusts `keys`, and asks only the loopback port `server`."""
-    port = free_port()
-    settings = f'    directory: "{folder}"\n    do-not-query-localhost: no\n    outgoing-interface: 127.0.0.1\n'
-    settings += "    trust-anchor-signaling: no\n" + "".join(f'    trust-anchor: "{key.ds}"\n' for key in keys)
-    for origin in (".", *(key.origin for key in keys)):
-        settings += f'stub-zone:\n    name: "{origin}"\n    stub-addr: 127.0.0.1@{server}\n'
+def _on_loopback(folder, port, settings, origins):
+    own = f'    directory: "{folder}"\n    do-not-query-localhost: no\n    outgoing-interface: 127.0.0.1\n'
+    own += "    do-not-query-address: 192.0.2.0/24\n    trust-anchor-signaling: no\n"
     config = folder / f"unbound-{port}.conf"
-    config.write_text(CONFIG.format(address="127.0.0.1", port=port) + settings)
+    config.write_text(CONFIG.format(address="127.0.0.1", port=port) + own + settings)
     command = [*from_debian("unbound", "usr/sbin/unbound"), "-d", "-c", config]
-    return running(command, config.with_suffix(".log"), port, [keys[0].origin])
+    return running(command, config.with_suffix(".log"), port, origins)
+
+
+def local_validator(folder, server, keys, children=None):
+    """A context with the port of a validator that trusts `keys`, and asks only the loopback port `server`.
+
+    `children` has the loopback port of each zone that is served elsewhere.
+    """
+    settings = "".join(f'    trust-anchor: "{key.ds}"\n' for key in keys)
+    for origin, port in (dict.fromkeys([".", *(key.origin for key in keys)], server) | (children or {})).items():
+        settings += f'stub-zone:\n    name: "{origin}"\n    stub-addr: 127.0.0.1@{port}\n'
+    return _on_loopback(folder, free_port(), settings, [keys[0].origin])
+
+
+def local_secondary(folder, port, origins, primary):
+    """A context in which the loopback `port` serves what it has transferred from the loopback port `primary`."""
+    settings = "    access-control: 127.0.0.0/8 refuse_non_local\n"  # so that it resolves nothing
+    zone = "auth-zone:\n    name: {}\n    primary: 127.0.0.1@{}\n    for-upstream: no\n"
+    settings += "".join(zone.format(origin, primary) for origin in origins)
+    return _on_loopback(folder, port, settings, origins)

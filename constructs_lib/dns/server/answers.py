@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from constructs_lib.checks.errors import ConfigError
 from constructs_lib.contract import COREDNS_FOLDER, EMPTY_ZONE, KEY_FOLDER, REFUSING
 from constructs_lib.dns.corefile.rules import is_under, zone_name
-from constructs_lib.dns.server import config
+from constructs_lib.dns.server import config, transfer_keys
 from constructs_lib.dns.server.config import Plugin, Servers
 from constructs_lib.dns.zones.dnssec import DnssecKey
+from constructs_lib.kube.refs import SecretRef
 from constructs_lib.pods.deployment import DRAIN_SECONDS
 
 EVERY_BLOCK = "*"
@@ -38,6 +39,7 @@ class Answers:
     keys: Sequence[DnssecKey]
     secondaries: Sequence[str]
     transfer_clients: Sequence[str]
+    transfer_keys: Mapping[str, SecretRef]
     metrics: bool
     zone_folder: str | None
 
@@ -58,6 +60,14 @@ class Answers:
 
     def keys_of(self, origin: str) -> list[DnssecKey]:
         return [key for key in self.keys if zone_name(key.origin) == zone_name(origin)]
+
+    def key_lines(self, origin: str) -> list[str]:
+        return [f"key file {KEY_FOLDER}/{config.key_name(key)}" for key in self.keys_of(origin)]
+
+    def transfer_acl(self) -> Plugin:
+        own = (secondary.rpartition(":")[0].strip("[]") for secondary in self.secondaries)
+        allowed = " ".join([*own, *self.transfer_clients])
+        return Plugin("acl", [f"allow type AXFR IXFR net {allowed}", "block type AXFR IXFR"])
 
     def servers(self, fingerprints: Mapping[str, str], aliases: Collection[str] = ()) -> Servers:
         """Returns the server blocks.
@@ -94,10 +104,9 @@ class Answers:
 
     def _zone(self, origin: str, fingerprint: str) -> list[Plugin]:
         path = f"{COREDNS_FOLDER}/{config.file_name(origin.removesuffix('.') or '.')}"
-        keys = [f"key file {KEY_FOLDER}/{config.key_name(key)}" for key in self.keys_of(origin)]
+        keys = self.key_lines(origin)
         if keys and self.signs_ahead:
-            signed = f"{config.SIGNED_FOLDER}/db.{origin}signed"
-            serving = [Plugin(f"sign {path}", keys), Plugin(f"file {signed}", ["reload 1s"])]
+            serving = [Plugin(f"sign {path}", keys), Plugin(f"file {config.signed_file(origin)}", ["reload 1s"])]
         else:
             # Reloading is off. Changes arrive with new pods, so they need no new serial, and a failed one leaves the
             # old pods alone.
@@ -108,11 +117,10 @@ class Answers:
     def _transfers(self) -> list[Plugin]:
         if not self.secondaries:
             return []
+        tsig = [transfer_keys.plugin(self.transfer_keys)] if self.transfer_keys else []
         if not self.transfer_clients:
-            return [Plugin("transfer", [f"to {' '.join(self.secondaries)}"])]
-        own = (secondary.rpartition(":")[0].strip("[]") for secondary in self.secondaries)
-        rules = [f"allow type AXFR IXFR net {' '.join([*own, *self.transfer_clients])}", "block type AXFR IXFR"]
-        return [Plugin("acl", rules), Plugin("transfer", [f"to * {' '.join(self.secondaries)}"])]
+            return [*tsig, Plugin("transfer", [f"to {' '.join(self.secondaries)}"])]
+        return [*tsig, self.transfer_acl(), Plugin("transfer", [f"to * {' '.join(self.secondaries)}"])]
 
     def _add_hosts(self, servers: Servers) -> None:
         entries: dict[str, list[str]] = {}

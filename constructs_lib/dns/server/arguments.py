@@ -17,6 +17,7 @@ from constructs_lib.dns.server.answers import EVERY_BLOCK
 from constructs_lib.dns.server.config import Plugin
 from constructs_lib.dns.zones.dnssec import ORIGIN, DnssecKey
 from constructs_lib.dns.zones.zone import Zone
+from constructs_lib.kube.refs import SecretRef
 from constructs_lib.pods.dns_config import DnsServer
 
 Upstream = str | DnsServer
@@ -139,6 +140,18 @@ def keys(problems: Problems, listed: Sequence[DnssecKey], zones: Sequence[str]) 
         else:
             found[key.record] = key
     return [found[record] for record in sorted(found)]
+
+
+def transfer_keys(problems: Problems, value: Mapping[str, SecretRef] | None, namespace: str) -> dict[str, SecretRef]:
+    found = {}
+    for name, ref in sorted(_names(problems, "transfer_keys", value).items()):
+        if not isinstance(ref, SecretRef):  # not quoted back, as it may be the secret
+            problems.add(f"transfer_keys[{name!r}] is {type_of(ref)}; put it into a Secret, and pass secret.ref(key)")
+        elif ref.namespace not in (None, namespace):
+            problems.add(f"transfer_keys[{name!r}] is in the namespace {ref.namespace}; declare its Secret in this one")
+        else:
+            found[name] = ref
+    return found
 
 
 def secondaries(problems: Problems, listed: Sequence[str]) -> list[str]:

@@ -80,6 +80,11 @@ def file_name(origin: str) -> str:
     return f"{short_hash(origin)}.db"
 
 
+def signed_file(origin: str) -> str:
+    """Where the sign plugin writes a zone. `origin` has a final dot."""
+    return f"{SIGNED_FOLDER}/db.{origin}signed"
+
+
 def key_name(key: DnssecKey) -> str:
     """The name of the key's two files in the pod, without their endings."""
     return f"{key.tag}-{short_hash(f'{key.record} {key.revision}')}"

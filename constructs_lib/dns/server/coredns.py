@@ -6,10 +6,11 @@ from typing import Any, ClassVar, Protocol
 import dns.name
 from constructs import Construct
 
-from constructs_lib.checks.errors import checks_types
+from constructs_lib.checks.errors import Problems, checks_types
 from constructs_lib.dns.corefile.reader import Corefile
 from constructs_lib.dns.server import arguments as checked
 from constructs_lib.dns.server import config, objects, official_chart
+from constructs_lib.dns.server import transfer_keys as tsig
 from constructs_lib.dns.server.answers import Answers
 from constructs_lib.dns.server.renderers import ChartRenderer, ObjectsRenderer
 from constructs_lib.dns.server.resources import ServerResources
@@ -70,6 +71,8 @@ class CoreDns(Component):
         dnssec_keys: Keys that sign its zones. Default: none.
         secondaries: The addresses of servers that are notified of changes and may transfer every zone. Default: none.
         transfer_clients: More addresses or networks that may transfer the zones. Default: none.
+        transfer_keys: The base64 secret of each TSIG key, by the key's name. A transfer must then be signed with one of
+            them. Default: none, so only its address is checked.
         plugins: Extra Corefile lines for the server block of each zone, with "*" for every block. Default: none.
         corefile: Whole server blocks of your own. Default: none.
         env: Environment variables, as text or as `SecretRef`s. Default: none.
@@ -117,6 +120,7 @@ class CoreDns(Component):
         dnssec_keys: Sequence[DnssecKey] = (),
         secondaries: Sequence[str] = (),
         transfer_clients: Sequence[str] = (),
+        transfer_keys: Mapping[str, SecretRef] | None = None,
         plugins: Mapping[str, Sequence[str]] | None = None,
         corefile: Corefile | None = None,
         env: Mapping[str, str | SecretRef] | None = None,
@@ -164,10 +168,12 @@ class CoreDns(Component):
                 keys=checked.keys(arguments, dnssec_keys, origins),
                 secondaries=checked.secondaries(arguments, secondaries),
                 transfer_clients=checked.networks(arguments, transfer_clients),
+                transfer_keys=checked.transfer_keys(arguments, transfer_keys, namespace),
                 metrics=metrics,
                 zone_folder=self._shared.checked_folder(arguments) if self._shared else None,
             )
-            self._process = Process.checked(arguments, env, volumes)
+            variables = {**arguments.keyed("env", env), **tsig.variables(answers.transfer_keys)}
+            self._process = Process.checked(arguments, variables, volumes)
             self._config = checked_config(
                 arguments, answers, corefile, self._process, service, chart, image, (pod_spec, values)
             )
@@ -218,6 +224,8 @@ class CoreDns(Component):
 
     def _render(self, *, adopt: bool) -> None:
         answers = self._config.answers
+        with Problems() as problems:
+            problems.add(*tsig.file_problems(self._site, self.namespace, answers.transfer_keys))
         zones = ServedZones(self.published, self._config, ServerResources(self._release), self._warn)
         mounts = objects.Mounts(*mounts_and_volumes(self._process.volumes))
         if self._shared and answers.zone_folder:
@@ -240,5 +248,6 @@ class CoreDns(Component):
                 "service": self.service.name,
                 "config_map": self._renderer.config_map,
                 "zones": zones.declared,
+                **({"transfer_keys": tsig.declared(answers.transfer_keys)} if answers.transfer_keys else {}),
             }
         )

@@ -112,7 +112,7 @@ class Pods:
             "dnsPolicy": "Default",  # so that /etc/resolv.conf is the node's, and never leads back here
             "volumes": [volume, *more.volumes],
         }
-        spec["containers"] += self.companions(volume["name"])
+        spec["containers"] += self.companions(volume["name"], more)
         objects = [config_map]
         if self.reads_cluster:
             spec |= {"serviceAccountName": self.name, "automountServiceAccountToken": True}
@@ -144,17 +144,19 @@ class Pods:
             name, self.image, self.resources, capabilities=capabilities, readOnlyRootFilesystem=True
         )
 
-    def companions(self, config_volume: str) -> list[Object]:
+    def companions(self, config_volume: str, more: Mounts) -> list[Object]:
         if self.companion_image is None:
             return []
         resources = Resources(cpu="10m", memory="16Mi")
         files = [f"{COREDNS_FOLDER}/{name}" for name in (COMPANION, "Corefile")]
         probe = {"tcpSocket": {"port": config.COMPANION_PORT}}
+        mounts = [{"name": config_volume, "mountPath": COREDNS_FOLDER, "readOnly": True}]
+        mounts += [dict(mount) for mount in more.mounts if mount["name"] == ZoneVolume.SIGNED]
         return [
             {
                 **deployment.container("companion", self.companion_image, resources, readOnlyRootFilesystem=True),
                 "command": ["python3", "-I", *files, str(config.COMPANION_PORT)],
-                "volumeMounts": [{"name": config_volume, "mountPath": COREDNS_FOLDER, "readOnly": True}],
+                "volumeMounts": mounts,
                 **deployment.probes(probe, probe),
             }
         ]

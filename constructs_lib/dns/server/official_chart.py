@@ -142,7 +142,7 @@ class OfficialChart:
         }
         model = {
             **deployment.pod(main),
-            "containers": [main, *pods.companions(_CONFIG_VOLUME)],
+            "containers": [main, *pods.companions(_CONFIG_VOLUME, more)],
             "volumes": [*({"name": name} for name in theirs), *more.volumes],
         }
         pod_spec = pods.pod_spec

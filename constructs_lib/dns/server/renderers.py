@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 from constructs_lib.checks.arguments import release_name
 from constructs_lib.contract import COREDNS_FOLDER, OWN_COREFILE, Restart, Role
-from constructs_lib.dns.server.config import corefile_lines
+from constructs_lib.dns.server import relay
+from constructs_lib.dns.server.config import Servers, corefile_lines
 from constructs_lib.dns.server.objects import Mounts, Pods
 from constructs_lib.dns.server.official_chart import OfficialChart
 from constructs_lib.dns.server.served_zones import ServedZones
@@ -18,6 +19,13 @@ from constructs_lib.synth.service_ref import ServiceRef
 from constructs_lib.synth.values import Values
 
 
+def _blocks(config: ServerConfig, zones: ServedZones) -> tuple[Servers, list[str]]:
+    """Returns our server blocks on the Service's port, and the lines of all the others."""
+    servers = config.answers.servers(zones.fingerprints, zones.aliases)
+    servers, inner = relay.split(config.answers, servers, zones.relayed, config.taken_zones, config.port)
+    return servers, [*inner, *config.own_lines]
+
+
 class ObjectsRenderer:
     """Renders plain objects for the bundled chart, and adds the Service with the Kubernetes provider."""
 
@@ -27,8 +35,8 @@ class ObjectsRenderer:
         self.config_map = pods.name
 
     def render(self, config: ServerConfig, zones: ServedZones, mounts: Mounts, versions: Mapping[str, str]) -> Values:
-        servers = config.answers.servers(zones.fingerprints, zones.aliases)
-        lines = (*config.answers.head(servers), *corefile_lines(servers, config.port), *config.own_lines)
+        servers, others = _blocks(config, zones)
+        lines = (*config.answers.head(servers), *corefile_lines(servers, config.port), *others)
         files = [Lines("Corefile", lines), *zones.files]
         objects = self._pods.render(files, mounts, versions, drain=self._release.owner.cluster.wait)
         return Values.for_objects(objects, apart=zones.changing)
@@ -58,11 +66,11 @@ class ChartRenderer:
             server.resource = self._drain.resource
 
     def render(self, config: ServerConfig, zones: ServedZones, mounts: Mounts, versions: Mapping[str, str]) -> Values:
-        servers = config.answers.servers(zones.fingerprints, zones.aliases)
+        servers, others = _blocks(config, zones)
         head, files = config.answers.head(servers), list(zones.files)
-        if config.own_lines:
+        if others:
             head.append(f"import {COREDNS_FOLDER}/{OWN_COREFILE}")
-            files.append(Lines(OWN_COREFILE, tuple(config.own_lines)))
+            files.append(Lines(OWN_COREFILE, tuple(others)))
         values = Values.for_chart(self._chart.render(servers, head, files, mounts, versions), outlined=True)
         if self._drain:
             hook = self._chart.pods.drain_hook()

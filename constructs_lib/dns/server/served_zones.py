@@ -1,7 +1,6 @@
 """Turns a CoreDns's zones into what its pods mount, at synth."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import pairwise
 from typing import Any
 
 from constructs_lib.checks.errors import ConfigError, Problems
@@ -31,18 +30,18 @@ class ServedZones:
         answers = server.answers
         self._answers, self._resources, self._warn = answers, resources, warn
         self._serials: list[str] = []
-        signed_ahead = {key.origin for key in answers.keys if answers.signs_ahead}
-        zones = sorted(published.served_zones(warn, signed_ahead), key=lambda zone: zone.apex)
+        zones = sorted(published.served_zones(warn), key=lambda zone: zone.apex)
         for warning in hidden_records(zones, server.taken_zones, {key.origin for key in answers.keys}):
             warn(warning)
         self._following = Following(published, resources)
         texts = [ZoneText.of(zone, self._late_data) for zone in zones]
         self._following.add_conditions()
         with Problems() as problems:
-            for zone, text in zip(zones, texts, strict=True):
+            for text in texts:
                 problems.add(*self._signing_problems(text))
-                if zone.origin in signed_ahead:
-                    problems.add(*_unprovable_wildcards(zone))
+        ahead = (text for text in texts if answers.signs_ahead and answers.keys_of(text.origin))
+        self.relayed = {zone_name(text.origin) for text in ahead if any("*" in r.name.split(".") for r in text.records)}
+        """The zones that `relay` must serve."""
         self.fingerprints = {zone_name(text.origin): text.file.fingerprint for text in texts}
         records = (record for text in texts for record in text.records)
         self.aliases = {r.name for r in records if r.type in ("CNAME", "DNAME") or self._following.source(r)}
@@ -68,11 +67,6 @@ class ServedZones:
     def _signing_problems(self, text: ZoneText) -> Iterator[str]:
         if self._answers.keys_of(text.origin):
             for record in text.records:
-                if self._answers.signs_ahead and record.type == "CNAME" and record.name.startswith("*."):
-                    yield (
-                        f"{record.place}: with secondaries, CoreDNS gives a wildcard CNAME no proof, and resolvers "
-                        "would refuse it; use A and AAAA records"
-                    )
                 if record.type in ("CDNSKEY", "CDS", "DNSKEY", "NSEC", "RRSIG"):
                     yield f"{record.place}: its keys make the {record.type} records of this zone; remove yours"
                     return
@@ -114,24 +108,6 @@ class ServedZones:
         if followed := self._following.declared(text.records):
             declared["followed"] = followed
         return declared
-
-
-def _unprovable_wildcards(zone: Zone) -> Iterator[str]:
-    """To deny a type at a name that a wildcard covers, CoreDNS sends only the wildcard's own NSEC record.
-
-    That one proves the name absent only if it spans all the names under the wildcard's parent.
-    """
-    places = {name: record.place for record, name, _ in zone.parsed_records()}
-    if not any(b"*" in name.labels for name in places):
-        return
-    names = sorted([*(name for name in places if zone.cut_above(name) in (None, name)), *zone.empty_names()])
-    for name, following in pairwise(names):
-        if name.is_wild() and following.is_subdomain(name.parent()) and not zone.cut_above(name):
-            yield (
-                f"{places.get(name) or zone.origin}: with secondaries, CoreDNS cannot prove that a name under {name} "
-                f"lacks a type while {following} exists too, and resolvers would answer SERVFAIL; list the hosts "
-                "instead, move the wildcard under a name that has nothing else under it, or drop secondaries="
-            )
 
 
 def lost_answers(adopted: Mapping[ObjectId, Mapping[str, Any]], blocks: Sequence[Block]) -> Iterator[str]:

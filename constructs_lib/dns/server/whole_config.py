@@ -13,7 +13,7 @@ from constructs_lib.dns.corefile import rules, silent
 from constructs_lib.dns.corefile.reader import Corefile
 from constructs_lib.dns.corefile.rules import NODE_RESOLVERS, is_under, zone_name
 from constructs_lib.dns.corefile.syntax import Block, Word, split_words
-from constructs_lib.dns.server import config
+from constructs_lib.dns.server import config, transfer_keys
 from constructs_lib.dns.server.answers import Answers
 from constructs_lib.kube.chart import Chart
 from constructs_lib.kube.image import Image, as_image
@@ -54,6 +54,8 @@ def _check_together(arguments: Arguments, answers: Answers, service_type: str) -
             arguments.add(f"{zone} would take the queries for {answers.cluster_domain} from cluster_dns; drop one")
     if answers.transfer_clients and not answers.secondaries:
         arguments.add("transfer_clients needs secondaries=, which are the addresses to notify; add them")
+    if answers.transfer_keys and not answers.secondaries:
+        arguments.add("transfer_keys needs secondaries=, without which no zone is transferred; add them")
     if answers.secondaries and not answers.origins and not answers.zone_folder:
         arguments.add("has secondaries, but no zone to transfer; give it zones=")
     if answers.cluster_domain and "." not in answers.upstreams:
@@ -101,9 +103,11 @@ def checked_config(
         blocks = _server_blocks(arguments, answers, port, corefile, process.env, mounted)
     arguments.add(*dict.fromkeys(rules.fatal(blocks, service.cluster_ip)))
     arguments.warnings.extend(dict.fromkeys(silent.unreached(blocks)))
+    arguments.warnings.extend(dict.fromkeys(transfer_keys.written_secrets(blocks)))
     with suppress(ConfigError):  # a bad image is reported where it is used
         if as_image(image).full_name in _OFFICIAL_IMAGES:  # another may have more plugins, and files
             arguments.add(*dict.fromkeys(rules.unknown(blocks)))
+            arguments.add(*(transfer_keys.image_problems(as_image(image)) if answers.transfer_keys else ()))
             _check_hosts_files(arguments, blocks, dict.fromkeys(_mount_paths(overrides)) | mounted)
     return ServerConfig(answers, corefile, port, blocks)
 

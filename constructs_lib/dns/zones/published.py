@@ -1,6 +1,6 @@
 """The records that ingress controllers add to a CoreDns. They never enter the user's Zone."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import dns.name
@@ -89,11 +89,11 @@ class PublishedRecords:
                 "pass record=False to one, or give each controller its own dns"
             )
 
-    def served_zones(self, warn: Callable[[str], None], signed_ahead: Collection[str] = ()) -> list[Zone]:
+    def served_zones(self, warn: Callable[[str], None]) -> list[Zone]:
         """Returns checked copies of the zones, with the published records.
 
         A host that is a CNAME gets no records, and must lead to its addresses. Call this at synth, when the zones
-        are final. `signed_ahead` has the origins of those that are signed ahead of time.
+        are final.
         """
         final = {zone: derived(zone, self._with_addresses) for zone in self._zones}
         added: dict[Zone, list[tuple[Name, RdataType, Data, str]]] = {zone: [] for zone in final.values()}
@@ -101,7 +101,7 @@ class PublishedRecords:
         for name, host in (self._hosts | self._shown_through(warn)).items():
             if (zone := final[host.zone]).has(name, RdataType.CNAME):
                 continue
-            if not (refusal := self._as_alias(name, host, zone, signs_ahead=zone.origin in signed_ahead)):
+            if not (refusal := self._as_alias(name, host, zone)):
                 added[zone].extend(_lacking(zone, name, host))
                 if host.followed:
                     self.following.setdefault(name, host.followed)
@@ -169,12 +169,12 @@ class PublishedRecords:
             for record in _lacking(final, name, host)
         )
 
-    def _as_alias(self, name: Name, host: _Host, zone: Zone, *, signs_ahead: bool) -> str | None:
+    def _as_alias(self, name: Name, host: _Host, zone: Zone) -> str | None:
         """Returns the mistake if a host must be a CNAME and cannot. If only Terraform can tell, it notes that."""
         _, wanted, place, followed = host
         if any(name in targets(data).values() for data in wanted[RdataType.CNAME] if not isinstance(data, str)):
             return f"{place} would point {name} at itself; pass record=False, and give it its addresses"
-        if (refusal := _cname_refusal(name, zone, signs_ahead=signs_ahead)) is None:
+        if (refusal := _cname_refusal(name, zone)) is None:
             return None
         if wanted[RdataType.CNAME]:
             return f"{place}: addresses has the name {_listed(wanted)}, but {refusal}"
@@ -203,7 +203,7 @@ def _lacking(zone: Zone, name: Name, host: _Host) -> list[tuple[Name, RdataType,
     return [(name, kind, data, host.place) for kind in kinds for data in host.wanted[kind]]
 
 
-def _cname_refusal(name: Name, zone: Zone, *, signs_ahead: bool) -> str | None:
+def _cname_refusal(name: Name, zone: Zone) -> str | None:
     """Says why a published host cannot be a CNAME, if it cannot. `zone` has only the user's records."""
     if name == zone.apex:
         why = "it is the apex of its zone, which must have SOA and NS records, and a CNAME must be alone at its name"
@@ -211,8 +211,6 @@ def _cname_refusal(name: Name, zone: Zone, *, signs_ahead: bool) -> str | None:
         why = "it has other records, and a CNAME must be alone at its name"
     elif kinds := [kind.name for kind in (RdataType.NS, RdataType.MX) if name in _named_at_apex(zone, kind)]:
         why = f"the zone's {kinds[0]} record names it, and that must not lead to an alias (RFC 2181)"
-    elif signs_ahead and name.is_wild():
-        why = "in a signed zone with secondaries, CoreDNS gives a wildcard CNAME no proof, so resolvers refuse it"
     else:
         return None
     return f"{name.to_text(omit_final_dot=True)} cannot be a CNAME: {why}; {_CNAME_FIX}"

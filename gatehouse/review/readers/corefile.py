@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from constructs_lib.checks.errors import ConfigError
-from constructs_lib.contract import EMPTY_ZONE, FINGERPRINT, KEY_FOLDER, REFUSING
+from constructs_lib.contract import EMPTY_ZONE, FINGERPRINT, KEY_FOLDER, REFUSING, RELAY_PORT, TSIG_VARIABLE
 from constructs_lib.dns.corefile.rules import key_zone
 from constructs_lib.dns.corefile.syntax import Directive, Parser, split_words
 from gatehouse.review.change import Change, Changes
@@ -20,6 +20,9 @@ Blocks = dict[tuple[str, ...], list[Directive]]
 _OF_THE_PROCESS = ("health", "ready")  # whichever block has them
 _WIDENING = ("forward", "transfer")
 _PLUMBING = re.compile(f"nsid {FINGERPRINT}|{re.escape(REFUSING)}")
+_TRANSFER_KEYS = re.compile(rf"\{{ (secret \S+ \{{\${TSIG_VARIABLE}\w+\}} )+require AXFR IXFR \}}")
+_RELAYING = [f"forward . 127.0.0.1:{RELAY_PORT} {{ max_fails 0 }}", "transfer { to * }"]
+_SENDING_BACK = re.compile(r"bind 127\.0\.0\.1 forward \. 127\.0\.0\.1:\d+ \{ max_concurrent \d+ max_fails 0 \}")
 
 
 def read(changes: Changes) -> Iterator[Finding]:
@@ -48,7 +51,27 @@ def parse(text: str) -> Blocks | None:
         for plugin in block.directives:
             if not _PLUMBING.fullmatch(f"{plugin.name} {plugin.settings}"):
                 blocks[() if plugin.name in _OF_THE_PROCESS else keys].append(plugin)
-    return blocks
+    return _without_relays(blocks)
+
+
+def _without_relays(blocks: Blocks) -> Blocks:
+    """Merges the two blocks of each signed zone with secondaries and a wildcard into the one that they stand for."""
+    inner = {key_zone(keys[0]): keys for keys in blocks if len(keys) == 1 and keys[0].endswith(f":{RELAY_PORT}")}
+    merged = dict(blocks)
+    for keys, plugins in blocks.items():
+        if [f"{each.name} {each.settings}" for each in plugins[:4]][1::2] == _RELAYING and key_zone(keys[0]) in inner:
+            acl, behind = plugins[2], {each.name: each for each in blocks[inner[key_zone(keys[0])]]}
+            if behind.keys() == {"bind", "dnssec", "errors", "file", "transfer"}:
+                notified = [address for line in behind["transfer"].option("to") for address in line.arguments]
+                has_clients = "/" in acl.settings
+                transfer = Directive("transfer", [], [Directive("to", ["*"] * has_clients + notified)])
+                merged[keys] = [*[acl] * has_clients, transfer, behind["file"], behind["dnssec"], *plugins[4:]]
+                del merged[inner[key_zone(keys[0])]]
+    if len(merged) < len(blocks):
+        for keys in inner.values():
+            if _SENDING_BACK.fullmatch(" ".join(f"{each.name} {each.settings}" for each in blocks[keys])):
+                del merged[keys]
+    return merged
 
 
 def compare(change: Change, old: Blocks, new: Blocks) -> Iterator[Finding]:
@@ -92,6 +115,29 @@ def _signing_keys(plugins: list[Directive]) -> set[str]:
     return {re.sub(r"\.(key|private)$", "", name) for option in options for name in option.arguments[1:]}
 
 
+def _only_for_transfers(plugins: list[Directive]) -> bool:
+    """True unless it has a tsig plugin of another form than `transfer_keys` gives."""
+    return all(_TRANSFER_KEYS.fullmatch(plugin.settings) for plugin in plugins if plugin.name == "tsig")
+
+
+def _transfer_key_changes(old: list[Directive], new: list[Directive]) -> Iterator[str]:
+    before, after = (
+        {name for each in side if each.name == "tsig" for line in each.option("secret") for name in line.arguments[:1]}
+        for side in (old, new)
+    )
+    if after and not before:
+        yield f"a transfer must now be signed with {' or '.join(sorted(after))}; other secondaries stop updating"
+    elif before and not after:
+        if any(each.name == "transfer" for each in new):
+            yield "a transfer no longer needs a key, so every client at an allowed address gets the whole zone"
+        else:
+            yield "the transfer keys are removed"
+    else:
+        yield from (f"a transfer may also be signed with {name}" for name in sorted(after - before))
+        for name in sorted(before - after):
+            yield f"a transfer may no longer be signed with {name}; a secondary that still uses that stops updating"
+
+
 def _compare_plugins(
     change: Change, origins: set[str], old: list[Directive], new: list[Directive]
 ) -> Iterator[Finding]:
@@ -101,10 +147,17 @@ def _compare_plugins(
     ours = {key for key in old_keys | new_keys if key.startswith(f"{KEY_FOLDER}/")}
     for key in sorted(old_keys - new_keys - ours):
         yield removal(zones or ".", f"the key {key}", change.subject, last=not new_keys)
-    reported = ("dnssec", "file", "sign") if ours else ()  # the findings about Gatehouse's keys cover these
+    # The findings about Gatehouse's keys cover these.
+    reported: tuple[str, ...] = ("dnssec", "file", "sign") if ours else ()
     before, after = _settings(old), _settings(new)
+    if ours and "sign" in before.keys() & after.keys() and ("dnssec" in before) != ("dnssec" in after):
+        how = "has a wildcard, so each answer is signed when it is asked for"
+        yield change.say(Level.ROUTINE, f"{name} {how if 'dnssec' in after else 'is answered as it is signed whole'}")
+    if (transfers := list(_transfer_key_changes(old, new))) and _only_for_transfers(old) and _only_for_transfers(new):
+        yield from (change.say(Level.CHECK, f"for {name}, {text}") for text in transfers)
+        reported += ("tsig",)
     for plugin in {**before, **after}:
         if plugin not in reported and before.get(plugin) != after.get(plugin):
-            wider = plugin in ("acl", "transfer", "dnssec") or (plugin in _WIDENING and plugin not in before)
+            wider = plugin in ("acl", "transfer", "dnssec", "tsig") or (plugin in _WIDENING and plugin not in before)
             text = f"for {name}, {plugin} {arrow(before.get(plugin), after.get(plugin))}"
             yield change.say(Level.CHECK if wider else Level.ROUTINE, text)
