@@ -11,8 +11,11 @@ from dns.rdatatype import RdataType
 from constructs_lib.dns.zones.dnssec import DnssecKey
 
 
-def flaw(reply: dns.message.Message, keys: Sequence[DnssecKey]) -> str | None:
-    """Says why a validating resolver would refuse the reply. Of a chain of CNAMEs, it looks at the first."""
+def flaw(reply: dns.message.Message, keys: Sequence[DnssecKey], *, at_cut: bool = False) -> str | None:
+    """Says why a validating resolver would refuse the reply. Of a chain of CNAMEs, it looks at the first.
+
+    `at_cut` is for a question about the DS records of a delegation.
+    """
     name, kind = reply.question[0].name, reply.question[0].rdtype
     if reply.rcode() not in (dns.rcode.NOERROR, dns.rcode.NXDOMAIN):
         return f"the answer is {dns.rcode.to_text(reply.rcode())}"
@@ -29,6 +32,8 @@ def flaw(reply: dns.message.Message, keys: Sequence[DnssecKey]) -> str | None:
         labels = signatures[name, answers[0].rdtype][0].labels + 1  # with the root's
         is_proven = labels == len(name) - name.is_wild() or (encloser is not None and len(encloser) == labels)
         return None if is_proven else "nothing proves that the wildcard applies"
+    if at_cut and not any(each.name == name and "NS" in _types(each) for each in nsecs):
+        return "nothing proves that the delegation is unsigned; add its DS record, or use CoreDNS 1.11 or later"
     wildcard = None if encloser in (None, name) else Name((b"*", *name.labels[-len(encloser or ()) :]))
     if reply.rcode() == dns.rcode.NXDOMAIN:
         is_proven = wildcard is not None and _closest_encloser(wildcard, nsecs) not in (None, wildcard)
@@ -47,4 +52,8 @@ def _closest_encloser(name: Name, nsecs: Sequence[dns.rrset.RRset]) -> Name | No
 
 
 def _lacks(nsec: dns.rrset.RRset, kind: RdataType) -> bool:
-    return not {kind.name, "CNAME"} & {*nsec[0].to_text().split()[1:]}
+    return not {kind.name, "CNAME"} & _types(nsec)
+
+
+def _types(nsec: dns.rrset.RRset) -> set[str]:
+    return {*nsec[0].to_text().split()[1:]}

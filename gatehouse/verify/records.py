@@ -4,7 +4,7 @@ import random
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from itertools import zip_longest
+from itertools import islice, zip_longest
 
 import dns.edns
 import dns.exception
@@ -124,11 +124,17 @@ class ExpectedZone:
         return outcome
 
     def _needing_proof(self) -> Iterator[tuple[Name, RdataType]]:
-        """Yields questions whose answers need an NSEC proof: for types and names that the zone lacks, and wildcards."""
+        """Yields questions whose answers need an NSEC proof: for what the zone lacks, wildcards and delegations.
+
+        It asks for DS only at a delegation.
+        """
         owners = {records.name for records in self.sets}
         above = {name.split(depth)[1] for name in owners for depth in range(len(self.origin), len(name))}
         wildcards = {records.name.parent(): records.type for records in self.sets if records.name.is_wild()}
         kinds = (wildcards.keys(), above - owners, owners)
+        cuts = sorted(name for name, kind in self._types if kind == RdataType.NS and name != self.origin)
+        outermost = (cut for cut in cuts if self._delegation(RecordSet(cut, RdataType.A, 0)) == cut)
+        yield from ((cut, RdataType.DS) for cut in islice(outermost, MAX_PROVEN) if not self._child_with(cut.parent()))
         for parent in sorted({self.origin, *(name for names in kinds for name in sorted(names)[:MAX_PROVEN])}):
             hands_on = self._delegation(RecordSet(parent, RdataType.A, 0)) or (parent, RdataType.DNAME) in self._types
             if hands_on or self._child_with(parent) or len(parent.to_digestable()) > 230:

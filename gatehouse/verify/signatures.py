@@ -39,7 +39,7 @@ def signature_differences(
                 yield f"{origin} {reply.question[0].rdtype.name} has no valid signature of the key {key.tag}"
     for name, kind in questions if trusted else ():
         try:
-            if why := flaw(ask(server, protocol, name, kind, signed=True), trusted):
+            if why := flaw(ask(server, protocol, name, kind, signed=True), trusted, at_cut=kind == RdataType.DS):
                 yield f"{name} {kind.name}: validating resolvers answer SERVFAIL, as {why}"
         except NoAnswerError as error:
             yield f"{name} {kind.name}: no answer ({error})"

@@ -39,7 +39,7 @@ def _refusal(server: Address, origin: Name, name: str, text: bytes) -> str | Non
     except dns.tsig.PeerBadKey:
         return "the server does not have it"
     except (dns.tsig.PeerBadSignature, dns.tsig.BadSignature):
-        return "the server has another secret than its Secret has now; restart the pods"
+        return "its Secret has changed since the pods started; restart them"
     except (dns.tsig.PeerBadTime, dns.tsig.BadTime):
         return "the server's clock and this machine's are more than five minutes apart"
     except (dns.exception.DNSException, OSError, EOFError) as error:

@@ -17,11 +17,12 @@ from constructs_lib.dns.zones.aliases import Aliases
 from constructs_lib.dns.zones.dnssec import write_key
 from gatehouse.verify.denials import flaw
 from tests.support import unbound
-from tests.support.coredns import free_port, serving, verified
+from tests.support.coredns import free_port, serving, verified, version
 from tests.support.live import ask, eventually
 from tests.support.project import example_zone
 
 SEED, ZONES, QUESTIONS = int(os.environ.get("GATEHOUSE_SEED", 1)), int(os.environ.get("GATEHOUSE_SIGNED_ZONES", 8)), 25
+PROVES_DELEGATIONS = (1, 11, 0)  # an older CoreDNS that signs each answer cannot prove that one is unsigned
 LABELS = ["a", "m", "z", "_s"]
 DATA = {"A": "192.0.2.1", "AAAA": "2001:db8::1", "TXT": "text", "MX": "10 ns1"}
 WITH_CHALLENGES = [
@@ -39,10 +40,10 @@ def signed_reply(port, name, kind):
     return dns.query.tcp(dns.message.make_query(name, kind, want_dnssec=True), "127.0.0.1", 30, port)
 
 
-def signed(project, zones, others=(), **more):
-    """`others` are served too, and not signed."""
+def signed(project, zones, others=(), more_keys=(), **more):
+    """Returns the stack, and a new key for each of `zones`. `others` are served too."""
     keys = [DnssecKey.from_file(write_key(zone.origin, project.folder)) for zone in zones]
-    settings = {"zones": [*zones, *others], "dnssec_keys": keys, **more}
+    settings = {"zones": [*zones, *others], "dnssec_keys": [*keys, *more_keys], **more}
     return project.synth_stack(lambda stack: CoreDns(stack, "dns", namespace="dns", **settings)), keys
 
 
@@ -83,39 +84,61 @@ def random_questions(chance, zone):
         yield chance.choice(names), chance.choice([*DATA, "CNAME", "SRV", "CAA", "DS"])
 
 
+def children_of(chance, folder, zone, *, has_secondary):
+    """Yields the zone at each delegation, with its key or None. The parent gets the DS record."""
+    is_signed_whole = has_secondary and not any("*" in record.name for record in zone.records)
+    for cut in {r.name: None for r in zone.records if r.type == "NS" and r.name != str(zone.apex)}:
+        is_unsigned = chance.random() < 0.5 or cut.startswith("_acme.")
+        key = None
+        if not is_unsigned or (version() < PROVES_DELEGATIONS and not is_signed_whole):
+            key = DnssecKey.from_file(write_key(cut, folder))
+            zone.add(cut, "DS", key.ds.partition(" DS ")[2])
+        yield zone_of(cut, [("m", "TXT", "text")]), key
+
+
 @pytest.mark.parametrize("has_secondary", [False, True])
 def test_random_questions_to_random_zones_validate(project, has_secondary):
     chance, folder = random.Random(SEED), project.folder
     zones = [zone_of("c.test", WITH_CHALLENGES), *(random_zone(chance, f"z{n}.test") for n in range(ZONES))]
-    cuts = [r.name for zone in zones for r in zone.records if r.type == "NS" and r.name != str(zone.apex)]
-    children = [zone_of(cut, [("m", "TXT", "text")]) for cut in cuts]
     questions = [(zone, *each) for zone in zones for each in random_questions(chance, zone)]
-    questions += [
-        (zones[0], f"{name}.c.test.", "TXT") for name in ("x", "x.a", "x.z", *(r[0] for r in WITH_CHALLENGES))
-    ]
-    secondary = free_port()
-    stack, keys = signed(project, zones, children, secondaries=[f"127.0.0.1:{secondary}"] * has_secondary)
+    hosts = ("x", "x.a", "x.z", *(record[0] for record in WITH_CHALLENGES))
+    questions += [(zones[0], f"{host}.c.test.", "TXT") for host in hosts]
+    children = dict(each for zone in zones for each in children_of(chance, folder, zone, has_secondary=has_secondary))
+    secondary, more_keys = free_port(), list(filter(None, children.values()))
+    stack, keys = signed(project, zones, children, more_keys, secondaries=[f"127.0.0.1:{secondary}"] * has_secondary)
     failed = []
     with ExitStack() as running:
-        servers = [primary := running.enter_context(serving(stack, folder, keys=keys))]
-        outcomes = verified(project, primary)
+        servers = [primary := running.enter_context(serving(stack, folder, keys=[*keys, *more_keys]))]
         if has_secondary:
             origins = [zone.origin for zone in zones]
             eventually(lambda: all(ask(primary, origin, "AXFR", tcp=True).answer for origin in origins))
             servers.append(running.enter_context(unbound.local_secondary(folder, secondary, origins, primary)))
         for server in servers:
-            port = running.enter_context(unbound.local_validator(folder, server, keys, dict.fromkeys(cuts, primary)))
-            for zone, name, kind in questions:
-                if kind == "DS" and name == str(zone.apex):
-                    continue
+            elsewhere = {child.origin: primary for child in children}
+            port = running.enter_context(unbound.local_validator(folder, server, keys, elsewhere))
+            for zone, name, kind in (each for each in questions if each[1:] != (str(each[0].apex), "DS")):
                 reply = signed_reply(port, name, kind)
-                is_signed = reply.rcode() != SERVFAIL and not zone.cut_above(reply.canonical_name())
-                if reply.rcode() not in (NOERROR, NXDOMAIN) or (is_signed and not reply.flags & dns.flags.AD):
-                    failed.append((server == primary, name, kind, "Unbound"))
-                if is_signed and (why := flaw(signed_reply(server, name, kind), [keys[zones.index(zone)]])):
-                    failed.append((server == primary, name, kind, why))
-    assert failed == []
-    assert [line for outcome in outcomes.values() for line in outcome.differences] == []
+                cut = reply.rcode() != SERVFAIL and zone.cut_above(reply.canonical_name())
+                may_be_insecure = any(child.apex == cut and not key for child, key in children.items())
+                if reply.rcode() not in (NOERROR, NXDOMAIN) or not (may_be_insecure or reply.flags & dns.flags.AD):
+                    failed.append(f"{name} {kind} at {servers.index(server)}: Unbound")
+                if not cut and (why := flaw(signed_reply(server, name, kind), [keys[zones.index(zone)]])):
+                    failed.append(f"{name} {kind} at {servers.index(server)}: {why}")
+        failed += [line for outcome in verified(project, primary).values() for line in outcome.differences]
+    assert not failed, "\n".join(failed)
+
+
+def test_verify_and_unbound_agree_on_an_unsigned_delegation(project):
+    zones = [zone_of("example.test", [("lab", "NS", "ns1")])]
+    stack, keys = signed(project, zones, [zone_of("lab.example.test", [])])
+    with (
+        serving(stack, project.folder, keys=keys) as server,
+        unbound.local_validator(project.folder, server, keys, {"lab.example.test": server}) as port,
+    ):
+        is_refused = signed_reply(port, "ns1.lab.example.test", "A").rcode() == SERVFAIL
+        differences = verified(project, server)["example.test"].differences
+    assert is_refused == (version() < PROVES_DELEGATIONS)
+    assert ["nothing proves that the delegation is unsigned" in line for line in differences] == [True] * is_refused
 
 
 def test_verify_refuses_the_proofs_that_unbound_refuses(project, monkeypatch):

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 
 import pytest
 
@@ -18,7 +19,7 @@ from gatehouse.verify.live import Address
 from gatehouse.verify.records import ExpectedZone
 from tests.support.live import ask
 from tests.support.programs import program
-from tests.support.project import released
+from tests.support.project import released, run
 
 
 def exits_at_start(corefile, env=None, wait=0):
@@ -55,6 +56,11 @@ def binary():
     if not path.exists():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("this needs the node's programs")
     return path
+
+
+@cache
+def version():
+    return tuple(map(int, re.search(r"CoreDNS-([\d.]+)", run(binary(), "-version").stdout)[1].split(".")))
 
 
 def free_port():
@@ -112,7 +118,7 @@ def serving(stack, folder, name="dns", keys=(), upstream=None, env=None):
         text = text.replace("    cache ", f"    forward . 127.0.0.1:{upstream}\n    cache ")
     text = re.sub("|".join([KEY_FOLDER, COREDNS_FOLDER, SIGNED_FOLDER]), str(folder), text)
     for file, content in {**files, "Corefile": text}.items():
-        (folder / file).write_text(content)
+        (folder / file).write_text(re.sub(r"\$\{local\.serial[^}]*\}", "1", content))
     for key in keys:
         (folder / f"{key_name(key)}.key").write_text(f"{key.record}\n")
         (folder / f"{key_name(key)}.private").write_text(key.private_file.read_text())
