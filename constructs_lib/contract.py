@@ -141,7 +141,7 @@ SHARD_FOLDER = "/etc/coredns-zones"
 COMPANION = "companion.py"  # the program that runs beside a CoreDNS that has secondaries
 EMPTY_ZONE = "gatehouse.invalid."  # the zone of a server block that answers nothing
 REFUSING = "forward . 127.0.0.1:1054"  # sends a query to a port of the same pod that has no zone, and so refuses it
-RELAY_PORT = 1055  # on loopback, for the blocks that sign each answer of a zone with secondaries and a wildcard
+RELAY_PORT = 1055  # on loopback, for the blocks that sign each answer of a zone that is also signed whole
 TSIG_VARIABLE = "GATEHOUSE_TSIG_"  # starts the name of each variable that has the secret of a transfer key
 FILLER = r"TYPE65280 \# 3 656e74"  # a record of a private type, for a name that only has other names under it
 

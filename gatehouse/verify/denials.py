@@ -26,7 +26,7 @@ def flaw(reply: dns.message.Message, keys: Sequence[DnssecKey], *, at_cut: bool 
         found = signatures.get((records.name, records.rdtype))
         if not found or not any(key.signed(records, found) for key in keys):
             return f"{records.name} {records.rdtype.name} has no valid signature"
-    nsecs = [each for each in proofs if each.rdtype == RdataType.NSEC]
+    nsecs = [_as_signed(each, signatures[each.name, each.rdtype]) for each in proofs if each.rdtype == RdataType.NSEC]
     encloser = _closest_encloser(name, nsecs)
     if answers:
         labels = signatures[name, answers[0].rdtype][0].labels + 1  # with the root's
@@ -42,11 +42,18 @@ def flaw(reply: dns.message.Message, keys: Sequence[DnssecKey], *, at_cut: bool 
     return None if is_proven else "nothing proves that the name lacks that type"
 
 
+def _as_signed(nsec: dns.rrset.RRset, signatures: dns.rrset.RRset) -> dns.rrset.RRset:
+    """A wildcard's signature is valid under each name that it covers, but its NSEC record speaks only of itself."""
+    labels = signatures[0].labels + 1
+    owner = Name((b"*", *nsec.name.labels[-labels:])) if labels < len(nsec.name) else nsec.name
+    return dns.rrset.from_rdata(owner, nsec.ttl, nsec[0])
+
+
 def _closest_encloser(name: Name, nsecs: Sequence[dns.rrset.RRset]) -> Name | None:
     """Returns the nearest name at or above `name` that exists, if an NSEC record proves that `name` has no record."""
     for nsec in nsecs:
         start, end = nsec.name, nsec[0].next
-        if start < name and (name < end or end <= start):  # the last one leads back to the apex
+        if start < name and (name < end or start.is_subdomain(end)):  # the last one leads back to the apex
             return name.split(max(name.fullcompare(other)[2] for other in (start, end)))[1]
     return None
 

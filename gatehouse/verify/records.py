@@ -18,6 +18,7 @@ from dns.name import Name
 from dns.rdatatype import RdataType
 
 from constructs_lib.contract import DeclaredZone
+from constructs_lib.dns.zones.ordering import missorted
 from gatehouse.verify.asking import NoAnswerError, ask
 from gatehouse.verify.live import Address
 from gatehouse.verify.signatures import signature_differences
@@ -135,6 +136,10 @@ class ExpectedZone:
         cuts = sorted(name for name, kind in self._types if kind == RdataType.NS and name != self.origin)
         outermost = (cut for cut in cuts if self._delegation(RecordSet(cut, RdataType.A, 0)) == cut)
         yield from ((cut, RdataType.DS) for cut in islice(outermost, MAX_PROVEN) if not self._child_with(cut.parent()))
+        for _, long in islice(missorted(owners, self.origin), MAX_PROVEN):
+            name = Name((long.labels[0][:61] + b"-0", *long.labels[1:])) if len(long.to_digestable()) < 250 else long
+            if not self._delegation(RecordSet(name, RdataType.A, 0)) and not self._child_with(name):
+                yield name, RdataType.HINFO
         for parent in sorted({self.origin, *(name for names in kinds for name in sorted(names)[:MAX_PROVEN])}):
             hands_on = self._delegation(RecordSet(parent, RdataType.A, 0)) or (parent, RdataType.DNAME) in self._types
             if hands_on or self._child_with(parent) or len(parent.to_digestable()) > 230:

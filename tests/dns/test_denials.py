@@ -7,6 +7,7 @@ from contextlib import ExitStack, suppress
 
 import dns.flags
 import dns.message
+import dns.name
 import dns.query
 import pytest
 from dns.rcode import NOERROR, NXDOMAIN, SERVFAIL
@@ -15,6 +16,7 @@ from constructs_lib import ConfigError, CoreDns, DnssecKey, Zone
 from constructs_lib.dns.server import relay
 from constructs_lib.dns.zones.aliases import Aliases
 from constructs_lib.dns.zones.dnssec import write_key
+from constructs_lib.dns.zones.ordering import missorted
 from gatehouse.verify.denials import flaw
 from tests.support import unbound
 from tests.support.coredns import free_port, serving, verified, version
@@ -22,17 +24,19 @@ from tests.support.live import ask, eventually
 from tests.support.project import example_zone
 
 SEED, ZONES, QUESTIONS = int(os.environ.get("GATEHOUSE_SEED", 1)), int(os.environ.get("GATEHOUSE_SIGNED_ZONES", 8)), 25
+PROVES_ABSENCE = (1, 12, 4)  # from a zone signed whole, an older CoreDNS may not prove that a deep name is absent
 PROVES_DELEGATIONS = (1, 11, 0)  # an older CoreDNS that signs each answer cannot prove that one is unsigned
 LABELS = ["a", "m", "z", "_s"]
+MISSORTED = ["a", "a-123", "a0", "a-1-b", "a-1", "ab"]  # CoreDNS puts `a-1` before `a`
 DATA = {"A": "192.0.2.1", "AAAA": "2001:db8::1", "TXT": "text", "MX": "10 ns1"}
 WITH_CHALLENGES = [
     ("*", "A", "192.0.2.1"),
     ("*.a", "A", "192.0.2.1"),
     ("*.z", "CNAME", "ns1"),
-    ("_acme", "NS", "ns1"),
-    ("_acme-challenge", "CNAME", "m._acme"),
-    ("_acme-challenge.a", "CNAME", "none._acme"),
-    ("_acme-challenge.m", "CNAME", "m._acme"),
+    ("_challenges", "NS", "ns1"),
+    ("_acme-challenge", "CNAME", "m._challenges"),
+    ("_acme-challenge.a", "CNAME", "none._challenges"),
+    ("_acme-challenge.m", "CNAME", "m._challenges"),
 ]
 
 
@@ -54,16 +58,16 @@ def zone_of(origin, records):
     return zone
 
 
-def random_name(chance):
-    return ".".join(chance.choices(LABELS, k=chance.randint(1, 3)))
+def random_name(chance, labels):
+    return ".".join(chance.choices(labels, k=chance.randint(1, 3)))
 
 
-def random_zone(chance, origin):
-    """Half of them have no wildcard, as those are served another way. Loops of CNAMEs are left out."""
-    records, wildcards = [], chance.choice([0, 0.35])
+def random_zone(chance, origin, has_secondary):
+    """Half have no wildcard, as those are served another way. What synth would warn of is left out."""
+    records, wildcards, labels = [], chance.choice([0, 0.35]), chance.choice([LABELS, LABELS, MISSORTED])
     for _ in range(chance.randint(2, 12)):
-        name, kind = random_name(chance), chance.choice([*DATA, "CNAME", "CNAME", "NS"])
-        target = chance.choice([random_name(chance), *(each[0].replace("*", "w") for each in records)])
+        name, kind = random_name(chance, labels), chance.choice([*DATA, "CNAME", "CNAME", "NS"])
+        target = chance.choice([random_name(chance, labels), *(each[0].replace("*", "w") for each in records)])
         if kind != "NS" and chance.random() < wildcards:
             name, target = chance.choice(["*", f"*.{name}", f"*.{name}", f"a.*.{name}"]), "ns1"
         with suppress(ConfigError):
@@ -71,7 +75,7 @@ def random_zone(chance, origin):
             parsed = list(zone.parsed_records())
             ends = (Aliases([zone]).follow(data) for record, _, data in parsed if record.type == "CNAME")
             hidden = (zone.cut_above(owner) not in (None, owner if r.type == "NS" else None) for r, owner, _ in parsed)
-            if all(end.name for end in ends) and not any(hidden):
+            if all(end.name for end in ends) and not any(hidden) and not (has_secondary and is_missorted(zone)):
                 records = more
     return zone_of(origin, records)
 
@@ -80,17 +84,28 @@ def random_questions(chance, zone):
     for _ in range(QUESTIONS):
         known = chance.choice(zone.records).name.replace("*", chance.choice(["0", "w", "zz", "w.w", "*"]))
         above = known.partition(".")[2] if known != str(zone.apex) else known
-        names = [known, known, above, f"{chance.choice(LABELS)}.{known}", f"{random_name(chance)}.{zone.apex}"]
-        yield chance.choice(names), chance.choice([*DATA, "CNAME", "SRV", "CAA", "DS"])
+        other = random_name(chance, chance.choice([LABELS, MISSORTED]))
+        names = [known, known, above, f"{other}.{known}", f"{other}.{zone.apex}"]
+        name, kind = dns.name.from_text(chance.choice(names)), chance.choice([*DATA, "CNAME", "SRV", "CAA", "DS"])
+        if kind != "DS" or (name != zone.apex and zone.cut_above(name) in (None, name)):  # or another zone has it
+            yield name, kind
+
+
+def is_signed_whole(zone):
+    """True if the primary of secondaries answers from its signed file."""
+    return not any("*" in record.name for record in zone.records)
+
+
+def is_missorted(zone, *more):
+    return any(missorted([*(name for _, name, _ in zone.parsed_records()), *more], zone.apex))
 
 
 def children_of(chance, folder, zone, *, has_secondary):
     """Yields the zone at each delegation, with its key or None. The parent gets the DS record."""
-    is_signed_whole = has_secondary and not any("*" in record.name for record in zone.records)
     for cut in {r.name: None for r in zone.records if r.type == "NS" and r.name != str(zone.apex)}:
-        is_unsigned = chance.random() < 0.5 or cut.startswith("_acme.")
+        is_unsigned = chance.random() < 0.5 or cut.startswith("_challenges.")
         key = None
-        if not is_unsigned or (version() < PROVES_DELEGATIONS and not is_signed_whole):
+        if not is_unsigned or (version() < PROVES_DELEGATIONS and not (has_secondary and is_signed_whole(zone))):
             key = DnssecKey.from_file(write_key(cut, folder))
             zone.add(cut, "DS", key.ds.partition(" DS ")[2])
         yield zone_of(cut, [("m", "TXT", "text")]), key
@@ -98,15 +113,20 @@ def children_of(chance, folder, zone, *, has_secondary):
 
 @pytest.mark.parametrize("has_secondary", [False, True])
 def test_random_questions_to_random_zones_validate(project, has_secondary):
+    """The exceptions are the limits of CoreDNS that docs/dnssec.md lists."""
     chance, folder = random.Random(SEED), project.folder
-    zones = [zone_of("c.test", WITH_CHALLENGES), *(random_zone(chance, f"z{n}.test") for n in range(ZONES))]
+    zones = [
+        zone_of("c.test", WITH_CHALLENGES),
+        *(random_zone(chance, f"z{n}.test", has_secondary) for n in range(ZONES)),
+    ]
     questions = [(zone, *each) for zone in zones for each in random_questions(chance, zone)]
     hosts = ("x", "x.a", "x.z", *(record[0] for record in WITH_CHALLENGES))
     questions += [(zones[0], f"{host}.c.test.", "TXT") for host in hosts]
     children = dict(each for zone in zones for each in children_of(chance, folder, zone, has_secondary=has_secondary))
     secondary, more_keys = free_port(), list(filter(None, children.values()))
     stack, keys = signed(project, zones, children, more_keys, secondaries=[f"127.0.0.1:{secondary}"] * has_secondary)
-    failed = []
+    failed, unsigned = [], {child.apex for child, key in children.items() if not key}
+    whole = [zone for zone in zones if has_secondary and is_signed_whole(zone)]
     with ExitStack() as running:
         servers = [primary := running.enter_context(serving(stack, folder, keys=[*keys, *more_keys]))]
         if has_secondary:
@@ -116,15 +136,22 @@ def test_random_questions_to_random_zones_validate(project, has_secondary):
         for server in servers:
             elsewhere = {child.origin: primary for child in children}
             port = running.enter_context(unbound.local_validator(folder, server, keys, elsewhere))
-            for zone, name, kind in (each for each in questions if each[1:] != (str(each[0].apex), "DS")):
+            for zone, name, kind in questions:
+                direct = signed_reply(server, name, kind)
+                is_lacking = server == primary and zone in whole and direct.rcode() == NXDOMAIN
+                if is_lacking and (version() < PROVES_ABSENCE or is_missorted(zone, direct.canonical_name())):
+                    continue
                 reply = signed_reply(port, name, kind)
                 cut = reply.rcode() != SERVFAIL and zone.cut_above(reply.canonical_name())
-                may_be_insecure = any(child.apex == cut and not key for child, key in children.items())
+                may_be_insecure = cut and (cut in unsigned or (cut.parent() != zone.apex and zone not in whole))
                 if reply.rcode() not in (NOERROR, NXDOMAIN) or not (may_be_insecure or reply.flags & dns.flags.AD):
                     failed.append(f"{name} {kind} at {servers.index(server)}: Unbound")
-                if not cut and (why := flaw(signed_reply(server, name, kind), [keys[zones.index(zone)]])):
+                if not cut and (why := flaw(direct, [keys[zones.index(zone)]])):
                     failed.append(f"{name} {kind} at {servers.index(server)}: {why}")
-        failed += [line for outcome in verified(project, primary).values() for line in outcome.differences]
+        outcomes = verified(project, primary)
+    for zone in zones:
+        lines, is_excused = outcomes[zone.origin].differences, zone in whole and version() < PROVES_ABSENCE
+        failed += [line for line in lines if not is_excused or "the name does not exist" not in line]
     assert not failed, "\n".join(failed)
 
 
@@ -167,7 +194,7 @@ def test_verify_refuses_the_proofs_that_unbound_refuses(project, monkeypatch):
 
 
 def test_a_relayed_zone_follows_cnames_out_of_it_and_keeps_up_with_each_signing(project):
-    zone = zone_of("example.test", [("*", "A", "192.0.2.9"), ("db", "CNAME", "ns1.lab"), ("lab", "NS", "ns1")])
+    zone = zone_of("example.test", [("*", "A", "192.0.2.9"), ("db", "CNAME", "ns1.lab")])
     zone.add("out", "CNAME", "ns1.other.test.")
     zone.add("loop", "CNAME", "loop.other.test.")
     others = [zone_of("lab.example.test", []), zone_of("other.test", [("loop", "CNAME", "loop.example.test.")])]
@@ -188,6 +215,17 @@ def test_a_relayed_zone_follows_cnames_out_of_it_and_keeps_up_with_each_signing(
         file.with_name("new").write_text(text.replace(str(serial), str(serial + 1), 1))
         file.with_name("new").replace(file)
         eventually(lambda: serials() == {serial + 1})
+
+
+def test_names_that_coredns_signs_in_the_wrong_order_get_a_warning_and_fail_verify(project):
+    stack, keys = signed(
+        project, [example_zone(api="192.0.2.1", **{"api-v2": "192.0.2.2"})], secondaries=["192.0.2.54"]
+    )
+    (warning,) = project.warnings
+    assert "signs api-v2.example.test. and api.example.test. in the wrong order" in warning
+    with serving(stack, project.folder, keys=keys) as port:
+        assert ask(port, "example.test", "NSEC").answer[0][0].next.to_text() == "api-v2.example.test."  # and not api
+        assert any(line.startswith("api-v2-0.") for line in verified(project, port)["example.test"].differences)
 
 
 def test_only_a_secondary_gets_a_relayed_zone(project):

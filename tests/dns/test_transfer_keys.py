@@ -97,7 +97,7 @@ def test_the_review_says_what_a_key_and_a_first_wildcard_change(project):
         f"{start} a transfer may also be signed with new.",
         f"{start} a transfer may no longer be signed with old.; a secondary that still uses that stops updating",
     ]
-    per_answer = "dns/x: zone example.test has a wildcard, so each answer is signed when it is asked for"
+    per_answer = "dns/x: for zone example.test, answers are now signed one by one"
     assert said("none", "wild") == said("open", "open-wild") == [per_answer]
     assert said("wild", "moved") == [f"{start} transfer {{ to 192.0.2.54:53 }} -> {{ to 192.0.2.55:53 }}"]
 
@@ -117,10 +117,10 @@ def test_verify_reports_a_server_that_transfers_with_no_key(project):
 def test_a_transfer_needs_one_of_the_keys_and_an_allowed_address(project, is_relayed):
     if version() < FIRST_VERSION:
         pytest.skip("GATEHOUSE_PROGRAMS has no CoreDNS with the tsig plugin")
-    zone = example_zone(**{"*": "192.0.2.9"})
-    for number in range(400):  # more than one message holds
-        zone.add(f"text{number}", "TXT", "x" * 250)
-    keys = [DnssecKey.from_file(write_key("example.test", project.folder))] * is_relayed
+    zone = example_zone(**{"*" if is_relayed else "www": "192.0.2.9"})
+    for number in range(300):  # with their signatures, more than one message holds
+        zone.add(f"h{number}", "A", "192.0.2.1")
+    keys = [DnssecKey.from_file(write_key("example.test", project.folder))]
     more = {"transfer_keys": {"Old": REF, "new.example": SecretRef("tsig", "new")}, "dnssec_keys": keys}
     stack = project.synth_stack(lambda s: server(s, zone=zone, secondaries=[f"127.0.0.1:{free_port()}"], **more))
     values = {"old": OLD + b"\n", "new": NEW + b"\r\n"}
@@ -138,7 +138,7 @@ def test_a_transfer_needs_one_of_the_keys_and_an_allowed_address(project, is_rel
         at = Address("127.0.0.1", port)
         assert list(transfer_differences(at, ORIGIN, {each["name"]: values[each["key"]] for each in declared})) == []
         eventually(lambda: _works(lambda: transferred("old", OLD)))
-        assert transferred("old", OLD) == transferred("new.example", NEW) == 403
+        assert transferred("old", OLD) == transferred("new.example", NEW) == 303
         for refused_one in (("old", WRONG), ("other", OLD), ("old", OLD, "127.0.0.2")):
             assert not _works(lambda each=refused_one: transferred(*each))
         assert not any(ask(port, "example.test", kind, tcp=True).answer for kind in ("AXFR", "IXFR"))

@@ -118,7 +118,7 @@ def serving(stack, folder, name="dns", keys=(), upstream=None, env=None):
         text = text.replace("    cache ", f"    forward . 127.0.0.1:{upstream}\n    cache ")
     text = re.sub("|".join([KEY_FOLDER, COREDNS_FOLDER, SIGNED_FOLDER]), str(folder), text)
     for file, content in {**files, "Corefile": text}.items():
-        (folder / file).write_text(re.sub(r"\$\{local\.serial[^}]*\}", "1", content))
+        (folder / file).write_text(re.sub(r"(?m)^(.* SOA \S+ \S+) «\d+»", r"\1 1", content))
     for key in keys:
         (folder / f"{key_name(key)}.key").write_text(f"{key.record}\n")
         (folder / f"{key_name(key)}.private").write_text(key.private_file.read_text())

@@ -54,7 +54,8 @@ def local_validator(folder, server, keys, children=None):
 
     `children` has the loopback port of each zone that is served elsewhere.
     """
-    settings = "".join(f'    trust-anchor: "{key.ds}"\n' for key in keys)
+    settings = "    qname-minimisation: no\n    aggressive-nsec: no\n"  # so that the server gets each question as it is
+    settings += "".join(f'    trust-anchor: "{key.ds}"\n' for key in keys)
     for origin, port in (dict.fromkeys([".", *(key.origin for key in keys)], server) | (children or {})).items():
         settings += f'stub-zone:\n    name: "{origin}"\n    stub-addr: 127.0.0.1@{port}\n'
     return _on_loopback(folder, free_port(), settings, [keys[0].origin])

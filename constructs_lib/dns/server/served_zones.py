@@ -16,6 +16,7 @@ from constructs_lib.dns.server.hidden import hidden_records
 from constructs_lib.dns.server.resources import DATE_SERIAL, ServerResources
 from constructs_lib.dns.server.whole_config import ServerConfig
 from constructs_lib.dns.zones.derived import delegation
+from constructs_lib.dns.zones.ordering import missorted
 from constructs_lib.dns.zones.published import PublishedRecords
 from constructs_lib.dns.zones.record import Record, served_name
 from constructs_lib.dns.zones.zone import Zone
@@ -30,6 +31,8 @@ class ServedZones:
         answers = server.answers
         self._answers, self._resources, self._warn = answers, resources, warn
         self._serials: list[str] = []
+        self.relayed: set[str] = set()
+        """The zones that CoreDNS would answer wrongly from their signed files."""
         zones = sorted(published.served_zones(warn), key=lambda zone: zone.apex)
         for warning in hidden_records(zones, server.taken_zones, {key.origin for key in answers.keys}):
             warn(warning)
@@ -39,9 +42,6 @@ class ServedZones:
         with Problems() as problems:
             for text in texts:
                 problems.add(*self._signing_problems(text))
-        ahead = (text for text in texts if answers.signs_ahead and answers.keys_of(text.origin))
-        self.relayed = {zone_name(text.origin) for text in ahead if any("*" in r.name.split(".") for r in text.records)}
-        """The zones that `relay` must serve."""
         self.fingerprints = {zone_name(text.origin): text.file.fingerprint for text in texts}
         records = (record for text in texts for record in text.records)
         self.aliases = {r.name for r in records if r.type in ("CNAME", "DNAME") or self._following.source(r)}
@@ -81,6 +81,15 @@ class ServedZones:
             self._warn(
                 f"{text.origin} is signed, so its serial is the Unix time, which is below the {text.serial} that its "
                 "secondaries may hold; have each transfer it anew once, and then write the serial as 1"
+            )
+        places = {name: record.place for record, name, _ in zone.parsed_records()}
+        if any(b"*" in name.labels for name in places):
+            self.relayed.add(zone_name(text.origin))
+        for short, long in missorted((name for name in places if zone.cut_above(name) in (None, name)), zone.apex):
+            self._warn(
+                f"{places.get(long) or places.get(short) or text.origin}: with secondaries, CoreDNS signs {long} and "
+                f"{short} in the wrong order, so validating resolvers may take either for absent; rename one, or drop "
+                "secondaries= or the zone's key"
             )
         # CoreDNS gives a wrong proof of absence under a name that has no record of its own, so each such name gets one.
         fillers = (f"{served_name(name)} {zone.ttl} IN {FILLER}" for name in zone.empty_names())

@@ -55,7 +55,7 @@ def parse(text: str) -> Blocks | None:
 
 
 def _without_relays(blocks: Blocks) -> Blocks:
-    """Merges the two blocks of each signed zone with secondaries and a wildcard into the one that they stand for."""
+    """Merges the two blocks of each zone that `dns/server/relay.py` serves into the one that they stand for."""
     inner = {key_zone(keys[0]): keys for keys in blocks if len(keys) == 1 and keys[0].endswith(f":{RELAY_PORT}")}
     merged = dict(blocks)
     for keys, plugins in blocks.items():
@@ -151,8 +151,8 @@ def _compare_plugins(
     reported: tuple[str, ...] = ("dnssec", "file", "sign") if ours else ()
     before, after = _settings(old), _settings(new)
     if ours and "sign" in before.keys() & after.keys() and ("dnssec" in before) != ("dnssec" in after):
-        how = "has a wildcard, so each answer is signed when it is asked for"
-        yield change.say(Level.ROUTINE, f"{name} {how if 'dnssec' in after else 'is answered as it is signed whole'}")
+        how = "signed one by one" if "dnssec" in after else "taken from the zone as it is signed whole"
+        yield change.say(Level.ROUTINE, f"for {name}, answers are now {how}")
     if (transfers := list(_transfer_key_changes(old, new))) and _only_for_transfers(old) and _only_for_transfers(new):
         yield from (change.say(Level.CHECK, f"for {name}, {text}") for text in transfers)
         reported += ("tsig",)
