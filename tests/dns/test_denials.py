@@ -20,7 +20,7 @@ from constructs_lib.dns.zones.ordering import missorted
 from gatehouse.verify.denials import flaw
 from tests.support import unbound
 from tests.support.coredns import free_port, serving, verified, version
-from tests.support.live import ask, eventually
+from tests.support.live import answers, ask, eventually
 from tests.support.project import example_zone
 
 SEED, ZONES, QUESTIONS = int(os.environ.get("GATEHOUSE_SEED", 1)), int(os.environ.get("GATEHOUSE_SIGNED_ZONES", 8)), 25
@@ -226,6 +226,23 @@ def test_names_that_coredns_signs_in_the_wrong_order_get_a_warning_and_fail_veri
     with serving(stack, project.folder, keys=keys) as port:
         assert ask(port, "example.test", "NSEC").answer[0][0].next.to_text() == "api-v2.example.test."  # and not api
         assert any(line.startswith("api-v2-0.") for line in verified(project, port)["example.test"].differences)
+
+
+def test_an_mx_record_that_a_cached_denial_hides_gets_a_warning_whose_fix_works(project):
+    zones = [Zone("warned.test"), Zone("fixed.test")]
+    for zone, ttl in zip(zones, (300, 0), strict=True):
+        zone.add("@", "SOA", "ns1 admin 1 7200 3600 1209600 300", ttl=ttl)
+        for record in (("@", "NS", "ns1"), ("ns1", "A", "192.0.2.53"), ("lists", "MX", "10 ns1")):
+            zone.add(*record)
+    stack, keys = signed(project, zones)
+    (warning,) = project.warnings
+    assert "at lists.warned.test. may then deny its MX records too; give the SOA record the TTL 0" in warning
+    with (
+        serving(stack, project.folder, keys=keys) as server,
+        unbound.local_validator(project.folder, server, keys, cache_seconds=300) as port,
+    ):
+        found = [answers(port, f"lists.{z.origin}", kind, timeout=30) for z in zones for kind in ("AAAA", "MX")]
+    assert found == [[], [], [], ["10 ns1.fixed.test."]]
 
 
 def test_only_a_secondary_gets_a_relayed_zone(project):

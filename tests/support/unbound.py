@@ -40,25 +40,27 @@ def secondary(live, folder, port, origins, primary):
     return start(live, folder, port, "".join(zone.format(origin, primary) for origin in origins))
 
 
-def _on_loopback(folder, port, settings, origins):
+def _on_loopback(folder, port, settings, origins, cache_seconds=0):
     own = f'    directory: "{folder}"\n    do-not-query-localhost: no\n    outgoing-interface: 127.0.0.1\n'
     own += "    do-not-query-address: 192.0.2.0/24\n    trust-anchor-signaling: no\n"
+    own += f"    cache-max-ttl: {cache_seconds}\n    cache-max-negative-ttl: {cache_seconds}\n"
     config = folder / f"unbound-{port}.conf"
     config.write_text(CONFIG.format(address="127.0.0.1", port=port) + own + settings)
     command = [*from_debian("unbound", "usr/sbin/unbound"), "-d", "-c", config]
     return running(command, config.with_suffix(".log"), port, origins)
 
 
-def local_validator(folder, server, keys, children=None):
+def local_validator(folder, server, keys, children=None, cache_seconds=0):
     """A context with the port of a validator that trusts `keys`, and asks only the loopback port `server`.
 
-    `children` has the loopback port of each zone that is served elsewhere.
+    `children` has the loopback port of each zone that is served elsewhere. With no cache, the server gets each
+    question as it is.
     """
-    settings = "    qname-minimisation: no\n    aggressive-nsec: no\n"  # so that the server gets each question as it is
+    settings = f"    qname-minimisation: no\n    aggressive-nsec: {'yes' if cache_seconds else 'no'}\n"
     settings += "".join(f'    trust-anchor: "{key.ds}"\n' for key in keys)
     for origin, port in (dict.fromkeys([".", *(key.origin for key in keys)], server) | (children or {})).items():
         settings += f'stub-zone:\n    name: "{origin}"\n    stub-addr: 127.0.0.1@{port}\n'
-    return _on_loopback(folder, free_port(), settings, [keys[0].origin])
+    return _on_loopback(folder, free_port(), settings, [keys[0].origin], cache_seconds)
 
 
 def local_secondary(folder, port, origins, primary):

@@ -46,6 +46,10 @@ class ServedZones:
         records = (record for text in texts for record in text.records)
         self.aliases = {r.name for r in records if r.type in ("CNAME", "DNAME") or self._following.source(r)}
         self.files, data = shards.split([self._file(zone, text) for zone, text in zip(zones, texts, strict=True)])
+        for text in (text for text in texts if answers.keys_of(text.origin)):
+            if not answers.signs_ahead or zone_name(text.origin) in self.relayed:
+                for warning in _deniable_mail(text):
+                    warn(warning)
         self.shards = [resources.shard(id, each) for id, each in data.items()]
         self.key_secrets = {config.key_name(key): resources.key_secret(key) for key in answers.keys}
         parents = {
@@ -117,6 +121,18 @@ class ServedZones:
         if followed := self._following.declared(text.records):
             declared["followed"] = followed
         return declared
+
+
+def _deniable_mail(text: ZoneText) -> Iterator[str]:
+    """When CoreDNS signs each answer, a denial lists a fixed set of types, which has MX only at the apex."""
+    soa, *others = text.records
+    first = next((record for record in others if record.type == "MX" and record.name != soa.name), None)
+    if first and soa.ttl:
+        yield (
+            f"{first.place}: CoreDNS signs each answer of {text.origin}, and a resolver that was denied another type "
+            f"at {first.name} may then deny its MX records too; give the SOA record the TTL 0, so that no denial is "
+            "cached, or give that name a zone of its own"
+        )
 
 
 def lost_answers(adopted: Mapping[ObjectId, Mapping[str, Any]], blocks: Sequence[Block]) -> Iterator[str]:
