@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from constructs_lib.checks.errors import ConfigError, shown
 
 MAIL_CHECKS = ("spf", "dmarc", "dkim")
-CHECKS = ("name", "text", "ttl", "hidden", "target", "mx", "srv", "ds", *MAIL_CHECKS, "caa")
+CHECKS = ("name", "text", "ttl", "hidden", "target", "mx", "srv", "ds", "digest", *MAIL_CHECKS, "caa")
 
 Finding = tuple[str, str]
 """The name of a check, and what it has to say about a record."""

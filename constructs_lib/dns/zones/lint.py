@@ -69,11 +69,13 @@ def doubtful_targets(data: dns.rdata.Rdata, words: Sequence[str], origin: Name) 
 
 
 def is_meant(target: Name, apex: Name, view: View) -> bool:
-    """True if a doubtful target exists after all, as a name of its own or through a wildcard."""
-    written = target.relativize(apex).to_text()
-    if repeats(target, apex) or not (node := view.find(target)):
+    """True if a doubtful target exists after all: as a name of its own, through a wildcard, or in a delegated zone."""
+    if repeats(target, apex) or not target.is_subdomain(apex):
         return False
+    if not (node := view.find(target)):
+        return node is None
     # A wildcard at the origin covers every slip too, so it does not excuse the plain ones.
+    written = target.relativize(apex).to_text()
     is_plain_slip = written.endswith(_COMMON_ENDINGS) or _ADDRESS.fullmatch(written)
     return not (is_plain_slip and node is view.find(Name((b"*", *apex.labels))))
 

@@ -1,43 +1,61 @@
 """Finds records that are served as written, but cannot do what they are for."""
 
 import re
-from collections.abc import Iterator, Mapping, Set
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Set
 
-import dns.exception
 import dns.name
 import dns.rdata
+import dns.rdatatype
 import dns.reversename
 from dns.name import Name
 from dns.rdatatype import RdataType
 from dns.rdtypes.ANY.CAA import CAA
 from dns.rdtypes.ANY.MX import MX
+from dns.rdtypes.ANY.SSHFP import SSHFP
 from dns.rdtypes.IN.SRV import SRV
+from dns.rdtypes.tlsabase import TLSABase
 
-from constructs_lib.dns.zones import caa, mail_tags, spf
+from constructs_lib.dns.zones import caa, mail, spf
 from constructs_lib.dns.zones.ignoring import Finding, ignored_at, warnings_at
+from constructs_lib.dns.zones.node import Node, Nodes, RecordSet, cut_above, data_of, has_address
 from constructs_lib.dns.zones.record import joined_text, targets
-from constructs_lib.dns.zones.view import Node, View, data_of, has_address
+from constructs_lib.dns.zones.view import View
 
-if TYPE_CHECKING:
-    from constructs_lib.dns.zones.zone import Data, Zone
-
-_NAMING_A_HOST = (RdataType.MX, RdataType.NS, RdataType.SRV)
-_CHECKED = frozenset((*_NAMING_A_HOST, RdataType.CNAME, RdataType.CAA, RdataType.DS, RdataType.SPF))
+_CHECKED = frozenset(map(RdataType.make, "CAA CNAME DS MX NS SMIMEA SPF SRV SSHFP TLSA".split()))
+_AT_DELEGATION = (RdataType.NS, RdataType.DS, RdataType.NSEC, RdataType.RRSIG)
+_FINGERPRINT_BYTES = {1: 20, 2: 32}  # of SSHFP's SHA-1 and SHA-256
+_PRIVATE_USE = 255  # in each of TLSA's fields (RFC 6698, section 7)
 
 
 class Meaning:
-    """Checks the records of `zone`, and looks their targets up in `view`. The `reported` targets have a warning."""
+    """Checks one zone's records, and looks their targets up in `view`. The `reported` targets have a warning."""
 
-    def __init__(self, zone: "Zone", view: View, reported: Set[Name]) -> None:
-        self._zone, self._view, self._reported = zone, view, reported
+    def __init__(self, apex: Name, nodes: Nodes, view: View, reported: Set[Name]) -> None:
+        self._apex, self._nodes, self._view, self._reported = apex, nodes, view, reported
 
-    def warnings(self, owner: Name, node: Node, kind: RdataType) -> Iterator[str]:
-        """Yields the warnings for the records of one name and type."""
+    def warnings(self) -> Iterator[str]:
+        servers = (data for node in self._nodes.values() for data in data_of(node, RdataType.NS))
+        glue = {name for data in servers if not isinstance(data, str) for name in targets(data).values()}
+        for owner, node in self._nodes.items():
+            cut = cut_above(owner, self._apex, self._nodes)
+            for (kind, _), records in node.items():
+                yield from _several_ttls(owner, kind, records)
+                if cut is None or (owner == cut and kind in _AT_DELEGATION):
+                    yield from self._served(owner, node, kind, records)
+                elif owner not in glue or kind not in (RdataType.A, RdataType.AAAA):
+                    text = f"is never served, as {cut} is delegated or redirected elsewhere; move or remove it"
+                    for place in records.places.values():
+                        yield from warnings_at(place, [("hidden", f"{owner} {dns.rdatatype.to_text(kind)} {text}")])
+
+    def _served(self, owner: Name, node: Node, kind: RdataType, records: RecordSet) -> Iterator[str]:
+        if b"*" in b"".join(owner.labels[owner.is_wild() :]):  # RFC 4592, section 2.1.1
+            text = f"`*` is a wildcard only as a whole first label, so {owner} matches no other name; list the names"
+            for place in records.places.values():
+                yield from warnings_at(place, [("name", text)])
         if kind == RdataType.TXT:
-            yield from self._texts(owner, data_of(node, kind))
+            yield from mail.text_warnings(owner, records.places, self._apex, self._view)
         elif kind in _CHECKED:
-            for data, place in data_of(node, kind).items():
+            for data, place in records.places.items():
                 if not isinstance(data, str):
                     yield from warnings_at(place, self._record(owner, node, data))
 
@@ -60,7 +78,9 @@ class Meaning:
         elif isinstance(data, CAA):
             found = caa.mistakes(data.flags, data.tag.decode(errors="replace"), data.value.decode(errors="replace"))
             yield from (("caa", each) for each in found)
-        elif data.rdtype == RdataType.DS and (owner == self._zone.apex or not data_of(node, RdataType.NS)):
+        elif isinstance(data, SSHFP | TLSABase):
+            yield from (("digest", each) for each in _digest_mistakes(data))
+        elif data.rdtype == RdataType.DS and (owner == self._apex or not data_of(node, RdataType.NS)):
             yield "ds", f"{owner} is not delegated here; put its DS record beside its NS records in the parent zone"
         elif data.rdtype == RdataType.SPF and not any(map(spf.is_spf, map(joined_text, data_of(node, RdataType.TXT)))):
             yield "spf", "receivers do not read records of the type SPF; make it a TXT record"
@@ -80,8 +100,8 @@ class Meaning:
         if target == dns.name.root:  # it stands for no service, except in an NS record
             return "is no server; name one" if kind == RdataType.NS else None
         if (node := self._view.find(target)) is None:
-            if kind == RdataType.NS and owner != self._zone.apex and target.is_subdomain(owner):
-                glue = self._zone._nodes.get(target, {})
+            if kind == RdataType.NS and owner != self._apex and target.is_subdomain(owner):
+                glue = self._nodes.get(target, {})
                 return None if has_address(glue) else "only that server could look up; add its A or AAAA record as glue"
             # A slash is for the classless reverse zones of RFC 2317.
             is_host = all(re.fullmatch(rb"[-\w/]*", label) for label in target.labels)
@@ -90,56 +110,21 @@ class Meaning:
             return "is a CNAME, and must not be; name the host that has the addresses"
         return None if has_address(node) else "has no address; correct the name, or add its A or AAAA record"
 
-    def _texts(self, owner: Name, records: Mapping["Data", str]) -> Iterator[str]:
-        places: dict[str, list[str]] = {}
-        for data, place in records.items():
-            if r"\;" in (text := joined_text(data)):
-                fix = "write `;` alone, as it needs no escape in code or between quotes"
-                yield from warnings_at(place, [("text", rf"the backslash of `\;` is served too; {fix}")])
-                text = text.replace(r"\;", ";")
-            if check := _purpose(owner, text):
-                yield from warnings_at(place, ((check, each) for each in self._text(owner, check, text)))
-                if check == "dkim" or spf.is_spf(text) or mail_tags.is_dmarc(text):
-                    places.setdefault(check, []).append(place)
-        for check, (first, *others) in places.items():
-            fix = "keep one, with a long key as several strings" if check == "dkim" else "merge them"
-            for place in others if check not in ignored_at(first) else ():
-                text = f"{owner} has another {check.upper()} record at {first}, and receivers need exactly one; {fix}"
-                yield from warnings_at(place, [(check, text)])
 
-    def _text(self, owner: Name, check: str, text: str) -> Iterator[str]:
-        if check == "spf":
-            yield from spf.mistakes(text, self._view)
-        elif check == "dkim":
-            yield from mail_tags.dkim_mistakes(text)
-        else:
-            yield from mail_tags.dmarc_mistakes(text)
-            if owner.labels[0] == b"_dmarc":
-                yield from self._unwanted_reports(owner.parent(), text)
-            elif owner == self._zone.apex:  # any other name may be the target of a CNAME
-                yield f"no receiver looks for DMARC at {owner}; move the record to _dmarc.{owner}"
-
-    def _unwanted_reports(self, domain: Name, text: str) -> Iterator[str]:
-        """Another organization's domain must agree to get reports (RFC 7489, section 7.1)."""
-        for receiver in mail_tags.report_domains(text):
-            try:
-                name = dns.name.from_text(f"{domain}_report._dmarc.{receiver}")
-            except dns.exception.DNSException:
-                continue
-            if name.labels[-3:] != domain.labels[-3:] and (node := self._view.follow(name)) is not None:
-                if not any(mail_tags.is_dmarc(joined_text(data)) for data in data_of(node, RdataType.TXT)):
-                    yield f'{receiver} has not agreed to get these DMARC reports; add {name} TXT "v=DMARC1"'
+def _several_ttls(owner: Name, kind: RdataType, records: RecordSet) -> list[str]:
+    if len(records.ttls) < 2 or any("ttl" in ignored_at(place) for place in records.places.values()):
+        return []
+    text = f"{owner} {dns.rdatatype.to_text(kind)} has several TTLs and gets the lowest, {min(records.ttls)}; use one"
+    return warnings_at(records.place, [("ttl", text)])
 
 
-def _purpose(owner: Name, text: str) -> str | None:
-    """Returns the check for what a TXT record is meant to be, if there is one."""
-    first, *rest = owner.labels
-    if spf.is_meant_as_spf(text):
-        return "spf"
-    if b"_report" in rest:  # an agreement to get reports, which has no policy
-        return None
-    if mail_tags.is_dmarc(text) or (first == b"_dmarc" and re.search(r"dmarc1|\bp\s*=", text, re.IGNORECASE)):
-        return "dmarc"
-    if text.startswith("v=DKIM1") or (b"_domainkey" in rest and not first.startswith(b"_")):
-        return "dkim"
-    return None
+def _digest_mistakes(data: SSHFP | TLSABase) -> Iterator[str]:
+    """dnspython checks the length of a TLSA or DS digest, but not these."""
+    if isinstance(data, SSHFP):
+        if (size := len(data.fingerprint)) != (wanted := _FINGERPRINT_BYTES.get(data.fp_type, size)):
+            yield f"the fingerprint has {size} bytes, and its type needs {wanted}; copy it again from ssh-keygen -r"
+        return
+    fields = (("usage", data.usage, 3), ("selector", data.selector, 1), ("matching type", data.mtype, 2))
+    for field, value, most in fields:
+        if most < value < _PRIVATE_USE:
+            yield f"the {data.rdtype.name} record's {field} is {value}, so clients skip it; use 0 to {most}"

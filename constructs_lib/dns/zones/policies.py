@@ -38,7 +38,7 @@ class Spf:
             _freeze(problems, self, "include", r"[!-~]+", "_spf.example.com")
             problems.choice("others", self.others, list(_QUALIFIERS))
             if not problems.found:
-                problems.add(*spf.mistakes(str(self), View(())))
+                problems.add(*spf.mistakes(str(self), View({})))
 
     def __str__(self) -> str:
         terms = [f"ip{6 if ':' in address else 4}:{address}" for address in self.addresses]
@@ -95,7 +95,9 @@ class Dmarc:
         return "; ".join(f"{tag}={value}" for tag, value in tags.items() if value)
 
     def _records(self, name: str) -> Iterator[tuple[str, str, str]]:
-        yield "_dmarc" if name == "@" else f"_dmarc.{name}", "TXT", str(self)
+        if name.partition(".")[0].lower() != "_dmarc":
+            name = "_dmarc" if name == "@" else f"_dmarc.{name}"
+        yield name, "TXT", str(self)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from constructs_lib.checks.errors import ConfigError, Problems
 from constructs_lib.checks.tokens import is_token
 from constructs_lib.dns.zones.aliases import Aliases
 from constructs_lib.dns.zones.record import parse_data, targets
-from constructs_lib.dns.zones.zone import Data, Zone
+from constructs_lib.dns.zones.zone import Data, Zone, check_together
 from constructs_lib.kube.followed import Followed
 from constructs_lib.routing.records import FOLLOWS
 
@@ -63,11 +63,14 @@ class PublishedRecords:
                 "pass record=False to one, or give each controller its own dns"
             )
 
-    def served_zones(self, warn: Callable[[str], None], signed_ahead: Collection[str] = ()) -> list[Zone]:
+    def served_zones(
+        self, warn: Callable[[str], None], signed_ahead: Collection[str] = (), blocks: Collection[str] = ()
+    ) -> list[Zone]:
         """Returns checked copies of the zones, with the published records.
 
         A host that is a CNAME gets no records, and must lead to its addresses. Call this at synth, when the zones
-        are final. `signed_ahead` has the origins of those that are signed ahead of time.
+        are final. `signed_ahead` has the origins of those that are signed ahead of time, and `blocks` the
+        domain of each server block.
         """
         final = {zone: zone.final() for zone in self._zones}
         added: dict[Zone, list[tuple[Name, RdataType, Data, str]]] = {zone: [] for zone in final.values()}
@@ -87,10 +90,8 @@ class PublishedRecords:
             for name, (given, wanted, place) in self._hosts.items():
                 for obstacle in _obstacles(final[given], name, wanted, aliases, warn):
                     problems.add(f"{place} points {name} at {_listed(wanted)}, but {obstacle}, or pass record=False")
-            for zone in final.values():
-                with problems.catching():
-                    for warning in zone.check():
-                        warn(warning)
+            for warning in check_together(served, blocks):
+                warn(warning)
         for warning in self._warnings(final):
             warn(warning)
         return served

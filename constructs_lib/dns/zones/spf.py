@@ -12,8 +12,9 @@ from dns.name import Name
 from dns.rdatatype import RdataType
 
 from constructs_lib.checks.errors import nearest, shown
+from constructs_lib.dns.zones.node import data_of
 from constructs_lib.dns.zones.record import joined_text
-from constructs_lib.dns.zones.view import View, data_of
+from constructs_lib.dns.zones.view import View
 
 MAX_LOOKUPS = 10  # section 4.6.4
 

@@ -1,40 +1,30 @@
 """Looks names up in the zones of one server, as a resolver would find them."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
+from contextlib import suppress
 
+import dns.exception
 import dns.name
 from dns.name import Name
 from dns.rdatatype import RdataType
 
+from constructs_lib.dns.zones.node import Node, Nodes
 from constructs_lib.dns.zones.record import targets
 
-if TYPE_CHECKING:
-    from constructs_lib.dns.zones.zone import Data, Zone, _RecordSet
-
-Node = Mapping[tuple[RdataType, RdataType], "_RecordSet"]
-"""The records of one name. It is empty if the name has none."""
 _Labels = tuple[bytes, ...]  # these hash and slice many times faster than a Name
 
 _NS, _DNAME, _CNAME = ((kind, RdataType.NONE) for kind in (RdataType.NS, RdataType.DNAME, RdataType.CNAME))
 
 
-def data_of(node: Node, kind: RdataType) -> Mapping["Data", str]:
-    """Returns a node's data of one type, each with its place."""
-    records = node.get((kind, RdataType.NONE))
-    return records.places if records else {}
-
-
-def has_address(node: Node) -> bool:
-    return bool(data_of(node, RdataType.A) or data_of(node, RdataType.AAAA))
-
-
 class View:
-    """`elsewhere` has the domains that the server answers in some other way, even if they lie in one of `zones`."""
+    """`zones` is by origin. `elsewhere` has the domains that the server answers in another way, even inside a zone."""
 
-    def __init__(self, zones: Iterable["Zone"], elsewhere: Iterable[str] = ()) -> None:
-        self._zones: dict[_Labels, Zone | None] = {_labels(dns.name.from_text(name)): None for name in elsewhere}
-        self._zones.update((_labels(zone.apex), zone) for zone in zones)
+    def __init__(self, zones: Mapping[Name, Nodes], elsewhere: Iterable[str] = ()) -> None:
+        self._zones: dict[_Labels, Nodes | None] = {}
+        for domain in elsewhere:
+            with suppress(dns.exception.DNSException):  # a Corefile may name a block in ways that no query matches
+                self._zones[_labels(dns.name.from_text(domain))] = None
+        self._zones.update((_labels(apex), nodes) for apex, nodes in zones.items())
         self._trees: dict[_Labels, dict[_Labels, Node]] = {}
         self._ends: dict[int, Node | None] = {}  # by the id of a node that has a CNAME
         self._circular: set[int] = set()
@@ -77,11 +67,11 @@ class View:
 
     def _tree(self, apex: _Labels) -> dict[_Labels, Node] | None:
         """Returns a zone's nodes, with an empty one for each name that only has others under it."""
-        if (zone := self._zones[apex]) is None:
+        if (nodes := self._zones[apex]) is None:
             return None
         if apex not in self._trees:
             tree: dict[_Labels, Node] = {apex: {}}
-            for name, node in zone._nodes.items():
+            for name, node in nodes.items():
                 tree[labels := _labels(name)] = node
                 while len(labels) > len(apex) and (labels := labels[1:]) not in tree:
                     tree[labels] = {}

@@ -4,7 +4,6 @@ import copy
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence, Set
-from dataclasses import dataclass, field
 
 import dns.name
 import dns.rdata
@@ -19,6 +18,8 @@ from constructs_lib.checks.tokens import is_token
 from constructs_lib.dns.zones import ignoring, lint
 from constructs_lib.dns.zones.ignoring import warnings_at
 from constructs_lib.dns.zones.meaning import Meaning
+from constructs_lib.dns.zones.node import Data as Data
+from constructs_lib.dns.zones.node import RecordSet, cut_above, data_of
 from constructs_lib.dns.zones.policies import Caa, Dmarc, Spf
 from constructs_lib.dns.zones.record import (
     MAX_DATA_BYTES,
@@ -28,10 +29,9 @@ from constructs_lib.dns.zones.record import (
     parse_data,
     parse_name,
     parse_type,
-    targets,
     text_data,
 )
-from constructs_lib.dns.zones.view import View, data_of
+from constructs_lib.dns.zones.view import View
 from constructs_lib.dns.zones.zone_file import MAX_LISTED_PROBLEMS, ZoneFile, split_line
 
 DEFAULT_TTL = 300
@@ -42,19 +42,6 @@ _RECORD_HEADER_BYTES = 12  # with a compressed name
 TOKEN_TYPES = (RdataType.A, RdataType.AAAA, RdataType.CNAME)
 _ONLY_ONE = (RdataType.SOA, RdataType.CNAME, RdataType.DNAME)
 _BESIDE_CNAME = (RdataType.CNAME, RdataType.RRSIG, RdataType.NSEC)  # RFC 4035, section 2.5
-_AT_DELEGATION = (RdataType.NS, RdataType.DS, RdataType.NSEC, RdataType.RRSIG)
-
-Data = dns.rdata.Rdata | str  # a string is a CDKTF token
-
-
-@dataclass(slots=True)
-class _RecordSet:
-    places: dict[Data, str] = field(default_factory=dict)
-    ttls: set[int] = field(default_factory=set)
-
-    @property
-    def place(self) -> str:
-        return next(iter(self.places.values()))
 
 
 class Zone:
@@ -70,7 +57,7 @@ class Zone:
 
     def __init__(self, origin: str, *, nameservers: Sequence[str] = (), ttl: int = DEFAULT_TTL) -> None:
         self._place = f"zone {origin}"
-        self._nodes: dict[Name, dict[tuple[RdataType, RdataType], _RecordSet]] = {}
+        self._nodes: dict[Name, dict[tuple[RdataType, RdataType], RecordSet]] = {}
         self._doubtful: list[tuple[Name, str]] = []
         self._warnings: list[str] = []
         with Problems(self._place).check_types(Zone, locals()) as problems:
@@ -106,7 +93,7 @@ class Zone:
                 problems.append(f"{entry.place}: {error}")
                 if len(problems) > MAX_LISTED_PROBLEMS:
                     break
-        problems.sort(key=lambda problem: [part.zfill(9) for part in problem.split(":", 2)[:2]])
+        problems.sort(key=_file_and_line)
         if len(problems) > MAX_LISTED_PROBLEMS:
             raise ConfigError(
                 *problems[:MAX_LISTED_PROBLEMS], f"{path}: there are more; is this the file for {origin}?"
@@ -219,7 +206,7 @@ class Zone:
             name: An absolute dnspython name.
             kind: The records' type.
         """
-        return dict(self._nodes.get(name, {}).get((kind, RdataType.NONE), _RecordSet()).places)
+        return dict(data_of(self._nodes.get(name, {}), kind))
 
     @checks_types
     def extended(self, records: Iterable[tuple[Name, RdataType, Data, str]]) -> "Zone":
@@ -229,48 +216,26 @@ class Zone:
             records: The name, type, data and place of each. The zone must not have that name and type yet.
         """
         zone = copy.copy(self)
-        zone._nodes, zone._warnings = {name: dict(node) for name, node in self._nodes.items()}, []
+        zone._nodes = {name: dict(node) for name, node in self._nodes.items()}
+        zone._warnings, zone._doubtful = list(self._warnings), list(self._doubtful)
         for name, kind, data, place in records:
             zone._insert(name, kind, data, None, place)
         return zone
 
     def check(self) -> list[str]:
-        """Raises ConfigError if the zone cannot be served as it stands, and returns its warnings."""
-        zone = self.final()
-        return zone._check(View([zone]))
+        """Raises ConfigError if the zone cannot be served as it stands, and returns its warnings.
 
-    def _check(self, view: View) -> list[str]:
-        """Does the work of `check`, and looks targets up in `view`: all that the zone's server has."""
-        if problems := [*self._missing(iter((RdataType.SOA, RdataType.NS))), *self._oversized()]:
-            raise ConfigError(*problems)
+        This sees the zone alone. Synth also counts the published hosts and the other zones of its server.
+        """
+        return check_together([self.final()])
+
+    def _all_warnings(self, view: View) -> list[str]:
         doubtful = [(name, text) for name, text in self._doubtful if not lint.is_meant(name, self.apex, view)]
-        found = self._record_warnings(Meaning(self, view, {name for name, _ in doubtful}))
-        warnings = list(dict.fromkeys([*self._warnings, *(text for _, text in doubtful), *found]))
+        found = Meaning(self.apex, self._nodes, view, {name for name, _ in doubtful}).warnings()
+        warnings = sorted(dict.fromkeys([*self._warnings, *(text for _, text in doubtful), *found]), key=_file_and_line)
         if (more := len(warnings) - MAX_LISTED_WARNINGS) > 1:
             warnings[MAX_LISTED_WARNINGS:] = [f"{self._place}: there are {more:,} more warnings; fix these to see them"]
         return warnings
-
-    def _record_warnings(self, meaning: Meaning) -> Iterator[str]:
-        servers = (data for node in self._nodes.values() for data in data_of(node, RdataType.NS))
-        glue = {name for data in servers if not isinstance(data, str) for name in targets(data).values()}
-        cuts = {
-            owner.labels
-            for owner, node in self._nodes.items()
-            if data_of(node, RdataType.DNAME) or (data_of(node, RdataType.NS) and owner != self.apex)
-        }
-        for owner, node in self._nodes.items():
-            may_be_cut = any(owner.labels[start:] in cuts for start in range(len(owner)))
-            cut = self.cut_above(owner) if may_be_cut else None
-            for (kind, _), records in node.items():
-                if len(records.ttls) > 1 and not any("ttl" in ignoring.ignored_at(p) for p in records.places.values()):
-                    text = f"has several TTLs and gets the lowest, {min(records.ttls)}; use one"
-                    yield from warnings_at(records.place, [("ttl", f"{owner} {dns.rdatatype.to_text(kind)} {text}")])
-                if cut is None or (owner == cut and kind in _AT_DELEGATION):
-                    yield from meaning.warnings(owner, node, kind)
-                elif owner not in glue or kind not in (RdataType.A, RdataType.AAAA):
-                    text = f"is never served, as {cut} is delegated or redirected elsewhere; move or remove it"
-                    for place in records.places.values():
-                        yield from warnings_at(place, [("hidden", f"{owner} {dns.rdatatype.to_text(kind)} {text}")])
 
     def empty_names(self) -> list[Name]:
         """Returns the names that have no record of their own, but have other names under them."""
@@ -284,13 +249,7 @@ class Zone:
         Args:
             name: An absolute dnspython name.
         """
-        for depth in range(len(self.apex), len(name) + 1):
-            above = name.split(depth)[1]
-            if (above != self.apex and self.has(above, RdataType.NS)) or (
-                above != name and self.has(above, RdataType.DNAME)
-            ):
-                return above
-        return None
+        return cut_above(name, self.apex, self._nodes)
 
     def _missing(self, kinds: Iterator[RdataType]) -> list[str]:
         example = {RdataType.SOA: "ns1 hostmaster 1 7200 3600 1209600 300", RdataType.NS: "ns1"}
@@ -334,7 +293,7 @@ class Zone:
                 raise ConfigError(f"{what}, and a CNAME must be alone at its name; remove one")
             if kind == other and kind in _ONLY_ONE and data not in records.places:
                 raise ConfigError(f"{what}, and can have only one; remove one")
-        records = self._nodes.setdefault(owner, node).setdefault(key, _RecordSet())
+        records = self._nodes.setdefault(owner, node).setdefault(key, RecordSet())
         first = records.places.setdefault(data, place)
         if ignored := ignoring.ignored_at(place):  # it may repeat a record, such as one from `nameservers`
             records.places[data] = ignoring.ignoring(first, ignored)
@@ -343,6 +302,19 @@ class Zone:
         if owner != self.apex and lint.repeats(owner, self.apex):
             slip = ("name", f"the name is {owner}, with the origin twice; end it with a dot")
             self._warnings.extend(warnings_at(place, [slip]))
+
+
+def check_together(zones: Sequence[Zone], elsewhere: Iterable[str] = ()) -> list[str]:
+    """Does `Zone.check` for the final zones of one server, which answers the domains in `elsewhere` in another way."""
+    with Problems() as problems:
+        for zone in zones:
+            problems.add(*zone._missing(iter((RdataType.SOA, RdataType.NS))), *zone._oversized())
+    view = View({zone.apex: zone._nodes for zone in zones}, elsewhere)
+    return [warning for zone in zones for warning in zone._all_warnings(view)]
+
+
+def _file_and_line(message: str) -> list[str]:
+    return [part.zfill(9) for part in message.split(":", 2)[:2]]
 
 
 def _parse_origin(origin: str) -> Name:

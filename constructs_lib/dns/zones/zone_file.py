@@ -123,7 +123,7 @@ class ZoneFile:
         return text
 
     def _statements(self, path: Path, text: str) -> Iterator[tuple[str, bool, list[str]]]:
-        """Yields each record or directive: the place of its first line, whether that line is indented, and its words."""
+        """Yields each record or directive: its place, whether its first line is indented, and its words."""
         start, indented, depth, broken = 0, False, 0, False
         words: list[str] = []
         pieces, place = 0, ""
