@@ -25,6 +25,8 @@ from gatehouse.verify.signatures import signature_differences
 PROTOCOLS = ("UDP", "TCP")
 MAX_UNANSWERED = 10  # after this many, the server counts as gone
 WILDCARD_PROBE = b"gatehouse-verify"
+LAST_PROBE = b"zzzz-gatehouse-verify"  # sorts after the names beside it, so another NSEC record must cover it
+MAX_PROVEN = 20  # names of each kind under which denials are validated
 
 
 @dataclass
@@ -73,7 +75,7 @@ class ExpectedZone:
         self._children = [other for other in origins if other != self.origin and other.is_subdomain(self.origin)]
         self.sets = [records for records in sets.values() if self._can_be_served(records)]
         self.hidden = sum(map(len, sets.values())) - self.size
-        """Records that no query can reach: those under a delegation, a DNAME or another zone of this server."""
+        """Records that no query can reach: those under a delegation or a DNAME."""
         self.asked = random.sample(self.sets, sample) if sample and sample < len(self.sets) else self.sets
 
     @property
@@ -103,9 +105,13 @@ class ExpectedZone:
             for records, difference in zip(self.asked, pool.map(compare, self.asked), strict=True):
                 if difference is None:
                     outcome.matched += len(records)
+                elif records.type != RdataType.DS and (child := self._child_with(records.name)):
+                    outcome.differences.append(f"{difference}; the zone {child} hides it, so move it there")
                 else:
                     outcome.differences.append(difference)
-        outcome.differences.extend(signature_differences(server, protocol, self.origin, self.parent))
+        outcome.differences.extend(
+            signature_differences(server, protocol, self.origin, self.parent, self._needing_proof())
+        )
         served = [option.to_wire() for option in soa.options if option.otype == dns.edns.OptionType.NSID]
         if served and self._fingerprint not in served:
             outcome.differences.extend(self._leftovers(server, protocol, deployed))
@@ -113,6 +119,20 @@ class ExpectedZone:
                 cause = "a record was removed in the code" if self.asked is self.sets else "the sample missed how"
                 outcome.differences.append(f"the server has another version of the zone: {cause}")
         return outcome
+
+    def _needing_proof(self) -> Iterator[tuple[Name, RdataType]]:
+        """Yields questions whose answers need an NSEC proof: for types and names that the zone lacks, and wildcards."""
+        owners = {records.name for records in self.sets}
+        above = {name.split(depth)[1] for name in owners for depth in range(len(self.origin), len(name))}
+        wildcards = {records.name.parent(): records.type for records in self.sets if records.name.is_wild()}
+        kinds = (wildcards.keys(), above - owners, owners)
+        for parent in sorted({self.origin, *(name for names in kinds for name in sorted(names)[:MAX_PROVEN])}):
+            hands_on = self._delegation(RecordSet(parent, RdataType.A, 0)) or (parent, RdataType.DNAME) in self._types
+            if hands_on or self._child_with(parent) or len(parent.to_digestable()) > 230:
+                continue
+            yield parent, RdataType.HINFO
+            for name in (Name((label, *parent.labels)) for label in (WILDCARD_PROBE, LAST_PROBE)):
+                yield from ((name, kind) for kind in sorted({RdataType.HINFO, wildcards.get(parent, RdataType.HINFO)}))
 
     def _leftovers(self, server: Address, protocol: str, deployed: str) -> Iterator[str]:
         """Yields the records that are still served from the deployed zone file, but are no longer in the code."""
@@ -141,14 +161,18 @@ class ExpectedZone:
         names = (records.name.split(depth)[1] for depth in range(len(self.origin) + 1, last + 1))
         return next((name for name in names if (name, RdataType.NS) in self._types), None)
 
+    def _child_with(self, name: Name) -> Name | None:
+        """Returns the other zone of this server that takes the queries for a name."""
+        return max((child for child in self._children if name.is_subdomain(child)), key=len, default=None)
+
     def _can_be_served(self, records: RecordSet) -> bool:
         above = (records.name.split(depth)[1] for depth in range(len(self.origin), len(records.name)))
         if any((name, RdataType.DNAME) in self._types for name in above):
             return False
-        if any(records.name.is_subdomain(child) for child in self._children):
-            return False
         is_glue = records.name in self._glue and records.type in (RdataType.A, RdataType.AAAA)
         cut = self._delegation(records)
+        if cut is not None and self._child_with(records.name):  # that zone answers, so there is no referral to see
+            return False
         return cut is None or is_glue or (records.name, records.type) == (cut, RdataType.NS)
 
     def _differences(self, server: Address, protocol: str, records: RecordSet) -> Iterator[str]:

@@ -19,6 +19,7 @@ from constructs_lib.dns.zones.dnssec import DnssecKey
 from constructs_lib.dns.zones.published import PublishedRecords
 from constructs_lib.dns.zones.zone import Zone
 from constructs_lib.kube.chart import Chart
+from constructs_lib.kube.followed import Followed
 from constructs_lib.kube.image import Image
 from constructs_lib.kube.quantity import Resources
 from constructs_lib.kube.refs import SecretRef, ServicePort
@@ -30,6 +31,7 @@ from constructs_lib.resources.volume import Volume
 from constructs_lib.synth.adoption import Adoption
 from constructs_lib.synth.arguments import Arguments
 from constructs_lib.synth.component import Component
+from constructs_lib.synth.load_balancer import LoadBalancer
 from constructs_lib.synth.release import DEFAULT_TIMEOUT_SECONDS, Release
 from constructs_lib.synth.service import ServiceSettings, ServiceType, service_address
 
@@ -166,7 +168,9 @@ class CoreDns(Component):
                 zone_folder=self._shared.checked_folder(arguments) if self._shared else None,
             )
             self._process = Process.checked(arguments, env, volumes)
-            self._config = checked_config(arguments, answers, corefile, self._process, service, chart, image)
+            self._config = checked_config(
+                arguments, answers, corefile, self._process, service, chart, image, (pod_spec, values)
+            )
             pods = objects.Pods(
                 name=arguments.name,
                 namespace=namespace,
@@ -191,7 +195,8 @@ class CoreDns(Component):
             ChartRenderer(release, official, timeout) if official else ObjectsRenderer(release, pods, service)
         )
         self.service = self._renderer.service
-        self.published = PublishedRecords(self.zones)
+        servers = self._site.coordinator.shared(PublishedRecords, list[PublishedRecords])
+        self.published = PublishedRecords(self.zones, servers, self._can_follow)
         """The records that ingress controllers add to its zones."""
         self.cluster_ip = cluster_ip
         self.address = service_address(self._site, self.service, cluster_ip)
@@ -208,9 +213,12 @@ class CoreDns(Component):
         labels = domain.rstrip(".").encode().split(b".")
         return all(labels) and any(zone.final().has(dns.name.Name((b"*", *labels, b""))) for zone in self.zones)
 
+    def _can_follow(self, source: Followed) -> bool:
+        return isinstance(source, LoadBalancer) and source.home.cluster.identity == self.cluster.identity
+
     def _render(self, *, adopt: bool) -> None:
         answers = self._config.answers
-        zones = ServedZones(self.published, answers, ServerResources(self._release), self._warn)
+        zones = ServedZones(self.published, self._config, ServerResources(self._release), self._warn)
         mounts = objects.Mounts(*mounts_and_volumes(self._process.volumes))
         if self._shared and answers.zone_folder:
             mounts.add(

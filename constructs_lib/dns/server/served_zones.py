@@ -1,6 +1,7 @@
 """Turns a CoreDns's zones into what its pods mount, at synth."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 from constructs_lib.checks.errors import ConfigError, Problems
@@ -10,10 +11,11 @@ from constructs_lib.dns.corefile import rules
 from constructs_lib.dns.corefile.rules import zone_name
 from constructs_lib.dns.corefile.syntax import Block, Parser, split_words
 from constructs_lib.dns.server import config, shards, token_records
-from constructs_lib.dns.server.answers import Answers
 from constructs_lib.dns.server.config import ZoneText
 from constructs_lib.dns.server.following import Following
+from constructs_lib.dns.server.hidden import hidden_records
 from constructs_lib.dns.server.resources import DATE_SERIAL, ServerResources
+from constructs_lib.dns.server.whole_config import ServerConfig
 from constructs_lib.dns.zones.derived import delegation
 from constructs_lib.dns.zones.published import PublishedRecords
 from constructs_lib.dns.zones.record import Record, served_name
@@ -24,19 +26,26 @@ from constructs_lib.kube.objects import ObjectId
 
 class ServedZones:
     def __init__(
-        self, published: PublishedRecords, answers: Answers, resources: ServerResources, warn: Callable[[str], None]
+        self, published: PublishedRecords, server: ServerConfig, resources: ServerResources, warn: Callable[[str], None]
     ) -> None:
+        answers = server.answers
         self._answers, self._resources, self._warn = answers, resources, warn
         self._serials: list[str] = []
         signed_ahead = {key.origin for key in answers.keys if answers.signs_ahead}
         zones = sorted(published.served_zones(warn, signed_ahead), key=lambda zone: zone.apex)
+        for warning in hidden_records(zones, server.taken_zones, {key.origin for key in answers.keys}):
+            warn(warning)
         self._following = Following(published, resources)
         texts = [ZoneText.of(zone, self._late_data) for zone in zones]
         self._following.add_conditions()
         with Problems() as problems:
-            for text in texts:
+            for zone, text in zip(zones, texts, strict=True):
                 problems.add(*self._signing_problems(text))
+                if zone.origin in signed_ahead:
+                    problems.add(*_unprovable_wildcards(zone))
         self.fingerprints = {zone_name(text.origin): text.file.fingerprint for text in texts}
+        records = (record for text in texts for record in text.records)
+        self.aliases = {r.name for r in records if r.type in ("CNAME", "DNAME") or self._following.source(r)}
         self.files, data = shards.split([self._file(zone, text) for zone, text in zip(zones, texts, strict=True)])
         self.shards = [resources.shard(id, each) for id, each in data.items()]
         self.key_secrets = {config.key_name(key): resources.key_secret(key) for key in answers.keys}
@@ -105,6 +114,24 @@ class ServedZones:
         if followed := self._following.declared(text.records):
             declared["followed"] = followed
         return declared
+
+
+def _unprovable_wildcards(zone: Zone) -> Iterator[str]:
+    """To deny a type at a name that a wildcard covers, CoreDNS sends only the wildcard's own NSEC record.
+
+    That one proves the name absent only if it spans all the names under the wildcard's parent.
+    """
+    places = {name: record.place for record, name, _ in zone.parsed_records()}
+    if not any(b"*" in name.labels for name in places):
+        return
+    names = sorted([*(name for name in places if zone.cut_above(name) in (None, name)), *zone.empty_names()])
+    for name, following in pairwise(names):
+        if name.is_wild() and following.is_subdomain(name.parent()) and not zone.cut_above(name):
+            yield (
+                f"{places.get(name) or zone.origin}: with secondaries, CoreDNS cannot prove that a name under {name} "
+                f"lacks a type while {following} exists too, and resolvers would answer SERVFAIL; list the hosts "
+                "instead, move the wildcard under a name that has nothing else under it, or drop secondaries="
+            )
 
 
 def lost_answers(adopted: Mapping[ObjectId, Mapping[str, Any]], blocks: Sequence[Block]) -> Iterator[str]:
