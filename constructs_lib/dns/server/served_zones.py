@@ -32,7 +32,7 @@ class ServedZones:
         self._answers, self._resources, self._warn = answers, resources, warn
         self._serials: list[str] = []
         signed_ahead = {key.origin for key in answers.keys if answers.signs_ahead}
-        zones = sorted(published.served_zones(warn, signed_ahead), key=lambda zone: zone.apex)
+        zones = sorted(published.served_zones(warn, signed_ahead, server.taken_zones), key=lambda zone: zone.apex)
         for warning in hidden_records(zones, server.taken_zones, {key.origin for key in answers.keys}):
             warn(warning)
         self._following = Following(published, resources)

@@ -55,9 +55,13 @@ def dmarc_mistakes(text: str) -> Iterator[str]:
         yield "the DMARC record has no policy; add p=none, p=quarantine or p=reject after `v=DMARC1;`"
 
 
+def dmarc_tags(text: str) -> dict[str, str]:
+    return _tags("DMARC", text.lower())[0]
+
+
 def report_domains(text: str) -> list[str]:
     """Returns the domains of the mailboxes to which a DMARC record sends reports."""
-    tags, _ = _tags("DMARC", text.lower())
+    tags = dmarc_tags(text)
     matches = (_REPORT_ADDRESS.fullmatch(each.strip()) for tag in _REPORT_TAGS for each in tags.get(tag, "").split(","))
     return sorted({match["domain"] for match in matches if match and match["domain"]})
 

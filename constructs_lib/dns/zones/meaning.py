@@ -76,8 +76,7 @@ class Meaning:
             if data.port == 0 and data.target != dns.name.root:
                 yield "srv", f"the SRV record of {owner} has the port 0; write PRIORITY WEIGHT PORT TARGET"
         elif isinstance(data, CAA):
-            found = caa.mistakes(data.flags, data.tag.decode(errors="replace"), data.value.decode(errors="replace"))
-            yield from (("caa", each) for each in found)
+            yield from (("caa", each) for each in caa.mistakes(*caa.fields(data)))
         elif isinstance(data, SSHFP | TLSABase):
             yield from (("digest", each) for each in _digest_mistakes(data))
         elif data.rdtype == RdataType.DS and (owner == self._apex or not data_of(node, RdataType.NS)):

@@ -4,7 +4,7 @@ import ipaddress
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import dns.exception
 import dns.name
@@ -41,10 +41,18 @@ _LENGTHS = re.compile(r"(?:/(?:3[0-2]|[12]?[0-9]))?(?://(?:12[0-8]|1[01][0-9]|[1
 @dataclass(frozen=True)
 class Parsed:
     mistakes: tuple[str, ...]
-    lookups: int
-    """How many of its own terms make a DNS lookup."""
-    included: tuple[Name, ...]
-    """The names whose SPF records it includes or redirects to, except for those with macros."""
+    terms: tuple[tuple[str, str, str], ...]
+    """The qualifier, the name and the rest of each valid term that receivers reach."""
+
+    @cached_property
+    def lookups(self) -> int:
+        return sum(name in _LOOKING_UP for _, name, _ in self.terms)
+
+    @cached_property
+    def included(self) -> list[Name]:
+        """The names whose SPF records it includes or redirects to, except for those with macros."""
+        domains = (_name(rest[1:]) for _, name, rest in self.terms if name in ("include", "redirect"))
+        return [domain for domain in domains if domain]
 
 
 def is_spf(text: str) -> bool:
@@ -58,8 +66,8 @@ def is_meant_as_spf(text: str) -> bool:
 @lru_cache(maxsize=1024)
 def parse(text: str) -> Parsed:
     if not is_spf(text):
-        return Parsed((f"{shown(text)} is not read as SPF; start it with `v=spf1` and a space",), 0, ())
-    mistakes, seen, lookups, included = [], set[str](), 0, []
+        return Parsed((f"{shown(text)} is not read as SPF; start it with `v=spf1` and a space",), ())
+    mistakes, seen, reached = [], set[str](), []
     terms = [(term, _TERM.fullmatch(term)) for term in text[6:].split(" ") if term]
     has_all = any(match and match[2].lower() == "all" for _, match in terms)
     for term, match in terms:
@@ -80,14 +88,12 @@ def parse(text: str) -> Parsed:
             mistakes.append(f"the SPF term {shown(term)} comes after `all`, so it is never reached; put `all` last")
         else:
             seen.add(name)
-            lookups += name in _LOOKING_UP
+            reached.append((sign, name, rest))
             if name == "all" and sign in ("", "+"):
                 mistakes.append(f"`{term}` lets anyone send mail as this domain; write -all or ~all")
             elif name == "ptr":
                 mistakes.append("the SPF term `ptr` is slow, and some receivers skip it; use ip4: and ip6:")
-            elif name in ("include", "redirect") and (domain := _name(rest[1:])):
-                included.append(domain)
-    return Parsed(tuple(mistakes), lookups, tuple(included))
+    return Parsed(tuple(mistakes), tuple(reached))
 
 
 def mistakes(text: str, view: View) -> Iterator[str]:

@@ -16,6 +16,7 @@ Records = dict[tuple[str, str], set[tuple[int, str]]]
 _SOA = re.compile(r"^(\S*)[ \t]+(?:\w+[ \t]+){0,2}SOA[ \t]", re.MULTILINE | re.IGNORECASE)
 _WHOLE_LINE = re.compile(r"(\S*\.) (\d+) IN (\w+) (.+)")  # as Gatehouse writes every record
 _RELATIVE = re.compile(r"(?:CNAME|NS|PTR|DNAME|MX \d+|SRV \d+ \d+ \d+) \S*[^.)]|\w+ [^\"]*(?:;|\((?!known)).*")
+_AS_BYTES = re.compile(r"^(\S*\. \d+ IN TYPE\d+ \\# \d+ [0-9a-f]*) ; .*", re.MULTILINE)  # with its usual form
 FOLLOWED_LINE = re.compile(
     rf"^(?P<start>(?P<host>\S+\.) \d+ IN) (?P<data>[^;\n]+) ; {FOLLOWS}(?P<source>\w+ \S+/\S+)$", re.MULTILINE
 )
@@ -56,9 +57,10 @@ def zone_files(value: Any) -> Iterator[tuple[str, dict[str, Any], str]]:
 def records_of(texts: list[str], origin: str) -> list[Records] | None:
     """Returns each text's records, or None if one cannot be read. One method reads all, so they compare equal."""
     texts = [FOLLOWED_LINE.sub(_as_record, text) if FOLLOWS in text else text for text in texts]
+    texts = [_AS_BYTES.sub(r"\1", text) if "\\#" in text else text for text in texts]
     rows = [[_WHOLE_LINE.fullmatch(line) for line in text.splitlines() if not line.endswith(FILLER)] for text in texts]
     if all(row and not _RELATIVE.fullmatch(f"{row[3]} {row[4]}") for side in rows for row in side):
-        return [_grouped([(row[1], row[3], int(row[2]), row[4]) for row in side if row]) for side in rows]
+        return [_grouped([(row[1], int(row[2]), *readable(row[3], row[4])) for row in side if row]) for side in rows]
     import dns.exception  # only here: most reviews need no parser, which is slow to load and to run
     import dns.zone
 
@@ -76,7 +78,7 @@ def records_of(texts: list[str], origin: str) -> list[Records] | None:
     except (dns.exception.DNSException, ValueError, KeyError):
         return None
     return [
-        _grouped([(str(name), data.rdtype.name, ttl, data.to_text()) for name, ttl, data in zone.iterate_rdatas()])
+        _grouped([(str(name), ttl, data.rdtype.name, data.to_text()) for name, ttl, data in zone.iterate_rdatas()])
         for zone in zones
     ]
 
@@ -87,9 +89,9 @@ def outside(text: str, origin: str) -> str:
     return "\n".join(line[0] for line in lines if not f".{line[1].lower()}".endswith(f".{origin.lstrip('.')}"))
 
 
-def _grouped(rows: list[tuple[str, str, int, str]]) -> Records:
+def _grouped(rows: list[tuple[str, int, str, str]]) -> Records:
     records: Records = defaultdict(set)
-    for name, kind, ttl, data in rows:
+    for name, ttl, kind, data in rows:
         records[name.lower(), kind].add(
             (ttl, re.sub(r"^(\S+ \S+) (\d+|\(known[^)]*\))", r"\1", data) if kind == "SOA" else data)
         )  # no serial

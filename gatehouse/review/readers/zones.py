@@ -192,6 +192,10 @@ def _records(origin: str, name: str, old: Records, new: Records, sources: _Sourc
         )
         if gone and had and not has:
             yield Finding(Level.CHECK, name, f"{loss}: {'; '.join(map(lines.pop, gone))}", about=("records",))
+    if any(kind in ("TXT", "CAA") for _, kind in lines):
+        from gatehouse.review.readers import zone_policies  # only here, as it loads dnspython
+
+        yield from zone_policies.read(origin, old, new, lines)
     if len(lines) <= MAX_RECORD_LINES:
         yield from (Finding(Level.ROUTINE, name, line) for line in lines.values())
     else:
