@@ -91,6 +91,7 @@ class World:
             "check": print,
             "kind": "Bucket" if kind == "SourceRef" else RdataType.A,
             "network": "192.0.2.0/24",
+            "policy": lib.Spf(),
             "ports": [80],
             "ref": self.commit,
             "reference": "oci://example.test/a" if kind == "Chart" else "a",
@@ -104,10 +105,12 @@ class World:
         }
         more = {
             "BasicAuth": {"users": self.secret},
+            "Caa": {"issuers": ["ca.example"]},
             "CoreDns": {"zones": [self.zone]},
             "Cors": {"origins": ["*"]},
             "Credentials": {"host": "https://192.0.2.1:6443", "token": "a"},
             "CustomResource": {"spec": {"text": "a", "size": 1}},
+            "Dmarc": {"policy": "none"},
             "DnsZoneManager.add_writer": {"image": "a"},
             "ExternalDns": {"domains": ["example.test"]},
             "Gateway": {"http_listener": "web", "redirect_namespace": "apps"},

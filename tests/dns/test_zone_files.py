@@ -9,7 +9,7 @@ from constructs_lib import ConfigError, Zone
 from constructs_lib.dns.zones import zone_file
 from tests.support.project import ROOT, refused
 
-HEAD = "$TTL 300\n@ SOA ns1 hostmaster 1 7200 3600 1209600 300\n@ NS ns1\n"
+HEAD = "$TTL 300\n@ SOA ns1 hostmaster 1 7200 3600 1209600 300\n@ NS ns.example.net.\n"
 CLEAN = (ROOT / "stacks/zones/example.test.zone").read_text()
 
 

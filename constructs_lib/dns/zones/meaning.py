@@ -11,7 +11,6 @@ from dns.name import Name
 from dns.rdatatype import RdataType
 from dns.rdtypes.ANY.CAA import CAA
 from dns.rdtypes.ANY.MX import MX
-from dns.rdtypes.ANY.SSHFP import SSHFP
 from dns.rdtypes.IN.SRV import SRV
 from dns.rdtypes.tlsabase import TLSABase
 
@@ -21,9 +20,8 @@ from constructs_lib.dns.zones.node import Node, Nodes, RecordSet, cut_above, dat
 from constructs_lib.dns.zones.record import joined_text, targets
 from constructs_lib.dns.zones.view import View
 
-_CHECKED = frozenset(map(RdataType.make, "CAA CNAME DS MX NS SMIMEA SPF SRV SSHFP TLSA".split()))
+_CHECKED = frozenset(map(RdataType.make, "CAA CNAME DS MX NS SMIMEA SPF SRV TLSA".split()))
 _AT_DELEGATION = (RdataType.NS, RdataType.DS, RdataType.NSEC, RdataType.RRSIG)
-_FINGERPRINT_BYTES = {1: 20, 2: 32}  # of SSHFP's SHA-1 and SHA-256
 _PRIVATE_USE = 255  # in each of TLSA's fields (RFC 6698, section 7)
 
 
@@ -77,7 +75,7 @@ class Meaning:
                 yield "srv", f"the SRV record of {owner} has the port 0; write PRIORITY WEIGHT PORT TARGET"
         elif isinstance(data, CAA):
             yield from (("caa", each) for each in caa.mistakes(*caa.fields(data)))
-        elif isinstance(data, SSHFP | TLSABase):
+        elif isinstance(data, TLSABase):
             yield from (("digest", each) for each in _digest_mistakes(data))
         elif data.rdtype == RdataType.DS and (owner == self._apex or not data_of(node, RdataType.NS)):
             yield "ds", f"{owner} is not delegated here; put its DS record beside its NS records in the parent zone"
@@ -117,12 +115,8 @@ def _several_ttls(owner: Name, kind: RdataType, records: RecordSet) -> list[str]
     return warnings_at(records.place, [("ttl", text)])
 
 
-def _digest_mistakes(data: SSHFP | TLSABase) -> Iterator[str]:
-    """dnspython checks the length of a TLSA or DS digest, but not these."""
-    if isinstance(data, SSHFP):
-        if (size := len(data.fingerprint)) != (wanted := _FINGERPRINT_BYTES.get(data.fp_type, size)):
-            yield f"the fingerprint has {size} bytes, and its type needs {wanted}; copy it again from ssh-keygen -r"
-        return
+def _digest_mistakes(data: TLSABase) -> Iterator[str]:
+    """dnspython has checked the digest's length."""
     fields = (("usage", data.usage, 3), ("selector", data.selector, 1), ("matching type", data.mtype, 2))
     for field, value, most in fields:
         if most < value < _PRIVATE_USE:
