@@ -42,6 +42,8 @@ def _purpose(owner: Name, text: str) -> str | None:
         return None
     if mail_tags.is_dmarc(text) or (first == b"_dmarc" and re.search(r"dmarc|\bp\s*=", text, re.IGNORECASE)):
         return "dmarc"
+    if first == b"_domainkey":  # the policy of DKIM's forerunner, which has no key
+        return None
     if text.startswith("v=DKIM1") or (b"_domainkey" in rest and not first.startswith(b"_")):
         return "dkim"
     return None

@@ -67,6 +67,9 @@ def report_domains(text: str) -> list[str]:
 
 
 def dkim_mistakes(text: str) -> Iterator[str]:
+    if re.fullmatch(r"[-\w]+(\.[-\w]+)+\.?", text):
+        yield f"{shown(text)} is a name, and not a DKIM key; make this record a CNAME"
+        return
     tags, mistakes = _tags("DKIM", text)
     yield from mistakes
     if "v" in tags and next(iter(tags.items())) != ("v", "DKIM1"):

@@ -65,7 +65,9 @@ class Meaning:
                 mistake = self._host(owner, data.rdtype, target)
             if mistake and target not in self._reported:
                 yield "target", f"the {data.rdtype.name} record of {owner} names {target}, which {mistake}"
-        if isinstance(data, MX) and data.exchange == dns.name.root:  # RFC 7505, section 3
+        if data.rdtype == RdataType.NS and owner.is_wild():  # RFC 4592, section 4.2
+            yield "name", f"{owner} is a wildcard, which cannot be delegated; give each name its own NS records"
+        elif isinstance(data, MX) and data.exchange == dns.name.root:  # RFC 7505, section 3
             if data.preference or len(data_of(node, RdataType.MX)) > 1:
                 yield "mx", f"`.` says that {owner} takes no mail; make `MX 0 .` its only MX record, or remove this"
         elif isinstance(data, SRV):  # RFC 2782
