@@ -9,7 +9,7 @@ from constructs_lib import ConfigError, Zone
 from constructs_lib.dns.zones import zone_file
 from tests.support.project import ROOT, refused
 
-HEAD = "$TTL 300\n@ SOA ns1 hostmaster 1 7200 3600 1209600 300\n@ NS ns1\n"
+HEAD = "$TTL 300\n@ SOA ns1 hostmaster 1 7200 3600 1209600 300\n@ NS ns.example.net.\n"
 CLEAN = (ROOT / "stacks/zones/example.test.zone").read_text()
 
 
@@ -123,6 +123,17 @@ def test_directives(read):
         "h011.sub.example.test. 3600 IN A 192.0.2.1",
         "h013.sub.example.test. 3600 IN A 192.0.2.3",
     ]
+
+
+@pytest.mark.parametrize(
+    ("first", "ttls"),
+    [("", [0, 3600, 600, 3600, 9]), ("@ 100 NS ns1\n", [0, 0, 600, 600, 9]), ("$TTL 50\n", [0, 50, 600, 50, 9])],
+    ids=["the SOA's minimum", "the last stated TTL", "$TTL"],
+)
+def test_a_record_with_no_ttl_gets_the_one_that_bind_gives_it(read, first, ttls):
+    rest = "a 0 A 192.0.2.1\nb A 192.0.2.1\nc 600 A 192.0.2.1\nd A 192.0.2.1\n$TTL 9\ne A 192.0.2.1"
+    zone = read(f"{first}@ IN SOA ns1 hostmaster ( 6 900 600 86400 3600 )\n@ NS ns1\n{rest}")
+    assert [record.ttl for record in zone.records[2:]] == ttls
 
 
 def test_an_include_cannot_loop_or_leave_the_project(read, tmp_path_factory):

@@ -33,7 +33,7 @@ class ServedZones:
         self._serials: list[str] = []
         self.relayed: set[str] = set()
         """The zones that CoreDNS would answer wrongly from their signed files."""
-        zones = sorted(published.served_zones(warn), key=lambda zone: zone.apex)
+        zones = sorted(published.served_zones(warn, server.taken_zones), key=lambda zone: zone.apex)
         for warning in hidden_records(zones, server.taken_zones, {key.origin for key in answers.keys}):
             warn(warning)
         self._following = Following(published, resources)

@@ -1,6 +1,6 @@
 """The records that ingress controllers add to a CoreDns. They never enter the user's Zone."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import dns.name
@@ -13,7 +13,7 @@ from constructs_lib.checks.tokens import is_token
 from constructs_lib.dns.zones.aliases import Aliases
 from constructs_lib.dns.zones.derived import base_of, derived
 from constructs_lib.dns.zones.record import parse_data, targets
-from constructs_lib.dns.zones.zone import Data, Zone
+from constructs_lib.dns.zones.zone import Data, Zone, check_together
 from constructs_lib.kube.followed import Followed
 from constructs_lib.routing.records import FOLLOWS
 
@@ -89,11 +89,11 @@ class PublishedRecords:
                 "pass record=False to one, or give each controller its own dns"
             )
 
-    def served_zones(self, warn: Callable[[str], None]) -> list[Zone]:
+    def served_zones(self, warn: Callable[[str], None], blocks: Collection[str] = ()) -> list[Zone]:
         """Returns checked copies of the zones, with the published records.
 
         A host that is a CNAME gets no records, and must lead to its addresses. Call this at synth, when the zones
-        are final.
+        are final. `blocks` has the domain of each server block.
         """
         final = {zone: derived(zone, self._with_addresses) for zone in self._zones}
         added: dict[Zone, list[tuple[Name, RdataType, Data, str]]] = {zone: [] for zone in final.values()}
@@ -116,10 +116,8 @@ class PublishedRecords:
             for name, (given, wanted, place, _) in self._hosts.items():
                 for obstacle in _obstacles(final[given], name, wanted, aliases, warn):
                     problems.add(f"{place} points {name} at {_listed(wanted)}, but {obstacle}, or pass record=False")
-            for zone in final.values():
-                with problems.catching():
-                    for warning in zone.check():
-                        warn(warning)
+            for warning in check_together(served, blocks):
+                warn(warning)
         for warning in self._warnings(final):
             warn(warning)
         return served

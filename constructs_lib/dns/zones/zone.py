@@ -4,7 +4,6 @@ import copy
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence, Set
-from dataclasses import dataclass, field
 
 import dns.name
 import dns.rdata
@@ -16,7 +15,12 @@ from constructs_lib.checks.arguments import check_number
 from constructs_lib.checks.errors import ConfigError, Problems, caller, checks_types, shown
 from constructs_lib.checks.files import user_path
 from constructs_lib.checks.tokens import is_token
-from constructs_lib.dns.zones import lint
+from constructs_lib.dns.zones import ignoring, lint
+from constructs_lib.dns.zones.ignoring import warnings_at
+from constructs_lib.dns.zones.meaning import Meaning
+from constructs_lib.dns.zones.node import Data as Data
+from constructs_lib.dns.zones.node import RecordSet, cut_above, data_of
+from constructs_lib.dns.zones.policies import Caa, Dmarc, Spf
 from constructs_lib.dns.zones.record import (
     MAX_DATA_BYTES,
     MAX_TTL,
@@ -25,30 +29,19 @@ from constructs_lib.dns.zones.record import (
     parse_data,
     parse_name,
     parse_type,
-    targets,
     text_data,
 )
+from constructs_lib.dns.zones.view import View
 from constructs_lib.dns.zones.zone_file import MAX_LISTED_PROBLEMS, ZoneFile, split_line
 
 DEFAULT_TTL = 300
+MAX_LISTED_WARNINGS = 100
 
 _RECORD_HEADER_BYTES = 12  # with a compressed name
 
 TOKEN_TYPES = (RdataType.A, RdataType.AAAA, RdataType.CNAME)
 _ONLY_ONE = (RdataType.SOA, RdataType.CNAME, RdataType.DNAME)
 _BESIDE_CNAME = (RdataType.CNAME, RdataType.RRSIG, RdataType.NSEC)  # RFC 4035, section 2.5
-
-Data = dns.rdata.Rdata | str  # a string is a CDKTF token
-
-
-@dataclass(slots=True)
-class _RecordSet:
-    places: dict[Data, str] = field(default_factory=dict)
-    ttls: set[int] = field(default_factory=set)
-
-    @property
-    def place(self) -> str:
-        return next(iter(self.places.values()))
 
 
 class Zone:
@@ -64,7 +57,7 @@ class Zone:
 
     def __init__(self, origin: str, *, nameservers: Sequence[str] = (), ttl: int = DEFAULT_TTL) -> None:
         self._place = f"zone {origin}"
-        self._nodes: dict[Name, dict[tuple[RdataType, RdataType], _RecordSet]] = {}
+        self._nodes: dict[Name, dict[tuple[RdataType, RdataType], RecordSet]] = {}
         self._doubtful: list[tuple[Name, str]] = []
         self._warnings: list[str] = []
         with Problems(self._place).check_types(Zone, locals()) as problems:
@@ -100,7 +93,7 @@ class Zone:
                 problems.append(f"{entry.place}: {error}")
                 if len(problems) > MAX_LISTED_PROBLEMS:
                     break
-        problems.sort(key=lambda problem: [part.zfill(9) for part in problem.split(":", 2)[:2]])
+        problems.sort(key=_file_and_line)
         if len(problems) > MAX_LISTED_PROBLEMS:
             raise ConfigError(
                 *problems[:MAX_LISTED_PROBLEMS], f"{path}: there are more; is this the file for {origin}?"
@@ -117,7 +110,7 @@ class Zone:
         """The zone's domain, in lower case and with no final dot."""
         return self.apex.to_text(omit_final_dot=True)
 
-    def add(self, name: str, type: str, value: str, ttl: int | None = None) -> None:
+    def add(self, name: str, type: str, value: str, ttl: int | None = None, *, ignore: Sequence[str] = ()) -> None:
         """Adds one record.
 
         Args:
@@ -127,11 +120,14 @@ class Zone:
             value: Its data, as in a zone file. A TXT value is the text itself, of any length and without quotes. The
                 value of an A, AAAA or CNAME record may be a CDKTF token.
             ttl: Its TTL in seconds. Default: the TTL of the other records of that name and type, or else the zone's.
+            ignore: The checks whose warnings are not wanted for this record, such as ["target"]. Default: none.
         """
         place = caller()
         with Problems(f"{place}: zone {self.origin}") as problems:
             if ttl is not None:
                 _check_ttl(problems, ttl)
+            if ignore != ():
+                place = ignoring.ignoring(place, problems.members("ignore", ignore))
             if not all(isinstance(text, str) for text in (name, type, value)):
                 raise ConfigError(f"got {shown((name, type, value))}; pass three strings, with one call per record")
             if is_token(name) or not re.fullmatch(r"(\\.|[^\s\\])+", name):
@@ -144,15 +140,33 @@ class Zone:
                     raise ConfigError(f"a {kind.name} value must be known at synth; only A, AAAA and CNAME take tokens")
                 self._insert(owner, kind, value, ttl, place)
             elif kind in TEXT_TYPES:
-                self._insert(owner, kind, text_data(kind, [value.encode(errors="surrogateescape")]), ttl, place)
-                if re.fullmatch(r'".*"', value):
-                    self._warnings.append(f"{place}: the quotes around {shown(value)} are served too; leave them out")
+                slip = ("text", f"the quotes around {shown(value)} are served too; leave them out")
+                slips = warnings_at(place, [slip] if re.fullmatch(r'".*"', value) else [])
+                data = text_data(kind, [value.encode(errors="surrogateescape")])
+                self._insert(owner, kind, data, ttl, ignoring.after(slips, place))
+                self._warnings.extend(slips)
             elif ";" in (words := list(split_line(value))) or "\n" in value.strip():
                 raise ConfigError(
                     f"{shown(value)} has a ';' or a second line; pass one record's data, or quote the text"
                 )
             else:
                 self._add_words(owner, kind, words, self.apex, ttl, place)
+            self._warnings.extend(warnings_at(place, lint.in_name(name)))
+
+    @checks_types
+    def add_policy(
+        self, name: str, policy: Spf | Dmarc | Caa, ttl: int | None = None, *, ignore: Sequence[str] = ()
+    ) -> None:
+        """Adds the records of an `Spf`, a `Dmarc` or a `Caa`.
+
+        Args:
+            name: The domain that the policy is for, as in `add`. A DMARC record goes to `_dmarc` under it.
+            policy: The policy.
+            ttl: The records' TTL in seconds. Default: as in `add`.
+            ignore: The checks whose warnings are not wanted for these records. Default: none.
+        """
+        for record in policy._records(name):
+            self.add(*record, ttl, ignore=ignore)
 
     @property
     def records(self) -> tuple[Record, ...]:
@@ -192,7 +206,7 @@ class Zone:
             name: An absolute dnspython name.
             kind: The records' type.
         """
-        return dict(self._nodes.get(name, {}).get((kind, RdataType.NONE), _RecordSet()).places)
+        return dict(data_of(self._nodes.get(name, {}), kind))
 
     @checks_types
     def extended(self, records: Iterable[tuple[Name, RdataType, Data, str]]) -> "Zone":
@@ -202,36 +216,25 @@ class Zone:
             records: The name, type, data and place of each. The zone must not have that name and type yet.
         """
         zone = copy.copy(self)
-        zone._nodes, zone._warnings = {name: dict(node) for name, node in self._nodes.items()}, []
+        zone._nodes = {name: dict(node) for name, node in self._nodes.items()}
+        zone._warnings, zone._doubtful = list(self._warnings), list(self._doubtful)
         for name, kind, data, place in records:
             zone._insert(name, kind, data, None, place)
         return zone
 
     def check(self) -> list[str]:
-        """Raises ConfigError if the zone cannot be served as it stands, and returns its warnings."""
-        if problems := [*self._missing(iter((RdataType.SOA, RdataType.NS))), *self._oversized()]:
-            raise ConfigError(*problems)
-        warnings = list(self._warnings)
-        warnings.extend(text for name, text in self._doubtful if not self.has(name) or _repeats(name, self.apex))
-        glue = {
-            name
-            for owner in self._nodes
-            for data in self.data_at(owner, RdataType.NS)
-            if not isinstance(data, str)
-            for name in targets(data).values()
-        }
-        for owner, node in self._nodes.items():
-            cut = self.cut_above(owner)
-            for (kind, _), records in node.items():
-                what = f"{records.place}: {owner} {dns.rdatatype.to_text(kind)}"
-                if len(records.ttls) > 1:
-                    warnings.append(f"{what} has several TTLs and gets the lowest, {min(records.ttls)}; use one")
-                is_glue = owner in glue and kind in (RdataType.A, RdataType.AAAA)
-                at_cut = owner == cut and kind in (RdataType.NS, RdataType.DS, RdataType.NSEC, RdataType.RRSIG)
-                if cut is not None and not is_glue and not at_cut:
-                    warnings.append(
-                        f"{what} is never served, as {cut} is delegated or redirected elsewhere; move or remove it"
-                    )
+        """Raises ConfigError if the zone cannot be served as it stands, and returns its warnings.
+
+        This sees the zone alone. Synth also counts the published hosts and the other zones of its server.
+        """
+        return check_together([self.final()])
+
+    def _all_warnings(self, view: View) -> list[str]:
+        doubtful = [(name, text) for name, text in self._doubtful if not lint.is_meant(name, self.apex, view)]
+        found = Meaning(self.apex, self._nodes, view, {name for name, _ in doubtful}).warnings()
+        warnings = sorted(dict.fromkeys([*self._warnings, *(text for _, text in doubtful), *found]), key=_file_and_line)
+        if (more := len(warnings) - MAX_LISTED_WARNINGS) > 1:
+            warnings[MAX_LISTED_WARNINGS:] = [f"{self._place}: there are {more:,} more warnings; fix these to see them"]
         return warnings
 
     def empty_names(self) -> list[Name]:
@@ -246,13 +249,7 @@ class Zone:
         Args:
             name: An absolute dnspython name.
         """
-        for depth in range(len(self.apex), len(name) + 1):
-            above = name.split(depth)[1]
-            if (above != self.apex and self.has(above, RdataType.NS)) or (
-                above != name and self.has(above, RdataType.DNAME)
-            ):
-                return above
-        return None
+        return cut_above(name, self.apex, self._nodes)
 
     def _missing(self, kinds: Iterator[RdataType]) -> list[str]:
         example = {RdataType.SOA: "ns1 hostmaster 1 7200 3600 1209600 300", RdataType.NS: "ns1"}
@@ -276,11 +273,11 @@ class Zone:
         self, owner: Name, kind: RdataType, words: Sequence[str], origin: Name, ttl: int | None, place: str
     ) -> None:
         data = parse_data(kind, words, origin)
-        self._insert(owner, kind, data, ttl, place)
-        self._doubtful.extend(
-            (name, f"{place}: {warning}") for name, warning in lint.doubtful_targets(data, words, origin)
-        )
-        self._warnings.extend(f"{place}: {warning}" for warning in lint.in_text(data, words))
+        slips = warnings_at(place, lint.in_data(data, words))
+        self._insert(owner, kind, data, ttl, ignoring.after(slips, place) if slips else place)
+        self._warnings.extend(slips)
+        for name, text in lint.doubtful_targets(data, words, origin):
+            self._doubtful.extend((name, warning) for warning in warnings_at(place, [("target", text)]))
 
     def _insert(self, owner: Name, kind: RdataType, data: Data, ttl: int | None, place: str) -> None:
         if not owner.is_subdomain(self.apex):
@@ -296,12 +293,28 @@ class Zone:
                 raise ConfigError(f"{what}, and a CNAME must be alone at its name; remove one")
             if kind == other and kind in _ONLY_ONE and data not in records.places:
                 raise ConfigError(f"{what}, and can have only one; remove one")
-        records = self._nodes.setdefault(owner, node).setdefault(key, _RecordSet())
-        records.places.setdefault(data, place)
+        records = self._nodes.setdefault(owner, node).setdefault(key, RecordSet())
+        first = records.places.setdefault(data, place)
+        if ignored := ignoring.ignored_at(place):  # it may repeat a record, such as one from `nameservers`
+            records.places[data] = ignoring.ignoring(first, ignored)
         if ttl is not None:
             records.ttls.add(ttl)
-        if owner != self.apex and _repeats(owner, self.apex):
-            self._warnings.append(f"{place}: the name is {owner}, with the origin twice; end it with a dot")
+        if owner != self.apex and lint.repeats(owner, self.apex):
+            slip = ("name", f"the name is {owner}, with the origin twice; end it with a dot")
+            self._warnings.extend(warnings_at(place, [slip]))
+
+
+def check_together(zones: Sequence[Zone], elsewhere: Iterable[str] = ()) -> list[str]:
+    """Does `Zone.check` for the final zones of one server, which answers the domains in `elsewhere` in another way."""
+    with Problems() as problems:
+        for zone in zones:
+            problems.add(*zone._missing(iter((RdataType.SOA, RdataType.NS))), *zone._oversized())
+    view = View({zone.apex: zone._nodes for zone in zones}, elsewhere)
+    return [warning for zone in zones for warning in zone._all_warnings(view)]
+
+
+def _file_and_line(message: str) -> list[str]:
+    return [part.zfill(9) for part in message.split(":", 2)[:2]]
 
 
 def _parse_origin(origin: str) -> Name:
@@ -314,7 +327,3 @@ def _parse_origin(origin: str) -> Name:
 
 def _check_ttl(problems: Problems, ttl: object) -> None:
     check_number(problems, "ttl", "a token" if is_token(ttl) else ttl, 0, MAX_TTL)
-
-
-def _repeats(name: Name, apex: Name) -> bool:
-    return len(apex) > 1 and name.labels[-2 * len(apex) + 1 :] == apex.labels[:-1] + apex.labels
