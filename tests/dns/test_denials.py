@@ -23,7 +23,7 @@ from tests.support.coredns import free_port, serving, verified, version
 from tests.support.live import answers, ask, eventually
 from tests.support.project import example_zone
 
-SEED, ZONES, QUESTIONS = int(os.environ.get("GATEHOUSE_SEED", 1)), int(os.environ.get("GATEHOUSE_SIGNED_ZONES", 8)), 25
+SEEDS, ZONES, QUESTIONS = int(os.environ.get("GATEHOUSE_SIGNED_SEEDS", 1)), 8, 25
 PROVES_ABSENCE = (1, 12, 4)  # from a zone signed whole, an older CoreDNS may not prove that a deep name is absent
 PROVES_DELEGATIONS = (1, 11, 0)  # an older CoreDNS that signs each answer cannot prove that one is unsigned
 LABELS = ["a", "m", "z", "_s"]
@@ -111,10 +111,11 @@ def children_of(chance, folder, zone, *, has_secondary):
         yield zone_of(cut, [("m", "TXT", "text")]), key
 
 
+@pytest.mark.parametrize("seed", range(1, SEEDS + 1))
 @pytest.mark.parametrize("has_secondary", [False, True])
-def test_random_questions_to_random_zones_validate(project, has_secondary):
+def test_random_questions_to_random_zones_validate(project, seed, has_secondary):
     """The exceptions are the limits of CoreDNS that docs/dnssec.md lists."""
-    chance, folder = random.Random(SEED), project.folder
+    chance, folder = random.Random(seed), project.folder
     zones = [
         zone_of("c.test", WITH_CHALLENGES),
         *(random_zone(chance, f"z{n}.test", has_secondary) for n in range(ZONES)),
@@ -242,7 +243,9 @@ def test_an_mx_record_that_a_cached_denial_hides_gets_a_warning_whose_fix_works(
         unbound.local_validator(project.folder, server, keys, cache_seconds=300) as port,
     ):
         found = [answers(port, f"lists.{z.origin}", kind, timeout=30) for z in zones for kind in ("AAAA", "MX")]
-    assert found == [[], [], [], ["10 ns1.fixed.test."]]
+        assert found[:2] == [[], []]
+        # Unbound keeps a record with the TTL 0 until its second ends.
+        assert eventually(lambda: answers(port, "lists.fixed.test", "MX"), 30) == ["10 ns1.fixed.test."]
 
 
 def test_only_a_secondary_gets_a_relayed_zone(project):

@@ -15,9 +15,10 @@ from constructs_lib.dns.server.transfer_keys import FIRST_VERSION
 from constructs_lib.dns.zones.dnssec import write_key
 from gatehouse.verify.live import Address
 from gatehouse.verify.transfers import transfer_differences
-from tests.review.plans import lines, manifest
+from tests.review.plans import lines, lines_of, manifest, review_of
 from tests.support.coredns import free_port, serving, version
 from tests.support.live import ask, eventually
+from tests.support.programs import needs
 from tests.support.project import example_zone, refused, released
 
 OLD, NEW, WRONG = (base64.b64encode(letter * 32) for letter in (b"a", b"b", b"c"))
@@ -154,3 +155,42 @@ def _works(transfer):
         return transfer()
     except (dns.xfr.TransferError, dns.tsig.PeerError):
         return False
+
+
+APP = """
+import json, os
+from cdktf import App
+from constructs_lib import ClusterStack, CoreDns, Secret, Zone
+from gatehouse.embedded import embedded_cluster
+
+namespace, names = json.loads(os.environ["SETTINGS"])
+zone = Zone("example.test", nameservers=["ns1"])
+zone.add("ns1", "A", "192.0.2.53")
+app = App()
+stack = ClusterStack(app, "edge", cluster=embedded_cluster())
+secret = Secret(stack, "tsig", namespace=namespace, files={"old": "old.txt"})
+CoreDns(stack, "dns", namespace=namespace, zones=[zone], replicas=1, secondaries=["127.0.0.1:5399"],
+        transfer_clients=["0.0.0.0/0"], transfer_keys={name: secret.ref("old") for name in names})
+app.synth()
+"""
+
+
+@needs("coredns")
+def test_a_deployed_key_is_in_no_plan_or_state_and_verify_asks_with_it(live, project, namespace):
+    def synth(*names):
+        project.env |= {**live.env, "SETTINGS": json.dumps([namespace, names])}
+        project.synth_app(APP)
+
+    (project.folder / "old.txt").write_bytes(OLD + b"\n")
+    synth("old")
+    written = [json.dumps(project.plan_json()), project.apply().output, project.gatehouse("verify").output]
+    written += [path.read_text() for path in project.folder.rglob("*.tfstate")]
+    written.append(json.dumps(live.get(namespace, "configmap", "dns")))
+    assert not any(form.decode() in text for text in written for form in (OLD, base64.b64encode(OLD)[:40]))
+    synth("old", "new")
+    assert "the transfer key new. does not work: the server does not" in project.gatehouse("verify", expect=3).stdout
+    synth()
+    assert lines_of(review_of(project)) == [
+        f"CHECK {namespace}/dns: for zone example.test, a transfer no longer needs a key, so every client at an "
+        "allowed address gets the whole zone",
+    ]

@@ -248,6 +248,6 @@ class CoreDns(Component):
                 "service": self.service.name,
                 "config_map": self._renderer.config_map,
                 "zones": zones.declared,
-                **({"transfer_keys": tsig.declared(answers.transfer_keys)} if answers.transfer_keys else {}),
+                "transfer_keys": tsig.declared(answers.transfer_keys),
             }
         )
