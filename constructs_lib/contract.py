@@ -144,6 +144,8 @@ SHARD_FOLDER = "/etc/coredns-zones"
 COMPANION = "companion.py"  # the program that runs beside a CoreDNS that has secondaries
 EMPTY_ZONE = "gatehouse.invalid."  # the zone of a server block that answers nothing
 REFUSING = "forward . 127.0.0.1:1054"  # sends a query to a port of the same pod that has no zone, and so refuses it
+RELAY_PORT = 1055  # on loopback, for the blocks that sign each answer of a zone that is also signed whole
+TSIG_VARIABLE = "GATEHOUSE_TSIG_"  # starts the name of each variable that has the secret of a transfer key
 FILLER = r"TYPE65280 \# 3 656e74"  # a record of a private type, for a name that only has other names under it
 
 
@@ -161,7 +163,7 @@ LETS_ENCRYPT = "https://acme-v02.api.letsencrypt.org/directory"
 LETS_ENCRYPT_STAGING = "https://acme-staging-v02.api.letsencrypt.org/directory"
 TEMPORARY_CERTIFICATE = "cert-manager.io/issue-temporary-certificate"  # a self-signed one, until the first is issued
 ACME_LABEL = "_acme-challenge"  # under a host, the name at which an authority looks for its challenge
-ACME_ZONE = "_acme"  # under a zone's origin, the child zone that holds its challenges
+ACME_ZONE = "_challenges"  # under a zone's origin, the child zone that holds its challenges
 CHALLENGE_SERVER = "acme-challenges"  # the application in the selector of the server of those zones
 KNOT_CONFIG, KNOT_SETTINGS = "knot.conf", "challenges.json"  # the files in its ConfigMap
 CERTIFICATE_WAIT = "certificate-wait-"  # starts the name of the account, role and program of a Helper.WAIT for one
@@ -225,12 +227,19 @@ class DeclaredZone(TypedDict):
     """The hosts whose records come from a load balancer's status. They are not in `records`."""
 
 
+class DeclaredTransferKey(TypedDict):
+    name: str
+    secret: str | None
+    key: str
+
+
 class DeclaredDns(TypedDict):
     namespace: str
     name: str
     service: str
     config_map: str
     zones: list[DeclaredZone]
+    transfer_keys: NotRequired[list[DeclaredTransferKey]]
 
 
 class DeclaredTls(TypedDict):

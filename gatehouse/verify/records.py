@@ -4,7 +4,7 @@ import random
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from itertools import zip_longest
+from itertools import islice, zip_longest
 
 import dns.edns
 import dns.exception
@@ -18,6 +18,7 @@ from dns.name import Name
 from dns.rdatatype import RdataType
 
 from constructs_lib.contract import DeclaredZone
+from constructs_lib.dns.zones.ordering import missorted
 from gatehouse.verify.asking import NoAnswerError, ask
 from gatehouse.verify.challenges import forwarded_zones
 from gatehouse.verify.live import Address
@@ -52,6 +53,8 @@ class Outcome:
 
     matched: int = 0
     differences: list[str] = field(default_factory=list)
+    is_from_our_server: bool = False
+    """True if the server named this version of the zone, which a secondary does not."""
 
 
 class ExpectedZone:
@@ -114,7 +117,8 @@ class ExpectedZone:
             signature_differences(server, protocol, self.origin, self.parent, self._needing_proof())
         )
         served = [option.to_wire() for option in soa.options if option.otype == dns.edns.OptionType.NSID]
-        if served and self._fingerprint not in served:
+        outcome.is_from_our_server = self._fingerprint in served
+        if served and not outcome.is_from_our_server:
             outcome.differences.extend(self._leftovers(server, protocol, deployed))
             if not outcome.differences:
                 cause = "a record was removed in the code" if self.asked is self.sets else "the sample missed how"
@@ -122,11 +126,21 @@ class ExpectedZone:
         return outcome
 
     def _needing_proof(self) -> Iterator[tuple[Name, RdataType]]:
-        """Yields questions whose answers need an NSEC proof: for types and names that the zone lacks, and wildcards."""
+        """Yields questions whose answers need an NSEC proof: for what the zone lacks, wildcards and delegations.
+
+        It asks for DS only at a delegation.
+        """
         owners = {records.name for records in self.sets}
         above = {name.split(depth)[1] for name in owners for depth in range(len(self.origin), len(name))}
         wildcards = {records.name.parent(): records.type for records in self.sets if records.name.is_wild()}
         kinds = (wildcards.keys(), above - owners, owners)
+        cuts = sorted(name for name, kind in self._types if kind == RdataType.NS and name != self.origin)
+        outermost = (cut for cut in cuts if self._delegation(RecordSet(cut, RdataType.A, 0)) == cut)
+        yield from ((cut, RdataType.DS) for cut in islice(outermost, MAX_PROVEN) if not self._child_with(cut.parent()))
+        for _, long in islice(missorted(owners, self.origin), MAX_PROVEN):
+            name = Name((long.labels[0][:61] + b"-0", *long.labels[1:])) if len(long.to_digestable()) < 250 else long
+            if not self._delegation(RecordSet(name, RdataType.A, 0)) and not self._child_with(name):
+                yield name, RdataType.HINFO
         for parent in sorted({self.origin, *(name for names in kinds for name in sorted(names)[:MAX_PROVEN])}):
             hands_on = self._delegation(RecordSet(parent, RdataType.A, 0)) or (parent, RdataType.DNAME) in self._types
             if hands_on or self._child_with(parent) or len(parent.to_digestable()) > 230:

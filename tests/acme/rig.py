@@ -87,7 +87,7 @@ class Rig(ExitStack):
         for name, text in files.items():
             (folder / name).write_text(text)
         command = [*from_debian("knot", "usr/sbin/knotd"), "--config", folder / "knot.conf"]
-        return self._serve("knot", command, KNOT, "_acme.example.test")
+        return self._serve("knot", command, KNOT, "_challenges.example.test")
 
     def primary(self):
         folder, files = self._folder / "coredns", released(self._stack, "release_dns_dns")["ConfigMap/dns"]["data"]

@@ -20,7 +20,7 @@ from tests.acme.rig import KEY, KNOT, PRIMARY, RESOLVER, SECONDARY, Rig, ask, up
 from tests.support.project import released
 
 HOSTS = ["example.test", "*.example.test", "wiki.corp.example.test"]
-CHILD, WIKI = "_acme.example.test.", "wiki.corp._acme.example.test."
+CHILD, WIKI = "_challenges.example.test.", "wiki.corp._challenges.example.test."
 
 
 def synthesized(project, *, signed=False, secondary=False, wildcard=False):

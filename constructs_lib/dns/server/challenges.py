@@ -1,7 +1,7 @@
 """Leads ACME's DNS-01 questions to a server that takes updates, which CoreDNS does not.
 
-`_acme-challenge.HOST` is a fixed CNAME into the child zone `_acme.ORIGIN`, which CoreDNS forwards to that server. So a
-challenge changes nothing that CoreDNS, a secondary or Terraform holds.
+`_acme-challenge.HOST` is a fixed CNAME into the child zone `_challenges.ORIGIN`, which CoreDNS forwards to that
+server. So a challenge changes nothing that CoreDNS, a secondary or Terraform holds.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence

@@ -1,7 +1,6 @@
 """Turns a CoreDns's zones into what its pods mount, at synth."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import pairwise
 from typing import Any
 
 from constructs_lib.checks.errors import ConfigError, Problems
@@ -18,6 +17,7 @@ from constructs_lib.dns.server.hidden import hidden_records
 from constructs_lib.dns.server.resources import DATE_SERIAL, ServerResources
 from constructs_lib.dns.server.whole_config import ServerConfig
 from constructs_lib.dns.zones.derived import delegation
+from constructs_lib.dns.zones.ordering import missorted
 from constructs_lib.dns.zones.published import PublishedRecords
 from constructs_lib.dns.zones.record import Record, served_name
 from constructs_lib.dns.zones.view import View
@@ -38,8 +38,9 @@ class ServedZones:
         answers = server.answers
         self._answers, self._resources, self._warn = answers, resources, warn
         self._serials: list[str] = []
-        signed_ahead = {key.origin for key in answers.keys if answers.signs_ahead}
-        zones = sorted(published.served_zones(warn, signed_ahead), key=lambda zone: zone.apex)
+        self.relayed: set[str] = set()
+        """The zones that CoreDNS would answer wrongly from their signed files."""
+        zones = sorted(published.served_zones(warn, server.taken_zones), key=lambda zone: zone.apex)
         for warning in hidden_records(zones, server.taken_zones, {key.origin for key in answers.keys}):
             warn(warning)
         zones = challenges.added(zones, answers) if challenges else zones
@@ -50,14 +51,16 @@ class ServedZones:
         texts = [ZoneText.of(zone, self._late_data) for zone in zones]
         self._following.add_conditions()
         with Problems() as problems:
-            for zone, text in zip(zones, texts, strict=True):
+            for text in texts:
                 problems.add(*self._signing_problems(text))
-                if zone.origin in signed_ahead:
-                    problems.add(*_unprovable_wildcards(zone))
         self.fingerprints = {zone_name(text.origin): text.file.fingerprint for text in texts}
         records = (record for text in texts for record in text.records)
         self.aliases = {r.name for r in records if r.type in ("CNAME", "DNAME") or self._following.source(r)}
         self.files, data = shards.split([self._file(zone, text) for zone, text in zip(zones, texts, strict=True)])
+        for text in (text for text in texts if answers.keys_of(text.origin)):
+            if not answers.signs_ahead or zone_name(text.origin) in self.relayed:
+                for warning in _deniable_mail(text):
+                    warn(warning)
         self.shards = [resources.shard(id, each) for id, each in data.items()]
         self.key_secrets = {config.key_name(key): resources.key_secret(key) for key in answers.keys}
         parents = {
@@ -79,11 +82,6 @@ class ServedZones:
     def _signing_problems(self, text: ZoneText) -> Iterator[str]:
         if self._answers.keys_of(text.origin):
             for record in text.records:
-                if self._answers.signs_ahead and record.type == "CNAME" and record.name.startswith("*."):
-                    yield (
-                        f"{record.place}: with secondaries, CoreDNS gives a wildcard CNAME no proof, and resolvers "
-                        "would refuse it; use A and AAAA records"
-                    )
                 if record.type in ("CDNSKEY", "CDS", "DNSKEY", "NSEC", "RRSIG"):
                     yield f"{record.place}: its keys make the {record.type} records of this zone; remove yours"
                     return
@@ -98,6 +96,15 @@ class ServedZones:
             self._warn(
                 f"{text.origin} is signed, so its serial is the Unix time, which is below the {text.serial} that its "
                 "secondaries may hold; have each transfer it anew once, and then write the serial as 1"
+            )
+        places = {name: record.place for record, name, _ in zone.parsed_records()}
+        if any(b"*" in name.labels for name in places):
+            self.relayed.add(zone_name(text.origin))
+        for short, long in missorted((name for name in places if zone.cut_above(name) in (None, name)), zone.apex):
+            self._warn(
+                f"{places.get(long) or places.get(short) or text.origin}: with secondaries, CoreDNS signs {long} and "
+                f"{short} in the wrong order, so validating resolvers may take either for absent; rename one, or drop "
+                "secondaries= or the zone's key"
             )
         # CoreDNS gives a wrong proof of absence under a name that has no record of its own, so each such name gets one.
         fillers = (f"{served_name(name)} {zone.ttl} IN {FILLER}" for name in zone.empty_names())
@@ -127,22 +134,16 @@ class ServedZones:
         return declared
 
 
-def _unprovable_wildcards(zone: Zone) -> Iterator[str]:
-    """To deny a type at a name that a wildcard covers, CoreDNS sends only the wildcard's own NSEC record.
-
-    That one proves the name absent only if it spans all the names under the wildcard's parent.
-    """
-    places = {name: record.place for record, name, _ in zone.parsed_records()}
-    if not any(b"*" in name.labels for name in places):
-        return
-    names = sorted([*(name for name in places if zone.cut_above(name) in (None, name)), *zone.empty_names()])
-    for name, following in pairwise(names):
-        if name.is_wild() and following.is_subdomain(name.parent()) and not zone.cut_above(name):
-            yield (
-                f"{places.get(name) or zone.origin}: with secondaries, CoreDNS cannot prove that a name under {name} "
-                f"lacks a type while {following} exists too, and resolvers would answer SERVFAIL; list the hosts "
-                "instead, move the wildcard under a name that has nothing else under it, or drop secondaries="
-            )
+def _deniable_mail(text: ZoneText) -> Iterator[str]:
+    """When CoreDNS signs each answer, a denial lists a fixed set of types, which has MX only at the apex."""
+    soa, *others = text.records
+    first = next((record for record in others if record.type == "MX" and record.name != soa.name), None)
+    if first and soa.ttl:
+        yield (
+            f"{first.place}: CoreDNS signs each answer of {text.origin}, and a resolver that was denied another type "
+            f"at {first.name} may then deny its MX records too; give the SOA record the TTL 0, so that no denial is "
+            "cached, or give that name a zone of its own"
+        )
 
 
 def lost_answers(adopted: Mapping[ObjectId, Mapping[str, Any]], blocks: Sequence[Block]) -> Iterator[str]:

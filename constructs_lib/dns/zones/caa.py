@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from dns.rdtypes.ANY.CAA import CAA
+
 from constructs_lib.checks.errors import nearest, shown
 from constructs_lib.dns.zones.mail_tags import MAILBOX
 
@@ -15,6 +17,11 @@ _PARAMETER = rf"{_LABEL}[ \t]*+=[ \t]*+[!-:<-~]*+[ \t]*+"
 _ISSUER = re.compile(
     rf"[ \t]*+(?:{_LABEL}(?:\.{_LABEL})+[ \t]*+)?(?:;[ \t]*+(?:{_PARAMETER}(?:;[ \t]*+{_PARAMETER})*)?)?"
 )
+
+
+def fields(data: CAA) -> tuple[int, str, str]:
+    """Returns a record's flags, tag and value."""
+    return data.flags, data.tag.decode(errors="replace"), data.value.decode(errors="replace")
 
 
 def mistakes(flags: int, tag: str, value: str) -> Iterator[str]:
