@@ -6,7 +6,6 @@ The servers have the port 53, so that the resolver finds them by the zone's own 
 import base64
 import json
 import os
-import re
 import socket
 import subprocess
 import time
@@ -21,7 +20,6 @@ import pytest
 from constructs_lib import contract
 from constructs_lib.acme import challenge_server
 from constructs_lib.acme.programs import start
-from constructs_lib.dns.server.config import SIGNED_FOLDER, key_name
 from tests.support import coredns, unbound
 from tests.support.pebble import PORT, Pebble
 from tests.support.programs import from_debian
@@ -36,13 +34,13 @@ def ask(address, name, kind, **options):
     return dns.query.tcp(dns.message.make_query(name, kind, want_dnssec=True), address, 10, **options)
 
 
-def update(zone, name, kind, value, *, key=KEY, at=KNOT):
+def update(zone, name, kind, value, *, key=KEY, at=KNOT, port=53):
     """Returns the code of the answer to an RFC 2136 update."""
     keyring = key and dns.tsig.Key(start.KEY_NAME, key)
     message = dns.update.UpdateMessage(zone, keyring=keyring)
     message.add(name, 60, kind, value)
     try:
-        return dns.rcode.to_text(dns.query.udp(message, at, 5).rcode())
+        return dns.rcode.to_text(dns.query.udp(message, at, 5, port).rcode())
     except (dns.tsig.PeerBadSignature, dns.tsig.PeerBadKey):
         return "NOTAUTH"
     except dns.exception.FormError:  # Knot does not sign its refusal for a zone that it lacks
@@ -90,19 +88,12 @@ class Rig(ExitStack):
         return self._serve("knot", command, KNOT, "_challenges.example.test")
 
     def primary(self):
-        folder, files = self._folder / "coredns", released(self._stack, "release_dns_dns")["ConfigMap/dns"]["data"]
-        folder.mkdir()
-        text = re.sub(r"(?m)^    (health [^}]*\}|(ready|prometheus) .*)\n", "", files["Corefile"])
-        text = re.sub(r"(?m)^(\S+):1053 \{$", rf"\1:53 {{\n    bind {PRIMARY}", text)
-        text = re.sub(r"(?m)^    sign .*", rf"\g<0>\n        directory {SIGNED_FOLDER}", text)
-        text = re.sub(r"(?m)^    forward .*", f"    forward . {KNOT}", text)
-        text = re.sub("|".join([contract.KEY_FOLDER, contract.COREDNS_FOLDER, SIGNED_FOLDER]), str(folder), text)
-        for name, content in {**files, "Corefile": text}.items():
-            (folder / name).write_text(content)
-        for key in self._keys:
-            (folder / f"{key_name(key)}.key").write_text(f"{key.record}\n")
-            (folder / f"{key_name(key)}.private").write_text(key.private_file.read_text())
-        self._serve("coredns", [coredns.binary(), "-conf", folder / "Corefile"], PRIMARY)
+        """Returns CoreDNS's own port. A second CoreDNS stands for the Service in front of it."""
+        self._port = self.enter_context(coredns.serving(self._stack, self._folder, keys=self._keys, challenges=KNOT))
+        front = self._folder / "front"
+        front.write_text(f".:53 {{\n bind {PRIMARY}\n forward . 127.0.0.1:{self._port}\n}}\n")
+        self._serve("front", [coredns.binary(), "-conf", front], PRIMARY)
+        return self._port
 
     def _unbound(self, name, address, settings):
         config = self._folder / f"{name}.conf"
@@ -111,7 +102,7 @@ class Rig(ExitStack):
         self._serve(name, [*from_debian("unbound", "usr/sbin/unbound"), "-d", "-c", config], address)
 
     def secondary(self):
-        zone = f"auth-zone:\n    name: example.test\n    primary: {PRIMARY}\n    for-upstream: no\n"
+        zone = f"auth-zone:\n    name: example.test\n    primary: 127.0.0.1@{self._port}\n    for-upstream: no\n"
         self._unbound("secondary", SECONDARY, f'{zone}stub-zone:\n    name: "."\n    stub-addr: {PRIMARY}\n')
 
     def resolver(self, server):

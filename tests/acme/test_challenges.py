@@ -17,6 +17,7 @@ from constructs_lib.dns.zones.dnssec import write_key
 from constructs_lib.dns.zones.view import View
 from constructs_lib.kube.certificates import names_in
 from tests.acme.rig import KEY, KNOT, PRIMARY, RESOLVER, SECONDARY, Rig, ask, update
+from tests.support.coredns import free_port
 from tests.support.project import released
 
 HOSTS = ["example.test", "*.example.test", "wiki.corp.example.test"]
@@ -36,7 +37,7 @@ def synthesized(project, *, signed=False, secondary=False, wildcard=False):
             namespace="dns",
             zones=[zone],
             dnssec_keys=keys,
-            secondaries=[SECONDARY] * secondary,
+            secondaries=[f"127.0.0.1:{free_port()}"] * secondary,
             transfer_clients=["127.0.0.0/8"] * secondary,
         )
         issuer = AcmeIssuer(stack, "le", email="ops@example.test", dns=dns)
@@ -51,7 +52,9 @@ def texts(answer):
     return [data.to_text() for records in answer.answer if records.rdtype != dns.rdatatype.RRSIG for data in records]
 
 
-@pytest.mark.parametrize("shape", [{"wildcard": True}, {"secondary": True}], ids=["beside a wildcard", "secondary"])
+@pytest.mark.parametrize(
+    "shape", [{"wildcard": True}, {"secondary": True}, {"wildcard": True, "secondary": True}], ids="+".join
+)
 def test_a_client_gets_the_apex_a_wildcard_and_a_private_host_from_a_signed_zone(project, shape):
     rig, solver = synthesized(project, signed=True, **shape)
     with rig:
@@ -72,8 +75,7 @@ def test_a_client_gets_the_apex_a_wildcard_and_a_private_host_from_a_signed_zone
 def test_the_key_changes_only_challenges_and_a_new_pod_has_those_under_way(project):
     rig, solver = synthesized(project)
     with rig:
-        knot = rig.knot()
-        rig.primary()
+        knot, port = rig.knot(), rig.primary()
         other = base64.b64encode(bytes(32)).decode()
         assert update(CHILD, WIKI, "TXT", "x", key=other) == "NOTAUTH"
         assert update(CHILD, WIKI, "TXT", "x", key=None) == "NOTAUTH"
@@ -88,7 +90,7 @@ def test_the_key_changes_only_challenges_and_a_new_pod_has_those_under_way(proje
             assert update(CHILD, name, kind, value) == "NOTAUTH"
         assert update("example.test.", "_acme-challenge.example.test.", "TXT", "x") == "UNSIGNED"
         assert ask(KNOT, "_acme-challenge.example.test", "TXT").rcode() == dns.rcode.REFUSED
-        assert update(CHILD, WIKI, "TXT", "x", key=None, at=PRIMARY) == "NOTIMP"
+        assert update(CHILD, WIKI, "TXT", "x", key=None, at="127.0.0.1", port=port) == "NOTIMP"
         assert ask(KNOT, CHILD, "SOA").answer[0][0].serial == 1
         assert ask(KNOT, CHILD, "AXFR").rcode() == dns.rcode.NOTAUTH
         assert update(CHILD, WIKI, "TXT", "x", key=KEY) == "NOERROR"

@@ -11,7 +11,7 @@ from functools import cache
 
 import pytest
 
-from constructs_lib.contract import COMPANION, COREDNS_FOLDER, EMPTY_ZONE, KEY_FOLDER, RELAY_PORT
+from constructs_lib.contract import ACME_ZONE, COMPANION, COREDNS_FOLDER, EMPTY_ZONE, KEY_FOLDER, RELAY_PORT
 from constructs_lib.dns.server.config import SIGNED_FOLDER, key_name
 from gatehouse.project import declared_stack
 from gatehouse.tools import Tools
@@ -97,11 +97,12 @@ def running(command, log, port, origins, env=None):
 
 
 @contextmanager
-def serving(stack, folder, name="dns", keys=(), upstream=None, env=None):
+def serving(stack, folder, name="dns", keys=(), upstream=None, env=None, challenges=None):
     """Serves what was synthesized for a CoreDns in the namespace `dns`, and yields its loopback port.
 
     Only the paths and the ports change. The plugins that open other ports are left out, and so are secondaries that
-    are not on loopback. It forwards to the loopback port `upstream`, and without that to nothing.
+    are not on loopback. It forwards to the loopback port `upstream`, and without that to nothing. `challenges`
+    is the address of its challenge server.
     """
     files, port = released(stack, f"release_dns_{name}")[f"ConfigMap/{name}"]["data"], free_port()
     folder = folder / f"coredns-{port}"
@@ -112,6 +113,7 @@ def serving(stack, folder, name="dns", keys=(), upstream=None, env=None):
     text = re.sub(r"(?m)^(\S+):1053 \{$", rf"\1:{port} {{\n    bind 127.0.0.1", text)
     text = re.sub(r"(?m)^    sign .*", rf"\g<0>\n        directory {SIGNED_FOLDER}", text)
     text = re.sub(r"(?m)^    (forward .*[^{\n]|loop)\n", "", text)
+    text = re.sub(rf"(?m)^{ACME_ZONE}\.\S+:{port} {{\n", rf"\g<0>    forward . {challenges}\n", text)
     inner = next(each for each in iter(free_port, None) if each != port)
     text = text.replace(":1053 {", f":{port} {{").replace(f":{RELAY_PORT} {{", f":{inner} {{")
     if upstream:
