@@ -104,7 +104,8 @@ def mistakes(text: str, view: View) -> Iterator[str]:
         if _records_at(name, view) == []:
             yield f"SPF refers to {name}, which has no SPF record, and receivers treat that as an error; add one there"
     # Each step adds a lookup, so this ends soon however the records refer to each other.
-    lookups, pending = record.lookups, [(name, (text,)) for name in record.included]
+    lookups = record.lookups
+    pending = [(name, {text}) for name in record.included]
     while pending and lookups <= MAX_LOOKUPS:
         name, path = pending.pop()
         for inner in (_records_at(name, view) or [])[:1]:
@@ -112,7 +113,7 @@ def mistakes(text: str, view: View) -> Iterator[str]:
                 yield f"SPF leads in a circle through {name}; remove one include or redirect"
                 return
             lookups += parse(inner).lookups
-            pending += [(each, (*path, inner)) for each in parse(inner).included]
+            pending += [(each, path | {inner}) for each in parse(inner).included]
     if lookups > MAX_LOOKUPS:
         yield (
             f"SPF takes at least {lookups} DNS lookups, and receivers give up after {MAX_LOOKUPS}; "
