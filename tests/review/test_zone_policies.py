@@ -51,6 +51,8 @@ CHANGES = [
     (dmarc("p=reject"), dmarc("p=reject; aspf=s"), "DMARC now needs SPF to pass for the exact domain"),
     (dmarc("p=none"), dmarc("p=rejct"), "DMARC's p is 'rejct'"),
     (dmarc("p=reject"), "", "no longer has its own DMARC policy against forged mail"),
+    ("_dmarc CNAME a.example.", "_dmarc CNAME b.example.", "its DMARC policy now comes from b.example."),
+    ("_dmarc CNAME a.example.", "", "its DMARC policy no longer comes from a.example."),
     ("", caa("issue a.example"), "CAA now lets only a.example issue or renew its certificates"),
     (caa("issue a.example"), "", "CAA no longer limits who may issue its certificates"),
     (caa("issue a.example"), caa("issue ;"), "CAA now lets no authority issue or renew its certificates"),

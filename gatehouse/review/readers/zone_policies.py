@@ -18,11 +18,14 @@ _OTHERS = {"-": "now fails SPF", "~": "now soft-fails SPF", "?": "is no longer j
 _TREATMENTS = {"none": "delivered", "quarantine": "quarantined", "reject": "rejected"}
 
 
-def read(origin: str, old: Records, new: Records, lines: dict[_Key, str]) -> Iterator[Finding]:
-    """Takes each of the changed `lines` that a finding says all of, and makes it that finding's detail."""
-    for key in [key for key in lines if key[1] in ("TXT", "CAA")]:
+def read(origin: str, old: Records, new: Records, keys: Iterable[_Key], lines: dict[_Key, str]) -> Iterator[Finding]:
+    """Reads the changed `keys`. A finding that says all of a key's change takes its line from `lines` as a detail."""
+    for key in keys:
         domain, is_all = key[0].removeprefix("_dmarc."), True
-        if key[1] == "CAA":
+        if key[1] == "CNAME":
+            was, now = ("".join(data for _, data in side.get(key, ())) for side in (old, new))
+            said = [f"its DMARC policy {'now' if now else 'no longer'} comes from {now or was}"] if was != now else []
+        elif key[1] == "CAA":
             said = list(_caa(*(_governing(key[0], origin, side) for side in (old, new))))
         else:
             texts = [{joined_text(data) for data in _parsed(key, side)} for side in (old, new)]

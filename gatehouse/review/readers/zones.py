@@ -192,16 +192,20 @@ def _records(origin: str, name: str, old: Records, new: Records, sources: _Sourc
         )
         if gone and had and not has:
             yield Finding(Level.CHECK, name, f"{loss}: {'; '.join(map(lines.pop, gone))}", about=("records",))
-    if any(kind in ("TXT", "CAA") for _, kind in lines):
+    if keys := [key for key in lines if _may_be_policy(*key)]:
         from gatehouse.review.readers import zone_policies  # only here, as it loads dnspython
 
-        yield from zone_policies.read(origin, old, new, lines)
+        yield from zone_policies.read(origin, old, new, keys, lines)
     if len(lines) <= MAX_RECORD_LINES:
         yield from (Finding(Level.ROUTINE, name, line) for line in lines.values())
     else:
         added, removed = sum(key not in old for key in lines), sum(key not in new for key in lines)
         sums = f"{added:,} added, {len(lines) - added - removed:,} changed, {removed:,} removed"
         yield Finding(Level.ROUTINE, name, f"{len(lines):,} names and types: {sums}", tuple(lines.values()))
+
+
+def _may_be_policy(owner: str, kind: str) -> bool:
+    return kind in ("TXT", "CAA") or (kind == "CNAME" and owner.startswith("_dmarc."))
 
 
 def _line(origin: str, key: tuple[str, str], old: set[tuple[int, str]], new: set[tuple[int, str]]) -> str:
