@@ -38,7 +38,7 @@ class Spf:
             _freeze(problems, self, "include", r"[!-~]+", "_spf.example.com")
             problems.choice("others", self.others, list(_QUALIFIERS))
             if not problems.found:
-                problems.add(*spf.mistakes(str(self), View({})))
+                problems.add(*spf.mistakes(str(self), View(())))
 
     def __str__(self) -> str:
         terms = [f"ip{6 if ':' in address else 4}:{address}" for address in self.addresses]

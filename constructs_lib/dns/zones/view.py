@@ -1,7 +1,8 @@
 """Looks names up in the zones of one server, as a resolver would find them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
+from typing import Protocol
 
 import dns.exception
 import dns.name
@@ -9,6 +10,7 @@ from dns.name import Name
 from dns.rdatatype import RdataType
 
 from constructs_lib.dns.zones.node import Node, Nodes
+from constructs_lib.dns.zones.node import data_of as data_of
 from constructs_lib.dns.zones.record import targets
 
 _Labels = tuple[bytes, ...]  # these hash and slice many times faster than a Name
@@ -16,15 +18,22 @@ _Labels = tuple[bytes, ...]  # these hash and slice many times faster than a Nam
 _NS, _DNAME, _CNAME = ((kind, RdataType.NONE) for kind in (RdataType.NS, RdataType.DNAME, RdataType.CNAME))
 
 
-class View:
-    """`zones` is by origin. `elsewhere` has the domains that the server answers in another way, even inside a zone."""
+class _Zone(Protocol):
+    apex: Name
 
-    def __init__(self, zones: Mapping[Name, Nodes], elsewhere: Iterable[str] = ()) -> None:
+    @property
+    def _nodes(self) -> Nodes: ...
+
+
+class View:
+    """`elsewhere` has the domains that the server answers in another way, even inside a zone."""
+
+    def __init__(self, zones: Iterable[_Zone], elsewhere: Iterable[str] = ()) -> None:
         self._zones: dict[_Labels, Nodes | None] = {}
         for domain in elsewhere:
             with suppress(dns.exception.DNSException):  # a Corefile may name a block in ways that no query matches
                 self._zones[_labels(dns.name.from_text(domain))] = None
-        self._zones.update((_labels(apex), nodes) for apex, nodes in zones.items())
+        self._zones.update((_labels(zone.apex), zone._nodes) for zone in zones)
         self._trees: dict[_Labels, dict[_Labels, Node]] = {}
         self._ends: dict[int, Node | None] = {}  # by the id of a node that has a CNAME
         self._circular: set[int] = set()
@@ -54,7 +63,7 @@ class View:
                 node = self._ends.get(id(node))
                 break
             passed.add(id(node))
-            (data,) = node[_CNAME].places
+            (data,) = data_of(node, RdataType.CNAME)
             node = None if isinstance(data, str) else self.find(targets(data)["target"])
         self._ends.update(dict.fromkeys(passed, node))  # so that each link is followed only once
         if circular:

@@ -309,7 +309,7 @@ def check_together(zones: Sequence[Zone], elsewhere: Iterable[str] = ()) -> list
     with Problems() as problems:
         for zone in zones:
             problems.add(*zone._missing(iter((RdataType.SOA, RdataType.NS))), *zone._oversized())
-    view = View({zone.apex: zone._nodes for zone in zones}, elsewhere)
+    view = View(zones, elsewhere)
     return [warning for zone in zones for warning in zone._all_warnings(view)]
 
 

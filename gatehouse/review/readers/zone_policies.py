@@ -65,7 +65,7 @@ def _spf(old: list[str], new: list[str]) -> Iterator[str]:
     if count := _count("SPF", old, new):
         yield count
         return
-    mistakes = [[each for text in side for each in spf.mistakes(text, View({}))] for side in (old, new)]
+    mistakes = [[each for text in side for each in spf.mistakes(text, View(()))] for side in (old, new)]
     (before, was), (after, now) = (_senders(side[0] if len(side) == 1 else "") for side in (old, new))
     if gained := _only_in(after, before):
         yield f"SPF now lets {gained} send its mail"
