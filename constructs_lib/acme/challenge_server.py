@@ -123,7 +123,7 @@ class ChallengeServer:
             **deployment.container("knot", self.settings.image, resources, readOnlyRootFilesystem=True),
             "command": ["knotd", "--config", f"{CONFIG_FOLDER}/{contract.KNOT_CONFIG}"],
             "ports": [{"name": port.name, "containerPort": start.PORT, "protocol": port.protocol} for port in _PORTS],
-            "volumeMounts": mounts,
+            "volumeMounts": [*mounts, {"name": "run", "mountPath": "/tmp"}],  # it parses its configuration into there
             **deployment.probes(listening, listening),
         }
         address = {"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}
