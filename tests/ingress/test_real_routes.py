@@ -282,6 +282,31 @@ def test_a_guard_that_cannot_work_closes_its_route_until_it_can(live, edge):
     eventually(lambda: edge.get("https://no-users.example.test/", auth=ADA).is_success)
 
 
+def test_a_solver_of_another_class_gets_past_the_redirect_and_the_guard_but_only_at_its_path(live, edge):
+    def solver(name, path, service="solver"):
+        backend = {"service": {"name": service, "port": {"number": 8089}}}
+        paths = [{"path": path, "pathType": "Exact", "backend": backend}]
+        spec = {"ingressClassName": "nginx", "rules": [{"host": "admin.example.test", "http": {"paths": paths}}]}
+        return {"apiVersion": "networking.k8s.io/v1", "kind": "Ingress", "metadata": {"name": name}, "spec": spec}
+
+    ports = [{"port": 8089, "targetPort": live.get(APPS, "service", "api")["spec"]["ports"][0]["targetPort"]}]
+    spec, start = {"selector": {"app": "echo"}, "ports": ports}, "/.well-known/acme-challenge"
+    items = [
+        {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "solver"}, "spec": spec},
+        solver("elsewhere", "/other"),
+        solver("no-solver", f"{start}/app", "admin"),
+        solver("solver", f"{start}/token"),
+    ]
+    for item in items:
+        item["metadata"]["labels"] = {"acme.cert-manager.io/http01-solver": "true"}
+    manifest = json.dumps({"apiVersion": "v1", "kind": "List", "items": items})
+    live.kubectl("apply", "-n", APPS, "-f", "-", input=manifest)
+    eventually(lambda: edge.get(f"http://admin.example.test{start}/token", source=STRANGER).is_success)
+    for path in ("/other", f"{start}/app", f"{start}/token/x"):
+        assert edge.get(f"http://admin.example.test{path}", source=STRANGER).status_code == 301
+    live.kubectl("delete", "-n", APPS, "-f", "-", input=manifest)
+
+
 def test_a_client_certificate_is_needed_even_if_another_ingress_takes_the_host(live, edge):
     url, forged = "https://mtls.example.test/", {"X-Forwarded-Tls-Client-Cert": "a"}
     assert "x-forwarded-tls-client-cert-info" in edge.get(url, certificate=edge.pairs["client"]).json()["headers"]

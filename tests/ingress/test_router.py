@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 
 from constructs_lib.ingress.engines.traefik_config import ROUTER_MODULE, program
 from constructs_lib.ingress.router import rules
-from constructs_lib.ingress.router.cluster import Changes, Snapshot, Watch
+from constructs_lib.ingress.router.cluster import SOLVER_LABEL, Changes, Snapshot, Watch
 from constructs_lib.ingress.router.translation import Translation
 from constructs_lib.routing.behaviour import Behaviour
 from constructs_lib.routing.paths import Path, regex_mistake
@@ -99,6 +99,18 @@ def test_no_edit_of_one_ingress_takes_another_route_down(edit):
     text = as_dynamic_file(translation.config.sections)
     assert "{{" not in text
     assert YAML(typ="safe").load(text) == translation.config.sections
+
+
+@pytest.mark.parametrize(("namespace", "answered"), [("apps", True), ("other", False)])
+def test_only_a_namespace_with_a_route_for_the_host_may_answer_its_challenge(namespace, answered):
+    solver = ingress("a.test")
+    solver["spec"]["rules"][0]["http"]["paths"][0]["path"] = "/.well-known/acme-challenge/token"
+    service = {"metadata": {"labels": {SOLVER_LABEL: "true"}}, "spec": {"ports": [{"port": 80}]}}
+    snapshot = Snapshot(
+        {("apps", "route"): ingress("a.test")}, {(namespace, "web"): service}, solvers={(namespace, "solver"): solver}
+    )
+    routers = serving(Translation(snapshot, SETTINGS), "a.test")
+    assert any("acme-challenge" in router["rule"] for router in routers) == answered
 
 
 def test_of_two_ingresses_for_one_route_the_guarded_one_counts():
