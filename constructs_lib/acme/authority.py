@@ -9,7 +9,8 @@ from dns.rdatatype import RdataType
 from dns.rdtypes.ANY.CAA import CAA
 
 from constructs_lib.dns.zones.caa import CRITICAL, TAGS
-from constructs_lib.dns.zones.view import View, data_of
+from constructs_lib.dns.zones.node import data_of
+from constructs_lib.dns.zones.view import View
 
 # The name that each authority looks for in CAA records, by the domain of its ACME servers.
 _CAA_NAMES = {"letsencrypt.org": "letsencrypt.org", "zerossl.com": "sectigo.com", "pki.goog": "pki.goog"}

@@ -11,7 +11,6 @@ import dns.rcode
 import pytest
 
 from constructs_lib import AcmeIssuer, Certificate, CoreDns, DnssecKey, Zone
-from constructs_lib.dns.server.answers import Answers
 from constructs_lib.dns.server.challenges import Challenges
 from constructs_lib.dns.zones.dnssec import write_key
 from constructs_lib.dns.zones.view import View
@@ -111,9 +110,6 @@ def test_challenges_change_no_other_answer_of_a_random_zone():
     rng, labels = random.Random(19), ["a", "b"]
     names = [".".join(each) for depth in (1, 2, 3) for each in itertools.product(labels, repeat=depth)]
     asked = [dns.name.from_text(f"{start}{name}.example.test") for name in names for start in ("", "x.", "x.y.")]
-    none = dict.fromkeys(("upstreams", "hosts", "rewrites", "plugins"), {})  # noqa: RUF024
-    empty = dict.fromkeys(("origins", "keys", "secondaries", "transfer_clients"), ())
-    answers = Answers(**none, **empty, cache_seconds=0, cluster_domain=None, metrics=False, zone_folder=None)
 
     def served(zone):
         view = View([zone])
@@ -124,5 +120,5 @@ def test_challenges_change_no_other_answer_of_a_random_zone():
         for number, name in enumerate(rng.sample([*names, "*", "*", *(f"*.{each}" for each in names[:6])], 5)):
             zone.add(name, "A", f"192.0.2.{number}")
         hosts = {f"{rng.choice(['', '*.'])}{name}.example.test": "here" for name in rng.sample(names, 3)}
-        (extended,) = Challenges("192.0.2.53", (), hosts.copy).added([zone], answers)
+        (extended,) = Challenges("192.0.2.53", (), hosts.copy).added([zone], (), ())
         assert served(extended) == served(zone), (zone.records, hosts)

@@ -47,7 +47,8 @@ dns = CoreDns(stack, "dns", namespace="dns", zones=[zone], dnssec_keys=keys, rep
 
 pebble = dict(email="ops@example.test", server={url!r}, ca_bundle={trust!r}, caa_name="pebble.test")
 resolver = "{node}:{resolver}"
-values = {{"dns01RecursiveNameservers": resolver, "extraArgs": [f"--acme-http01-solver-nameservers={{resolver}}"]}}
+values = {{"dns01RecursiveNameservers": resolver, "dns01RecursiveNameserversOnly": True,
+          "extraArgs": [f"--acme-http01-solver-nameservers={{resolver}}"]}}
 issuer = AcmeIssuer(stack, "pebble", dns=dns, chart=Chart.folder({chart!r}), values=values, **pebble)
 by_http = AcmeIssuer(stack, "by-http", **pebble)
 solver = {{"http01": {{"ingress": {{"ingressClassName": "nginx", "serviceType": "ClusterIP"}}}}}}

@@ -13,9 +13,10 @@ from dns.rdatatype import RdataType
 
 from constructs_lib.checks.errors import ConfigError, Problems
 from constructs_lib.contract import ACME_LABEL, ACME_ZONE
-from constructs_lib.dns.server.answers import Answers
+from constructs_lib.dns.zones.dnssec import DnssecKey
+from constructs_lib.dns.zones.node import data_of
 from constructs_lib.dns.zones.record import parse_data, parse_type, targets
-from constructs_lib.dns.zones.view import View, data_of
+from constructs_lib.dns.zones.view import View
 from constructs_lib.dns.zones.zone import Data, Zone
 
 _APEX = "_apex"  # stands for the zone's own name, which no host's label can be
@@ -41,21 +42,28 @@ class Challenges:
     zones: list[ChallengeZone] = field(default_factory=list)
     """Filled by `added`."""
 
-    def added(self, zones: Sequence[Zone], answers: Answers) -> list[Zone]:
+    def added(self, zones: Sequence[Zone], keys: Sequence[DnssecKey], secondaries: Sequence[str]) -> list[Zone]:
         """Returns the zones with the records that their challenges need."""
         wanted: dict[Zone, dict[Name, str]] = {zone: {} for zone in zones}
         for host, place in sorted(self.hosts().items()):
             name = dns.name.from_text(host.removeprefix("*."))
             zone = max((zone for zone in zones if name.is_subdomain(zone.apex)), key=lambda zone: len(zone.apex))
             wanted[zone].setdefault(name, place)
-        result = []
+        result, view = [], View(zones)
         with Problems() as problems:
             for zone, hosts in wanted.items():
                 with problems.catching():
-                    result.append(zone.extended(self._records(zone, hosts, View(zones), answers)) if hosts else zone)
+                    if hosts:
+                        place = next(iter(hosts.values()))
+                        servers = self.name_servers or _own_name_servers(zone, view, secondaries, place)
+                        signing = [key for key in keys if key.origin == zone.origin]
+                        zone = zone.extended(self._records(zone, hosts, servers, signing))
+                    result.append(zone)
         return result
 
-    def _records(self, zone: Zone, hosts: Mapping[Name, str], view: View, answers: Answers) -> list[_Addition]:
+    def _records(
+        self, zone: Zone, hosts: Mapping[Name, str], servers: Sequence[str], keys: Sequence[DnssecKey]
+    ) -> list[_Addition]:
         child, first = dns.name.from_text(ACME_ZONE, zone.apex), next(iter(hosts.values()))
         records = list(zone.parsed_records())
         taken = {name: record.place for record, name, _ in records}
@@ -65,10 +73,9 @@ class Challenges:
             for host, place in hosts.items():
                 if (own := _alias(host, place)) in taken:
                     problems.add(f"{taken[own]}: {own} must lead to the challenge of {place}; remove this record")
-        servers = self.name_servers or _own_name_servers(zone, view, answers.secondaries, first)
         names = {host: _target(host, zone.apex, child) for host in hosts}
         added = [_record(child, RdataType.NS, server, first) for server in servers]
-        added += [_record(child, RdataType.DS, key._digest(str(child)), first) for key in answers.keys_of(zone.origin)]
+        added += [_record(child, RdataType.DS, key._digest(str(child)), first) for key in keys]
         added += [_record(_alias(host, ""), RdataType.CNAME, str(names[host]), hosts[host]) for host in hosts]
         by_text = {host.to_text(omit_final_dot=True): str(name) for host, name in names.items()}
         self.zones.append(ChallengeZone(str(child), servers, by_text))

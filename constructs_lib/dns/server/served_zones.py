@@ -43,7 +43,7 @@ class ServedZones:
         zones = sorted(published.served_zones(warn, server.taken_zones), key=lambda zone: zone.apex)
         for warning in hidden_records(zones, server.taken_zones, {key.origin for key in answers.keys}):
             warn(warning)
-        zones = challenges.added(zones, answers) if challenges else zones
+        zones = challenges.added(zones, answers.keys, answers.secondaries) if challenges else zones
         self.view = View(zones)
         self.forwarded = {zone.origin: challenges.address for zone in challenges.zones} if challenges else {}
         """The address of the server that has each zone of challenges."""

@@ -9,8 +9,7 @@ import dns.name
 from dns.name import Name
 from dns.rdatatype import RdataType
 
-from constructs_lib.dns.zones.node import Node, Nodes
-from constructs_lib.dns.zones.node import data_of as data_of
+from constructs_lib.dns.zones.node import Node, Nodes, data_of
 from constructs_lib.dns.zones.record import targets
 
 _Labels = tuple[bytes, ...]  # these hash and slice many times faster than a Name
