@@ -204,6 +204,9 @@ def test_a_second_try_makes_the_key_and_shuts_out_someone_who_is_no_longer_decla
 def test_the_upgraded_connection_outlasts_traefiks_read_timeout_of_a_minute(deployed):
     time.sleep(max(0, deployed.upgraded_at + 65 - time.monotonic()))
     if CLIENT:  # the real server ends a connection that has no Noise handshake
+        if b"due to link change" in deployed.laptop.log.read_bytes():  # the client has replaced one by itself
+            deployed.connections = eventually(lambda: _connections(deployed.laptop))
+            time.sleep(65)
         assert len(deployed.connections & _connections(deployed.laptop)) >= 2
     else:
         deployed.upgraded.sendall(b"still there")
