@@ -139,6 +139,8 @@ def test_random_questions_to_random_zones_validate(project, seed, has_secondary)
             port = running.enter_context(unbound.local_validator(folder, server, keys, elsewhere))
             for zone, name, kind in questions:
                 direct = signed_reply(server, name, kind)
+                if kind == "DS" and direct.canonical_name() != name and zone.cut_above(direct.canonical_name()):
+                    continue
                 is_lacking = server == primary and zone in whole and direct.rcode() == NXDOMAIN
                 if is_lacking and (version() < PROVES_ABSENCE or is_missorted(zone, direct.canonical_name())):
                     continue

@@ -9,8 +9,11 @@ from constructs_lib.contract import EMPTY_ZONE, FINGERPRINT, KEY_FOLDER, REFUSIN
 from constructs_lib.dns.corefile.rules import key_zone
 from constructs_lib.dns.corefile.syntax import Directive, Parser, split_words
 from gatehouse.review.change import Change, Changes
+from gatehouse.review.documents import at, items
 from gatehouse.review.fields import arrow, changed_lines
 from gatehouse.review.model import Finding, Level
+from gatehouse.review.objects import RELEASE
+from gatehouse.review.pod_template import containers
 from gatehouse.review.readers.signing import removal
 from gatehouse.review.readers.zone_text import zone_files
 
@@ -26,6 +29,8 @@ _SENDING_BACK = re.compile(r"bind 127\.0\.0\.1 forward \. 127\.0\.0\.1:\d+ \{ ma
 
 
 def read(changes: Changes) -> Iterator[Finding]:
+    for change in changes.of("Deployment", RELEASE):
+        _explain_key_variables(change)
     for change in changes.of("ConfigMap"):
         texts = change.get("data", "Corefile")
         if all(isinstance(text, str) for text in texts) and texts[0] != texts[1]:
@@ -35,6 +40,20 @@ def read(changes: Changes) -> Iterator[Finding]:
                 yield change.say(Level.CHECK, "its Corefile changes, and cannot be read as a Corefile", lines)
             else:
                 yield from compare(change, old, new)
+
+
+def _explain_key_variables(change: Change) -> None:
+    """A transfer key's variable comes and goes with its line in the Corefile. One that changes is still reported."""
+    old, new = (
+        [items(at(each, "env")) for each in (at(side, "values"), *containers(at(side, "spec", "template")))]
+        for side in (change.old, change.new)
+    )
+    for side, other in ((old, new), (new, old)):
+        staying = {str(at(variable, "name")) for listed in other for variable in listed}
+        for listed in side:
+            for index, name in enumerate(str(at(variable, "name")) for variable in listed):
+                if name.startswith(TSIG_VARIABLE) and name not in staying and at(listed[index], "valueFrom"):
+                    change.explain(listed, index)
 
 
 def parse(text: str) -> Blocks | None:
