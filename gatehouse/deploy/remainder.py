@@ -84,7 +84,10 @@ class Remainder:
         return values is not None
 
     def _is_unready(self, namespace: str, kind: str, name: str, unready: set[str]) -> bool:
-        certificates = self._certificates(unready)
+        awaited = [list(self._certificates(each)) for each in unready if each.startswith(_FOR_CERTIFICATES)]
+        if kind != "Service" and not all(awaited):
+            return True  # the Certificate is in another stack, so any route with TLS may need it
+        certificates = [each for found in awaited for each in found]
         if kind == CONTROLLER:
             services = (self._body(address) for address in unready)
             defaults = (at(each.body, "metadata", "annotations", TEMPORARY_CERTIFICATE) for each in certificates)
@@ -107,13 +110,12 @@ class Remainder:
         release = at(service, "metadata", "annotations", "meta.helm.sh/release-name")
         return release is None or any(self._body(address).get("name") == release for address in others)
 
-    def _certificates(self, addresses: set[str]) -> Iterator[Item]:
-        """Yields the Certificates that those releases make or wait for. A controller's default one is temporary."""
-        for address in (each for each in addresses if each.startswith(_FOR_CERTIFICATES)):
-            for release in (address, *self._graph[address]):  # a hook's release waits for that of its Certificate
-                body = self._body(release)
-                objects = items_of(Resource(release, release.partition(".")[0], None, body), body)
-                yield from (item for item in objects if item.kind == "Certificate")
+    def _certificates(self, address: str) -> Iterator[Item]:
+        """Yields the Certificate that a release makes or waits for. A controller's default one is temporary."""
+        for release in (address, *self._graph[address]):  # a hook's release waits for that of its Certificate
+            body = self._body(release)
+            objects = items_of(Resource(release, release.partition(".")[0], None, body), body)
+            yield from (item for item in objects if item.kind == "Certificate")
 
     def _body(self, address: str) -> dict[str, Any]:
         return at(self._config, "resource", *address.split(".")) or {}

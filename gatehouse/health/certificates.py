@@ -148,4 +148,6 @@ def _since(certificate: Object) -> datetime:
 
 
 def _cleaned(text: str) -> str:
-    return safe(without_shapes(" ".join(text.split())).rstrip(": "))
+    """Go's error repeats a challenge's long URL, which would push the cause out of the line."""
+    text = re.sub(r"'(\S+)': Get \"\1\":", r"'\1':", " ".join(text.split()))
+    return safe(without_shapes(text).rstrip(": "))

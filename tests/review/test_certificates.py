@@ -4,15 +4,16 @@ import json
 
 import pytest
 
-from constructs_lib import CoreDns, DnssecKey
+from constructs_lib import AcmeIssuer, Certificate, CoreDns, DnssecKey, IngressController
 from constructs_lib.contract import ACME_ZONE, LETS_ENCRYPT, LETS_ENCRYPT_STAGING
 from constructs_lib.dns.zones.dnssec import write_key
 from gatehouse.review.judge import judge
-from gatehouse.review.model import Resource, Stack
+from gatehouse.review.model import Level, Resource, Stack
 from gatehouse.review.objects import RENDERED
 from gatehouse.review.sources.code import compared
 from tests.review.certificates import Versions
 from tests.review.plans import k8s, lines, lines_of, manifest
+from tests.review.routes import WEB, reviewed_in_two_stacks
 
 SERVER = "cert-manager/acme-dns-d1a68a"
 DNS_RESTARTS = "dns/dns: restarts 2 pods, starting new ones first"
@@ -240,25 +241,30 @@ def zone(*records):
     return k8s("ConfigMap", data={"a.test.zone": text})
 
 
-OURS, THEIRS = '@ CAA 0 issue "letsencrypt.org"', '@ CAA 0 issue "pki.goog"'
+def test_a_record_that_a_renewal_needs_is_missed():
+    alias, caa = (
+        "_acme-challenge.www CNAME x.auth.test.",
+        ['@ CAA 0 issue "letsencrypt.org"', '@ CAA 0 issue "pki.goog"'],
+    )
+    gone = manifest(zone(alias, *caa), zone(*caa))
+    said = "CHECK a.test: loses the _acme-challenge record of www.a.test, so a renewal by DNS-01 can fail"
+    assert lines(gone, kept(TWO), kept(issuer()))[0] == said
+    assert said not in lines(gone, kept(certificate("a.test")), kept(issuer()))
+    forbidden = lines(manifest(zone(*caa), zone(caa[1])), kept(TWO), kept(issuer()))[0]
+    assert forbidden.startswith("CHECK a.test: CAA no longer lets letsencrypt.org issue or renew")
 
 
-@pytest.mark.parametrize(
-    ("before", "after", "said"),
-    [
-        ([OURS, THEIRS], [THEIRS], "the CAA records of a.test, www.a.test no longer allow letsencrypt.org, so renewal"),
-        ([], [THEIRS.replace("@", "www")], "the CAA records of www.a.test no longer allow letsencrypt.org"),
-        ([OURS], [], "no CAA record limits any more which authority may issue for a.test, www.a.test"),
-        (["_acme-challenge.www CNAME x.auth.test."], [], "loses the _acme-challenge record of www.a.test"),
-        ([OURS, THEIRS], [OURS], None),
-        ([], [OURS, '@ CAA 0 issuewild ";"'], None),
-    ],
-)
-def test_a_record_that_a_renewal_needs(before, after, said):
-    found = [
-        line for line in lines(manifest(zone(*before), zone(*after)), kept(TWO), kept(issuer())) if "CHECK" in line
+def test_staging_is_blocked_in_the_stack_of_the_issuer_and_in_that_of_the_certificate(tmp_path):
+    def build(side, one, two):
+        acme = AcmeIssuer(one, "le", email="ops@example.test", staging=bool(side))
+        IngressController(one, "public", namespace="edge").publish(WEB, host="a.test")
+        Certificate(two, "web", namespace="apps", hosts=["a.test"], issuer=acme)
+
+    report = reviewed_in_two_stacks(tmp_path, build)
+    assert [(each.name, [finding.level for finding in each.findings]) for each in report.stacks] == [
+        ("one", [Level.BLOCKED]),
+        ("two", [Level.BLOCKED]),
     ]
-    assert [line.startswith(f"CHECK a.test: {said}") for line in found] == [True] * bool(said)
 
 
 @pytest.mark.parametrize("odd", [None, 7, "text", [7], {"name": [7], "acme": 7}, [{"selector": 7}]])

@@ -3,6 +3,7 @@
 A server on loopback stands in for the API server. Its objects have the messages of cert-manager 1.21's source.
 """
 
+import copy
 import json
 import ssl
 import threading
@@ -175,6 +176,16 @@ def test_a_pending_certificate_is_a_difference_with_its_challenges_reason(app, c
     assert advice in problem.advice
 
 
+def test_a_failed_fetch_keeps_its_cause_at_the_end_of_the_line(app, cluster):
+    url = f"http://a-long-name-for-a-host.example.test/.well-known/acme-challenge/{'x' * 43}"
+    cause = "dial tcp: lookup a-long-name-for-a-host.example.test on 10.96.0.10:53: server misbehaving"
+    start = "Waiting for HTTP-01 challenge propagation: failed to perform self check GET request"
+    order(cluster, f"{start} '{url}': Get \"{url}\": {cause}")
+    (problem,) = problems(app).values()
+    assert problem.details[0].endswith(f"'{url}': {cause}")
+    assert "port 80" in problem.advice
+
+
 def test_a_failing_renewal_is_a_warning_with_the_expiry(app, cluster):
     order(cluster, renewal=True)
     problem = problems(app)["renewal", "edge/wild"]
@@ -293,6 +304,9 @@ def test_after_a_failed_deploy_only_the_routes_with_that_certificate_are_held_ba
 
     assert going_ahead("issued_apps_a_b_example_test") == {"app.example", "plain"}
     assert "app.example" not in going_ahead("issued_edge_wild")
+    elsewhere = copy.deepcopy(app.config)  # as if the Certificate were in another stack
+    elsewhere["resource"]["helm_release"]["issued_apps_a_b_example_test"]["depends_on"] = []
+    assert after_a_failure(elsewhere, "helm_release.issued_apps_a_b_example_test") is None
 
 
 def test_the_way_of_a_challenge_through_the_real_coredns_and_knot(app, cluster):
