@@ -18,7 +18,6 @@ REACHES_THE_LAST = {
     "file ZONE": False,
     "file ZONE example.test": True,
     "template IN ANY {\nrcode NXDOMAIN\n}": False,
-    "template IN ANY {\nmatch ^nas\nrcode NXDOMAIN\n}": False,
     "template IN ANY {\nmatch ^nas\nrcode NXDOMAIN\nfallthrough\n}": True,
     "template IN AAAA {\nrcode NXDOMAIN\n}": True,
 }

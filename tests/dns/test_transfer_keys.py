@@ -192,6 +192,5 @@ def test_a_deployed_key_is_in_no_plan_or_state_and_verify_asks_with_it(live, pro
     synth()
     assert lines_of(review_of(project)) == [
         f"CHECK {namespace}/dns: for zone example.test, a transfer no longer needs a key, so every client at an "
-        "allowed address gets the whole zone",
-        f"{namespace}/dns: restarts 1 pod, starting new ones first",
+        "allowed address gets the whole zone; restarts 1 pod, starting new ones first",
     ]

@@ -48,6 +48,8 @@ def _explain_key_variables(change: Change) -> None:
         [items(at(each, "env")) for each in (at(side, "values"), *containers(at(side, "spec", "template")))]
         for side in (change.old, change.new)
     )
+    for values in (each for each in change.get("values") if at(each, "env") == []):
+        change.explain(values, "env")
     for side, other in ((old, new), (new, old)):
         staying = {str(at(variable, "name")) for listed in other for variable in listed}
         for listed in side:
