@@ -8,18 +8,17 @@ from typing import Any
 from constructs import Construct
 
 from constructs_lib import contract
+from constructs_lib.acme.arguments import spec_fields
 from constructs_lib.acme.existing import Issuer
 from constructs_lib.acme.issuer import AcmeIssuer, issuer_named
 from constructs_lib.acme.registry import Registry
 from constructs_lib.acme.waiting import add_wait, order_softly
 from constructs_lib.checks.arguments import MAX_SUBDOMAIN_LENGTH, check_name, release_name, short_hash
-from constructs_lib.checks.errors import Call, ConfigError, nearest, shown
+from constructs_lib.checks.errors import Call, ConfigError, shown
 from constructs_lib.checks.tokens import is_token
 from constructs_lib.dns.host_name import parse_host
 from constructs_lib.dns.server.coredns import CoreDns
-from constructs_lib.kube.escaping import Encoder
 from constructs_lib.pods import deployment
-from constructs_lib.pods.deployment import Object
 from constructs_lib.routing.paths import covers
 from constructs_lib.synth.arguments import Arguments
 from constructs_lib.synth.cdk import TerraformResource
@@ -31,12 +30,6 @@ from constructs_lib.synth.site import Site
 MAX_HOSTS = 100  # Let's Encrypt's limit
 DEFAULT_TIMEOUT_SECONDS = 600  # cert-manager pauses for a minute in each DNS-01 challenge
 _SOLVER_CLASS = "acme.cert-manager.io/http01-override-ingress-class"
-# The fields of CertificateSpec in cert-manager 1.21 that no argument sets.
-_OTHER_FIELDS = (
-    "additionalOutputFormats commonName duration emailAddresses encodeUsagesInRequest ipAddresses isCA keystores "
-    "literalSubject nameConstraints otherNames privateKey renewBefore renewBeforePercentage renewal "
-    "revisionHistoryLimit secretTemplate signatureAlgorithm subject uris usages"
-).split()
 
 
 class Certificate(Component):
@@ -81,7 +74,10 @@ class Certificate(Component):
             if secret_name is not None:
                 check_name(arguments, "secret_name", secret_name, limit=MAX_SUBDOMAIN_LENGTH, dots=True)
             self._issuer = _reference(arguments, issuer)
-            self._spec = _other_fields(arguments, spec)
+            self._spec = spec_fields(arguments, spec)
+            common = self._spec.get("commonName")
+            if isinstance(issuer, AcmeIssuer) and common is not None and common not in self.hosts:
+                arguments.add(f"spec.commonName is {shown(common)}, which must be proved too; add it to hosts")
             self._pod_spec = deployment.checked_placement(arguments, pod_spec)
             self._python = arguments.image(deployment.PYTHON_IMAGE)
         self._start(arguments)
@@ -138,7 +134,7 @@ class Certificate(Component):
 
     def _render(self) -> None:
         if first := self._acme or self._registry.installed:
-            self._site.coordinator.order(self.resource, after=first.resource)
+            self._site.coordinator.order(self.resource, after=first.resource, why=f"{self.node.path} needs its issuer")
         # A resolver would remember that the CNAME of a challenge is not there yet.
         for server in (each for each in self._needs if isinstance(each, CoreDns)):
             if not (self._default_of and _follows(server)):
@@ -214,15 +210,3 @@ def _reference(arguments: Arguments, issuer: AcmeIssuer | Issuer) -> Issuer:
     if issuer.secret_name is not None:
         arguments.add("issuer has a secret_name, which is for a route; give the Certificate secret_name= instead")
     return issuer
-
-
-def _other_fields(arguments: Arguments, spec: Mapping[str, Any] | None) -> Object:
-    fields = arguments.keyed("spec", spec)
-    for key in sorted(map(str, fields.keys() - set(_OTHER_FIELDS))):
-        own = {"dnsNames": "hosts", "secretName": "secret_name", "issuerRef": "issuer"}.get(key)
-        meant = nearest(key, _OTHER_FIELDS)
-        fix = f"use {own}=" if own else f"did you mean {meant}?" if meant else "it is not a field of a Certificate"
-        arguments.add(f"spec has {shown(key)}; {fix}")
-    with arguments.catching():
-        Encoder().encode(fields, "spec")
-    return fields

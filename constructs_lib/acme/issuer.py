@@ -1,28 +1,26 @@
 """A cert-manager issuer for an ACME server, whose challenges our DNS and ingress answer."""
 
-import base64
 import os
-import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
 from typing import Any, ClassVar
-from urllib.parse import urlsplit
 
 from constructs import Construct
 from dns.name import from_text
 
 from constructs_lib import contract
+from constructs_lib.acme import arguments as checked
 from constructs_lib.acme import chart as official
 from constructs_lib.acme.authority import caa_name_of, caa_objection
 from constructs_lib.acme.challenge_server import DEFAULT_IMAGE, ChallengeServer, ServerSettings
 from constructs_lib.acme.registry import Front, Registry
 from constructs_lib.checks.arguments import release_name
 from constructs_lib.checks.errors import Call, ConfigError, Problems, shown
-from constructs_lib.checks.files import read_bytes, user_path
-from constructs_lib.checks.tokens import is_token
 from constructs_lib.contract import Role
 from constructs_lib.dns.host_name import parse_host
 from constructs_lib.dns.server.coredns import CoreDns
-from constructs_lib.kube.certificates import MAX_SECRET_BYTES, certificates_in
+from constructs_lib.dns.zones.derived import base_of
 from constructs_lib.kube.chart import Chart
 from constructs_lib.kube.escaping import Encoder
 from constructs_lib.kube.image import Image
@@ -33,16 +31,12 @@ from constructs_lib.resources.helm_release import HelmRelease
 from constructs_lib.synth.arguments import Arguments
 from constructs_lib.synth.claims import Unique
 from constructs_lib.synth.component import Component
+from constructs_lib.synth.raw_certificates import raw_requests
 from constructs_lib.synth.release import DEFAULT_TIMEOUT_SECONDS, Release
 from constructs_lib.synth.site import Site
 
 _ISSUER = Unique[str]("the ClusterIssuer {}")
 _CERT_MANAGER = Unique[()]("cert-manager's chart", "give chart= to only one issuer, and the others wait for it")
-# The fields of ACMEIssuer in cert-manager 1.21 that no argument sets.
-_OTHER_FIELDS = (
-    "disableAccountKeyGeneration enableDurationFeature externalAccountBinding preferredChain privateKeySecretRef "
-    "profile skipTLSVerify"
-).split()
 
 
 class AcmeIssuer(Component):
@@ -103,12 +97,14 @@ class AcmeIssuer(Component):
     ) -> None:
         with Arguments(AcmeIssuer, locals()) as arguments:
             self.issuer_name = arguments.name + ("-staging" if staging else "")
-            self._account = _account(arguments, self.issuer_name, email, _url(arguments, server, staging), ca_bundle)
-            self._account = merged(self._account, _other_fields(arguments, acme))
+            self._account = checked.account(
+                arguments, self.issuer_name, email, checked.server_url(arguments, server, staging), ca_bundle
+            )
+            self._account = merged(self._account, checked.acme_fields(arguments, acme))
             self._caa_name = caa_name_of(self._account["server"])
             if caa_name is not None:
-                self._caa_name = _name(arguments, "caa_name", caa_name)
-            self._own_solvers = _checked_solvers(arguments, solvers)
+                self._caa_name = checked.dns_name(arguments, "caa_name", caa_name)
+            self._own_solvers = checked.solvers(arguments, solvers)
             if values is not None and chart is None:
                 arguments.add("values are for cert-manager's chart; pass chart=AcmeIssuer.CERT_MANAGER_CHART too")
             chart_values = official.chart_values(arguments.cluster, arguments.keyed("values", values))
@@ -118,7 +114,7 @@ class AcmeIssuer(Component):
             given = arguments.members("name_servers", name_servers)
             settings = ServerSettings(
                 namespace=namespace,
-                name_servers=sorted({f"{_name(arguments, 'name_servers', each)}." for each in given}),
+                name_servers=sorted({f"{checked.dns_name(arguments, 'name_servers', each)}." for each in given}),
                 image=arguments.image(image),
                 python=arguments.image(deployment.PYTHON_IMAGE),
                 pod_spec=deployment.checked_pod_spec(arguments, pod_spec),
@@ -147,12 +143,24 @@ class AcmeIssuer(Component):
         # A controller's DNS may be declared after this, and its zones are final only once it has been rendered.
         self._at_synth(lambda: self._at_synth(self._render))
 
-    @property
+    @cached_property
     def _hosts(self) -> dict[str, str]:
-        return self._registry.requests.get(self.issuer_name, {})
+        """The hosts that it is asked for, each with its place. Only for use at synth."""
+        hosts = dict(self._registry.requests.get(self.issuer_name, {}))
+        for issuer, text, place in raw_requests(self._site):
+            with suppress(ConfigError):  # cert-manager reports a name that is none
+                # Any other host may be that of an Ingress which synth does not know.
+                if issuer == self.issuer_name and (self._has_zone(host := parse_host(text)) or host.startswith("*")):
+                    hosts.setdefault(host, place)
+        return hosts
 
     def _has_zone(self, host: str) -> bool:
-        """True if `dns` answers for the host's challenge."""
+        """True if `dns` answers for the host's challenge. A solver of the user's that selects the host wins."""
+        if any(
+            _selects(solver, host) and solver.get("selector", {}).keys() - {"matchLabels"}
+            for solver in self._own_solvers
+        ):
+            return False
         base = host.removeprefix("*.")
         zone = self._dns.published.zone_of(base) if self._dns else None
         return zone is not None and not zone.final().cut_above(from_text(base))
@@ -207,6 +215,20 @@ class AcmeIssuer(Component):
             if objection := caa_objection(server._served, host, self._caa_name, method):
                 (problems.add if objection.certain else self._warn)(f"{place}: {objection.text}")
 
+    def _other_servers(self) -> Iterator[str]:
+        """A private view of a zone is fine, but a server that an authority may ask would deny the challenges."""
+        dns = self._dns
+        proved = {
+            dns.published.zone_of(host.removeprefix("*.")) for host in self._hosts if dns and self._has_zone(host)
+        }
+        for other in (each for each in self.node.root.node.find_all() if isinstance(each, CoreDns) and each is not dns):
+            for zone in filter(None, proved):
+                if any(each.apex == zone.apex and base_of(each) is None for each in other.zones):
+                    yield (
+                        f"{other.node.path} serves {zone.origin} too, but has none of its challenges; if the internet "
+                        "asks that server, give it to dns= instead, or make it a secondary of the one that is there"
+                    )
+
     def _render(self) -> None:
         with Problems() as problems:
             for host, place in self._hosts.items():
@@ -218,6 +240,8 @@ class AcmeIssuer(Component):
                     problems.add(
                         f"{place} names the issuer {self.name}, which is {self.issuer_name}; pass the construct"
                     )
+        for warning in self._other_servers():
+            self._warn(warning)
         if self._registry.installed:
             self._site.coordinator.order(self._release.resource, after=self._registry.installed.resource)
         body = {
@@ -244,67 +268,10 @@ def issuer_named(site: Site, name: str) -> AcmeIssuer | None:
     return found if isinstance(found, AcmeIssuer) else None
 
 
-def _url(problems: Problems, server: str | None, staging: bool) -> str:
-    if server is None:
-        return contract.LETS_ENCRYPT_STAGING if staging else contract.LETS_ENCRYPT
-    if staging:
-        problems.add("staging is for Let's Encrypt, and server names another; leave one out")
-    if is_token(server) or not re.fullmatch(r"https://[-.:\w]+(/[!-~]*)?", server, re.ASCII):  # it may hold a password
-        problems.add("server is not an https:// URL that is known at synth; name the ACME directory, with no login")
-    elif urlsplit(server).hostname == urlsplit(contract.LETS_ENCRYPT_STAGING).hostname:
-        problems.add("server is Let's Encrypt's staging server; pass staging=True instead")
-    return server
-
-
-def _account(problems: Problems, name: str, email: str, url: str, ca_bundle: object) -> Object:
-    if not is_token(email) and not re.fullmatch(r"[^@\s,:<>]+@[-.\w]+\.\w+", email):
-        problems.add(f"email is {shown(email)}; write one address, such as 'ops@example.com'")
-    account: Object = {"server": url, "email": email, "privateKeySecretRef": {"name": f"{name}-account"}}
-    if ca_bundle is not None:
-        with problems.catching():
-            path = user_path("ca_bundle", ca_bundle)
-            if not (chain := certificates_in(read_bytes(path, MAX_SECRET_BYTES, "keep only the authority"))):
-                raise ConfigError(f"ca_bundle is {path}, which has no certificate; name a file in PEM form")
-            account["caBundle"] = base64.b64encode("".join(each.pem for each in chain).encode()).decode()
-    return account
-
-
-def _other_fields(problems: Problems, acme: Mapping[str, Any] | None) -> Object:
-    fields = problems.keyed("acme", acme)
-    for key in sorted(map(str, fields.keys() - set(_OTHER_FIELDS))):
-        own = {"server": "server", "email": "email", "caBundle": "ca_bundle", "solvers": "solvers"}.get(key)
-        problems.add(f"acme has {shown(key)}; use {f'{own}=' if own else 'one of ' + ', '.join(_OTHER_FIELDS)}")
-    with problems.catching():
-        Encoder().encode(fields, "acme")
-    return fields
-
-
-def _checked_solvers(problems: Problems, given: Sequence[Mapping[str, Any]]) -> list[Object]:
-    solvers = []
-    for index, solver in enumerate(problems.members("solvers", given)):
-        fields = problems.keyed(f"solvers[{index}]", solver)
-        if len(fields.keys() & {"dns01", "http01"}) != 1 or not isinstance(fields.get("selector", {}), Mapping):
-            problems.add(f"solvers[{index}] must have either dns01 or http01, and may have a dict as its selector")
-        with problems.catching():
-            Encoder().encode(fields, f"solvers[{index}]")
-        solvers.append(fields)
-    return solvers
-
-
 def _selects(solver: Object, host: str) -> bool:
     """Labels are not compared, as a solver that selects by them may be meant for this host."""
     names, zones = (solver.get("selector", {}).get(key) for key in ("dnsNames", "dnsZones"))
     return (not names or host in names) and (not zones or any(f".{host}".endswith(f".{zone}") for zone in zones))
-
-
-def _name(problems: Problems, argument: str, text: str) -> str:
-    try:
-        if not (name := parse_host(text)).startswith("*") and "." in name:
-            return name
-    except ConfigError:
-        pass
-    problems.add(f"{argument} has {shown(text)}; write a whole DNS name, such as 'name.example.com'")
-    return ""
 
 
 def _check_dns(arguments: Arguments, dns: CoreDns | None, settings: ServerSettings) -> None:

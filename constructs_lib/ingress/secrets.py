@@ -36,7 +36,8 @@ def order_after_certificate(release: Release, name: str | None) -> None:
             raise ConfigError(mistake)
         site.coordinator.order(release.resource, after=secret.resource)
     if name and (certificate := declared_certificate(site, release.owner.namespace, name)):
-        site.coordinator.order(release.resource, after=certificate._before(release.owner))
+        why = f"{release.owner.node.path} needs its default certificate, which needs its issuer"
+        site.coordinator.order(release.resource, after=certificate._before(release.owner), why=why)
 
 
 class DefaultCertificate:

@@ -13,6 +13,7 @@ from constructs_lib.resources.release_services import ChartServices, ListedServi
 from constructs_lib.synth.adoption import Adoption
 from constructs_lib.synth.arguments import Arguments
 from constructs_lib.synth.component import Component
+from constructs_lib.synth.raw_certificates import record_certificates
 from constructs_lib.synth.raw_ingresses import record_ingresses
 from constructs_lib.synth.release import DEFAULT_TIMEOUT_SECONDS, Release
 from constructs_lib.synth.service_ref import ServiceRef
@@ -67,6 +68,7 @@ class HelmRelease(Component):
         if chart is None:
             self.__services = ListedServices(namespace, encoded.objects)
             record_ingresses(self, self._site, namespace, "objects", encoded.objects)
+            record_certificates(self, self._site, encoded.objects)
         else:
             self.__services = ChartServices(self.name, namespace, chart, values or {})
             record_ingresses(self, self._site, namespace, "values", values)

@@ -40,6 +40,7 @@ WAIT_ENDS = "a deploy no longer waits until the Gateway accepts its routes, so i
 _TO_HTTPS = "-http"  # follows the name of a Gateway's route, in that of the route which redirects to it
 _DELEGATIONS = (f"terraform_data.{Role.DELEGATION}_", f"output.{Role.DELEGATION}_")
 _NOUNS = {"volume": "volume ", "secret": "Secret ", "config": "ConfigMap ", "crd": "CRD "}
+_NOUNS |= {Role.CERTIFICATE: "Certificate ", Role.ISSUER: "issuer ", Role.ISSUED: "the wait for the Certificate "}
 
 
 @dataclass

@@ -15,8 +15,10 @@ from constructs_lib import (
     ClusterStack,
     CoreDns,
     Headscale,
+    HelmRelease,
     IngressController,
     Issuer,
+    OverlayZone,
     Secret,
     ServiceRef,
     Workload,
@@ -205,6 +207,18 @@ def _hidden_primary(stack):
     wildcard(stack, AcmeIssuer(stack, "le", **EMAIL, dns=dns))
 
 
+def _primary_elsewhere(stack):
+    zone = Zone("example.test", nameservers=["ns.provider.test."])
+    dns = CoreDns(stack, "dns", namespace="dns", zones=[zone], secondaries=["192.0.2.54"])
+    wildcard(stack, AcmeIssuer(stack, "le", **EMAIL, dns=dns))
+
+
+def _raw(stack, *hosts):
+    spec = {"dnsNames": hosts, "secretName": "raw", "issuerRef": {"kind": "ClusterIssuer", "name": "le"}}
+    body = {"apiVersion": "cert-manager.io/v1", "kind": "Certificate", "metadata": {"name": "raw"}, "spec": spec}
+    HelmRelease(stack, "raw", namespace="apps", objects=[body])
+
+
 def _two_settings(stack):
     AcmeIssuer(stack, "other", **EMAIL, dns=edge(stack)[0], name_servers=["ns.example.test"])
 
@@ -237,6 +251,14 @@ REFUSED = {
         s, edge(s, _zone_with(("_acme-challenge", "TXT", "old")))[1]
     ),
     "is not among its NS records; give the AcmeIssuer name_servers=": _hidden_primary,
+    "is a secondary, or may be one": _primary_elsewhere,
+    "the Certificate raw at": lambda s: (edge(s), _raw(s, "*.other.test")),
+    "name_servers has nope.example.test., which has no address": lambda s: edge(s, name_servers=["nope.example.test"]),
+    "spec.duration is '90d'": lambda s: wildcard(s, Issuer("a"), spec={"duration": "90d"}),
+    "spec.privateKey has 'algoritm'": lambda s: wildcard(s, Issuer("a"), spec={"privateKey": {"algoritm": "RSA"}}),
+    "commonName is 'other.test'": lambda s: wildcard(s, edge(s)[1], spec={"commonName": "other.test"}),
+    "solvers[0].dns01 has 'rout53'; did you mean route53?": lambda s: edge(s, solvers=[{"dns01": {"rout53": {}}}]),
+    "solvers[0] must have either dns01 or http01": lambda s: edge(s, solvers=[{"dns01": None}]),
     "they share one server for its challenges": _two_settings,
     "names the issuer le, which is le-staging": _staging_by_name,
     "Secret ingress/wild is also declared by edge/wild": _one_secret,
@@ -279,6 +301,25 @@ def test_a_solver_of_the_users_proves_a_wildcard_elsewhere_and_takes_the_place_o
     stack = project.synth_stack(build)
     assert solvers(stack) == [ROUTE53]
     assert "issued_ingress_wild" not in stack["resource"]["helm_release"]
+
+
+def test_a_raw_certificate_gets_its_challenges_and_a_solver_that_selects_a_host_wins(project):
+    theirs = {**ROUTE53, "selector": {"dnsNames": ["a.example.test"]}}
+    hosts = ("*.raw.example.test", "a.example.test", "other.test", "no name")
+    stack = project.synth_stack(lambda stack: (edge(stack, solvers=[theirs]), _raw(stack, *hosts)))
+    assert [each["selector"]["dnsNames"] for each in solvers(stack)] == [["*.raw.example.test"], ["a.example.test"]]
+    assert sum("_acme-challenge.raw." in line for line in zone_lines(stack)) == 1
+
+
+@pytest.mark.parametrize(("ours", "theirs", "warned"), [(0, 1, False), (1, 0, True), (0, 0, True)])
+def test_a_second_server_of_the_zone_gets_a_warning_unless_it_has_a_private_view(project, ours, theirs, warned):
+    def build(stack):
+        views = [zone := example_zone(), OverlayZone(zone)]
+        wildcard(stack, edge(stack, views[ours])[1])
+        CoreDns(stack, "other", namespace="dns", zones=[views[theirs]])
+
+    project.synth_stack(build)
+    assert any("edge/other serves example.test too" in warning for warning in project.warnings) == warned
 
 
 LE, OTHER = '0 issue "letsencrypt.org"', '0 issue "ca.test"'

@@ -147,7 +147,12 @@ def test_a_renewal_loses_no_request_and_outlasts_a_restart_of_the_challenge_serv
         live.kubectl(
             "patch", "-n", "ingress", "certificate/wildcard", "--subresource=status", "--type=json", "-p", patch
         )
-        eventually(lambda: any(each.get("status", {}).get("presented") for each in live.every("ingress", "challenges")))
+        try:
+            eventually(
+                lambda: any(e.get("status", {}).get("presented") for e in live.every("ingress", "challenges")), 180
+            )
+        finally:
+            print(live.kubectl("describe", "-n", "ingress", "certificates,orders,challenges").stdout)
         live.kubectl("delete", "pod", "-n", "cert-manager", f"{name}-0")
         eventually(lambda: served(edge, "app.example.test") != before, 400)
         assert load.results_after(time.monotonic()) == {"True"}

@@ -23,7 +23,7 @@ def test_synth_and_verify_name_the_records_that_a_child_zone_hides(project):
     stack = project.synth_stack(lambda stack: CoreDns(stack, "dns", namespace="dns", zones=zones))
     assert [warning.split(": ", 1)[1] for warning in project.warnings] == [
         f"{name}.lab.example.test. A is never served, as the zone lab.example.test. on the same server takes its "
-        "queries; move it there, or remove it"
+        "queries; move it there, or remove it [hidden]"
         for name in ("db", "other")
     ]
     with serving(stack, project.folder) as port:

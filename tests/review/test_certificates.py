@@ -227,6 +227,19 @@ def test_dropping_a_host_is_to_check_only_while_it_is_served():
     assert lines(manifest(TWO, None))[0].startswith("CHECK Certificate apps/web: is removed; its Secret")
 
 
+def test_a_certificate_that_may_not_be_there_is_to_check():
+    elsewhere = {**TWO, "spec": {**TWO["spec"], "issuerRef": {"kind": "ClusterIssuer", "name": "onw"}}}
+    (line,) = lines(manifest(TWO, elsewhere), kept(issuer()))
+    assert line.startswith("CHECK ClusterIssuer onw: takes over")
+    by_http = issuer(solvers=[{"http01": {"ingress": {}}}])
+    assert "CHECK Certificate apps/web: is not issued, as the ClusterIssuer own has no solver for *.a.test" in lines(
+        manifest(None, certificate("*.a.test")), kept(by_http)
+    )
+    moved = {**INGRESS, "spec": {**INGRESS["spec"], "tls": [{"hosts": ["a.test"], "secretName": "old"}]}}
+    said = lines(manifest(moved, INGRESS), manifest(None, TWO), kept(issuer()))
+    assert said[0].startswith("CHECK a.test: has no valid certificate until apps/web-tls is issued")
+
+
 def test_a_field_with_no_words_is_not_routine():
     copied = certificate("a.test", secretTemplate={"annotations": {"reflector/allowed": "true"}}, renewBefore="240h")
     for before in (None, certificate("a.test")):

@@ -14,7 +14,7 @@ from dns.rdatatype import RdataType
 from constructs_lib.checks.errors import ConfigError, Problems
 from constructs_lib.contract import ACME_LABEL, ACME_ZONE
 from constructs_lib.dns.zones.dnssec import DnssecKey
-from constructs_lib.dns.zones.node import data_of
+from constructs_lib.dns.zones.node import data_of, has_address
 from constructs_lib.dns.zones.record import parse_data, parse_type, targets
 from constructs_lib.dns.zones.view import View
 from constructs_lib.dns.zones.zone import Data, Zone
@@ -51,6 +51,9 @@ class Challenges:
             wanted[zone].setdefault(name, place)
         result, view = [], View(zones)
         with Problems() as problems:
+            for server in self.name_servers:
+                if (node := view.find(dns.name.from_text(server))) is not None and not has_address(node):
+                    problems.add(f"its issuer's name_servers has {server}, which has no address; add its A record")
             for zone, hosts in wanted.items():
                 with problems.catching():
                     if hosts:
@@ -108,11 +111,11 @@ def _own_name_servers(zone: Zone, view: View, secondaries: Sequence[str], place:
     primary, others = targets(soa)["mname"], {each.rpartition(":")[0].strip("[]") for each in secondaries}
     node = view.find(primary) or {}
     addresses = {str(data) for kind in (RdataType.A, RdataType.AAAA) for data in data_of(node, kind)}
-    if primary not in names or addresses & others:
+    if primary not in names or not addresses or addresses & others:
+        why = "is not among its NS records" if primary not in names else "is a secondary, or may be one"
         raise ConfigError(
             f"{place}: only this server can answer challenges, and {primary}, the primary in the SOA record of "
-            f"{zone.origin}, is {'a secondary' if addresses & others else 'not among its NS records'}; give the "
-            "AcmeIssuer name_servers=, with a name at which the internet reaches this server"
+            f"{zone.origin}, {why}; give the AcmeIssuer name_servers=, with a name at which the internet reaches it"
         )
     return [str(primary)]
 

@@ -6,6 +6,7 @@ import dns.exception
 import dns.name
 from dns.name import Name
 
+from constructs_lib.dns.zones.ignoring import warnings_at
 from constructs_lib.dns.zones.record import Record
 from constructs_lib.dns.zones.zone import Data, Zone
 
@@ -31,10 +32,10 @@ def hidden_records(zones: Sequence[Zone], blocks: Collection[str], signed: Colle
             ):
                 continue
             what = "the zone" if taker in served else "the stub domain or server block"
-            yield (
-                f"{next(iter(records.values())).place}: {name} {kind} is never served, as {what} {taker} on the same "
-                "server takes its queries; move it there, or remove it"
+            text = (
+                f"is never served, as {what} {taker} on the same server takes its queries; move it there, or remove it"
             )
+            yield from warnings_at(next(iter(records.values())).place, [("hidden", f"{name} {kind} {text}")])
         for child in sorted(theirs):
             is_next = not any(other != child and child.is_subdomain(other) for other in theirs)
             if zone.origin in signed and is_next and not zone.cut_above(child):

@@ -71,7 +71,8 @@ class Meaning:
             if data.preference or len(data_of(node, RdataType.MX)) > 1:
                 yield "mx", f"`.` says that {owner} takes no mail; make `MX 0 .` its only MX record, or remove this"
         elif isinstance(data, SRV):  # RFC 2782
-            if not owner.is_wild() and [label[:1] for label in owner.labels[:2]] != [b"_", b"_"]:
+            starts = [label[:1] for label in owner.labels[:3]]  # an instance's name may come first (RFC 6763)
+            if not owner.is_wild() and [b"_", b"_"] not in (starts[:2], starts[1:]):
                 yield "srv", f"no client looks for an SRV record at {owner}; start its name like _imaps._tcp"
             if data.port == 0 and data.target != dns.name.root:
                 yield "srv", f"the SRV record of {owner} has the port 0; write PRIORITY WEIGHT PORT TARGET"

@@ -60,7 +60,7 @@ def is_spf(text: str) -> bool:
 
 
 def is_meant_as_spf(text: str) -> bool:
-    return re.match(r"\s*v\s*[=:]\s*spf\s*1", text, re.IGNORECASE) is not None
+    return re.match(r"[\s\u201c\u201d]*(v\s*[=:]\s*spf\s*(1|\s[-+~?a-z])|spf1\s)", text, re.IGNORECASE) is not None
 
 
 @lru_cache(maxsize=1024)
@@ -89,7 +89,7 @@ def parse(text: str) -> Parsed:
         else:
             seen.add(name)
             reached.append((sign, name, rest))
-            if name == "all" and sign in ("", "+"):
+            if sign in ("", "+") and (name == "all" or (name in ("ip4", "ip6") and rest.endswith("/0"))):
                 mistakes.append(f"`{term}` lets anyone send mail as this domain; write -all or ~all")
             elif name == "ptr":
                 mistakes.append("the SPF term `ptr` is slow, and some receivers skip it; use ip4: and ip6:")

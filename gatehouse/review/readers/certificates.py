@@ -8,6 +8,7 @@ from gatehouse.review.change import Change, Changes
 from gatehouse.review.clauses import Clause, check, findings, routine
 from gatehouse.review.documents import at, mapping
 from gatehouse.review.edge.certificates import Certificates, Request, is_cert_managers, listed, request_of, server_of
+from gatehouse.review.edge.waiter import awaited_certificate
 from gatehouse.review.exposure.assumed import stand_ins
 from gatehouse.review.exposure.controllers import Controllers
 from gatehouse.review.exposure.network import Network
@@ -32,6 +33,7 @@ def read(changes: Changes) -> Iterator[Finding]:
             yield from findings(f"Certificate {change.subject}", list(_certificate(change, old, new)))
     yield from _uncovered(changed, old, new)
     yield from _unrenewed(changed, old, new)
+    yield from _not_awaited(changes, changed, old, new)
     yield from _temporary(changed, old, new)
     yield from _disclosed(changes, changed, old, new)
     yield from certificate_records.read(changes, new)
@@ -61,6 +63,10 @@ def _certificate(change: Change, old: Certificates, new: Certificates) -> Iterat
         else:
             yield routine("is removed")
         return
+    if server_of(new.issuers.get(has.issuer)):
+        asked = has.hosts if change.created else set(has.hosts) - set(had.hosts)
+        if unproved := sorted(host for host in asked if not new.solver(has.issuer, host)):
+            yield check(f"is not issued, as the {has.issuer} has no solver for {listed(unproved)}")
     if change.created:
         untrusted = ", which is for staging, so no client trusts it" * new.is_staging(has.issuer)
         yield routine(f"is issued for {listed(has.hosts) or 'no host'}{_how(has, new)} by the {has.issuer}{untrusted}")
@@ -105,6 +111,21 @@ def _unrenewed(changed: set[tuple[str, str, str]], old: Certificates, new: Certi
             users = new.users.get(secret, [])
             named = [user for user in users if "/" in user or request.covers(user)] or users
             yield from (Finding(Level.CHECK, user, text) for user in named)
+
+
+def _not_awaited(
+    changes: Changes, changed: set[tuple[str, str, str]], old: Certificates, new: Certificates
+) -> Iterator[Finding]:
+    """The hosts that leave a working certificate for a Secret that cert-manager has yet to fill."""
+    awaited = {awaited_certificate(item) for item in changes.everywhere}
+    for (edge, host), use in sorted(new.served.items()):
+        before, request = old.served.get((edge, host)), new.requests.get(use.secret)
+        if not before or not request or use.source not in changed or use.source[0] != "Ingress":
+            continue
+        is_new = use.secret != before.secret and use.secret not in old.requests and not old.declares_secret(use.secret)
+        if is_new and request.source.key[1:] not in awaited:
+            text = f"has no valid certificate until {use.secret} is issued, as no deploy waits for that"
+            yield Finding(Level.CHECK, host, f"{text}; to keep its Secret, pass secret_name=")
 
 
 def _temporary(changed: set[tuple[str, str, str]], old: Certificates, new: Certificates) -> Iterator[Finding]:

@@ -179,4 +179,7 @@ def _moves(
         yield Finding(Level.BLOCKED, str(issuer), text)
     for (before_issuer, issuer), hosts in moved.items():
         text = f"takes over from the {before_issuer}, and the certificates for {listed(sorted(hosts))} are issued again"
-        yield Finding(Level.ROUTINE, str(issuer), text)
+        if issuer in new.issuers:
+            yield Finding(Level.ROUTINE, str(issuer), text)
+        else:
+            yield Finding(Level.CHECK, str(issuer), f"{text}, if the cluster has that issuer; the code does not")
