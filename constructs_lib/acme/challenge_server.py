@@ -1,16 +1,17 @@
 """The Knot server that holds the DNS-01 challenges of one CoreDns, for every issuer that uses it."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from constructs_lib import contract
+from constructs_lib.acme.knot import RUN_FOLDER, config_lines
 from constructs_lib.acme.programs import start
 from constructs_lib.acme.running import running
 from constructs_lib.checks.arguments import short_hash
 from constructs_lib.contract import DeclaredChallenges
-from constructs_lib.dns.server.challenges import Challenges, ChallengeZone
+from constructs_lib.dns.server.challenges import Challenges
 from constructs_lib.dns.server.coredns import CoreDns
 from constructs_lib.kube.escaping import Lines
 from constructs_lib.kube.image import Image
@@ -25,7 +26,6 @@ from constructs_lib.synth.values import Values
 
 DEFAULT_IMAGE = "docker.io/cznic/knot:v3.5.5"
 CONFIG_FOLDER = "/etc/gatehouse"
-RUN_FOLDER = "/run/knot"  # in memory, as it holds the key
 _PORTS = (ServicePort(53, "UDP", "dns"), ServicePort(53, "TCP", "dns-tcp"))
 _MAX_READABLE_NAME = 45  # with its suffix, the name must fit a StatefulSet
 
@@ -96,7 +96,7 @@ class ChallengeServer:
             },
         }
         files = [
-            Lines(contract.KNOT_CONFIG, tuple(_config(zones))),
+            Lines(contract.KNOT_CONFIG, tuple(config_lines({zone.origin: zone.names.values() for zone in zones}))),
             Lines(contract.KNOT_SETTINGS, tuple(json.dumps(settings, indent=1).split("\n"))),
         ]
         config_map, config = deployment.mounted_files(name, labels, files)
@@ -134,31 +134,3 @@ class ChallengeServer:
             "automountServiceAccountToken": True,
             "volumes": [*volumes, {"name": "run", "emptyDir": {"medium": "Memory"}}],
         }
-
-
-def _config(zones: Sequence[ChallengeZone]) -> Iterator[str]:
-    """The key may change the TXT records of the listed names, and nothing else."""
-    yield from [
-        "server:",
-        f"  rundir: {RUN_FOLDER}",
-        *(f"  {kind}-workers: 1" for kind in ("udp", "tcp", "background")),
-    ]
-    yield from ["log:", "  - target: stdout", "    any: info"]
-    yield from ["database:", f"  storage: {RUN_FOLDER}", "  journal-db-max-size: 32M"]
-    yield f"include: {RUN_FOLDER}/{start.OWN_CONFIG}"
-    for zone in zones:
-        yield from [
-            "acl:",
-            f'  - id: "{zone.origin}"',
-            f"    key: {start.KEY_NAME}",
-            "    action: update",
-            "    update-type: TXT",
-            "    update-owner: name",
-            "    update-owner-match: equal",
-            *(f'    update-owner-name: "{name}"' for name in zone.names.values()),
-            "zone:",
-            f'  - domain: "{zone.origin}"',
-            f'    file: "{RUN_FOLDER}/{zone.origin}zone"',
-            f'    acl: "{zone.origin}"',
-            "    journal-max-usage: 4M",
-        ]

@@ -18,7 +18,7 @@ import dns.update
 import pytest
 
 from constructs_lib import contract
-from constructs_lib.acme import challenge_server
+from constructs_lib.acme.knot import RUN_FOLDER
 from constructs_lib.acme.programs import start
 from tests.support import coredns, unbound
 from tests.support.pebble import PORT, Pebble
@@ -81,7 +81,7 @@ class Rig(ExitStack):
         folder.mkdir()
         files = start.files(json.loads(self._knot_files[contract.KNOT_SETTINGS]), KEY, KNOT, challenges)
         files[start.OWN_CONFIG] = files[start.OWN_CONFIG].replace(f"0.0.0.0@{start.PORT}", f"{KNOT}@53")
-        files["knot.conf"] = self._knot_files[contract.KNOT_CONFIG].replace(challenge_server.RUN_FOLDER, str(folder))
+        files["knot.conf"] = self._knot_files[contract.KNOT_CONFIG].replace(RUN_FOLDER, str(folder))
         for name, text in files.items():
             (folder / name).write_text(text)
         command = [*from_debian("knot", "usr/sbin/knotd"), "--config", folder / "knot.conf"]

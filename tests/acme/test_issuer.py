@@ -94,8 +94,8 @@ def test_three_lines_give_a_wildcard_and_every_resource_fits_cert_managers_schem
     bundle = base64.b64decode(found["ClusterIssuer/le"]["spec"]["acme"]["caBundle"])
     assert bundle.replace(b"\n", b"") == Path(project.folder, "tls.crt").read_bytes().replace(b"\n", b"")
     assert [line for line in zone_lines(stack) if "_challenges" in line] == [
-        "_challenges.example.test. 300 IN NS ns1.example.test.",
         "_acme-challenge.example.test. 300 IN CNAME _apex._challenges.example.test.",
+        "_challenges.example.test. 300 IN NS ns1.example.test.",
         "_acme-challenge.deep.app.example.test. 300 IN CNAME deep.app._challenges.example.test.",
     ]
     assert project.warnings == []

@@ -19,7 +19,7 @@ from constructs_lib.dns.zones.dnssec import write_key
 from gatehouse.cluster import NODE_IP, control
 from gatehouse.cluster.state import State
 from tests.support import unbound
-from tests.support.live import Load, eventually
+from tests.support.live import Load, answers, eventually
 from tests.support.pebble import MANAGEMENT_PORT, Pebble
 from tests.support.programs import from_debian, needs
 from tests.support.project import Project, run
@@ -140,19 +140,14 @@ def test_verify_passes_and_status_has_the_expiry(edge):
 
 def test_a_renewal_loses_no_request_and_outlasts_a_restart_of_the_challenge_server(live, edge):
     before, pods = served(edge, "app.example.test"), live.every("dns", "pods") + live.every("ingress", "pods")
-    name, key = challenge_server(live)
+    (name, key), resolver = challenge_server(live), live.embedded.forward(NODE_IP, RESOLVER_PORT)
     issuing = {"type": "Issuing", "status": "True", "reason": "ManuallyTriggered"}  # as `cmctl renew` does
     patch = json.dumps([{"op": "add", "path": "/status/conditions/-", "value": issuing}])
     with Load(lambda: fetch(edge.public, "app.example.test", trust=edge.root).text == "web") as load:
         live.kubectl(
             "patch", "-n", "ingress", "certificate/wildcard", "--subresource=status", "--type=json", "-p", patch
         )
-        try:
-            eventually(
-                lambda: any(e.get("status", {}).get("presented") for e in live.every("ingress", "challenges")), 180
-            )
-        finally:
-            print(live.kubectl("describe", "-n", "ingress", "certificates,orders,challenges").stdout)
+        eventually(lambda: answers(resolver, "_apex._challenges.example.test", "TXT"), 120)
         live.kubectl("delete", "pod", "-n", "cert-manager", f"{name}-0")
         eventually(lambda: served(edge, "app.example.test") != before, 400)
         assert load.results_after(time.monotonic()) == {"True"}

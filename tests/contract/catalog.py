@@ -28,6 +28,7 @@ from constructs_lib import (
     SubnetRouter,
     Volume,
     Workload,
+    Zone,
 )
 from constructs_lib.synth.site import Site
 from tests.support.project import example_zone
@@ -150,12 +151,20 @@ def _issuer(scope, id, name, namespace, text, number):
     """It needs a CoreDns for its challenge server, which only an app that is still open can take."""
     found = [each for each in scope.node.root.node.find_all() if isinstance(each, CoreDns) and each.name == "proving"]
     if not found and namespace.isalnum() and (site := Site.find(scope)) and not site.coordinator.resolved:
-        found = [CoreDns(scope, f"{id}-dns", name="proving", namespace=namespace, zones=[example_zone()])]
+        found = [
+            CoreDns(
+                scope,
+                f"{id}-dns",
+                name="proving",
+                namespace=namespace,
+                zones=[Zone("proving.test", nameservers=["ns.other.test."])],
+            )
+        ]
     return AcmeIssuer(scope, id, name=name, namespace=namespace, email="ops@example.test", dns=next(iter(found), None))
 
 
 def _certificate(scope, id, name, namespace, text, number):
-    return Certificate(scope, id, name=name, namespace=namespace, hosts=["app.example.test"], issuer=Issuer("issuer"))
+    return Certificate(scope, id, name=name, namespace=namespace, hosts=["proving.test"], issuer=Issuer("issuer"))
 
 
 CATALOG = {

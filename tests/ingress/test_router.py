@@ -109,8 +109,7 @@ def test_only_a_namespace_with_a_route_for_the_host_may_answer_its_challenge(nam
     snapshot = Snapshot(
         {("apps", "route"): ingress("a.test")}, {(namespace, "web"): service}, solvers={(namespace, "solver"): solver}
     )
-    routers = serving(Translation(snapshot, SETTINGS), "a.test")
-    assert any("acme-challenge" in router["rule"] for router in routers) == answered
+    assert ("acme-challenge" in str(Translation(snapshot, SETTINGS).config.sections)) == answered
 
 
 def test_of_two_ingresses_for_one_route_the_guarded_one_counts():

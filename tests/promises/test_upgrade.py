@@ -20,6 +20,7 @@ from gatehouse.review.between_stacks import RECORDED
 from gatehouse.review.change import objects_of
 from gatehouse.review.judge import judge
 from gatehouse.review.readers.access import KEYS_LISTED
+from gatehouse.review.readers.corefile import NEW_COMPANION
 from gatehouse.review.readers.headscale_server import GAINS_RELOADER, NO_RELAY
 from gatehouse.review.readers.helpers import WAITS_AGAIN
 from gatehouse.review.readers.load_balancers import CLEARED, MARKED
@@ -47,6 +48,7 @@ MARK_BY_HAND = "kubectl annotate -n dns service dns gatehouse/managed=true"
 MIRRORED = "mirror.example.test/hub/library"
 NEW_FIRST = f"starting new ones first; {ENDS_CONNECTIONS}"
 CONTROLLERS = ("release_ingress_traefik", "release_ingress_ingress-nginx")
+WITH_SECONDARIES = "release_dns_dns"  # its signed zone has a wildcard, which the release served wrongly
 TAILNET = re.compile("release_vpn_|release_apps_users|headscaleuser")
 STOPS_FIRST = "restarts 1 pod, stopping it first: downtime"
 MAY_DELETE = "headscale-user-wait: Role may now delete headscaleusers.headscale.dodo.cloud"
@@ -182,7 +184,7 @@ def without_pinned_connection(config):
 def without_controllers_values(config):
     """The test of the review covers those values, as it lists every field that it cannot put into words."""
     for name, release in config["resource"]["helm_release"].items():
-        if name in CONTROLLERS or TAILNET.match(name.removeprefix("crd_default_")):
+        if name in (*CONTROLLERS, WITH_SECONDARIES) or TAILNET.match(name.removeprefix("crd_default_")):
             del release["values"]
     config["resource"]["helm_release"].get(CONTROLLERS[0], {}).pop("chart", None)  # it can now replace an IngressClass
     return config
@@ -242,7 +244,17 @@ def test_the_review_of_that_upgrade_names_only_the_labels_the_records_and_what_c
     found = {id: lines_of(judge([compared(id, old / id, new / id)], "plan")) for id in ("names", "edge", "apps")}
     both_protocols = "dns/dns: tells AWS, if it runs there, to carry TCP and UDP on one port"
     cleared = [f"CHECK dns/dns: {CLEARED}", f"| To keep them, first run: {MARK_BY_HAND}"]
-    assert found["names"] == [*cleared, RECORDED, MARKED, both_protocols, KEYS_LISTED, LABELS_ONLY]
+    assert found["names"] == [
+        *cleared,
+        RECORDED,
+        f"dns/dns: {NEW_COMPANION}",
+        "dns/dns: for zone example.test, answers are now signed one by one",
+        MARKED,
+        both_protocols,
+        KEYS_LISTED,
+        LABELS_ONLY,
+        "dns/dns: restarts 2 pods, starting new ones first",
+    ]
     assert found["apps"] == [
         f"CHECK apps/{MAY_DELETE}",
         f"CHECK apps/users: {STOPS_FIRST}",

@@ -126,8 +126,8 @@ def test_an_edit_that_is_one_line(versions, before, after, line):
         (
             "annotated-staging",
             "annotated",
-            "ClusterIssuer theirs: takes over from the ClusterIssuer theirs-staging, and the certificates for "
-            "a.b.example.test are issued again",
+            "CHECK ClusterIssuer theirs: takes over from the ClusterIssuer theirs-staging, and the certificates for "
+            "a.b.example.test are issued again, if the cluster has that issuer; the code does not",
         ),
     ],
 )

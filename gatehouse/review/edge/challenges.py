@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from constructs_lib import contract
+from constructs_lib.acme.knot import config_lines
 from gatehouse.review.documents import at, from_json, items, mapping
 from gatehouse.review.model import UNKNOWN, Body
 from gatehouse.review.objects import RELEASE, Item
@@ -16,11 +17,6 @@ from gatehouse.review.objects import RELEASE, Item
 SUMMARY = "challenges"
 """In the server's ConfigMap, it takes the place of the files. It has `hosts`, `unreached` and `outsiders`."""
 
-_SECTIONS = {"server", "log", "database", "include", "acl", "zone"}
-_ONLY_CHALLENGES = re.compile(
-    r'  - id: "\S+"\n    key: \S+\n    action: update\n    update-type: TXT\n    update-owner: name\n'
-    r'    update-owner-match: equal\n(    update-owner-name: "\S+"\n)+'
-)
 _LINE = re.compile(r"(\S+\.) (\d+ IN (\w+) (.+))")
 _SIGNING = re.compile(rf"dnssec \{{|key file {contract.KEY_FOLDER}/\S+|\}}")
 
@@ -43,12 +39,12 @@ def without_challenges(objects: list[Item]) -> list[Item]:
 
 
 def _zones_of(config_map: Body) -> Body | None:
-    """Returns None unless the server's key may change only the TXT records of challenges."""
+    """Returns None unless the server has the configuration that Gatehouse writes for its settings."""
     files = {key: text for key, text in mapping(config_map.get("data")).items() if text}
     config, zones = str(files.get(contract.KNOT_CONFIG)), at(from_json(files.get(contract.KNOT_SETTINGS)), "zones")
-    sections = re.findall(r"(?m)^(\S+):.*\n((?: .*\n)*)", config)
-    known = all(name in _SECTIONS and (name != "acl" or _ONLY_CHALLENGES.fullmatch(text)) for name, text in sections)
-    if not known or files.keys() != {contract.KNOT_CONFIG, contract.KNOT_SETTINGS} or not isinstance(zones, dict):
+    ours = config_lines({zone: mapping(at(each, "names")).values() for zone, each in mapping(zones).items()})
+    is_known = config.splitlines() == list(ours) and isinstance(zones, dict)
+    if not is_known or files.keys() != {contract.KNOT_CONFIG, contract.KNOT_SETTINGS}:
         return None
     return zones or {"": {}}  # a server that has no host yet
 

@@ -71,7 +71,9 @@ def _take_servers(changes: Changes) -> Iterator[Finding]:
 
 
 def _is_summed_up(change: Change) -> bool:
-    return all(_summary(side) for side in _sides(change))
+    sides = _sides(change)
+    rest = [{**side.body, "data": None} for side in sides]
+    return all(map(_summary, sides)) and rest[0] == rest[-1]
 
 
 def _summary(item: Item) -> Any:

@@ -63,11 +63,11 @@ def _certificate(change: Change, old: Certificates, new: Certificates) -> Iterat
         else:
             yield routine("is removed")
         return
-    if server_of(new.issuers.get(has.issuer)):
-        asked = has.hosts if change.created else set(has.hosts) - set(had.hosts)
-        if unproved := sorted(host for host in asked if not new.solver(has.issuer, host)):
-            yield check(f"is not issued, as the {has.issuer} has no solver for {listed(unproved)}")
-    if change.created:
+    asked = has.hosts if change.created else set(has.hosts) - set(had.hosts)
+    unproved = sorted(host for host in asked if not new.solver(has.issuer, host))
+    if unproved and server_of(new.issuers.get(has.issuer)):
+        yield check(f"is not issued, as the {has.issuer} has no solver for {listed(unproved)}")
+    elif change.created:
         untrusted = ", which is for staging, so no client trusts it" * new.is_staging(has.issuer)
         yield routine(f"is issued for {listed(has.hosts) or 'no host'}{_how(has, new)} by the {has.issuer}{untrusted}")
     else:

@@ -3,11 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from pathlib import Path
 
 from constructs_lib.checks.errors import ConfigError
-from constructs_lib.contract import EMPTY_ZONE, FINGERPRINT, KEY_FOLDER, REFUSING, RELAY_PORT, TSIG_VARIABLE
+from constructs_lib.contract import COMPANION, EMPTY_ZONE, FINGERPRINT, KEY_FOLDER, REFUSING, RELAY_PORT, TSIG_VARIABLE
 from constructs_lib.dns.corefile.rules import key_zone
 from constructs_lib.dns.corefile.syntax import Directive, Parser, split_words
+from constructs_lib.dns.server import companion
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at, items
 from gatehouse.review.fields import arrow, changed_lines
@@ -20,6 +22,7 @@ from gatehouse.review.readers.zone_text import zone_files
 Blocks = dict[tuple[str, ...], list[Directive]]
 """The plugins of each server block, by its sorted keys. What applies to the whole process has no key."""
 
+NEW_COMPANION = "the sidecar for secondaries gets another version of Gatehouse's program"
 _OF_THE_PROCESS = ("health", "ready")  # whichever block has them
 _WIDENING = ("forward", "transfer")
 _PLUMBING = re.compile(f"nsid {FINGERPRINT}|{re.escape(REFUSING)}")
@@ -32,6 +35,10 @@ def read(changes: Changes) -> Iterator[Finding]:
     for change in changes.of("Deployment", RELEASE):
         _explain_key_variables(change)
     for change in changes.of("ConfigMap"):
+        before, after = change.get("data", COMPANION)
+        if before and before != after and after == Path(companion.__file__).read_text(encoding="utf-8"):
+            change.take("data", COMPANION)
+            yield change.say(Level.ROUTINE, NEW_COMPANION)
         texts = change.get("data", "Corefile")
         if all(isinstance(text, str) for text in texts) and texts[0] != texts[1]:
             old, new = map(parse, change.take("data", "Corefile"))
