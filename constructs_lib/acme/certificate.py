@@ -10,7 +10,7 @@ from constructs import Construct
 from constructs_lib import contract
 from constructs_lib.acme.arguments import spec_fields
 from constructs_lib.acme.existing import Issuer
-from constructs_lib.acme.issuer import AcmeIssuer, issuer_named
+from constructs_lib.acme.issuer import AcmeIssuer, issuer_of
 from constructs_lib.acme.registry import Registry
 from constructs_lib.acme.waiting import add_wait, order_softly
 from constructs_lib.checks.arguments import MAX_SUBDOMAIN_LENGTH, check_name, release_name, short_hash
@@ -97,7 +97,7 @@ class Certificate(Component):
 
     @cached_property
     def _acme(self) -> AcmeIssuer | None:
-        return issuer_named(self._site, self._issuer.name) if self._issuer.kind == "ClusterIssuer" else None
+        return issuer_of(self._site, self._issuer)
 
     @cached_property
     def _needs(self) -> list[Component]:
@@ -135,10 +135,11 @@ class Certificate(Component):
     def _render(self) -> None:
         if first := self._acme or self._registry.installed:
             self._site.coordinator.order(self.resource, after=first.resource, why=f"{self.node.path} needs its issuer")
-        # A resolver would remember that the CNAME of a challenge is not there yet.
-        for server in (each for each in self._needs if isinstance(each, CoreDns)):
-            if not (self._default_of and _follows(server)):
-                order_softly(self.resource, server)
+        servers = [each for each in self._needs if isinstance(each, CoreDns)]
+        ready = [each for host in self.hosts for each in self._acme._ready_for(host)] if self._acme else servers
+        for each in dict.fromkeys(ready):
+            if not (self._default_of and _follows(each)):
+                order_softly(self.resource, each)
         reference = {"group": "cert-manager.io", "kind": self._issuer.kind, "name": self._issuer.name}
         annotations = self._annotations()
         body = {

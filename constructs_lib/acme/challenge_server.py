@@ -49,14 +49,14 @@ class ChallengeServer:
         """For each issuer, what returns its hosts."""
         readable = f"acme-{dns.name}"[:_MAX_READABLE_NAME]
         self.name = f"{readable}-{short_hash(f'{dns.namespace}/{dns.name}')[:6]}"
-        self._part = Part(dns, "challenges", name=self.name, namespace=settings.namespace)
+        self.part = Part(dns, "challenges", name=self.name, namespace=settings.namespace)
         self._labels = contract.selector(contract.CHALLENGE_SERVER, self.name)
-        self._release = Release.rolling(self._part, settings.timeout)
-        service = add_service(self._part, ServiceSettings(ports=_PORTS), self._labels)
+        self._release = Release.rolling(self.part, settings.timeout)
+        service = add_service(self.part, ServiceSettings(ports=_PORTS), self._labels)
         self._nameserver = f"{self.name}.{settings.namespace}.svc.{dns.cluster.domain}:53"
         address = service_address(dns._site, service, None)
         dns._challenges = self._challenges = Challenges(address, settings.name_servers, self._hosts)
-        self._part._at_synth(self._render)
+        self.part._at_synth(self._render)
 
     @classmethod
     def of(cls, dns: CoreDns, settings: ServerSettings) -> "ChallengeServer":

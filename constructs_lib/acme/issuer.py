@@ -14,6 +14,7 @@ from constructs_lib.acme import arguments as checked
 from constructs_lib.acme import chart as official
 from constructs_lib.acme.authority import caa_name_of, caa_objection
 from constructs_lib.acme.challenge_server import DEFAULT_IMAGE, ChallengeServer, ServerSettings
+from constructs_lib.acme.existing import Issuer
 from constructs_lib.acme.registry import Front, Registry
 from constructs_lib.checks.arguments import release_name
 from constructs_lib.checks.errors import Call, ConfigError, Problems, shown
@@ -177,6 +178,11 @@ class AcmeIssuer(Component):
         exposers = [each for server in servers for each in self._registry.exposers.get(server, ())]
         return [*servers, *exposers, *([front.owner] if front else ())]
 
+    def _ready_for(self, host: str) -> list[Component]:
+        """What to deploy before the host is asked for. After early failures, cert-manager pauses for up to 30 minutes."""
+        own = [self._server.part] if self._server and self._has_zone(host) else []
+        return [self, *own, *(each for each in self._needs(host) if isinstance(each, CoreDns))]
+
     def _solvers(self) -> Iterator[Object]:
         """The first public controller also answers for hosts that synth cannot see, such as those of a chart."""
         if self._server and (hosts := sorted(filter(self._has_zone, self._hosts))):
@@ -235,7 +241,7 @@ class AcmeIssuer(Component):
                 if why := self._unprovable(host):
                     problems.add(f"{place}: {why}")
                 self._check_caa(problems, host, place)
-            if self.name != self.issuer_name and not issuer_named(self._site, self.name):
+            if self.name != self.issuer_name and not issuer_of(self._site, Issuer(self.name)):
                 for place in self._registry.requests.get(self.name, {}).values():
                     problems.add(
                         f"{place} names the issuer {self.name}, which is {self.issuer_name}; pass the construct"
@@ -262,10 +268,10 @@ class AcmeIssuer(Component):
         )
 
 
-def issuer_named(site: Site, name: str) -> AcmeIssuer | None:
+def issuer_of(site: Site, issuer: Issuer) -> AcmeIssuer | None:
     """Returns the construct of a ClusterIssuer, if any stack of the same cluster declares one."""
-    found = site.coordinator.owner(site.cluster.identity, _ISSUER(name))
-    return found if isinstance(found, AcmeIssuer) else None
+    found = site.coordinator.owner(site.cluster.identity, _ISSUER(issuer.name))
+    return found if isinstance(found, AcmeIssuer) and issuer.kind == "ClusterIssuer" else None
 
 
 def _selects(solver: Object, host: str) -> bool:

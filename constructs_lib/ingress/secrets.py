@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 
 from constructs_lib.acme.certificate import declared_certificate
+from constructs_lib.acme.existing import Issuer
+from constructs_lib.acme.issuer import issuer_of
 from constructs_lib.checks.errors import ConfigError
 from constructs_lib.ingress.calls import StoredTls, certificate_source
 from constructs_lib.ingress.hosts import Refuse
@@ -67,6 +69,8 @@ class DefaultCertificate:
 
 def needed_secrets(site: Site, route: Route, refuse: Refuse) -> Iterator[TerraformResource]:
     """Checks the Secrets of the app that a route reads, and yields the resources that fill them."""
+    if isinstance(route.tls, Issuer) and (issuer := issuer_of(site, route.tls)):
+        yield from (each.resource for each in issuer._ready_for(route.host))
     if isinstance(route.tls, str) and (certificate := declared_certificate(site, route.backend.namespace, route.tls)):
         if not certificate._covers(route.host):
             refuse(

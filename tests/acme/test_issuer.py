@@ -133,6 +133,8 @@ def test_an_issuer_that_is_named_gets_the_hosts_of_its_routes_and_another_gets_o
 
     stack = project.synth_stack(build)
     assert solvers(stack)[0]["selector"] == {"dnsNames": ["app.example.test"]}
+    first = stack["resource"]["helm_release"]["routes_apps_public_ingress"]["depends_on"]
+    assert {"helm_release.issuer_cert-manager_le", "kubernetes_service_v1.service_dns_dns"} <= set(first)
     assert released(stack, "certificate_apps_theirs")["Certificate/theirs"]["metadata"]["annotations"] == {
         "acme.cert-manager.io/http01-override-ingress-class": "public"
     }

@@ -250,10 +250,9 @@ def test_the_review_of_that_upgrade_names_only_the_labels_the_records_and_what_c
         f"dns/dns: {NEW_COMPANION}",
         "dns/dns: for zone example.test, answers are now signed one by one",
         MARKED,
-        both_protocols,
+        f"{both_protocols}; restarts 2 pods, starting new ones first",
         KEYS_LISTED,
         LABELS_ONLY,
-        "dns/dns: restarts 2 pods, starting new ones first",
     ]
     assert found["apps"] == [
         f"CHECK apps/{MAY_DELETE}",
