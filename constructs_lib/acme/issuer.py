@@ -179,7 +179,7 @@ class AcmeIssuer(Component):
         return [*servers, *exposers, *([front.owner] if front else ())]
 
     def _ready_for(self, host: str) -> list[Component]:
-        """What to deploy before the host is asked for. After early failures, cert-manager pauses for up to 30 minutes."""
+        """What to deploy before the host is asked for, as cert-manager pauses for long after early failures."""
         own = [self._server.part] if self._server and self._has_zone(host) else []
         return [self, *own, *(each for each in self._needs(host) if isinstance(each, CoreDns))]
 

@@ -23,7 +23,10 @@ _NOT_RUNNING = "Check that cert-manager's pods are running."
 _ADVICE = {
     "rateLimited": "The authority limits how often it issues. Wait, and make further tries with staging=True.",
     "acme:error:caa": "Add a CAA record that allows the authority.",
-    "DNS update failed": "The server for challenges did not take the update; check that its pod is ready.",
+    "DNS update failed": (
+        "The server for challenges did not take the update; check that its pod is ready. If it is, add any annotation "
+        "to the Challenge, and cert-manager tries again at once."
+    ),
     "(?i)DNS-01 challenge propagation|could not (find the start of authority|determine the zone)": (
         "cert-manager first looks the challenge up itself, which takes a minute or two. If that lasts, the zone is not "
         "delegated yet, or the cluster's DNS answers for it differently from the internet's; then give cert-manager's "
