@@ -12,6 +12,7 @@ from gatehouse.backup.command import backup, restore
 from gatehouse.deploy.command import deploy
 from gatehouse.errors import EXIT_CHECK_FAILED, EXIT_ERROR, CommandError
 from gatehouse.explain.command import explain
+from gatehouse.importing.command import import_
 from gatehouse.init.command import init
 from gatehouse.repair.command import repair
 from gatehouse.review.command import review
@@ -31,6 +32,7 @@ app.command()(repair)
 app.command()(backup)
 app.command()(restore)
 app.command()(init)
+app.command("import")(import_)
 
 
 @app.callback()

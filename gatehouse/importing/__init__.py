@@ -1,0 +1,1 @@
+"""`gatehouse import`: prints the Python for configuration that exists already."""

@@ -1,0 +1,61 @@
+"""The arguments of `gatehouse import`."""
+
+from typing import Annotated
+
+import typer
+
+from gatehouse.errors import EXIT_CHECK_FAILED, CommandError
+from gatehouse.importing.options import Engine, Options
+
+
+def import_(
+    files: Annotated[
+        list[str] | None, typer.Argument(metavar="FILE...", help="YAML or JSON files, or - for standard input.")
+    ] = None,
+    from_cluster: Annotated[
+        bool, typer.Option("--from-cluster", help="Read kubectl's cluster. It changes nothing, and reads no Secret.")
+    ] = False,
+    context: Annotated[str | None, typer.Option(help="The context for --from-cluster. Default: kubectl's.")] = None,
+    namespace: Annotated[str, typer.Option(help="The namespace of the objects that name none.")] = "default",
+    classes: Annotated[
+        list[str] | None,
+        typer.Option("--class", help="Import only this IngressClass. May be repeated. Default: ingress-nginx's."),
+    ] = None,
+    engine: Annotated[Engine, typer.Option(help="The engine of the new controller.")] = Engine.traefik,
+) -> None:
+    """Print the Python for Ingresses and other existing configuration. Exits with 3 if something was not carried
+    over, which is then a TODO in the program and a line on standard error.
+
+    Example: gatehouse import --from-cluster > stacks/imported.py
+    """
+    from constructs_lib.checks.arguments import check_name
+    from constructs_lib.checks.errors import ConfigError, Problems
+    from constructs_lib.checks.memory import collector_paused
+    from gatehouse.importing import cluster, documents
+    from gatehouse.importing.sources import imported
+    from gatehouse.importing.summary import summary
+
+    if not files and not from_cluster:
+        raise typer.BadParameter("name a file, - for standard input, or --from-cluster")
+    if context and not from_cluster:
+        raise typer.BadParameter("--context needs --from-cluster")
+    check_name(usage := Problems(), "--namespace", namespace)
+    if usage.found:
+        raise typer.BadParameter(usage.found[0])
+    options = Options(namespace=namespace, engine=engine, classes=tuple(classes or ()))
+    try:
+        with collector_paused():
+            with Problems() as problems:
+                found = cluster.read_cluster(context) if from_cluster else []
+                for file in dict.fromkeys(files or ()):
+                    with problems.catching():
+                        found += documents.read(file)
+            program, skipped = imported(found, options)
+    except ConfigError as error:
+        raise CommandError(str(error)) from None
+    if not program.imported.total() and not program.leftovers:
+        raise CommandError(f"{summary(program, skipped)} Pass Ingresses, or one of the files that docs/import.md lists")
+    typer.echo(program.text().encode(), nl=False)
+    typer.echo(summary(program, skipped), err=True)
+    if program.leftovers:
+        raise typer.Exit(EXIT_CHECK_FAILED)

@@ -1,0 +1,18 @@
+"""What the command line says about an import."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Engine(StrEnum):
+    traefik = "traefik"
+    nginx = "ingress-nginx"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    namespace: str = "default"
+    """Of the objects that name none."""
+    engine: Engine = Engine.traefik
+    classes: tuple[str, ...] = ()
+    """The IngressClasses to import, or none for all that may be ingress-nginx's."""

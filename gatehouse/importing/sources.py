@@ -1,0 +1,25 @@
+"""The kinds of configuration that can be imported, in the order in which the program has them."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from gatehouse.importing.documents import Document
+from gatehouse.importing.options import Options
+from gatehouse.importing.program import Program
+
+Source = Callable[[Sequence[Document], Options, Program], Iterable[Document]]
+"""Gets every document, adds what it understands to the program, and returns the documents that it used. It raises
+ConfigError for input that is malformed."""
+
+SOURCES: list[Source] = []
+
+
+def imported(documents: Sequence[Document], options: Options) -> tuple[Program, list[Document]]:
+    """Returns the program, and the Kubernetes objects that no source used."""
+    program = Program()
+    used = {document for source in SOURCES for document in source(documents, options, program)}
+    unused = [document for document in documents if document not in used]
+    for document in unused:
+        if not document.kind:
+            text = "a document is neither a Kubernetes object nor settings that can be imported; leave it out"
+            program.add(program.leave(document.place, "document", text))
+    return program, [document for document in unused if document.kind]
