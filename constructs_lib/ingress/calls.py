@@ -17,7 +17,8 @@ from constructs_lib.dns.host_name import parse_host
 from constructs_lib.ingress.backend import Backend, backends, site_of
 from constructs_lib.ingress.guards import ForwardAuth
 from constructs_lib.ingress.options import Options, RouteDefaults
-from constructs_lib.ingress.route import Route, parse_path
+from constructs_lib.ingress.route import Route
+from constructs_lib.ingress.route_path import parse_path
 from constructs_lib.ingress.settings import HTTP_PORT, Settings
 from constructs_lib.ingress.targets import ExternalService, Passthrough, Split
 from constructs_lib.ingress.text import check_url

@@ -20,13 +20,14 @@ from constructs_lib.ingress.cors import Cors
 from constructs_lib.ingress.engines.choice import engine_named
 from constructs_lib.ingress.exposing import ADDRESS_PORT, OpenPort, Ports
 from constructs_lib.ingress.guards import BasicAuth, ForwardAuth, RateLimit, networks
+from constructs_lib.ingress.limits import BodySize
 from constructs_lib.ingress.options import RouteDefaults
 from constructs_lib.ingress.publishing import Routes
 from constructs_lib.ingress.raw import check_beside_raw
 from constructs_lib.ingress.records import Dns, Records, balancer_of, check_addresses, check_dns
 from constructs_lib.ingress.secrets import default_certificate, order_after_certificate
 from constructs_lib.ingress.served import ServedPort, ServedRecord, ServedRoute
-from constructs_lib.ingress.settings import HTTP_PORT, HTTPS_PORT, MAX_NAME_LENGTH, BodySize, Settings, Spread
+from constructs_lib.ingress.settings import HTTP_PORT, HTTPS_PORT, MAX_NAME_LENGTH, Settings, Spread
 from constructs_lib.ingress.stream import Stream
 from constructs_lib.ingress.targets import ExternalService, Passthrough, Split
 from constructs_lib.kube.chart import Chart
@@ -103,6 +104,7 @@ class IngressController(Component):
             `pod_spec` for Traefik. Default: none.
         timeout: Seconds to wait until it is ready. After that the deploy fails and is rolled back. Default: 300.
         depends_on: Constructs or Terraform resources to apply first. Default: none.
+        undecided: As for `publish`, about a guard of the whole controller. Default: none.
     """
 
     _is_private = False
@@ -149,6 +151,7 @@ class IngressController(Component):
         values: Mapping[str, Any] | None = None,
         timeout: int = DEFAULT_TIMEOUT_SECONDS,
         depends_on: Sequence[Construct] = (),
+        undecided: str | None = None,
     ) -> None:
         with Arguments(IngressController, locals(), name_limit=MAX_NAME_LENGTH) as arguments:
             service = ServiceSettings(
@@ -198,6 +201,8 @@ class IngressController(Component):
             self._engine.check(arguments, arguments.warnings)
         arguments.warnings.extend(settings.warnings())
         self._start(arguments)
+        if undecided is not None:
+            self._site.coordinator.report(self, _refusal(undecided))
         self.class_name = settings.class_name
         self.addresses = settings.addresses
         self.dns = dns
@@ -245,6 +250,7 @@ class IngressController(Component):
         backend_ca: SecretRef | None = None,
         backend_name: str | None = None,
         annotations: Mapping[str, str] | None = None,
+        undecided: str | None = None,
     ) -> None:
         """Routes a host and path to a Service, and adds the host's DNS records. Mistakes in the call are listed at
         synth.
@@ -284,6 +290,8 @@ class IngressController(Component):
             backend_name: The name that this certificate must have. Default: SERVICE.NAMESPACE.svc, or the host of an
                 `ExternalService`.
             annotations: More annotations for its Ingress, which are checked against the engine. Default: none.
+            undecided: A guard that the route should have and does not, as `gatehouse import` marks one. Synth refuses
+                the route until this argument is removed. Default: none.
         """
         given, call = dict(locals()), self._call(f"publish({described(service)})")
         settings = self._engine.settings
@@ -388,6 +396,8 @@ class IngressController(Component):
     ) -> None:
         with self._site.coordinator.checking(self, call) as problems:
             problems.check_types(method, given)
+            if given.get("undecided") is not None:
+                problems.add(_refusal(given["undecided"]))
             drafted = None
             with problems.catching():
                 drafted = draft()
@@ -448,3 +458,7 @@ class IngressController(Component):
                 "records": self._records.declared,
             }
         )
+
+
+def _refusal(undecided: str) -> str:
+    return f"a guard is undecided: {undecided!r}; replace that guard or do without it, and then remove undecided="

@@ -10,7 +10,7 @@ from constructs_lib.checks.errors import ConfigError, Problems, shown, value_pro
 from constructs_lib.checks.tokens import is_token
 from constructs_lib.ingress.cors import Cors
 from constructs_lib.ingress.guards import BasicAuth, ForwardAuth, RateLimit, networks
-from constructs_lib.ingress.settings import MAX_TIMEOUT, BodySize
+from constructs_lib.ingress.limits import MAX_TIMEOUT, BodySize
 from constructs_lib.ingress.text import HOST, check_headers, known
 from constructs_lib.kube.refs import SecretRef, ServicePort
 from constructs_lib.routing.behaviour import ANNOTATION, AuthServer, Behaviour, Protocol, SecretKey

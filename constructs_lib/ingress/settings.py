@@ -1,14 +1,14 @@
 """The settings of a controller that are the same for every engine."""
 
 import ipaddress
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from constructs_lib.checks.arguments import MAX_SUBDOMAIN_LENGTH, check_name, check_number, is_ip_address
-from constructs_lib.checks.errors import Problems, shown
+from constructs_lib.checks.errors import Problems
 from constructs_lib.checks.tokens import is_token
+from constructs_lib.ingress.limits import BodySize
 from constructs_lib.ingress.text import check_headers
 from constructs_lib.kube.image import Image
 from constructs_lib.kube.quantity import Resources
@@ -21,30 +21,6 @@ Spread = Literal["preferred", "required", "none"]
 MAX_NAME_LENGTH = 45  # a release name has 53 characters, and an engine may add a suffix
 HTTP_PORT = 80
 HTTPS_PORT = 443
-MAX_TIMEOUT = 3600  # seconds; both engines give a request this long to arrive
-_SIZE_UNITS = ("", "K", "M", "G")
-
-
-@dataclass(frozen=True)
-class BodySize:
-    """Parses a size in nginx's units, which are powers of 1024."""
-
-    number: int
-    unit: str
-
-    @classmethod
-    def checked(cls, problems: Problems, size: int | str | None) -> "BodySize | None":
-        match = re.fullmatch(r"([1-9][0-9]{0,11})(?:([KMG])I?)?", str(size).upper())
-        if match is None and size is not None:
-            problems.add(f"max_body_size is {shown(size)}; write bytes or a size such as '200M', or None for any")
-        return cls(int(match[1]), match[2] or "") if match else None
-
-    @property
-    def bytes(self) -> int:
-        return self.number << 10 * _SIZE_UNITS.index(self.unit)
-
-    def __str__(self) -> str:
-        return f"{self.number}{self.unit}"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from gatehouse.errors import EXIT_CHECK_FAILED, CommandError
-from gatehouse.importing.options import Engine, Options
+from gatehouse.importing.options import Options
 
 
 def import_(
@@ -21,14 +21,14 @@ def import_(
         list[str] | None,
         typer.Option("--class", help="Import only this IngressClass. May be repeated. Default: ingress-nginx's."),
     ] = None,
-    engine: Annotated[Engine, typer.Option(help="The engine of the new controller.")] = Engine.traefik,
+    host: Annotated[str | None, typer.Option(help="The host of the Ingress rules that name none.")] = None,
 ) -> None:
     """Print the Python for Ingresses and other existing configuration. Exits with 3 if something was not carried
     over, which is then a TODO in the program and a line on standard error.
 
     Example: gatehouse import --from-cluster > stacks/imported.py
     """
-    from constructs_lib.checks.arguments import check_name
+    from constructs_lib.checks.arguments import MAX_SUBDOMAIN_LENGTH, check_name
     from constructs_lib.checks.errors import ConfigError, Problems
     from constructs_lib.checks.memory import collector_paused
     from gatehouse.importing import cluster, documents
@@ -40,9 +40,11 @@ def import_(
     if context and not from_cluster:
         raise typer.BadParameter("--context needs --from-cluster")
     check_name(usage := Problems(), "--namespace", namespace)
+    if host is not None:
+        check_name(usage, "--host", host.removeprefix("*."), limit=MAX_SUBDOMAIN_LENGTH, dots=True)
     if usage.found:
         raise typer.BadParameter(usage.found[0])
-    options = Options(namespace=namespace, engine=engine, classes=tuple(classes or ()))
+    options = Options(namespace=namespace, host=host or "", classes=tuple(classes or ()))
     try:
         with collector_paused():
             with Problems() as problems:

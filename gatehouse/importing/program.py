@@ -33,7 +33,7 @@ class Program:
 
     def __init__(self) -> None:
         self.leftovers: dict[Leftover, None] = {}
-        self.changes: dict[str, None] = {}
+        self.changes: dict[str, dict[str, None]] = {}
         self.imported: Counter[str] = Counter()
         """How many of each thing were imported, by its name in the singular, such as "Ingress"."""
         self._blocks: list[tuple[Statement, ...]] = []
@@ -64,9 +64,9 @@ class Program:
         self.leftovers[Leftover(place, subject, text, guard)] = None
         return Comment(f"TODO: {text}")
 
-    def change(self, text: str) -> None:
+    def change(self, text: str, *subjects: str) -> None:
         """Records a way in which the result behaves differently although nothing was left over."""
-        self.changes[text] = None
+        self.changes.setdefault(text, {}).update(dict.fromkeys(subjects))
 
     def text(self) -> str:
         body = "\n\n".join("\n".join(line for each in block for line in python.lines(each)) for block in self._blocks)

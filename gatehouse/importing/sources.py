@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from gatehouse.importing.documents import Document
+from gatehouse.importing.ingress.source import import_ingresses
 from gatehouse.importing.options import Options
 from gatehouse.importing.program import Program
 
@@ -10,7 +11,7 @@ Source = Callable[[Sequence[Document], Options, Program], Iterable[Document]]
 """Gets every document, adds what it understands to the program, and returns the documents that it used. It raises
 ConfigError for input that is malformed."""
 
-SOURCES: list[Source] = []
+SOURCES: list[Source] = [import_ingresses]
 
 
 def imported(documents: Sequence[Document], options: Options) -> tuple[Program, list[Document]]:

@@ -1,11 +1,13 @@
 """What an import says on standard error."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from gatehouse.importing.documents import Document
 from gatehouse.importing.program import Program
 from gatehouse.importing.python import printable
+
+_MAX_SUBJECTS = 12
 
 
 def summary(program: Program, skipped: Sequence[Document]) -> str:
@@ -13,7 +15,7 @@ def summary(program: Program, skipped: Sequence[Document]) -> str:
     if skipped:
         lines.append(f"Skipped {counted(Counter(each.kind for each in skipped))}, which stay as they are.")
     if program.changes:
-        lines += ["", "What changes:", *(f"  {text}" for text in program.changes)]
+        lines += ["", "What changes:", *(f"  {_change(*each)}" for each in program.changes.items())]
     for guard, title in (
         (False, "Not carried over, and marked TODO in the program"),
         (True, "Guards that are not carried over. Synth refuses their routes until you decide"),
@@ -23,6 +25,12 @@ def summary(program: Program, skipped: Sequence[Document]) -> str:
             found.sort(key=lambda each: (each.place.file, each.place.line))
             lines += ["", f"{title} ({len(found)}):", *(f"  {e.place}: {e.subject}: {e.text}" for e in found)]
     return "\n".join(map(printable, lines))
+
+
+def _change(text: str, subjects: Iterable[str]) -> str:
+    names = sorted(subjects)
+    more = f" and {len(names) - _MAX_SUBJECTS:,} more" if names[_MAX_SUBJECTS:] else ""
+    return f"{text} ({', '.join(names[:_MAX_SUBJECTS])}{more})" if names else text
 
 
 def counted(things: Counter[str]) -> str:

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from constructs_lib.ingress.engines.nginx_routes import redirect_port
+from constructs_lib.ingress.limits import MAX_TIMEOUT
 from constructs_lib.ingress.route import Route
-from constructs_lib.ingress.settings import MAX_TIMEOUT, Settings
+from constructs_lib.ingress.settings import Settings
 
 # The controller closes a route that sets a header which its settings do not list. These are always listed, so that
 # a route can drop one in a single deploy.

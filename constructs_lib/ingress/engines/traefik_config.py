@@ -11,7 +11,8 @@ import constructs_lib
 from constructs_lib.checks.tokens import is_token, split_tokens
 from constructs_lib.contract import ROUTE_LABELS
 from constructs_lib.ingress.engines.traefik_values import section
-from constructs_lib.ingress.settings import HTTP_PORT, HTTPS_PORT, MAX_TIMEOUT, Settings
+from constructs_lib.ingress.limits import MAX_TIMEOUT
+from constructs_lib.ingress.settings import HTTP_PORT, HTTPS_PORT, Settings
 from constructs_lib.ingress.stream import Stream
 from constructs_lib.kube.escaping import Lines
 from constructs_lib.kube.merging import merged

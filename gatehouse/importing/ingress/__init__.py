@@ -1,0 +1,1 @@
+"""Imports Ingresses, and the settings of the ingress-nginx that serves them."""

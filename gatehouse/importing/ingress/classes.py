@@ -1,0 +1,38 @@
+"""Decides which Ingresses are ingress-nginx's, and which of its controllers serves each."""
+
+from constructs_lib.routing.foreign import NGINX
+from gatehouse.importing.ingress.manifest import Ingress, Objects, flag, text
+from gatehouse.importing.ingress.old_controller import USUAL_CLASS, OldController
+
+
+class Classes:
+    def __init__(self, objects: Objects, old: dict[str, OldController], chosen: tuple[str, ...]) -> None:
+        self._old, self._chosen = old, chosen
+        documents = objects.of_kind("IngressClass")
+        self._controllers = {each.name: text(each.get("spec", "controller")) for each in documents}
+        key = "ingressclass.kubernetes.io/is-default-class"
+        self.defaults = [each.name for each in documents if flag(text(each.get("metadata", "annotations", key)))]
+
+    def of(self, ingress: Ingress, named: set[str]) -> str:
+        """The class that an Ingress has, or would be given. `named` are the classes that other Ingresses name."""
+        if ingress.class_name:
+            return ingress.class_name
+        keys = ("watchIngressWithoutClass", "extraArgs.watch-ingress-without-class", "ingressClassResource.default")
+        taking = [name for name, old in self._old.items() if any(flag(old.value(f"controller.{key}")) for key in keys)]
+        known = sorted(self._old) or sorted(name for name in named if self.is_nginx(name))
+        return (taking or self.defaults or list(self._chosen) or (known if len(known) == 1 else []) or [USUAL_CLASS])[0]
+
+    def is_nginx(self, name: str) -> bool | None:
+        """None if the input does not say."""
+        if self._chosen:
+            return name in self._chosen
+        if name in self._old:
+            return True
+        if name in self._controllers:
+            controller = self._controllers[name]
+            return "nginx" in controller and not controller.startswith("nginx.org/")
+        return True if "nginx" in name else None
+
+
+def has_nginx_annotations(ingress: Ingress) -> bool:
+    return any(key.startswith(NGINX) for key in ingress.annotations)

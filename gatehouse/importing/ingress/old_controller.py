@@ -1,0 +1,171 @@
+"""Finds each ingress-nginx in the input: its Helm values, or its Deployment, Service and ConfigMaps."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from constructs_lib.routing.foreign import NGINX
+from gatehouse.importing.documents import Document, Place, dig
+from gatehouse.importing.ingress.manifest import Keys, Objects, listed, text, texts
+from gatehouse.importing.ingress.notes import Setting
+
+USUAL_CLASS = "nginx"
+_PROGRAM = "/nginx-ingress-controller"
+_LONE = {
+    "config": re.compile(r"nginx-configuration|.*(ingress-nginx|nginx-ingress)(-.*)?-controller"),
+    "tcp": re.compile(r"(.*-)?tcp-services|.*(ingress-nginx|nginx-ingress).*-tcp"),
+    "udp": re.compile(r"(.*-)?udp-services|.*(ingress-nginx|nginx-ingress).*-udp"),
+}
+_MAPS = {"config": "configmap", "tcp": "tcp-services-configmap", "udp": "udp-services-configmap"}
+# The values that are kept whole, as an argument takes them.
+_WHOLE = ("nodeSelector", "tolerations", "service.annotations", "service.loadBalancerSourceRanges")
+
+
+@dataclass
+class OldController:
+    """`values` has the chart's keys, such as "controller.replicaCount", also if they were read from objects."""
+
+    place: Place
+    class_name: str = USUAL_CLASS
+    namespace: str = ""
+    values: dict[str, Setting] = field(default_factory=dict)
+    whole: dict[str, Any] = field(default_factory=dict)
+    maps: dict[str, dict[str, Setting]] = field(default_factory=dict)
+    """The keys of "config", "tcp", "udp", "addHeaders" and "proxySetHeaders"."""
+    has_flags: bool = False
+    """True if its command line is known."""
+
+    def value(self, key: str) -> str:
+        return self.values[key].text if key in self.values else ""
+
+    def flag(self, name: str) -> str:
+        return self.value(f"controller.extraArgs.{name}")
+
+    @property
+    def prefix(self) -> str:
+        return f"{given}/" if (given := self.flag("annotations-prefix")) else NGINX
+
+    def add_map(self, name: str, document: Document, *keys: str | int) -> None:
+        found = {key: Setting(value, document.at(*keys, key)) for key, value in texts(document.get(*keys)).items()}
+        self.maps.setdefault(name, {}).update(found)
+
+    def add_values(self, name: str, document: Document, *keys: str | int) -> None:
+        value = document.get(*keys)
+        if name in ("tcp", "udp", "controller.config", "controller.addHeaders", "controller.proxySetHeaders"):
+            self.add_map(name.removeprefix("controller."), document, *keys)
+        elif isinstance(value, dict) and name.removeprefix("controller.") not in _WHOLE:
+            for key in value:
+                self.add_values(f"{name}.{key}".lstrip("."), document, *keys, key)
+        elif isinstance(value, dict | list):
+            self.whole[name], self.values[name] = value, Setting("..." if value else "", document.at(*keys))
+        elif name.startswith("controller.extraArgs."):
+            self.values[name] = Setting(text(value) or "true", document.at(*keys))
+        elif value is not None:
+            self.values[name] = Setting(text(value), document.at(*keys))
+
+
+def old_controllers(objects: Objects) -> dict[str, OldController]:
+    """By the name of the class that each serves."""
+    found: dict[str, OldController] = {}
+    for document in objects.of_kind("Deployment", "DaemonSet"):
+        for index, container in enumerate(listed(document.get("spec", "template", "spec", "containers"))):
+            if _PROGRAM in (*listed(dig(container, "command")), *listed(dig(container, "args"))):
+                old = _from_workload(objects, document, index)
+                found.setdefault(old.class_name, old)
+    last = USUAL_CLASS
+    for document in objects.documents:
+        if (keys := _values_in(document)) is not None:
+            # As with `helm -f a -f b`, a file that names no class adds to the one before it.
+            controller = document.get(*keys, "controller")
+            last = text(dig(controller, "ingressClassResource", "name") or dig(controller, "ingressClass")) or last
+            old = found.setdefault(last, OldController(document.place, last))
+            old.has_flags = True
+            old.maps.setdefault("config", {})
+            old.add_values("", document, *keys)
+            objects.used.append(document)
+    if not any(old.namespace for old in found.values()):  # no Deployment says which ConfigMaps are in use
+        for document in objects.of_kind("ConfigMap"):
+            for name in (name for name, pattern in _LONE.items() if pattern.fullmatch(document.name)):
+                old = found.setdefault(last, OldController(document.place, last))
+                old.add_map(name, document, "data")
+                objects.used.append(document)
+    for old in found.values():
+        for name, key in (("addHeaders", "add-headers"), ("proxySetHeaders", "proxy-set-headers")):
+            reference = old.maps.get("config", {}).get(key)
+            if reference and (headers := objects.take("ConfigMap", old.namespace or objects.namespace, reference.text)):
+                old.add_map(name, headers, "data")
+                del old.maps["config"][key]
+    return found
+
+
+def _values_in(document: Document) -> Keys | None:
+    if document.kind == "HelmRelease" and document.get("spec", "chart", "spec", "chart") == "ingress-nginx":
+        return "spec", "values"
+    for keys in [(), ("ingress-nginx",)] if not document.kind else []:
+        if any(isinstance(document.get(*keys, key), dict) for key in ("controller", "tcp", "udp")):
+            return keys
+    return None
+
+
+def _from_workload(objects: Objects, document: Document, index: int) -> OldController:
+    pod: Keys = ("spec", "template", "spec")
+    container = (*pod, "containers", index)
+    old = OldController(document.place, namespace=document.namespace or objects.namespace, has_flags=True)
+    objects.used.append(document)
+    line = [text(each) for key in ("command", "args") for each in listed(document.get(*container, key))]
+    for word, following in zip(line, [*line[1:], "-"], strict=True):
+        if word.startswith("-"):
+            name, equals, value = word.lstrip("-").partition("=")
+            value = value if equals else "true" if following.startswith("-") else following
+            value = value.replace("$(POD_NAMESPACE)", old.namespace)
+            old.values[f"controller.extraArgs.{name}"] = Setting(value, document.at(*container, "args"))
+    controller = old.flag("controller-class") or "k8s.io/ingress-nginx"
+    classes = [each.name for each in objects.of_kind("IngressClass") if each.get("spec", "controller") == controller]
+    named = old.flag("ingress-class") or USUAL_CLASS
+    old.class_name = named if named in classes or not classes else classes[0]
+    old.values["controller.kind"] = Setting(document.kind, document.place)
+    old.add_values("controller.replicaCount", document, "spec", "replicas")
+    old.add_values("controller.resources", document, *container, "resources")
+    for key in ("hostNetwork", "nodeSelector", "tolerations", "priorityClassName"):
+        old.add_values(f"controller.{key}", document, *pod, key)
+    if any(dig(port, "hostPort") for port in listed(document.get(*container, "ports"))):
+        old.values["controller.hostPort.enabled"] = Setting("true", document.at(*container, "ports"))
+    if len(listed(document.get(*pod, "containers"))) > 1:
+        old.values["controller.extraContainers"] = Setting("...", document.at(*pod, "containers"))
+    for name, option in _MAPS.items():
+        if found := objects.take("ConfigMap", old.namespace, old.flag(option)):
+            old.add_map(name, found, "data")
+        elif old.flag(option):
+            old.values[f"--{option}"] = old.values[f"controller.extraArgs.{option}"]
+    _add_service(objects, old, texts(document.get("spec", "template", "metadata", "labels")))
+    return old
+
+
+def _add_service(objects: Objects, old: OldController, labels: dict[str, str]) -> None:
+    services = [
+        each
+        for each in objects.of_kind("Service")
+        if (each.namespace or objects.namespace) == old.namespace
+        and (selector := texts(each.get("spec", "selector")))
+        and selector.items() <= labels.items()
+        and not each.name.endswith(("-admission", "-metrics"))
+    ]
+    services.sort(key=lambda each: each.get("spec", "type") != "LoadBalancer")
+    old.values["controller.service.type"] = Setting("ClusterIP" if services else "NodePort", old.place)
+    for service in services[:1]:
+        objects.used.append(service)
+        for key in (
+            "type",
+            "externalTrafficPolicy",
+            "loadBalancerClass",
+            "loadBalancerIP",
+            "loadBalancerSourceRanges",
+            "externalIPs",
+        ):
+            old.add_values(f"controller.service.{key}", service, "spec", key)
+        old.add_values("controller.service.annotations", service, "metadata", "annotations")
+        for index, port in enumerate(listed(service.get("spec", "ports"))):
+            if dig(port, "port") == 443 and dig(port, "targetPort") in ("http", 80):
+                old.add_values("controller.service.targetPorts.https", service, "spec", "ports", index, "targetPort")
+    for service in services[1:]:
+        old.values[f"Service {service.name}"] = Setting("...", service.place)

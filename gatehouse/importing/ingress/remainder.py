@@ -1,0 +1,104 @@
+"""What becomes of the annotations and settings that no argument was made from."""
+
+import re
+
+from constructs_lib.checks.arguments import check_metadata
+from constructs_lib.checks.errors import Problems
+from constructs_lib.checks.tokens import is_token
+from gatehouse.importing.ingress.manifest import Ingress, flag
+from gatehouse.importing.ingress.notes import Notes, Setting, may_be_secret
+from gatehouse.importing.program import Program
+
+# These tune nginx's own buffers, connections and retries. Traefik streams, and has no such limits to raise.
+TUNING = re.compile(
+    r"(global-)?auth-(cache-|keepalive).*|client-body-buffer-size|enable-rewrite-log|http2-push-preload"
+    r"|preserve-trailing-slash|proxy-(buffer.*|busy-buffers-size|connect-timeout|http-version|max-temp-file-size"
+    r"|next-upstream.*|request-buffering|send-timeout)"
+)
+_GUARD = re.compile(
+    r"(?i)auth|allow-?list|white-?list|deny|black-?list|block|source-?range|cidr|middleware|modsec|owasp|waf|protect"
+    r"|plugin|snippet|satisfy|limit-(conn|r[ep])|rate-?limit|jwt|oidc|polic|verify|security|tls\.options|template"
+)
+_ADVICE = {
+    "auth-secret": "guards nothing without auth-type; pass auth=BasicAuth(...) if it should",
+    "custom-http-errors": "has no argument; clients get the app's own error pages",
+    "default-backend": "has no argument; a Service with no pod answers 503",
+    "denylist-source-range": "has no argument; list who may ask in allow=",
+    "enable-modsecurity": "has no argument, as Traefik has no firewall; put one in front of it",
+    "enable-owasp-core-rules": "has no argument, as Traefik has no firewall; put one in front of it",
+    "modsecurity-snippet": "has no argument, as Traefik has no firewall; put one in front of it",
+    "service-upstream": "has no argument; Traefik connects to the pods, so check that a service mesh allows it",
+    "upstream-hash-by": "has no argument; sticky=True keeps a client on one pod with a cookie",
+}
+# A value with which the setting does nothing.
+_IDLE = {
+    "load-balance": "round_robin",
+    "limit-rate": "0",
+    "proxy-redirect-from": "off",
+    "proxy-redirect-to": "off",
+    "proxy-ssl-verify": "off",
+    "enable-access-log": "true",
+}
+_STRICTER = ("limit-allowlist", "limit-whitelist", "modsecurity-transaction-id")
+# What tools write about the old object. On a new one, they would take it for theirs.
+_BOOKKEEPING = re.compile(
+    r"([^/]*\.)?(kubectl\.kubernetes\.io|helm\.sh|argoproj\.io|fluxcd\.io|cattle\.io|config\.kubernetes\.io"
+    r"|config\.k8s\.io|k14s\.io|pulumi\.com)/.*|kubernetes\.io/(ingress\.class|change-cause)|gatehouse/.*"
+)
+_OTHER_CONTROLLER = re.compile(r"[^/]*(ingress|nginx|traefik|haproxy|konghq|contour|citrix|appgw)[^/]*/.*")
+_CERTIFICATES = re.compile(r"([^/]*\.)?(cert-manager\.io|certmanager\.k8s\.io)/.*|kubernetes\.io/tls-acme")
+
+
+def notes_of(ingress: Ingress, prefix: str, program: Program) -> Notes:
+    """ingress-nginx's annotations lose their prefix. Every other has a slash in its name, or gets one."""
+    settings = {
+        key.removeprefix(prefix) if "/" in key else f"/{key}": Setting(
+            text, ingress.document.at("metadata", "annotations", key)
+        )
+        for key, text in ingress.annotations.items()
+    }
+    return Notes(program, str(ingress), ingress.document.place, settings)
+
+
+def for_other_tools(notes: Notes) -> dict[str, str]:
+    """The annotations that a route takes as they are."""
+    kept = {}
+    for name in (name for name in notes.settings if "/" in name and not _CERTIFICATES.fullmatch(name)):
+        key, text, short = name.removeprefix("/"), notes.take(name), name.rpartition("/")[2]
+        if _BOOKKEEPING.fullmatch(key):
+            continue
+        if _OTHER_CONTROLLER.fullmatch(key) or name.startswith(("/auth-", "/whitelist-", "/allowlist-")):
+            if not text or (key.startswith("ingress.kubernetes.io/") and text == notes.peek(short)):
+                continue  # it repeats one that ingress-nginx reads
+            is_guard = bool(_GUARD.search(short)) and flag(text) is not False
+            notes.leave(name, "is not read by ingress-nginx; use an argument if it was meant to apply", guard=is_guard)
+        elif key.startswith("external-dns."):
+            notes.leave(name, "would have external-dns change records now; add it to annotations= when you move DNS")
+        elif may_be_secret(short, text):
+            notes.leave(name, "may hold a secret, so it is not written; add it to annotations= if it does not")
+        else:
+            with notes.trying(name):
+                with Problems() as problems:
+                    check_metadata(problems, None, {key: text})
+                    problems.add(*["its value looks like a CDKTF token"] * is_token(text))
+                kept[key] = notes.settings[name].text
+    return kept
+
+
+def leave_unread(notes: Notes, names: list[str], tuning: re.Pattern[str] = TUNING) -> None:
+    for name in names:
+        text = notes.peek(name)
+        if tuning.fullmatch(name):
+            notes.program.change("These tune nginx itself, and have no counterpart in Traefik", name)
+        elif text != _IDLE.get(name) and not (text.lower() == "false" and _is_off_by_default(name)):
+            is_guard = bool(_GUARD.search(name.rpartition("/")[2])) and name not in _STRICTER
+            notes.leave(name, _ADVICE.get(name, "has no argument; check that you can do without it"), guard=is_guard)
+
+
+def _is_off_by_default(name: str) -> bool:
+    return name not in (
+        "enable-access-log",
+        "use-http2",
+        "controller.service.enableHttp",
+        "controller.service.enableHttps",
+    )
