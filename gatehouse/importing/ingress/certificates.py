@@ -91,13 +91,13 @@ def secret_of(host: Host) -> tuple[Entry, str] | None:
     """The first Ingress with a `tls` section decides. It may name no Secret, and then gets the default one."""
     with_tls = [each for each in host.entries if each.ingress.tls]
     for entry in with_tls:
-        for fits in (
-            lambda names: host.name in names,
-            lambda names: not names or any(covers(n, host.name) for n in names),
-        ):
-            for names, secret in entry.ingress.tls:
-                if fits(names):
-                    return entry, secret
+        named = [secret for names, secret in entry.ingress.tls if host.name in names]
+        # For a host that is not named, it looks into each certificate, which the input does not have.
+        likely = [
+            secret for names, secret in entry.ingress.tls if not names or any(covers(n, host.name) for n in names)
+        ]
+        if named or likely:
+            return entry, (named or likely)[0]
     return (with_tls[0], "") if with_tls else None
 
 

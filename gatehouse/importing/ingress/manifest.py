@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from constructs_lib.checks.errors import ConfigError
+from constructs_lib.checks.tokens import is_token
 from gatehouse.importing.documents import Document, dig
 
 Keys = tuple[str | int, ...]
@@ -30,6 +31,7 @@ class Ingress:
     def __init__(self, document: Document, namespace: str) -> None:
         self.document, self.name, self.namespace = document, document.name, document.namespace or namespace
         self.annotations = texts(self._part(dict, "metadata", "annotations"))
+        refuse_tokens(document, "metadata", "annotations")
         self.created = text(document.get("metadata", "creationTimestamp"))
         self._part(dict, "spec")
         # ingress-nginx reads the field first.
@@ -71,6 +73,12 @@ class Ingress:
                 yield Rule(host, keys, "/", "Prefix", *fallback, is_fallback=True)
         if not rules:
             yield Rule("", default, "/", "Prefix", *fallback, is_fallback=True)
+
+
+def refuse_tokens(document: Document, *keys: str | int) -> None:
+    """Synth would take such text for a reference to another resource."""
+    if is_token(repr(document.get(*keys))):
+        raise ConfigError(f"{document.at(*keys)}: this has the text of an unresolved CDKTF token; remove it")
 
 
 def _backend(backend: dict[str, Any]) -> tuple[str, int | str]:

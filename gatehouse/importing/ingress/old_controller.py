@@ -6,7 +6,7 @@ from typing import Any
 
 from constructs_lib.routing.foreign import NGINX
 from gatehouse.importing.documents import Document, Place, dig
-from gatehouse.importing.ingress.manifest import Keys, Objects, listed, text, texts
+from gatehouse.importing.ingress.manifest import Keys, Objects, listed, refuse_tokens, text, texts
 from gatehouse.importing.ingress.notes import Setting
 
 USUAL_CLASS = "nginx"
@@ -50,6 +50,7 @@ class OldController:
         self.maps.setdefault(name, {}).update(found)
 
     def add_values(self, name: str, document: Document, *keys: str | int) -> None:
+        refuse_tokens(document, *keys)
         value = document.get(*keys)
         if name in ("tcp", "udp", "controller.config", "controller.addHeaders", "controller.proxySetHeaders"):
             self.add_map(name.removeprefix("controller."), document, *keys)

@@ -4,7 +4,6 @@ import re
 
 from constructs_lib.checks.arguments import check_metadata
 from constructs_lib.checks.errors import Problems
-from constructs_lib.checks.tokens import is_token
 from gatehouse.importing.ingress.manifest import Ingress, flag
 from gatehouse.importing.ingress.notes import Notes, Setting, may_be_secret
 from gatehouse.importing.program import Program
@@ -80,7 +79,7 @@ def for_other_tools(notes: Notes) -> dict[str, str]:
             with notes.trying(name):
                 with Problems() as problems:
                     check_metadata(problems, None, {key: text})
-                    problems.add(*["its value looks like a CDKTF token"] * is_token(text))
+
                 kept[key] = notes.settings[name].text
     return kept
 

@@ -1,7 +1,7 @@
 """Settles which route gets each request, so that none gets past a guard that ingress-nginx would have applied."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from urllib.parse import urlsplit
 
@@ -18,7 +18,7 @@ from gatehouse.importing.ingress.routes import Host
 
 def settle_paths(host: Host, wildcard: Sequence[Route]) -> None:
     """`wildcard` has the routes that get what this host's do not match."""
-    _drop_repeats(host)
+    _drop_repeats(host, lambda route: route.location.exact if host.as_regex else route.path)
     guards = {route: route.guards for route in (*host.routes, *wildcard)}
     for route in host.routes:
         where = route.location
@@ -39,7 +39,7 @@ def settle_paths(host: Host, wildcard: Sequence[Route]) -> None:
             )
         if route.arguments.get("strip_prefix"):
             _drop_own_prefix(route)
-    _drop_repeats(host)
+    _drop_repeats(host, lambda route: route.path)
     _compare_order(host)
 
 
@@ -62,22 +62,26 @@ def _drop_own_prefix(route: Route) -> None:
             del route.arguments["request_headers"]
 
 
-def _nginx_order(route: Route, host: Host) -> tuple[bool, bool, int, str]:
-    """The route with the highest gets a request that several match."""
+def _nginx_order(route: Route, host: Host, *, last: bool = False) -> tuple[bool, bool, int, str]:
+    """The route with the highest gets a request that several match.
+
+    A Prefix is two locations, with and without a final slash, unless its own Ingress has regular expressions. `last`
+    asks for the second.
+    """
+    rule, notes = route.rule, route.notes
     is_root = isinstance(route.target, Redirect) and route.target.source == "app-root"
-    is_exact = is_root or (route.rule.path_type == "Exact" and not host.as_regex)
-    # A Prefix also becomes a location with a final slash, unless its own Ingress has regular expressions.
-    has_slash = route.rule.path_type == "Prefix" and not (
-        route.notes.peek("rewrite-target") or route.notes.is_on("use-regex")
+    is_exact = is_root or (rule.path_type == "Exact" and not host.as_regex)
+    is_two = (
+        rule.path_type == "Prefix" and notes.peek("rewrite-target") in ("", rule.path) and not notes.is_on("use-regex")
     )
-    text = route.rule.path.rstrip("/") + "/" if has_slash else route.rule.path
-    return not route.rule.is_fallback, is_exact, len(text), text
+    text = rule.path.rstrip("/") + "/" if is_two and not (last and host.as_regex) else rule.path
+    return not rule.is_fallback, is_exact, len(text), text
 
 
-def _drop_repeats(host: Host) -> None:
+def _drop_repeats(host: Host, path_of: Callable[[Route], Path]) -> None:
     kept: dict[tuple[str, str], Route] = {}
     for route in sorted(host.routes, key=lambda each: _nginx_order(each, host), reverse=True):
-        first = kept.setdefault((route.path.text, route.path.match), route)
+        first = kept.setdefault((path_of(route).text, path_of(route).match), route)
         if first is route:
             continue
         host.routes.remove(route)
@@ -95,13 +99,15 @@ def _drop_repeats(host: Host) -> None:
 
 def _compare_order(host: Host) -> None:
     """nginx tries the longest text first, and the new controller the longest literal start."""
-    ordered = sorted(host.routes, key=lambda each: _nginx_order(each, host), reverse=True)
-    for index, old in enumerate(ordered):
-        for new in (each for each in ordered[index + 1 :] if each.path.rank > old.path.rank):
+    first, last = ({each: _nginx_order(each, host, last=last) for each in host.routes} for last in (False, True))
+    ranks = {each: each.path.rank for each in host.routes}
+    for old in host.routes:
+        for new in (each for each in host.routes if first[old] >= last[each] and ranks[each] > ranks[old]):
             if not old.path.overlaps(new.path):
                 continue
             is_guard = bool(old.guards - new.guards) and not new.is_redirect
-            if is_guard or any(old.path.matches(new.path.start + end) for end in ("", "/", "/x")):
+            is_seen = first[old] > first[new] and any(old.path.matches(new.path.start + end) for end in ("", "/", "/x"))
+            if is_guard or is_seen:
                 new.leave(f"now comes before {old.rule.path} of {old.ingress}, which nginx tries first", guard=is_guard)
 
 

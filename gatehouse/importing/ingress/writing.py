@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
+import constructs_lib
 from constructs_lib.ingress.targets import Passthrough
 from constructs_lib.kube.refs import ServicePort
 from constructs_lib.synth.service_ref import ServiceRef
@@ -29,8 +30,8 @@ _BY_NAME = ("request_headers", "response_headers", "annotations")
 
 
 @cache
-def _parameters(kind: type) -> list[inspect.Parameter]:
-    return list(inspect.signature(kind).parameters.values())
+def _parameters(name: str) -> list[inspect.Parameter]:
+    return list(inspect.signature(getattr(constructs_lib, name)).parameters.values())
 
 
 def expression(value: Any) -> Any:
@@ -44,7 +45,7 @@ def expression(value: Any) -> Any:
     if not dataclasses.is_dataclass(value) or isinstance(value, Name | Call):
         return value
     positional, keywords = list[Any](), {}
-    for index, parameter in enumerate(_parameters(type(value))):
+    for index, parameter in enumerate(_parameters(type(value).__name__)):
         if (given := getattr(value, parameter.name)) != parameter.default:
             is_plain = parameter.default is parameter.empty or parameter.name in ("path", "protocol")
             if is_plain and index == len(positional) and parameter.kind is not parameter.KEYWORD_ONLY:
