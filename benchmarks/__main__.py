@@ -1,11 +1,14 @@
-"""Usage: python -m benchmarks [synth] [commands] [refusals] [deploy] [one-command]. Exits 3 on a missed target."""
+"""Usage: python -m benchmarks [synth] [commands] [refusals] [import] [deploy] [one-command].
+
+Exits 3 on a missed target.
+"""
 
 import os
 import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import commands, deploy, one_command, refusals, synth
+from benchmarks import commands, deploy, importing, one_command, refusals, synth
 from gatehouse.cluster import EmbeddedCluster
 from gatehouse.errors import EXIT_CHECK_FAILED
 
@@ -13,6 +16,7 @@ PARTS = {
     "synth": synth.run,
     "commands": commands.run,
     "refusals": refusals.run,
+    "import": importing.run,
     "deploy": deploy.run,
     "one-command": one_command.run,
 }

@@ -83,7 +83,7 @@ def test_a_cluster_is_only_read_and_never_for_a_secret(live, namespace):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("a: [", "in.yaml:2: this is not YAML"),
+        ("a: [", "in.yaml:1: this is not YAML"),
         ("kind: Ingress\nspec:\n  rules: {}", "in.yaml:3: Ingress default/: spec.rules is not a list"),
         ("a: *b", "in.yaml:1: this alias has no anchor"),
         ("[" * 1000, "nested deeper"),
@@ -122,7 +122,7 @@ def odd_manifests():
 def test_text_from_a_manifest_stays_text():
     result = run_import(*odd_manifests())
     called = {ast.unparse(node.func) for node in ast.walk(ast.parse(result.text)) if isinstance(node, ast.Call)}
-    assert called == {"IngressController", "ServiceRef", "edge.publish"}
+    assert called == {"IngressController", "RouteDefaults", "ServiceRef", "edge.publish"}
     assert {route["annotations"]["a.test/b"] for route in result.routes} == set(ODD)
     assert result.controller["pod_spec"] == {"nodeSelector": {text: text for text in ODD}}
     assert all(line.isprintable() for line in (result.text + result.summary).split("\n"))

@@ -1,5 +1,6 @@
 """What each form of Ingress, and each setting of its controller, becomes."""
 
+import json
 import re
 
 import pytest
@@ -161,10 +162,10 @@ def test_all_of_those_synthesize_or_are_refused_on_purpose(project, monkeypatch)
     monkeypatch.chdir(project.folder)
     manifests = [each for each, _ in WHOLE.values()] + [ingress(tls="other", **each) for each in GUARDS.values()]
     texts = [
-        repr(each).replace(HOST, f"h{n}.test").replace("'web'", f"'web{n}'").replace("'cert'", f"'cert{n}'")
+        json.dumps(each).replace(HOST, f"h{n}.test").replace('"web"', f'"web{n}"').replace('"cert"', f'"cert{n}"')
         for n, each in enumerate(manifests)
     ]
-    result = run_import(*map(eval, texts), values(denylist_source_range="10.0.0.0/8"), {"tcp": {"22": "git/git:22"}})
+    result = run_import(*texts, values(denylist_source_range="10.0.0.0/8"), {"tcp": {"22": "git/git:22"}})
     assert assert_synthesizes_or_refuses_on_purpose(project, result)
     with refused("edge/edge: a guard is undecided: 'denylist-source-range'", "publish(apps/web"):
         project.synth_stack(result.build)

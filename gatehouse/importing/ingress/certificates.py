@@ -15,8 +15,8 @@ from gatehouse.importing.ingress.manifest import number, words
 from gatehouse.importing.ingress.notes import Notes
 from gatehouse.importing.ingress.route import Route
 from gatehouse.importing.ingress.routes import Entry, Host
+from gatehouse.importing.ingress.snippets import HSTS
 
-_HSTS = "Strict-Transport-Security"
 _SPEC = {
     "common-name": "commonName",
     "duration": "duration",
@@ -131,9 +131,9 @@ def add_tls(host: Host, issued: dict[tuple[str, str], Issued]) -> bool:
             route in routes
             and (has_own or has_default)
             and controller.hsts
-            and _HSTS.lower() not in map(str.lower, headers)
+            and HSTS.lower() not in map(str.lower, headers)
         ):
-            route.arguments["response_headers"] = {_HSTS: controller.hsts, **headers}
+            route.arguments["response_headers"] = {HSTS: controller.hsts, **headers}
     return found is not None
 
 

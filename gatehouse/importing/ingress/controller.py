@@ -16,7 +16,7 @@ from gatehouse.importing.ingress.old_controller import OldController
 from gatehouse.importing.ingress.remainder import TUNING, leave_unread
 from gatehouse.importing.ingress.route import Redirect
 from gatehouse.importing.ingress.services import port_number
-from gatehouse.importing.ingress.snippets import Snippet, read_snippet, set_header
+from gatehouse.importing.ingress.snippets import HSTS, Snippet, headers_of, read_snippet, set_header
 from gatehouse.importing.program import Program
 
 _SERVICE, _FLAG = "controller.service.", "controller.extraArgs."
@@ -196,6 +196,13 @@ class Controller:
         if any(each.redirect or each.allow for each in self.snippets):
             config.leave("a snippet", "redirects or lists addresses for every host; say that on each route", guard=True)
 
+    def defaults(self) -> dict[str, Any]:
+        """What its settings would give a route, for an input that has none."""
+        found = headers_of(self.snippets) | {"max_body_size": self.body_size, "timeout": self.timeout}
+        if self.hsts:
+            found["response_headers"] = {HSTS: self.hsts} | found["response_headers"]
+        return {name: value for name, value in found.items() if value}
+
     def _ports(self, objects: Objects, protocol: Protocol) -> list[tuple[ServiceRef, int]]:
         found = []
         for port, setting in self.old.maps.get(protocol.lower(), {}).items():
@@ -228,7 +235,7 @@ class Controller:
             if _PLUMBING.fullmatch(name)
             and not (name.startswith(f"{_SERVICE}enable") and self.values.peek(name) == "false")
         ]
-        for name in plumbing:
-            short = name.replace(_FLAG, "--").removeprefix("controller.").partition(".")[0]
+        for name in (each for each in plumbing if not each.startswith(_FLAG)):
+            short = name.removeprefix("controller.").partition(".")[0]
             self.config.program.change("These say how ingress-nginx itself runs; the new controller has its own", short)
         leave_unread(self.values, [name for name in names if name not in plumbing])

@@ -18,7 +18,7 @@ from gatehouse.importing.ingress.notes import Notes
 from gatehouse.importing.ingress.paths import ROOT, Location, location
 from gatehouse.importing.ingress.remainder import for_other_tools
 from gatehouse.importing.ingress.route import Redirect, Route
-from gatehouse.importing.ingress.snippets import Snippet, read_snippet, redirect_to, set_header
+from gatehouse.importing.ingress.snippets import Snippet, headers_of, read_snippet, redirect_to, set_header
 
 _EVERYONE = "0.0.0.0/0,::/0"
 
@@ -156,10 +156,7 @@ class Host:
                     notes, "custom-headers", own, header, text.strip().replace("$", "${literal_dollar}"), request=False
                 )
         found = shape.protocol(notes, route.ingress.namespace) | shape.cors(notes) | shape.sticky(notes)
-        for argument in ("request_headers", "response_headers"):
-            snippets = (*controller.snippets, *self._server, read_snippet(notes, "configuration-snippet"), own)
-            merged = {name.lower(): (name, text) for each in snippets for name, text in getattr(each, argument).items()}
-            found[argument] = dict(merged.values())
+        found |= headers_of([*controller.snippets, *self._server, read_snippet(notes, "configuration-snippet"), own])
         found["max_body_size"] = shape.body_size(notes) if notes.peek("proxy-body-size") else controller.body_size
         found["timeout"] = shape.timeout(notes) if notes.peek("proxy-read-timeout") else controller.timeout
         found["annotations"] = for_other_tools(notes)

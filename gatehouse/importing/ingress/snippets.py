@@ -1,14 +1,17 @@
 """Reads the nginx snippets that only set headers, list addresses or redirect. No value of any other is quoted."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
 
 from constructs_lib.checks.errors import ConfigError
-from constructs_lib.ingress.options import Options
+from constructs_lib.ingress.options import RouteDefaults
 from gatehouse.importing.ingress.notes import Notes, may_be_secret
 from gatehouse.importing.ingress.route import Redirect
 
+HSTS = "Strict-Transport-Security"
 _TOKEN = re.compile(
     r"""\s+|\#[^\n]*|(?P<mark>[;{}])|"(?P<double>(?:\\.|[^"\\])*)"|'(?P<single>(?:\\.|[^'\\])*)'"""
     r"""|(?P<bare>(?:\$\{\w+\}|\\.|[^\s;{\\])+|.)""",
@@ -56,6 +59,16 @@ def directives(text: str) -> Iterator[list[str]]:
             found.append(re.sub(r"""\\(["'\\])""", r"\1", token[token.lastgroup]))
     if found and not depth:
         yield [found[0], "{"]
+
+
+def headers_of(snippets: Sequence[Snippet]) -> dict[str, Any]:
+    """The arguments for headers. Of two with the same name, the later one counts."""
+    return {
+        argument: dict(
+            {name.lower(): (name, text) for e in snippets for name, text in getattr(e, argument).items()}.values()
+        )
+        for argument in ("request_headers", "response_headers")
+    }
 
 
 def is_usual(name: str, value: str) -> bool:
@@ -125,13 +138,20 @@ def set_header(notes: Notes, source: str, snippet: Snippet, header: str, value: 
     elif "$" in value.replace("${literal_dollar}", ""):
         risk = "; a client could now send it" if request else "; have the app set it"
         notes.leave(source, f"sets the header {shown} from a variable of nginx{risk}", guard=request)
+    elif not _is_settable(argument, header, literal or None):
+        notes.leave(source, f"sets the header {shown}, which a route cannot set to that value", guard=request)
     else:
-        try:
-            Options.among({**vars(Options()), argument: {header: literal or None}})
-        except ConfigError:
-            notes.leave(source, f"sets the header {shown}, which a route cannot set to that value", guard=request)
-        else:
-            headers = snippet.request_headers if request else snippet.response_headers
-            for same in [each for each in headers if each.lower() == header.lower()]:
-                del headers[same]
-            headers[header] = literal or None
+        headers = snippet.request_headers if request else snippet.response_headers
+        for same in [each for each in headers if each.lower() == header.lower()]:
+            del headers[same]
+        headers[header] = literal or None
+
+
+@cache
+def _is_settable(argument: str, header: str, value: str | None) -> bool:
+    given: dict[str, Any] = {argument: {header: value}}
+    try:
+        RouteDefaults(**given)
+    except ConfigError:
+        return False
+    return True

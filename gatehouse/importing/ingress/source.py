@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cache
 
 from constructs_lib.checks.errors import ConfigError, Problems
 from constructs_lib.dns.host_name import parse_host
@@ -84,6 +85,7 @@ def _import_class(
     by_host = _entries(controller, notes, options)
     hosts = {name: Host(name, entries, controller, objects) for name, entries in sorted(by_host.items())}
 
+    @cache
     def service_at(host: str, path: str) -> ServiceRef | None:
         return hosts[host].service_at(path) if host in hosts else None
 

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from constructs_lib.checks.errors import ConfigError, Problems
 from constructs_lib.ingress.text import check_url
 from constructs_lib.routing.paths import Path
+from constructs_lib.synth.service_ref import ServiceRef
 from gatehouse.importing.ingress import shape
 from gatehouse.importing.ingress.guards import with_host
 from gatehouse.importing.ingress.notes import may_be_secret
@@ -16,15 +17,31 @@ from gatehouse.importing.ingress.route import ACCESS, Redirect, Route
 from gatehouse.importing.ingress.routes import Host
 
 
+def _near(routes: Sequence[Route]) -> dict[Route, list[Route]]:
+    """For each route, the others whose paths begin alike. Comparing all pairs would be slow on a large host."""
+    starts = {each: each.location.exact.start.lower().rstrip("/") for each in routes}
+    by_start: dict[str, list[Route]] = {}
+    for route, start in starts.items():
+        by_start.setdefault(start, []).append(route)
+    near: dict[Route, list[Route]] = {each: [] for each in routes}
+    for route, start in starts.items():
+        near[route] += [each for each in by_start[start] if each is not route]
+        for shorter in (each for length in range(len(start)) for each in by_start.get(start[:length], ())):
+            near[route].append(shorter)
+            near[shorter].append(route)
+    return near
+
+
 def settle_paths(host: Host, wildcard: Sequence[Route]) -> None:
     """`wildcard` has the routes that get what this host's do not match."""
     _drop_repeats(host, lambda route: route.location.exact if host.as_regex else route.path)
     guards = {route: route.guards for route in (*host.routes, *wildcard)}
+    near = _near(list(guards))
     for route in host.routes:
         where = route.location
         if where.plain != where.exact and host.as_regex and not route.is_redirect:
             # The plain path is narrower, except that "/api/" gains "/api". Neither may move a request past a guard.
-            others = [each for each in guards if each is not route and each.location.exact.overlaps(where.exact)]
+            others = [each for each in near[route] if each.location.exact.overlaps(where.exact)]
             gains = route.rule.path.endswith("/")
             if any(guards[route] - guards[each] or (gains and guards[each] - guards[route]) for each in others):
                 route.path = where.exact
@@ -101,8 +118,8 @@ def _compare_order(host: Host) -> None:
     """nginx tries the longest text first, and the new controller the longest literal start."""
     first, last = ({each: _nginx_order(each, host, last=last) for each in host.routes} for last in (False, True))
     ranks = {each: each.path.rank for each in host.routes}
-    for old in host.routes:
-        for new in (each for each in host.routes if first[old] >= last[each] and ranks[each] > ranks[old]):
+    for old, near in _near(host.routes).items():
+        for new in (each for each in near if first[old] >= last[each] and ranks[each] > ranks[old]):
             if not old.path.overlaps(new.path):
                 continue
             is_guard = bool(old.guards - new.guards) and not new.is_redirect
@@ -113,11 +130,16 @@ def _compare_order(host: Host) -> None:
 
 def mark_unguarded(host: Host, wildcard: Sequence[Route]) -> None:
     """Says `unguarded=True` where the old routes had the same gap, which synth would otherwise refuse."""
-    guarded = [(each, kinds) for each in (*host.routes, *wildcard) if (kinds := each.arguments.keys() & set(ACCESS))]
+    near, by_service = _near([*host.routes, *wildcard]), dict[object, list[Route]]()
+    for route in host.routes:
+        for service in _services(route):
+            by_service.setdefault(service, []).append(route)
     for route in (each for each in host.routes if not each.is_redirect):
         is_rewritten = bool(route.arguments.keys() & {"strip_prefix", "rewrite"})
-        for other in (other for other, kinds in guarded if kinds - route.arguments.keys()):
-            is_shared = bool(_services(other) & _services(route))
+        beside = [each for service in _services(route) for each in by_service[service]] if is_rewritten else []
+        lacking = set(ACCESS) - route.arguments.keys()
+        for other in (each for each in (*near[route], *beside) if lacking & each.arguments.keys()):
+            is_shared = any(each in _services(other) for each in _services(route))
             is_above = (
                 other.path.rank <= route.path.rank if other.host == route.host else route.path != ROOT or is_shared
             )
@@ -129,9 +151,9 @@ def mark_unguarded(host: Host, wildcard: Sequence[Route]) -> None:
                 break
 
 
-def _services(route: Route) -> set[object]:
+def _services(route: Route) -> list[object]:
     targets = [each for each, _ in getattr(route.target, "weights", ())] or [route.target]
-    return {(each.namespace, each.name) if hasattr(each, "namespace") else each for each in targets}
+    return [(each.namespace, each.name) if isinstance(each, ServiceRef) else each for each in targets]
 
 
 def settle_redirects(host: Host, *, has_tls: bool) -> None:

@@ -61,7 +61,11 @@ class Writer:
         self._edge = program.name(controller.name)
         self._shared: list[Statement] = []
         self._names: dict[object, Name] = {}
-        self._defaults = _take_defaults([each for each in routes if not each.is_redirect])
+        published = [each for each in routes if not each.is_redirect]
+        self._defaults = controller.allow | (_take_defaults(published) if published else controller.defaults())
+        for route in (each for each in published if "unguarded" not in each.arguments):  # those get no default guard
+            if route.arguments.get("allow") == controller.allow.get("allow", ()):
+                del route.arguments["allow"]
         self._uses = Counter(key for route in routes for _, key in self._sharable(route))
 
     def write(self, ingresses: Sequence[Notes]) -> None:
