@@ -13,7 +13,7 @@ _MAX_SUBJECTS = 12
 def summary(program: Program, skipped: Sequence[Document]) -> str:
     lines = [f"Imported {counted(program.imported) or 'nothing'}."]
     if skipped:
-        lines.append(f"Skipped {counted(Counter(each.kind for each in skipped))}, which stay as they are.")
+        lines.append(f"Skipped {counted(Counter(each.kind for each in skipped))}.")
     if program.changes:
         lines += ["", "What changes:", *(f"  {_change(*each)}" for each in program.changes.items())]
     for guard, title in (

@@ -128,7 +128,7 @@ GUARDS = {
     "denylist-source-range": {"denylist_source_range": "10.0.0.0/8"},
     "whitelist-source-range": {"whitelist_source_range": "office"},
     "auth-type": {"auth_type": "digest", "auth_secret": "users"},
-    "auth-secret": {"auth_type": "basic", "auth_secret": "other/users"},
+    "auth-secret": {"auth_type": "basic", "auth_secret": "Not A Name"},
     "auth-secret-type": {"auth_type": "basic", "auth_secret": "users", "auth_secret_type": "auth-map"},
     "auth-url": {"auth_url": "http://sso.test/check?path=$request_uri"},
     "auth-snippet": {"auth_url": "http://sso.test/", "auth_snippet": "proxy_set_header X-Group admins;"},
@@ -309,11 +309,11 @@ def test_the_guards_in_the_controllers_settings_reach_each_route():
     result = run_import(
         settings, ingress(), ingress("b", "/b", enable_global_auth="false", allowlist_source_range="::/1")
     )
-    assert [(each["allow"], each.get("auth")) for each in result.routes] == [
+    assert [(each.get("allow"), each.get("auth")) for each in result.routes] == [
         (["::/1"], None),
-        (["10.0.0.0/8"], ForwardAuth("http://sso.test/auth")),
+        (None, ForwardAuth("http://sso.test/auth")),
     ]
-    assert result.text.count("sso.test") == 1
+    assert result.controller["route_defaults"].allow == ("10.0.0.0/8",)
 
 
 @pytest.mark.parametrize(
@@ -387,6 +387,33 @@ def test_the_port_maps_by_themselves():
 
 def test_the_charts_own_values_leave_nothing_over(public_charts):
     assert run_import((public_charts / "ingress-nginx-4.15.1.values.yaml").read_text()).leftovers == []
+
+
+def test_the_settings_for_routes_become_defaults_when_there_is_no_route():
+    settings = values(whitelist_source_range="10.0.0.0/8", hide_headers="Server")
+    expected = RouteDefaults(allow=["10.0.0.0/8"], max_body_size="1M", response_headers={**HSTS, "Server": None})
+    assert run_import(settings).controller["route_defaults"] == expected
+
+
+def test_a_config_map_by_itself_guards_the_class_that_the_ingresses_have():
+    manifest = ingress()
+    manifest["spec"]["ingressClassName"] = "nginx-public"
+    result = run_import(manifest, config_map("ingress-nginx-controller", {"global-auth-url": "http://sso.test/"}))
+    assert [each.get("auth") for each in result.record()] == [None, ForwardAuth("http://sso.test/")]
+
+
+def test_a_secret_of_another_namespace_must_be_copied_to_the_controllers():
+    asking = ingress(tls="cert", auth_tls_secret="shared/ca")
+    result = run_import(asking, ingress("b", "/b", namespace="shop"))
+    assert [each["client_ca"] for each in result.routes] == [SecretRef("ca", "ca.crt", namespace="edge")] * 2
+    assert "copy it to edge" in result.summary
+
+
+def test_an_annotation_that_never_existed_is_named_and_one_that_was_removed_is_left_over():
+    result = run_import(ingress(set_real_ip_from="10.0.0.0/8", secure_backends="true"))
+    assert [each.text.split()[0] for each in result.leftovers] == ["secure-backends"]
+    assert "set-real-ip-from" in result.text
+    assert "set-real-ip-from" in result.summary
 
 
 def test_no_secret_is_written():

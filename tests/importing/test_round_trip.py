@@ -151,7 +151,7 @@ def test_seeded_routes_come_back_through_the_annotations_of_nginx(project):
     assert "gatehouse/" not in json.dumps(objects)
     values = json.loads(stack["resource"]["helm_release"]["release_edge_edge"]["values"][0])
     result = run_import(values, *objects)
-    # What is left is the controller's own: its pods' annotations, and the lines that give it the client's address.
+    # What is left is the controller's own: its pods' annotations, and the http-snippet that Passthrough needs.
     assert [each for each in result.leftovers if each.subject.startswith("Ingress")] == []
     result.text = re.sub(r'\n +undecided="http-snippet",', "", result.text)
 

@@ -16,11 +16,19 @@ class Classes:
     def of(self, ingress: Ingress, named: set[str]) -> str:
         """The class that an Ingress has, or would be given. `named` are the classes that other Ingresses name."""
         if ingress.class_name:
-            return ingress.class_name
+            return self._served_as(ingress.class_name)
         keys = ("watchIngressWithoutClass", "extraArgs.watch-ingress-without-class", "ingressClassResource.default")
         taking = [name for name, old in self._old.items() if any(flag(old.value(f"controller.{key}")) for key in keys)]
         known = sorted(self._old) or sorted(name for name in named if self.is_nginx(name))
         return (taking or self.defaults or list(self._chosen) or (known if len(known) == 1 else []) or [USUAL_CLASS])[0]
+
+    def _served_as(self, name: str) -> str:
+        """One controller may serve several classes, and its settings hold for them all."""
+        for own, old in self._old.items() if name not in self._old and not self._chosen else ():
+            is_alias = name in self._controllers and self._controllers[name] == self._controllers.get(own)
+            if is_alias or name == old.flag("ingress-class"):
+                return own
+        return name
 
     def is_nginx(self, name: str) -> bool | None:
         """None if the input does not say."""

@@ -3,6 +3,7 @@
 import ipaddress
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from constructs_lib.checks.errors import ConfigError, Problems
@@ -28,6 +29,15 @@ _FOR_TRAEFIK = {
     "/api/authz/auth-request": "/api/authz/forward-auth",
     "/outpost.goauthentik.io/auth/nginx": "/outpost.goauthentik.io/auth/traefik",
 }
+
+
+@dataclass(frozen=True)
+class Reach:
+    """The namespaces of an Ingress, of the route that it becomes, and of the new controller."""
+
+    ingress: str
+    route: str
+    controller: str
 
 
 def with_host(url: str, host: str) -> str:
@@ -56,14 +66,18 @@ def allow(notes: Notes, *others: Sequence[str]) -> dict[str, Any]:
     return {}
 
 
-def secret(notes: Notes, name: str, key: str, namespace: str) -> SecretRef:
+def secret(notes: Notes, name: str, key: str, reach: Reach) -> SecretRef:
+    """A route reads Secrets in its own namespace and the controller's. It is closed while one is missing."""
     own, _, secret_name = notes.take(name).rpartition("/")
-    if own not in ("", namespace):
-        raise ConfigError(f"a route reads no Secret of another namespace; copy it to {namespace}")
-    return SecretRef(secret_name, key)
+    if (own or reach.ingress) == reach.route:
+        return SecretRef(secret_name, key)
+    found = SecretRef(secret_name, key, namespace=reach.controller)
+    if (own or reach.ingress) != reach.controller:
+        notes.leave(name, f"is a Secret that the route cannot read where it is; copy it to {reach.controller}")
+    return found
 
 
-def basic_auth(notes: Notes, namespace: str) -> BasicAuth | None:
+def basic_auth(notes: Notes, reach: Reach) -> BasicAuth | None:
     kind, realm, form = notes.take("auth-type"), notes.take("auth-realm"), notes.take("auth-secret-type")
     if not kind:
         return None  # an auth-secret is then left unread
@@ -74,7 +88,7 @@ def basic_auth(notes: Notes, namespace: str) -> BasicAuth | None:
     if form not in ("", "auth-file"):
         notes.leave("auth-secret-type", "has a key for each user; put an htpasswd file under the key auth", guard=True)
     with notes.trying("auth-secret", guard=True):
-        users = secret(notes, "auth-secret", "auth", namespace)
+        users = secret(notes, "auth-secret", "auth", reach)
         plain = re.sub(r"[^-\w .,:/]", "", realm, flags=re.ASCII)[:100].strip()
         if plain != realm:
             notes.change("A login's realm loses the characters that BasicAuth does not take")
@@ -155,7 +169,7 @@ def _check_request(notes: Notes, objects: Objects, namespace: str, prefix: str) 
             notes.leave(name, "sends the auth server headers, which no argument does", guard=True)
 
 
-def client_ca(notes: Notes, namespace: str) -> SecretRef | None:
+def client_ca(notes: Notes, reach: Reach) -> SecretRef | None:
     mode = notes.take("auth-tls-verify-client") or "on"
     notes.take("auth-tls-verify-depth", "auth-tls-pass-certificate-to-upstream")
     if notes.take("auth-tls-match-cn") not in ("", "CN=|."):  # the second is ours, and matches any
@@ -173,7 +187,7 @@ def client_ca(notes: Notes, namespace: str) -> SecretRef | None:
         "must not believe the ssl-client-* headers any more"
     )
     with notes.trying("auth-tls-secret", guard=True):
-        return secret(notes, "auth-tls-secret", "ca.crt", namespace)
+        return secret(notes, "auth-tls-secret", "ca.crt", reach)
     return None
 
 

@@ -83,6 +83,8 @@ def old_controllers(objects: Objects) -> dict[str, OldController]:
             old.has_flags = True
             old.maps.setdefault("config", {})
             old.add_values("", document, *keys)
+            if document.kind:
+                old.add_values("valuesFrom", document, "spec", "valuesFrom")
             objects.used.append(document)
     if not any(old.namespace for old in found.values()):  # no Deployment says which ConfigMaps are in use
         for document in objects.of_kind("ConfigMap"):

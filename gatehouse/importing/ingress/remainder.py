@@ -4,6 +4,7 @@ import re
 
 from constructs_lib.checks.arguments import check_metadata
 from constructs_lib.checks.errors import Problems
+from constructs_lib.ingress.engines.nginx_forms import FORMS
 from gatehouse.importing.ingress.manifest import Ingress, flag
 from gatehouse.importing.ingress.notes import Notes, Setting, may_be_secret
 from gatehouse.importing.program import Program
@@ -17,6 +18,7 @@ TUNING = re.compile(
 _GUARD = re.compile(
     r"(?i)auth|allow-?list|white-?list|deny|black-?list|block|source-?range|cidr|middleware|modsec|owasp|waf|protect"
     r"|plugin|snippet|satisfy|limit-(conn|r[ep])|rate-?limit|jwt|oidc|polic|verify|security|tls\.options|template"
+    r"|valuesFrom"
 )
 _ADVICE = {
     "auth-secret": "guards nothing without auth-type; pass auth=BasicAuth(...) if it should",
@@ -38,6 +40,8 @@ _IDLE = {
     "proxy-ssl-verify": "off",
     "enable-access-log": "true",
 }
+# The annotations of older versions, and those with a prefix, which are another tool's.
+_REMOVED = "/|base-url|influxdb|opentracing|grpc-backend|mirror-uri|rewrite-log|secure-|cookie-hash|upstream-(fail|max)"
 _STRICTER = ("limit-allowlist", "limit-whitelist", "modsecurity-transaction-id")
 # What tools write about the old object. On a new one, they would take it for theirs.
 _BOOKKEEPING = re.compile(
@@ -82,6 +86,16 @@ def for_other_tools(notes: Notes) -> dict[str, str]:
 
                 kept[key] = notes.settings[name].text
     return kept
+
+
+def leave_annotations(notes: Notes) -> None:
+    """One that ingress-nginx never had does nothing there, so nothing is lost, unless it was meant as a guard."""
+    names = notes.unread()
+    idle = [name for name in names if name not in FORMS and not re.search(_REMOVED, name) and not _GUARD.search(name)]
+    for name in idle:
+        notes.remark(f"ingress-nginx has no annotation {name}, so that had no effect.")
+        notes.program.change("These are no annotations of ingress-nginx, so they had no effect, and are dropped", name)
+    leave_unread(notes, [name for name in names if name not in idle])
 
 
 def leave_unread(notes: Notes, names: list[str], tuning: re.Pattern[str] = TUNING) -> None:

@@ -122,6 +122,9 @@ class Host:
         """Where the route's Secrets must be."""
         return route.ingress.namespace if isinstance(route.target, ServiceRef | Split) else self.controller.namespace
 
+    def _reach(self, route: Route) -> guards.Reach:
+        return guards.Reach(route.ingress.namespace, self.namespace(route), self.controller.namespace)
+
     def _guards(self, route: Route, service_at: guards.ServiceAt) -> dict[str, Any]:
         notes, config, namespace = route.notes, self.controller.config, route.ingress.namespace
         in_snippet = read_snippet(notes, "configuration-snippet").allow
@@ -132,14 +135,12 @@ class Host:
         forward = guards.forward_auth(notes, self._objects, namespace, self.name, service_at)
         if notes.is_on("enable-global-auth", True) and not notes.peek("auth-url"):
             forward = guards.forward_auth(config, self._objects, namespace, self.name, service_at, "global-")
-        basic = guards.basic_auth(notes, namespace)
+        basic = guards.basic_auth(notes, self._reach(route))
         if basic and forward:
             notes.leave("auth-secret", "is given beside an auth server, and a route has one auth=; choose", guard=True)
         found |= {"auth": auth} if (auth := forward or basic) else {}
         if notes.take("satisfy") == "any" and len(found) > 1:
             notes.leave("satisfy", "has no argument, so a request must now pass both allow= and auth=")
-        if basic and self.namespace(route) != namespace:
-            route.leave(f"reads its Secrets in {self.namespace(route)}; copy auth-secret there")
         return found | guards.rate_limit(notes)
 
     def _shape(self, route: Route) -> dict[str, Any]:
@@ -155,7 +156,7 @@ class Host:
                 set_header(
                     notes, "custom-headers", own, header, text.strip().replace("$", "${literal_dollar}"), request=False
                 )
-        found = shape.protocol(notes, route.ingress.namespace) | shape.cors(notes) | shape.sticky(notes)
+        found = shape.protocol(notes, self._reach(route)) | shape.cors(notes) | shape.sticky(notes)
         found |= headers_of([*controller.snippets, *self._server, read_snippet(notes, "configuration-snippet"), own])
         found["max_body_size"] = shape.body_size(notes) if notes.peek("proxy-body-size") else controller.body_size
         found["timeout"] = shape.timeout(notes) if notes.peek("proxy-read-timeout") else controller.timeout
@@ -169,21 +170,20 @@ class Host:
 
     def _share_guards(self) -> None:
         """A client certificate and a server-snippet hold for every path of the host."""
-        given = [
-            (e, ca)
+        home, used = self.controller.namespace, {self.namespace(each) for each in self.routes if not each.is_redirect}
+        common = used.pop() if len(used) == 1 else ""  # all routes of a host must name the very same Secret
+        found = {
+            e.ingress: guards.client_ca(e.notes, guards.Reach(e.ingress.namespace, common, home))
             for e in {e.notes: e for e in self.entries}.values()
-            if (ca := guards.client_ca(e.notes, e.ingress.namespace))
-        ]
+        }
+        given = [(ingress, ca) for ingress, ca in found.items() if ca]
         shared = [name for notes in self.notes for name in notes.undecided if name.startswith(("server-", "auth-tls-"))]
         for route in self.routes:
             route.undecided |= dict.fromkeys(shared)
             if given and not route.is_redirect:
-                (entry, ca), namespace = given[0], self.namespace(route)
-                route.arguments["client_ca"] = ca
-                if entry.ingress.namespace != namespace or any(other != ca for _, other in given):
-                    route.leave(
-                        f"shares the client_ca of {entry.ingress}; keep one in the controller's namespace", guard=True
-                    )
+                asking, route.arguments["client_ca"] = given[0]
+                if any(other != given[0][1] for _, other in given):
+                    route.leave(f"has the client_ca of {asking}, and its host has another too; choose", guard=True)
         for route in [each for each in self.routes if each.is_redirect and given]:
             route.leave("is a redirect, which a host with client_ca cannot have; have the app redirect")
             self.routes.remove(route)

@@ -48,7 +48,7 @@ def timeout(notes: Notes) -> int | None:
     return None
 
 
-def protocol(notes: Notes, namespace: str) -> dict[str, Any]:
+def protocol(notes: Notes, reach: guards.Reach) -> dict[str, Any]:
     """ingress-nginx speaks HTTP to every port, whatever its number and name."""
     found: dict[str, Any] = {"protocol": notes.take("backend-protocol").lower() or "http"}
     if found["protocol"] not in ("http", "https", "grpc", "grpcs"):
@@ -62,9 +62,9 @@ def protocol(notes: Notes, namespace: str) -> dict[str, Any]:
     notes.take("proxy-ssl-verify-depth", "proxy-ssl-server-name", "proxy-ssl-protocols")
     notes.change("The app's certificate is checked, but the app gets no client certificate from proxy-ssl-secret")
     with notes.trying("proxy-ssl-secret", guard=True):
-        checked = {**found, "backend_ca": guards.secret(notes, "proxy-ssl-secret", "ca.crt", namespace)}
+        checked = {**found, "backend_ca": guards.secret(notes, "proxy-ssl-secret", "ca.crt", reach)}
         checked |= {"backend_name": name} if (name := notes.take("proxy-ssl-name")) else {}
-        Options(**checked).behaviour(ROOT, namespace=namespace, home=namespace, domain="")
+        Options(**checked).behaviour(ROOT, namespace=reach.route, home=reach.controller, domain="")
         return checked
     return found
 

@@ -14,9 +14,9 @@ from gatehouse.importing.ingress.classes import Classes, has_nginx_annotations
 from gatehouse.importing.ingress.controller import Controller
 from gatehouse.importing.ingress.manifest import Ingress, Objects, words
 from gatehouse.importing.ingress.notes import Notes
-from gatehouse.importing.ingress.old_controller import OldController, old_controllers
+from gatehouse.importing.ingress.old_controller import USUAL_CLASS, OldController, old_controllers
 from gatehouse.importing.ingress.paths import ROOT, Location
-from gatehouse.importing.ingress.remainder import for_other_tools, leave_unread, notes_of
+from gatehouse.importing.ingress.remainder import for_other_tools, leave_annotations, notes_of
 from gatehouse.importing.ingress.route import Redirect, Route
 from gatehouse.importing.ingress.routes import Entry, Host
 from gatehouse.importing.ingress.writing import Writer
@@ -43,6 +43,11 @@ def import_ingresses(documents: Sequence[Document], options: Options, program: P
         else:
             continue
         objects.used.append(ingress.document)
+    lone, others = old.get(USUAL_CLASS), [name for name in by_class if name not in old]
+    if lone and others and not lone.has_flags and not by_class.get(USUAL_CLASS):
+        # A ConfigMap by itself does not say whose it is, and its guards must not be lost.
+        old |= {name: replace(lone, class_name=name) for name in others}
+        by_class.pop(USUAL_CLASS, None)
     ids: set[str] = set()
     for name, members in sorted(by_class.items()):
         words_of_name = [word for word in re.findall("[a-z0-9]+", name.lower()) if word not in ("nginx", "ingress")]
@@ -161,7 +166,7 @@ def _finish(notes: Notes, *, is_published: bool) -> None:
     notes.take("rewrite-target", "ssl-redirect", "force-ssl-redirect", "use-regex", "ssl-passthrough", "canary")
     notes.take("from-to-www-redirect")
     if is_published:
-        leave_unread(notes, notes.unread())
+        leave_annotations(notes)
         return
     if names := ", ".join([*for_other_tools(notes), *notes.unread()]):
         notes.remark(f"This Ingress has no publish call of its own, so these are not used: {names}.")
