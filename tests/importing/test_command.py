@@ -126,7 +126,7 @@ def test_text_from_a_manifest_stays_text():
     assert {route["annotations"]["a.test/b"] for route in result.routes} == set(ODD)
     assert result.controller["pod_spec"] == {"nodeSelector": {text: text for text in ODD}}
     assert all(line.isprintable() for line in (result.text + result.summary).split("\n"))
-    assert "# type:" not in result.text
+    assert ast.parse(result.text, type_comments=True).type_ignores == []
 
 
 def test_the_program_is_formatted_and_passes_ruff_and_mypy(tmp_path):

@@ -181,7 +181,9 @@ def test_the_beta_api_with_no_namespace_a_named_port_and_a_default_backend():
         metadata: {{name: old}}
         spec:
           backend: {{serviceName: web, servicePort: "80"}}
-          rules: [{{host: {HOST}, http: {{paths: [{{path: /api/, backend: {{serviceName: api, servicePort: http}}}}]}}}}]
+          rules:
+            - host: {HOST}
+              http: {{paths: [{{path: /api/, backend: {{serviceName: api, servicePort: http}}}}]}}
         """,
         service("api", ports=[{"name": "http", "port": 8080}]),
         namespace="apps",
@@ -373,6 +375,7 @@ def test_helm_values_and_the_objects_that_they_render_give_the_same_controller()
             "trusted_proxies": ["10.0.0.0/8"],
             "proxy_protocol": True,
             "access_log": True,
+            "route_defaults": RouteDefaults(max_body_size="1M", response_headers=HSTS),
         },
         {"call": "expose", "service": ServiceRef("git", "git", [22]), "port": 2222},
         {"call": "expose", "service": ServiceRef("dns", "dns", [ServicePort(5353, "UDP")]), "port": 53},

@@ -112,7 +112,7 @@ def _import_class(
     for host in hosts.values():
         together.close_gaps(host, wildcard(host))
         together.mark_unguarded(host, wildcard(host))
-        if wildcard(host) and host.routes and all(route.path != ROOT for route in host.routes):
+        if wildcard(host) and all(route.path != ROOT for route in host.routes):
             program.change("A path that a host lacks goes to its wildcard, where nginx answers 404", host.name)
     routes = [route for host in hosts.values() for route in host.routes]
     _see_clients(controller, routes)

@@ -45,7 +45,7 @@ def settle_paths(host: Host, wildcard: Sequence[Route]) -> None:
             gains = route.rule.path.endswith("/")
             if any(guards[route] - guards[each] or (gains and guards[each] - guards[route]) for each in others):
                 route.path = where.exact
-        if not route.is_redirect:
+        if not route.is_redirect and "tls" not in route.arguments:  # so far, only a Passthrough has that
             shape.rewrite(route)
         if route.path == where.plain != where.exact:
             route.notes.change(
