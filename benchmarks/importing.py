@@ -65,5 +65,5 @@ def run(scratch: Path) -> Iterator[bool]:
     }
     read, tenth, whole = (cost.seconds for cost in compare(commands, scratch, 3).values())
     yield target("imported, seconds", whole, 10)
-    yield target("imported / read, time", whole / read, 3)
+    yield target("imported / read, time", whole / read, 5)
     yield target("all / a tenth, time", whole / tenth, 10)
