@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks.measure import compare, target
 
 INGRESSES = 2000
-_KINDS = (
+_KINDS: tuple[dict[str, str], ...] = (
     {},
     {"proxy-body-size": "50m", "proxy-read-timeout": "600"},
     {"whitelist-source-range": "10.0.0.0/8", "auth-type": "basic", "auth-secret": "users"},

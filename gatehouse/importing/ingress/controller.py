@@ -198,7 +198,8 @@ class Controller:
 
     def defaults(self) -> dict[str, Any]:
         """What its settings would give a route, for an input that has none."""
-        found = headers_of(self.snippets) | {"max_body_size": self.body_size, "timeout": self.timeout}
+        found: dict[str, Any] = headers_of(self.snippets)
+        found.update(max_body_size=self.body_size, timeout=self.timeout)
         if self.hsts:
             found["response_headers"] = {HSTS: self.hsts} | found["response_headers"]
         return {name: value for name, value in found.items() if value}
