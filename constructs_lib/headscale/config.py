@@ -11,8 +11,9 @@ from constructs_lib.checks.errors import ConfigError, Problems, shown
 from constructs_lib.checks.tokens import is_token, split_tokens
 from constructs_lib.dns.host_name import parse_host
 from constructs_lib.dns.server.coredns import CoreDns
+from constructs_lib.headscale.config_history import DATA_FILES
 from constructs_lib.headscale.reloader.report import POLICY_FILE, RECORDS_FILE
-from constructs_lib.headscale.settings import DATA_FOLDER, HTTP_PORT, Derp, Oidc, Postgres
+from constructs_lib.headscale.settings import HTTP_PORT, Derp, Oidc, Postgres
 from constructs_lib.kube.escaping import Encoder, Lines
 from constructs_lib.synth.cdk import Fn
 
@@ -46,7 +47,7 @@ def server_keys(problems: Problems, url: str, prefixes: Sequence[str], *, has_po
         "listen_addr": f":{HTTP_PORT}",
         "metrics_listen_addr": "127.0.0.1:9090",
         "unix_socket": f"{SOCKET_FOLDER}/headscale.sock",
-        "noise.private_key_path": f"{DATA_FOLDER}/noise_private.key",
+        "noise.private_key_path": DATA_FILES["noise.private_key_path"],
         "disable_check_updates": True,
         "node.ephemeral.inactivity_timeout": "30m",  # as in its example file; a restart outlasts the default
         "policy.mode": "file",
@@ -102,7 +103,7 @@ def derp_keys(derp: Derp) -> Keys:
         "derp.server.region_code": "headscale",
         "derp.server.region_name": "Headscale",
         "derp.server.stun_listen_addr": f":{derp.stun_port}",
-        "derp.server.private_key_path": f"{DATA_FOLDER}/derp_server_private.key",
+        "derp.server.private_key_path": DATA_FILES["derp.server.private_key_path"],
     }
     listed = {"derp.urls": derp.urls, "derp.auto_update_enabled": bool(derp.urls)}
     return {**listed, "derp.server.enabled": derp.embedded, **(embedded if derp.embedded else {})}
@@ -125,7 +126,7 @@ def oidc_keys(oidc: Oidc | None) -> Keys:
 
 def database_keys(database: Postgres | None) -> Keys:
     if database is None:
-        return {"database.type": "sqlite", "database.sqlite.path": f"{DATA_FOLDER}/db.sqlite"}
+        return {"database.type": "sqlite", "database.sqlite.path": DATA_FILES["database.sqlite.path"]}
     fields = {field: getattr(database, field) for field in ("host", "port", "name", "user")} | {
         "ssl": database.ssl_mode
     }

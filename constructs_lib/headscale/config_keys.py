@@ -6,6 +6,8 @@ from typing import Any
 
 from constructs_lib.checks.errors import Problems, nearest, shown
 from constructs_lib.checks.tokens import is_token
+from constructs_lib.headscale.config_history import DATA_FILES, FORMER, lost_with
+from constructs_lib.headscale.config_rules import ARGUMENTS
 from constructs_lib.headscale.durations import go_duration
 
 _BY_TYPE = {
@@ -28,33 +30,33 @@ _BY_TYPE = {
         oidc.allowed_groups oidc.allowed_users oidc.scope trusted_proxies""",
     dict: "dns.nameservers.split oidc.extra_params",
 }
+_LOST = {
+    "database.sqlite.path": "it starts with no users and no machines",
+    "derp.server.private_key_path": "its embedded relay gets a new key",
+    "noise.private_key_path": "it gets a new key, which its machines do not know",
+}
 _BY_REASON = {
     "is set by Gatehouse, as the pod depends on it; remove it": """cli.address cli.api_key cli.insecure
-        database.sqlite.path derp.server.private_key_path listen_addr noise.private_key_path unix_socket
-        unix_socket_permission""",
+        listen_addr unix_socket unix_socket_permission""",
+    **{
+        f"is set by Gatehouse; remove it, and if the server has run before, copy that file to {path} on its volume, "
+        f"or {_LOST[key]}": key
+        for key, path in DATA_FILES.items()
+    },
     "would end TLS in the pod, where the probes and the controller speak HTTP; use tls=": """acme_email acme_url
         tls_cert_path tls_key_path tls_letsencrypt_cache_dir tls_letsencrypt_challenge_type tls_letsencrypt_hostname
         tls_letsencrypt_listen""",
-    "comes from database=Postgres(...); use that": """database.type database.postgres.host database.postgres.name
-        database.postgres.pass database.postgres.port database.postgres.ssl database.postgres.user""",
+    "comes from database=Postgres(...); use that, or the server starts on an empty SQLite database": """database.type
+        database.postgres.host database.postgres.name database.postgres.pass database.postgres.port
+        database.postgres.user""",
+    "comes from database=Postgres(ssl_mode=...); use that, with 'disable' for false": "database.postgres.ssl",
     "comes from oidc=Oidc(...); use that": "oidc.client_id oidc.client_secret oidc.client_secret_path oidc.issuer",
     "comes from derp=Derp(...); use that": "derp.server.enabled derp.server.stun_listen_addr",
-    "comes from policy=; use that": "policy.path",
+    "comes from the code; use policy= for that file, or every machine may reach every other": "policy.path",
 }
 SETTABLE = {key: kind for kind, keys in _BY_TYPE.items() for key in keys.split()}
 OURS = {key: reason for reason, keys in _BY_REASON.items() for key in keys.split()}
-_REMOVED = {
-    "acl_policy_path": "use policy=",
-    "dns_config": "its keys are now under dns",
-    "dns.use_username_in_magic_dns": "remove it",
-    "ephemeral_node_inactivity_timeout": "it is now node.ephemeral.inactivity_timeout",
-    "ip_prefixes": "use prefixes=",
-    "oidc.expiry": "it is now node.expiry",
-    "oidc.map_legacy_users": "remove it",
-    "oidc.strip_email_domain": "remove it",
-    "randomize_client_port": "use HeadscalePolicy(randomize_client_port=True)",
-}
-_SECTIONS = {key[:end] for key in (*SETTABLE, *OURS) for end, letter in enumerate(key) if letter == "."}
+SECTIONS = {key[:end] for key in (*SETTABLE, *OURS, *FORMER) for end, letter in enumerate(key) if letter == "."}
 _WANTED = {bool: "True or False", int: "a whole number", str: "a string", timedelta: "a time such as '90s' or '1h30m'"}
 
 
@@ -62,7 +64,7 @@ def flattened(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
     """Flattens nested settings to dotted keys in lower case, which is how headscale looks them up."""
     for name, value in config.items():
         key = prefix + str(name).lower()
-        if key in _SECTIONS and isinstance(value, Mapping):
+        if key in SECTIONS and isinstance(value, Mapping):
             yield from flattened(value, f"{key}.")
         else:
             yield key, value
@@ -71,17 +73,20 @@ def flattened(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
 def checked_overrides(problems: Problems, config: Mapping[str, Any]) -> dict[str, Any]:
     """Checks `config=`, and returns its settings by dotted key. A value of None removes one of Gatehouse's keys."""
     overrides = {}
-    for key, value in flattened(config):
-        if fix := _REMOVED.get(key) or _REMOVED.get(key.partition(".")[0]):
-            problems.add(f"config has {key}, which headscale 0.29 ignores or stops at; {fix}")
+    given = list(flattened(config))
+    if {"server_url", "listen_addr"} <= dict(given).keys():
+        problems.add("config looks like a whole config.yaml; `gatehouse import config.yaml` turns that into arguments")
+    for key, value in given:
+        if key in FORMER:
+            problems.add(f"config has {key}, which headscale 0.29 ignores or stops at; {_instead(key, value)}")
         elif key in overrides:
             problems.add(f"config has {key} twice; remove one")
         elif key in OURS:
-            problems.add(f"config's {key} {OURS[key]}")
-        elif key in _SECTIONS:
+            problems.add(f"config's {key} {_ours(key, value)}")
+        elif key in SECTIONS:
             problems.add(f"config's {key} is a section; pass a dict")
         elif key not in SETTABLE:
-            meant = nearest(key, [*SETTABLE, *OURS, *_SECTIONS])
+            meant = nearest(key, [*SETTABLE, *OURS, *SECTIONS, *FORMER])
             problems.add(
                 f"config has {shown(key)}, an unknown key; {f'did you mean {meant}?' if meant else 'remove it'}"
             )
@@ -92,6 +97,27 @@ def checked_overrides(problems: Problems, config: Mapping[str, Any]) -> dict[str
         else:
             overrides[key] = value
     return overrides
+
+
+def _ours(key: str, value: object) -> str:
+    if key == "database.type" and value in ("sqlite", "sqlite3"):
+        return "is SQLite unless you pass database=; remove it"
+    if key == "policy.path" and not value:
+        return "comes from policy=; remove it, as it names no file"
+    return OURS[key]
+
+
+def _instead(key: str, value: object) -> str:
+    """Says how to keep what a key of an older version meant. The value is not quoted, as it may be a password."""
+    now = FORMER[key].now
+    if now is None:
+        lost = lost_with(key, value)
+        return f"{lost}, and then remove it" if lost else "remove it, which changes nothing"
+    if now in OURS:
+        return f"it is now {now}, which {_ours(now, value)}"
+    if now == "node.expiry":
+        return "it is now node.expiry, which also applies to untagged machines that join without OIDC"
+    return f"use {ARGUMENTS[now]}=" if now in ARGUMENTS else f"it is now {now}"
 
 
 def _fits(value: object, kind: type) -> bool:

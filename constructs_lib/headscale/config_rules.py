@@ -24,14 +24,16 @@ _CHOICES = {
     "policy.mode": ("file", "database"),
     "prefixes.allocation": ("sequential", "random"),
 }
-_ARGUMENTS = {
+ARGUMENTS = {
     "server_url": "host",
     "dns.base_domain": "base_domain",
     "dns.extra_records": "extra_records",
+    "dns.magic_dns": "magic_dns",
     "dns.nameservers.global": "nameservers",
     "dns.nameservers.split": "split_dns",
+    "dns.override_local_dns": "override_local_dns",
     "dns.search_domains": "search_domains",
-    **dict.fromkeys(RANGES, "prefixes"),
+    **dict.fromkeys(("prefixes", *RANGES), "prefixes"),
 }
 
 
@@ -69,7 +71,7 @@ class Rules:
             check()
 
     def _name(self, key: str) -> str:
-        return f"config's {key}" if key in self._overridden else _ARGUMENTS.get(key, key)
+        return f"config's {key}" if key in self._overridden else ARGUMENTS.get(key, key)
 
     def _wrong(self, key: str, value: object, fix: str) -> None:
         self._problems.add(f"{self._name(key)} has {shown(value)}; {fix}")
