@@ -1,0 +1,1 @@
+"""Imports Corefiles and zones."""

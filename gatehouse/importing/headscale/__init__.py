@@ -1,0 +1,1 @@
+"""Imports the config.yaml of a headscale server."""
