@@ -10,7 +10,7 @@ from gatehouse.importing.options import Engine, Options
 
 def import_(
     files: Annotated[
-        list[str] | None, typer.Argument(metavar="FILE...", help="YAML or JSON files, or - for standard input.")
+        list[str] | None, typer.Argument(metavar="FILE...", help="YAML, JSON, Corefiles or zones; - is standard input.")
     ] = None,
     from_cluster: Annotated[
         bool, typer.Option("--from-cluster", help="Read kubectl's cluster. It changes nothing, and reads no Secret.")
@@ -22,6 +22,11 @@ def import_(
         typer.Option("--class", help="Import only this IngressClass. May be repeated. Default: ingress-nginx's."),
     ] = None,
     engine: Annotated[Engine, typer.Option(help="The engine of the new controller.")] = Engine.traefik,
+    axfr: Annotated[
+        list[str] | None, typer.Option(metavar="ZONE@SERVER[:PORT]", help="Transfer this zone. May be repeated.")
+    ] = None,
+    tsig_key: Annotated[str | None, typer.Option(metavar="FILE", help="The file with the key for --axfr.")] = None,
+    origin: Annotated[str | None, typer.Option(help="The domain of a zone file that does not say it.")] = None,
 ) -> None:
     """Print the Python for Ingresses and other existing configuration. Exits with 3 if something was not carried
     over, which is then a TODO in the program and a line on standard error.
@@ -32,24 +37,31 @@ def import_(
     from constructs_lib.checks.errors import ConfigError, Problems
     from constructs_lib.checks.memory import collector_paused
     from gatehouse.importing import cluster, documents
+    from gatehouse.importing.coredns.files import parse
+    from gatehouse.importing.coredns.transfer import transferred
     from gatehouse.importing.sources import imported
     from gatehouse.importing.summary import summary
 
-    if not files and not from_cluster:
-        raise typer.BadParameter("name a file, - for standard input, or --from-cluster")
+    if not files and not from_cluster and not axfr:
+        raise typer.BadParameter("name a file, - for standard input, --from-cluster or --axfr")
+    if tsig_key and not axfr:
+        raise typer.BadParameter("--tsig-key needs --axfr")
     if context and not from_cluster:
         raise typer.BadParameter("--context needs --from-cluster")
     check_name(usage := Problems(), "--namespace", namespace)
     if usage.found:
         raise typer.BadParameter(usage.found[0])
-    options = Options(namespace=namespace, engine=engine, classes=tuple(classes or ()))
+    options = Options(namespace=namespace, engine=engine, classes=tuple(classes or ()), origin=origin)
     try:
         with collector_paused():
             with Problems() as problems:
                 found = cluster.read_cluster(context) if from_cluster else []
                 for file in dict.fromkeys(files or ()):
                     with problems.catching():
-                        found += documents.read(file)
+                        found += parse(*documents.content_of(file))
+                for request in dict.fromkeys(axfr or ()):
+                    with problems.catching():
+                        found.append(transferred(request, tsig_key))
             program, skipped = imported(found, options)
     except ConfigError as error:
         raise CommandError(str(error)) from None

@@ -102,14 +102,14 @@ def dig(value: Any, *keys: str | int) -> Any:
     return value
 
 
-def read(name: str) -> list[Document]:
-    """The documents of a file, or of standard input for "-"."""
+def content_of(name: str) -> tuple[bytes, str]:
+    """The content and the name of a file, or of standard input for "-"."""
     if name != "-":
-        return parse(read_bytes(Path(name), MAX_BYTES), name)
+        return read_bytes(Path(name), MAX_BYTES), name
     content = sys.stdin.buffer.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
         raise ConfigError(f"standard input has more than {MAX_BYTES:,} bytes; import it in parts")
-    return parse(content, STANDARD_INPUT)
+    return content, STANDARD_INPUT
 
 
 def parse(content: bytes, file: str) -> list[Document]:

@@ -16,3 +16,5 @@ class Options:
     engine: Engine = Engine.traefik
     classes: tuple[str, ...] = ()
     """The IngressClasses to import, or none for all that may be ingress-nginx's."""
+    origin: str | None = None
+    """Of a zone file that does not say it."""

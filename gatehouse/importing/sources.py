@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
+from gatehouse.importing.coredns.source import dns_servers
 from gatehouse.importing.documents import Document
+from gatehouse.importing.headscale.source import headscale_servers
 from gatehouse.importing.options import Options
 from gatehouse.importing.program import Program
 
@@ -10,7 +12,7 @@ Source = Callable[[Sequence[Document], Options, Program], Iterable[Document]]
 """Gets every document, adds what it understands to the program, and returns the documents that it used. It raises
 ConfigError for input that is malformed."""
 
-SOURCES: list[Source] = []
+SOURCES: list[Source] = [dns_servers, headscale_servers]
 
 
 def imported(documents: Sequence[Document], options: Options) -> tuple[Program, list[Document]]:

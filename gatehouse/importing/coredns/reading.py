@@ -76,8 +76,10 @@ class Reading:
             if target and target.text not in self._snippets:
                 skipped = index + 1
                 found = self.neighbours.find(target.text)
-                if not found and not (self.neighbours.knows_the_pod and re.search("[*?]", target.text)):
-                    self.note(word.place, f"no file was found for `import {target.text}`; if there is one, import it too")
+                if not found and not re.search("[*?]", target.text):  # it may have a guard, such as acl
+                    raise ConfigError(f"{word.place}: {target.text} is not among the files; import it too")
+                if not found and not self.neighbours.knows_the_pod:
+                    self.note(word.place, f"no file was found for {target.text}; if there is one, import it too")
                 for each in found:
                     yield from self._words(each, (*parents, file))
             elif index != skipped:

@@ -143,7 +143,9 @@ def _zone_files(reading: Reading, block: Block, domain: str) -> Iterator[tuple[D
         yield from _auto_files(reading, plugin, root, domain)
 
 
-def _auto_files(reading: Reading, auto: Directive, root: str, domain: str) -> Iterator[tuple[Directive, str, File, str]]:
+def _auto_files(
+    reading: Reading, auto: Directive, root: str, domain: str
+) -> Iterator[tuple[Directive, str, File, str]]:
     folder, *naming = next((each.arguments for each in auto.option("directory") if each.arguments), ["."])
     found = [] if naming else reading.neighbours.find(posixpath.join(root, folder, "db.*"))
     text = "only the zones that were found are served" if found else "its zones are left out; import their files"
@@ -165,7 +167,9 @@ def _zone(reading: Reading, plugin: Directive, path: str, file: File | None, ori
 
 def _key_files(reading: Reading, section: Section) -> Iterator[str]:
     for plugin in section.of("dnssec", "sign"):
-        text = "synth refuses the server until both files of each DNSSEC key are in keys/; do not commit the .private one"
+        text = (
+            "synth refuses the server until both files of each DNSSEC key are in keys/; do not commit the .private one"
+        )
         reading.note(plugin.place, text)
         paths = [path for key in plugin.option("key") if key.arguments[:1] == ["file"] for path in key.arguments[1:]]
         for path in paths or ["KEY"]:

@@ -1,4 +1,4 @@
-"""Turns a Corefile's plugins into the arguments of a `CoreDns` where they mean the same, and the rest into `plugins`."""
+"""Turns a Corefile's plugins into the arguments of a `CoreDns` where they mean the same, and else `plugins`."""
 
 import re
 from collections import Counter
@@ -9,13 +9,18 @@ from typing import Any
 from constructs_lib.checks.arguments import is_ip_address
 from constructs_lib.dns.corefile.rules import NODE_RESOLVERS, is_under, key_zone, upstream_address, zone_name
 from constructs_lib.dns.corefile.syntax import VARIABLE, Directive
-from constructs_lib.dns.server.answers import _NOT_ANSWERING, EVERY_BLOCK
 from constructs_lib.dns.zones.dnssec import ORIGIN
 from gatehouse.importing.coredns.reading import Reading, text_of
 from gatehouse.importing.coredns.sections import Section, sections_of
 from gatehouse.importing.program import STACK
 from gatehouse.importing.python import Assign, Comment, Name, Noted, library
 
+# As in the library's answers.py, which cannot be imported without starting Node.
+EVERY_BLOCK = "*"
+NOT_ANSWERING = frozenset(
+    "bind bufsize cache cancel debug dnssec dnstap errors header health loadbalance log loop metadata minimal nsid "
+    "pprof prometheus ready reload root timeouts trace transfer tsig".split()
+)
 _DEFAULT_CACHE_SECONDS = 30
 _KUBEADM = ["fallthrough in-addr.arpa ip6.arpa", "pods insecure", "ttl 30"]
 _AFTER_FILE = ("erratic", "etcd", "forward", "grpc", "loop", "secondary", "whoami")  # in CoreDNS's plugin.cfg
@@ -91,7 +96,9 @@ class Server:
     def _lift_hosts(self) -> dict[str, str | list[str]]:
         found: dict[str, list[str]] = {}
         for domain, section in self._sections.items():
-            for hosts in section.of("hosts"):
+            # The plugin also answers PTR queries, so a reverse zone from this block needs a copy of it.
+            reverse = any(name.endswith(".arpa.") and each.parent == domain for name, each in self._sections.items())
+            for hosts in () if reverse else section.of("hosts"):
                 entries = [(name, line.name) for line in hosts.options for name in line.arguments]
                 others = [text_of(line) for line in hosts.options if not is_ip_address(line.name)]
                 whole = others == ["fallthrough"] and not hosts.arguments[1:]
@@ -171,7 +178,7 @@ class Server:
         parents = {each.parent for each in self._sections.values()}
         for domain, section in list(self._sections.items()):
             answers = section.zone or domain in self._upstreams or (domain == "." and cluster_dns)
-            if not answers and all(each.name in _NOT_ANSWERING for each in section.plugins):
+            if not answers and all(each.name in NOT_ANSWERING for each in section.plugins):
                 del self._sections[domain]
                 if domain not in parents:
                     self._reading.note(section.place, f"the block {domain} is left out, as nothing in it answers")

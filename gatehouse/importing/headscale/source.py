@@ -95,7 +95,12 @@ def _add_server(settings: Settings, id: str, namespace: str, folder: Path | None
     _tidy_dns(settings)
     logins = {key: value for key, value in settings.values.items() if key in ("oidc.scope", "oidc.allowed_domains")}
     oidc, database = parts.oidc(settings, secret), parts.database(settings, secret)
-    values = {"derp": parts.derp(settings), "oidc": oidc, "database": database, "policy": parts.policy(settings, folder)}
+    values = {
+        "derp": parts.derp(settings),
+        "oidc": oidc,
+        "database": database,
+        "policy": parts.policy(settings, folder),
+    }
     _note_refusals(settings, {"oidc.issuer": "set", **logins} if oidc else {})
     names = _names(settings)
     config |= _config(settings)
@@ -116,7 +121,10 @@ def _note_data(settings: Settings) -> None:
     """No file of settings holds the machines, so every import says how they move."""
     values = settings.values
     is_postgres = values.get("database.type") == "postgres"
-    unused = {"database.sqlite.path": is_postgres, "derp.server.private_key_path": not values.get("derp.server.enabled")}
+    unused = {
+        "database.sqlite.path": is_postgres,
+        "derp.server.private_key_path": not values.get("derp.server.enabled"),
+    }
     paths = {key: settings.take(key) for key in DATA_FILES}
     files = [f"{path} as {Path(DATA_FILES[key]).name}" for key, path in paths.items() if path and not unused.get(key)]
     settings.note(
@@ -132,7 +140,7 @@ def _note_data(settings: Settings) -> None:
             "first upgrade it through each, up to 0.28",
         )
     if is_postgres:
-        text = "the new server migrates the database that it is given, with no way back; give it a copy"
+        text = "the new server migrates the database that it is given, with no way back; give it a copy, or a new one"
         settings.note("database.type", text)
 
 
