@@ -19,7 +19,7 @@ from gatehouse.importing.python import Name
 _DOMAIN = re.compile(rf"{ORIGIN}|\.|[-/.0-9]+in-addr\.arpa\.")
 _POD_OWN = ("health", "ready", "reload", "root", "on")
 _ZONE_PLUGINS = ("file", "auto", "sign")
-_METRICS_ADDRESSES = ([], [":9153"], ["0.0.0.0:9153"])
+_METRICS_ADDRESSES: tuple[list[str], ...] = ([], [":9153"], ["0.0.0.0:9153"])
 
 
 @dataclass

@@ -132,6 +132,11 @@ class Server:
             if section.parent:
                 parent = self._sections[section.parent]
                 section.plugins = [each for each in parent.plugins if _is_passed(each, origin)]
+                for hosts in section.of("hosts") if origin.endswith(".arpa.") else ():
+                    # It reads only the names in its own zones, which are by default the block's.
+                    section.drop("hosts")
+                    zones = hosts.arguments[1:] or [section.parent]
+                    section.plugins.append(replace(hosts, arguments=[hosts.arguments[0], *zones]))
                 for rewrite in parent.of("rewrite")[:1]:
                     text = f"{origin} now has a block of its own, which no rewrite leads into or out of; check each"
                     self._reading.note(rewrite.place, text)

@@ -123,8 +123,9 @@ def _loads(path: Path, origin: str) -> bool:
 
 def _joins(data: TXTBase) -> bool:
     """True if the record means the same after `Zone.add` has split its text again."""
-    whole = all(len(each) == MAX_STRING_BYTES for each in data.strings[:-1])
-    return whole or _JOINED_BY_READERS.match(data.strings[0]) is not None
+    strings: tuple[bytes, ...] = data.strings
+    whole = all(len(each) == MAX_STRING_BYTES for each in strings[:-1])
+    return whole or _JOINED_BY_READERS.match(strings[0]) is not None
 
 
 def _records(name: Name, zone: Zone) -> Iterator[Statement]:

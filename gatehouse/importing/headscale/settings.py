@@ -72,7 +72,7 @@ class Settings:
         self.comments.append(self.leave(key, text))
 
     def _flattened(self, section: dict[str, Any], path: tuple[str, ...]) -> dict[str, Any]:
-        found = {}
+        found: dict[str, Any] = {}
         for name, value in section.items():
             key = ".".join((*path, name)).lower()
             self._paths[key] = (*path, name)
