@@ -200,6 +200,7 @@ def test_what_a_zone_loses_is_said_and_the_rest_synthesizes(project, text, said)
     ("name", "text", "said"),
     [
         ("zone", ZONE, "pass --origin"),
+        ("db.a.test", ZONE + "x CNAME www\0", "UTF-16 or binary"),
         ("Corefile", ". {\nwhoami\n", "Corefile:1: '{' is never closed"),
         ("Corefile", ". {\nwhoami\nimport acl.conf\n}", "Corefile:3: acl.conf is not among the files"),
         ("Corefile", '. {\nlog . "${TfToken[TOKEN.1]}"\n}', "one of its own references"),

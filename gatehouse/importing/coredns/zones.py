@@ -32,7 +32,9 @@ class _Entries(ZoneFile):
         super().__init__(Path(file.name), origin)
 
     def _text(self, path: Path) -> str:
-        return self.files[str(path)].text
+        if "\0" in (text := self.files[str(path)].text):
+            raise ConfigError(f"{path} is UTF-16 or binary; save it as UTF-8 text")
+        return text
 
     def _include(self, path: Path, origin: dns.name.Name, parents: tuple[Path, ...]) -> None:
         self._files += 1
