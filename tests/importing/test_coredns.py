@@ -85,6 +85,7 @@ def test_transfers_of_one_zone_do_not_open_another(project):
     [
         (f"transfer {{\nto 192.0.2.54\n}}\ntsig {{\nsecret k. {SECRET}\nrequire AXFR IXFR\n}}", "transfer_keys="),
         (f"tsig {{\nsecret k. {SECRET}\nrequire all\n}}", '"TSIG_1": dns_keys.ref("tsig-1")'),
+        (f"tsig {{\nsecert k. {SECRET}\n}}", "secert k. {$TSIG_1}"),
         (f"route53 a.test.:Z1 {{\naws_access_key ID {SECRET}\n}}", "{$ROUTE53_2}"),
         (f"etcd {{\nendpoint https://root:{SECRET}@etcd.test\ncredentials root {SECRET}\n}}", "root {$ETCD_2}"),
     ],

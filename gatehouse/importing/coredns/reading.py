@@ -113,6 +113,8 @@ class Reading:
         first = _SECRETS.get((plugin, line.name), MAX_WORDS)
         if (plugin, line.name) in _SECRETS and len(line.arguments) <= first:  # it is cut short, so any word may be one
             first = 0
+        elif line.name == "secret" or (plugin == "tsig" and line.name not in ("tsig", "secrets", "require")):
+            first = min(first, len(line.arguments) - 1)  # a misplaced or misspelt line
         arguments = [
             self._variable(plugin, word)
             if (index >= first and not VARIABLE.fullmatch(word)) or _LOGIN_IN_URL.search(word)
@@ -123,7 +125,7 @@ class Reading:
 
     def _variable(self, plugin: str, secret: str) -> str:
         if secret not in self._variables:
-            key = f"{plugin.replace('_', '-')}-{len(self._variables) + 1}"
+            key = f"{re.sub('[^a-z0-9]', '', plugin.lower()) or 'secret'}-{len(self._variables) + 1}"
             self._variables[secret] = key.upper().replace("-", "_")
             self.secrets[self._variables[secret]] = key
         return f"{{${self._variables[secret]}}}"
