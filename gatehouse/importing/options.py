@@ -11,3 +11,5 @@ class Options:
     """Of the rules that name none."""
     classes: tuple[str, ...] = ()
     """The IngressClasses to import, or none for all that may be ingress-nginx's."""
+    origin: str | None = None
+    """Of a zone file that does not say it."""
