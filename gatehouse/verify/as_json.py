@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict
 
 from gatehouse.review.output.text import finding_lines
+from gatehouse.verify.against.output import as_fields
 from gatehouse.verify.results import Results
 
 FORMAT = 1
@@ -49,6 +50,7 @@ def render(results: Results) -> str:
         "zones": zones,
         "routes_and_ports": edges,
         "checks": list(map(asdict, results.checks)),
+        "against": list(map(as_fields, results.against)),
         "drift": drift,
         "compared": results.compared,
         "problems": [fields for warning, fields in problems if not warning],

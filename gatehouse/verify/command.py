@@ -34,6 +34,15 @@ def verify(
             "Without a name, it applies to every CoreDns.",
         ),
     ] = None,
+    against: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[NAMESPACE/NAME=]HOST[:HTTP,HTTPS]",
+            help="Instead of the usual checks, send the old controller at this address and ours the same requests, "
+            "and list each difference. Give both ports if they are not 80 and 443. If the app has several "
+            "controllers, name one; may then be repeated.",
+        ),
+    ] = None,
     allow_no_node: Annotated[
         bool, typer.Option("--allow-no-node", help="Exit 0 on an embedded cluster that has no node to run pods.")
     ] = False,
@@ -59,12 +68,19 @@ def verify(
     """
     from gatehouse.project import declared_stacks
     from gatehouse.verify import as_json
+    from gatehouse.verify.against.address import parse_against
     from gatehouse.verify.report import print_report
     from gatehouse.verify.run import Options, verify_stacks
 
     servers = {name: (host, port) for name, host, port in map(parse_server, server or ())}
     options = Options(
-        servers=servers, sample=sample, allow_no_node=allow_no_node, strict=strict, expiry_days=expiry_days, via=via
+        servers=servers,
+        against=[*map(parse_against, against or ())],
+        sample=sample,
+        allow_no_node=allow_no_node,
+        strict=strict,
+        expiry_days=expiry_days,
+        via=via,
     )
     with declared_stacks() as stacks:
         results = verify_stacks(stacks, options)

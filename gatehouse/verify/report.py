@@ -10,6 +10,7 @@ from rich.text import Text
 
 from gatehouse.review.fields import count
 from gatehouse.review.output.text import finding_lines
+from gatehouse.verify.against import output as against
 from gatehouse.verify.records import PROTOCOLS
 from gatehouse.verify.results import Results
 from gatehouse.verify.zones import ZoneResult
@@ -38,7 +39,9 @@ def print_report(results: Results) -> None:
         return
     for note in results.unchecked:
         print(note, file=sys.stderr)
-    if not zones and not edges and not checks:
+    if results.against:
+        console.print("\n\n".join("\n".join(against.lines(each)) for each in results.against))
+    elif not zones and not edges and not checks:
         console.print("The app declares no zone, route or port, so nothing was asked.")
     if zones:
         console.print(_zone_table(zones))

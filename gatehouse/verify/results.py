@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from gatehouse.verify.against.result import Comparison
 from gatehouse.verify.defaults import Via
 from gatehouse.verify.drift import Drift
 from gatehouse.verify.ingress import EdgeResult
@@ -15,6 +16,7 @@ class Results:
     zones: list[ZoneResult] = field(default_factory=list)
     edges: list[EdgeResult] = field(default_factory=list)
     checks: list[CheckResult] = field(default_factory=list)
+    against: list[Comparison] = field(default_factory=list)
     drifts: list[Drift] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     """Every other difference and warning. Both formats print any kind of Problem."""
@@ -35,6 +37,7 @@ class Results:
     @property
     def differs(self) -> bool:
         asked = any(result.differences for results in (self.zones, self.edges, self.checks) for result in results)
+        asked |= not all(each.passed for each in self.against)
         return asked or bool(self.drifts) or not all(problem.warning for problem in self.problems)
 
     @property

@@ -12,6 +12,8 @@ from constructs_lib.kube.certificates import Certificate
 from gatehouse.errors import CommandError
 from gatehouse.owners import find_left_behind
 from gatehouse.project import USE_THE_APPS_COMMAND, DeclaredStack
+from gatehouse.verify.against.address import OldAddress, by_controller
+from gatehouse.verify.against.controller import compare_controller
 from gatehouse.verify.api import ForbiddenError
 from gatehouse.verify.certificates import certificate_problems, staging_by_secret, staging_problems
 from gatehouse.verify.challenges import challenge_problems
@@ -45,6 +47,8 @@ class Options:
 
     servers: Servers = field(default_factory=dict)
     """The host and port of each --server, by its name. The name is empty for the one that applies to every CoreDns."""
+    against: Sequence[OldAddress] = ()
+    """The old controllers to compare ours with. With any, nothing else is checked."""
     sample: int | None = None
     allow_no_node: bool = False
     strict: bool = False
@@ -60,12 +64,17 @@ def verify_stacks(stacks: Sequence[DeclaredStack], options: Options) -> Results:
     """
     given = options.servers
     check_names(stacks, given)
+    names = [_name(each) for stack in stacks for each in stack.declared.get("ingress", [])]
+    olds = by_controller(options.against, dict.fromkeys(names)) if options.against else {}
     results = Results(allow_no_node=options.allow_no_node, strict=options.strict, via=options.via)
     clusters = [LiveCluster(stack, options.via) for stack in stacks]
     for live in clusters:
         if not given and (embedded := live.embedded) and embedded.control_plane_only:
             results.no_node = embedded.no_node_notice
             return results
+    if olds:
+        _add_comparisons(results, clusters, given, olds)
+        return results
     readable = list(_readable(clusters, given, results))
     declared = [(live, each) for live in readable for each in declared_resources(live.stack)]
     files = certificate_files(each for _, each in declared)
@@ -115,6 +124,15 @@ def live_controllers(
         for live in clusters
         for each in live.stack.declared.get("ingress", [])
     ]
+
+
+def _add_comparisons(
+    results: Results, clusters: Sequence[LiveCluster], given: Servers, olds: Mapping[str, OldAddress]
+) -> None:
+    for each in live_controllers(clusters, given, {}):
+        if each.name in olds:
+            results.against.append(compare_controller(each, olds[each.name], (given.get(each.name) or (None,))[0]))
+    results.detours = {service: reason for live in clusters for service, reason in live.detours.items()}
 
 
 def _examples(edges: Sequence[EdgeResult]) -> Iterator[list[str]]:

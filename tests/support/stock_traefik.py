@@ -1,4 +1,7 @@
-"""Somebody else's Traefik in the same cluster: the real program, with the settings that k3s gives it."""
+"""Somebody else's Traefik in the same cluster: the real program, with the settings that k3s gives it.
+
+With `as_nginx`, it stands in for ingress-nginx, and serves that class through its provider for nginx's annotations.
+"""
 
 import json
 from contextlib import contextmanager
@@ -9,6 +12,8 @@ from gatehouse.cluster import TRAEFIK_IMAGE
 from tests.support.live import eventually
 
 NAMESPACE, NAME, CLASS = "kube-system", "stock-traefik", "traefik"
+NGINX_CLASS = "nginx"
+LABELS = {"app": NAME}
 ADDRESS = "192.0.2.250"
 """What it writes into the status of each Ingress that it serves. On k3s, that is its load balancer's address."""
 
@@ -17,56 +22,72 @@ _PORTS = {"http": 8000, "https": 8443, "api": 8080}
 _ARGUMENTS = [
     f"--entryPoints.web.address=:{_PORTS['http']}",
     f"--entryPoints.websecure.address=:{_PORTS['https']}",
-    "--entryPoints.websecure.http.tls=true",
     f"--entryPoints.traefik.address=:{_PORTS['api']}",
     "--ping=true",
-    "--providers.kubernetesingress",
-    "--providers.kubernetesingress.allowEmptyServices=true",
-    f"--providers.kubernetesingress.ingressendpoint.ip={ADDRESS}",
     # These differ from k3s: it calls nobody, reacts sooner, and tells a test which routers it has.
     "--global.checkNewVersion=false",
     "--global.sendAnonymousUsage=false",
     "--providers.providersThrottleDuration=250ms",
     "--api.insecure=true",
 ]
+_AS_K3S = [
+    "--entryPoints.websecure.http.tls=true",
+    "--providers.kubernetesingress",
+    "--providers.kubernetesingress.allowEmptyServices=true",
+    f"--providers.kubernetesingress.ingressendpoint.ip={ADDRESS}",
+]
+_AS_NGINX = [
+    "--providers.kubernetesingressnginx",
+    "--providers.kubernetesingressnginx.httpentrypoint=web",
+    "--providers.kubernetesingressnginx.httpsentrypoint=websecure",
+    "--providers.kubernetesingressnginx.allowsnippetannotations=true",
+    f"--providers.kubernetesingressnginx.publishstatusaddress={ADDRESS}",
+]
 
 
-def _objects():
+def _objects(namespace, as_nginx):
     def item(version, kind, **fields):
         return {"apiVersion": version, "kind": kind, "metadata": {"name": NAME}, **fields}
 
     rbac, networking, read = "rbac.authorization.k8s.io", "networking.k8s.io", ["get", "list", "watch"]
     rules = [
-        {"apiGroups": [""], "resources": ["nodes", "secrets", "services"], "verbs": read},
+        {"apiGroups": [""], "resources": ["configmaps", "namespaces", "nodes", "secrets", "services"], "verbs": read},
         {"apiGroups": ["discovery.k8s.io"], "resources": ["endpointslices"], "verbs": read},
         {"apiGroups": [networking], "resources": ["ingressclasses", "ingresses"], "verbs": read},
         {"apiGroups": [networking], "resources": ["ingresses/status"], "verbs": ["update"]},
     ]
     role = {"apiGroup": rbac, "kind": "ClusterRole", "name": NAME}
-    account = {"kind": "ServiceAccount", "name": NAME, "namespace": NAMESPACE}
+    account = {"kind": "ServiceAccount", "name": NAME, "namespace": namespace}
     probe = {"httpGet": {"path": "/ping", "port": _PORTS["api"]}, "periodSeconds": 1}
-    container = {"name": "traefik", "image": TRAEFIK_IMAGE, "args": _ARGUMENTS, "readinessProbe": probe}
+    arguments = [*_ARGUMENTS, *(_AS_NGINX if as_nginx else _AS_K3S)]
+    container = {"name": "traefik", "image": TRAEFIK_IMAGE, "args": arguments, "readinessProbe": probe}
+    container["ports"] = [{"name": name, "containerPort": port} for name, port in _PORTS.items()]
     default = {"name": CLASS, "annotations": {"ingressclass.kubernetes.io/is-default-class": "true"}}
+    its_class = {"name": NGINX_CLASS} if as_nginx else default
+    controller = "k8s.io/ingress-nginx" if as_nginx else "traefik.io/ingress-controller"
     return [
         item("v1", "ServiceAccount"),
         item(f"{rbac}/v1", "ClusterRole", rules=rules),
         item(f"{rbac}/v1", "ClusterRoleBinding", roleRef=role, subjects=[account]),
+        item(f"{networking}/v1", "IngressClass", metadata=its_class, spec={"controller": controller}),
         item(
-            f"{networking}/v1", "IngressClass", metadata=default, spec={"controller": "traefik.io/ingress-controller"}
+            "v1",
+            "Pod",
+            metadata={"name": NAME, "labels": LABELS},
+            spec={"serviceAccountName": NAME, "containers": [container]},
         ),
-        item("v1", "Pod", spec={"serviceAccountName": NAME, "containers": [container]}),
     ]
 
 
 class StockTraefik:
-    def __init__(self, live):
-        self._live, self._ports = live, {}
+    def __init__(self, live, namespace):
+        self._live, self._namespace, self._ports = live, namespace, {}
 
     def _port(self, name):
         """The first call waits for the pod, so that it can start while a test deploys."""
 
         def ready():
-            status = self._live.get(NAMESPACE, "pod", NAME)["status"]
+            status = self._live.get(self._namespace, "pod", NAME)["status"]
             return any(each["ready"] for each in status.get("containerStatuses", ())) and status["podIP"]
 
         if not self._ports:
@@ -88,10 +109,10 @@ class StockTraefik:
 
 
 @contextmanager
-def stock_traefik(live):
-    listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": _objects()})
-    live.kubectl("create", "-n", NAMESPACE, "-f", "-", input=listed)
+def stock_traefik(live, namespace=NAMESPACE, *, as_nginx=False):
+    listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": _objects(namespace, as_nginx)})
+    live.kubectl("create", "-n", namespace, "-f", "-", input=listed)
     try:
-        yield StockTraefik(live)
+        yield StockTraefik(live, namespace)
     finally:
-        live.kubectl("delete", "-n", NAMESPACE, "-f", "-", "--grace-period=0", "--force", input=listed)
+        live.kubectl("delete", "-n", namespace, "-f", "-", "--grace-period=0", "--force", input=listed)
