@@ -19,7 +19,7 @@ _PRINTED = re.compile(
     r"cache-control|content-(type|language|encoding)|strict-transport-security|referrer-policy|vary|grpc-status"
     r"|x-(frame-options|content-type-options|xss-protection|robots-tag)|cross-origin-.*-policy"
 )
-_DEFAULT_HSTS = re.compile(r"max-age=(31536000|15724800); includeSubDomains")  # today's, and that before v1.10
+_DEFAULT_HSTS = re.compile(r"max-age=(31536000|15724800); includeSubDomains")  # today's, and that before v1.9.5
 _OUR_STICKY_COOKIE = re.compile(r"route-[0-9a-z]{8}")
 _NO_REALM = ("", "traefik")
 
