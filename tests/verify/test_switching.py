@@ -13,7 +13,7 @@ from tests.support.live import Load, eventually
 from tests.support.project import Project
 from tests.support.web import fetch
 
-HOME, APPS, OLD = "ingress-nginx", "switching", "ingress-nginx-controller"
+HOME, APPS, OLD, NEW = "old-edge", "switching", "ingress-nginx-controller", "successor"
 NGINX = "nginx.ingress.kubernetes.io/"
 MAIN = """
 from cdktf import App
@@ -39,10 +39,12 @@ def ingress(name, host, paths, *, tls=False, **annotations):
 
 
 WEB = {"/": ("Prefix", "web")}
+CORS = {"enable_cors": "true", "cors_allow_origin": "https://shop.test"}
 INGRESSES = [
     ingress("shop", "shop.test", {**WEB, "/cart": ("Prefix", "api"), "/ping": ("Exact", "api")}, tls=True),
     ingress("admin", "admin.test", WEB, tls=True, auth_type="basic", auth_secret="users", auth_realm="Staff"),
-    ingress("api", "api.test", {"/v1": ("Prefix", "api")}, enable_cors="true", cors_allow_origin="https://shop.test"),
+    ingress("api", "api.test", {"/v1": ("Prefix", "api")}, **CORS),
+    # Its path has no letter, as the old side ignores case where it rewrites. The last test shows that difference.
     ingress(
         "strip",
         "strip.test",
@@ -71,17 +73,10 @@ def add_old_service(live):
 
 
 def imported(edge):
-    program = edge.gatehouse("import", "--from-cluster").stdout
-    # The one edit that the page asks for, and one pod to spare the machine.
-    program, edits = re.subn(
-        r'(IngressController\(.*?)namespace="[^"]*"',
-        rf'\1namespace="{HOME}", replicas=1',
-        program,
-        count=1,
-        flags=re.DOTALL,
-    )
-    assert edits == 1, program
-    return program
+    """The controller goes beside the old Service, as the page asks, and has one pod to spare the machine."""
+    program = edge.gatehouse("import", "--from-cluster", "--class", stock_traefik.NGINX_CLASS).stdout
+    assert program.count(written := '"edge", namespace="edge"') == 1, program
+    return program.replace(written, f'"{NEW}", namespace="{HOME}", replicas=1')
 
 
 @pytest.fixture(scope="module")
@@ -98,15 +93,12 @@ def edge(live, tmp_path_factory):
         add_old_service(live)
         edge.synth_app(imported(edge) + MAIN)
         edge.apply()
-        (declared,) = json.loads((edge.stack_folder() / "gatehouse.json").read_text())["ingress"]
-        edge.name, edge.old = declared["name"], [live.port(HOME, OLD, port) for port in (80, 443)]
+        edge.old = [live.port(HOME, OLD, port) for port in (80, 443)]
         edge.against = "verify", "--against", "127.0.0.1:{},{}".format(*edge.old)
-        for port in (edge.old[0], live.port(HOME, edge.name, 80)):
+        for port in (edge.old[0], live.port(HOME, NEW, 80)):
             eventually(lambda port=port: fetch(port, "blog.test").is_success and fetch(port, "framed.test").is_success)
         yield edge
     live.kubectl("delete", "namespace", HOME, APPS, "--wait=false")
-    for kind in ("ingressclass", "clusterrolebinding", "clusterrole"):
-        live.kubectl("delete", kind, "-l", f"app.kubernetes.io/instance={edge.name}")
 
 
 def test_the_imported_routes_answer_as_the_old_ones_do(edge):
@@ -128,7 +120,7 @@ def test_the_service_moves_to_the_new_pods_and_back_and_loses_no_request(live, e
         return fetch(port, host, **options).json()["headers"]["x-forwarded-server"]
 
     requests = (lambda: pod(edge.old[0], "blog.test"), lambda: pod(edge.old[1], "shop.test", trust=edge.certificate))
-    ours = live.get(HOME, "service", edge.name)["spec"]["selector"]
+    ours = live.get(HOME, "service", NEW)["spec"]["selector"]
     with Load(*requests) as load:
         for selector, is_old in ((ours, False), (stock_traefik.LABELS, True)):
             point_at(selector)
@@ -145,23 +137,20 @@ def test_planted_differences_are_found_and_nothing_else(live, edge):
         ingress("shop", "shop.test", paths, tls=True),
         ingress("moved", "moved.test", WEB, permanent_redirect="https://shop.test/newer"),
         ingress("framed", "framed.test", WEB, configuration_snippet='more_set_headers "X-Frame-Options: SAMEORIGIN";'),
+        ingress("api", "api.test", {"/v1": ("ImplementationSpecific", "api")}, use_regex="true", **CORS),
         ingress("sticky", "sticky.test", WEB, auth_type="basic", auth_secret="users"),
     )
     eventually(lambda: fetch(edge.old[0], "sticky.test").status_code == 401)
     printed = edge.gatehouse(*edge.against, expect=3).stdout
-    assert re.findall(r"(?m)^(\S.*):\n  GET (\S+)", printed) == [
-        (
-            "The old controller answers 401, and ours answers 200, so it lets in a client that was refused",
-            "http://sticky.test/",
-        ),
-        (
-            "The old controller redirects to https://shop.test/newer, and ours to https://shop.test/new",
-            "http://moved.test/",
-        ),
-        (
-            "The content differs (in the JSON fields app), so another app answers, or it gets another path",
-            "https://shop.test/cart",
-        ),
-        ('The header x-frame-options is "SAMEORIGIN" on the old controller, and "DENY" on ours', "http://framed.test/"),
-    ]
-    assert ", 4 differences\n" in printed
+    found = {url: text for text, url in re.findall(r"(?m)^(\S.*):\n  GET (\S+)", printed)}
+    expected = {
+        "http://sticky.test/": "answers 401, and ours answers 200, so it lets in a client that was refused",
+        "http://api.test/V1": "ours answers 404 as it has no such route; ingress-nginx ignores letter case",
+        "http://api.test/v1s": "answers 200, and ours answers 404 as it has no such route",
+        "http://moved.test/": "redirects to https://shop.test/newer, and ours to https://shop.test/new",
+        "https://shop.test/cart": "The content differs (in the JSON fields app)",
+        "http://framed.test/": 'x-frame-options is "SAMEORIGIN" on the old controller, and "DENY" on ours',
+    }
+    assert list(found) == list(expected)
+    assert all(words in found[url] for url, words in expected.items())
+    assert f", {len(expected)} differences\n" in printed
