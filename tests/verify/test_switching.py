@@ -74,8 +74,12 @@ def add_old_service(live):
 
 def imported(edge):
     """The controller goes beside the old Service, as the page asks, and has one pod to spare the machine."""
-    program = edge.gatehouse("import", "--from-cluster", "--class", stock_traefik.NGINX_CLASS).stdout
-    assert program.count(written := '"edge", namespace="edge"') == 1, program
+    whole = edge.gatehouse("import", "--from-cluster", "--class", stock_traefik.NGINX_CLASS, expect=None).stdout
+    # The DNS servers that other tests have left in the cluster come after the last route.
+    program = re.match(r'(?s).*host="strip.test".*?\n(?=\n|$)', whole)[0]
+    assert "TODO" not in program
+    written = '"edge", namespace="edge"'
+    assert program.count(written) == 1, program
     return program.replace(written, f'"{NEW}", namespace="{HOME}", replicas=1')
 
 

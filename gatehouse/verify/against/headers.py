@@ -40,8 +40,9 @@ def cookie_differences(question: Question, olds: Sequence[Seen], ours: Sequence[
     found = list(steady_differences([*map(_cookies, olds)], [*map(_cookies, ours)]))
     if question.behaviour.get("sticky"):
         added = [each for each in found if each[1] is None and _OUR_STICKY_COOKIE.fullmatch(each[0])]
-        if added and (lost := [each for each in found if each[2] is None][: len(added)]):
-            found = [each for each in found if each not in (*added, *lost)]
+        if added and (lost := next((name for name, _, our in found if our is None), None)):
+            # Traefik's provider for nginx's annotations sets a second one, for the side of a canary.
+            found = [each for each in found if each not in added and each[0] not in (lost, f"{lost}-wrr")]
             yield Usual.STICKY
     for name, old, our in found:
         yield Difference(Kind.HEADER, _without_values(f"cookie {safe(name)}", old, our, "other attributes"))
