@@ -7,9 +7,11 @@ import socket
 import ssl
 import threading
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler
 
+import grpc
 import pytest
 import typer
 from typer.testing import CliRunner
@@ -155,7 +157,6 @@ def having(**headers):
         (having(X_Frame_Options="DENY"), having(), Kind.HEADER, '"DENY" on the old controller, and absent on ours'),
         (having(Cache_Control="\x1b[2J"), having(), Kind.HEADER, r'"\x1b[2J" on the old'),
         (having(X_Key=SECRET), having(X_Key="b"), Kind.HEADER, "The header x-key has another value"),
-        (having(Strict_Transport_Security="max-age=5"), having(), Kind.HEADER, "strict-transport-security"),
         (having(Set_Cookie=f"id={SECRET}"), having(), Kind.HEADER, "Only the old controller sends the cookie id"),
         (having(Set_Cookie=SECRET), having(), Kind.HEADER, "the cookie with no name"),
         (having(Set_Cookie="id=a; Secure"), having(Set_Cookie="id=a"), Kind.HEADER, "id has other attributes"),
@@ -216,12 +217,8 @@ def allowing(status, **more):
         (lambda _: to(f"/in?state={uuid.uuid4()}"), lambda _: to(f"/in?state={uuid.uuid4()}"), {}, set()),
         (nginx_page(403), (403, {"X-Content-Type-Options": "nosniff"}, "Forbidden"), {}, {Usual.ERROR_PAGES}),
         (nginx_page(403), (403, {}, "The auth server's page"), {"forward_auth": {}}, set()),
-        (
-            having(Strict_Transport_Security="max-age=31536000; includeSubDomains"),
-            having(Server="gunicorn", Vary="Origin"),
-            {},
-            {Usual.HSTS, Usual.SERVER},
-        ),
+        (having(), having(Server="gunicorn", Vary="Origin", Strict_Transport_Security="a"), {}, {Usual.SERVER}),
+        (nginx_page(400), nginx_page(421), {"client_ca": {}}, set()),
         (having(Set_Cookie="INGRESSCOOKIE=a"), having(Set_Cookie="route-0a1b2c3d=b"), {"sticky": True}, {Usual.STICKY}),
         (
             nginx_page(401, **{"WWW-Authenticate": 'Basic realm=""'}),
@@ -304,6 +301,37 @@ def test_a_certificate_differs_if_clients_would_lose_trust_or_reach_another_app(
     assert "does not trust the old one" in compare(having(), having(), secure, certificates=files[1:]).text
     assert compare(having(), having(), passed, certificates=[files[0]] * 2).passed
     assert "do not reach the same app" in compare(having(), having(), passed, certificates=files[:2]).text
+
+
+def test_only_the_default_hsts_of_nginx_is_usual(compare, tmp_path):
+    both = [write_certificate(tmp_path, host="a.test")] * 2
+    default, own = (having(Strict_Transport_Security=f"max-age={age}; includeSubDomains") for age in (31536000, 5))
+    result = compare(default, having(), route(**TLS), certificates=both)
+    assert (result.passed, result.usual) == (True, {Usual.HSTS})
+    assert '"max-age=5; includeSubDomains" on the old' in compare(own, having(), route(**TLS), certificates=both).text
+
+
+def test_a_grpc_route_gets_only_the_health_call():
+    called = []
+
+    class Handlers(grpc.GenericRpcHandler):
+        def __init__(self, is_served):
+            self.is_served = is_served
+
+        def service(self, details):
+            called.append(details.method)
+            return grpc.unary_unary_rpc_method_handler(lambda *_: b"") if self.is_served else None
+
+    servers = [grpc.server(ThreadPoolExecutor(1), [Handlers(is_served)]) for is_served in (True, False)]
+    old, ours = ({"http": Address("127.0.0.1", each.add_insecure_port("127.0.0.1:0"))} for each in servers)
+    for each in servers:
+        each.start()
+    site = Site(addresses=ours, routes=[route(protocol="grpc")], source=None, trust=None)
+    compare_routes(result := Comparison("edge/public", "old.test"), site, Side(old))
+    for each in servers:
+        each.stop(0)
+    assert set(called) == {"/grpc.health.v1.Health/Check"}
+    assert 'grpc-status is "0" on the old controller, and "12" on ours' in "\n".join(output.lines(result))
 
 
 def test_an_address_where_nothing_listens_is_one_difference():

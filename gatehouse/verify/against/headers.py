@@ -24,8 +24,10 @@ _OUR_STICKY_COOKIE = re.compile(r"route-[0-9a-z]{8}")
 _NO_REALM = ("", "traefik")
 
 
-def header_differences(olds: Sequence[Seen], ours: Sequence[Seen]) -> Iterator[Outcome]:
+def header_differences(question: Question, olds: Sequence[Seen], ours: Sequence[Seen]) -> Iterator[Outcome]:
     for name, old, our in steady_differences([*map(_headers, olds)], [*map(_headers, ours)]):
+        if name == "strict-transport-security" and question.scheme == "http":  # a browser ignores it there
+            continue
         if name == "server":
             yield Usual.SERVER
         elif name == "strict-transport-security" and our is None and _DEFAULT_HSTS.fullmatch(old or ""):

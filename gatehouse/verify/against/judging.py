@@ -67,7 +67,7 @@ def _from_apps(question: Question, olds: Sequence[Seen], ours: Sequence[Seen]) -
         yield Difference(other.kind, other.text + _hint(question))  # another app has other headers too
         return
     yield from content
-    yield from headers.header_differences(olds, ours)
+    yield from headers.header_differences(question, olds, ours)
     yield from headers.cookie_differences(question, olds, ours)
 
 

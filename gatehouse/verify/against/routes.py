@@ -24,7 +24,7 @@ _NEVER_SEEN = {
     "allow": "the allow-list, for any address but this machine's",
 }
 _OURS_TOO = Unknown(
-    "Any ingress-nginx: the old address leads to a Traefik of Gatehouse, which may be this one if the Service has moved"
+    "The old address leads to a Traefik of Gatehouse. If the Service has moved, ours was compared with itself"
 )
 
 Row = tuple[Outcome, str, str, str]
