@@ -1,13 +1,14 @@
 """Settles which route gets each request, so that none gets past a guard that ingress-nginx would have applied."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from urllib.parse import urlsplit
 
 from constructs_lib.checks.errors import ConfigError, Problems
 from constructs_lib.ingress.text import check_url
 from constructs_lib.routing.paths import Path
+from constructs_lib.synth.service_ref import ServiceRef
 from gatehouse.importing.ingress import shape
 from gatehouse.importing.ingress.guards import with_host
 from gatehouse.importing.ingress.notes import may_be_secret
@@ -16,19 +17,35 @@ from gatehouse.importing.ingress.route import ACCESS, Redirect, Route
 from gatehouse.importing.ingress.routes import Host
 
 
+def _near(routes: Sequence[Route]) -> dict[Route, list[Route]]:
+    """For each route, the others whose paths begin alike. Comparing all pairs would be slow on a large host."""
+    starts = {each: each.location.exact.start.lower().rstrip("/") for each in routes}
+    by_start: dict[str, list[Route]] = {}
+    for route, start in starts.items():
+        by_start.setdefault(start, []).append(route)
+    near: dict[Route, list[Route]] = {each: [] for each in routes}
+    for route, start in starts.items():
+        near[route] += [each for each in by_start[start] if each is not route]
+        for shorter in (each for length in range(len(start)) for each in by_start.get(start[:length], ())):
+            near[route].append(shorter)
+            near[shorter].append(route)
+    return near
+
+
 def settle_paths(host: Host, wildcard: Sequence[Route]) -> None:
     """`wildcard` has the routes that get what this host's do not match."""
-    _drop_repeats(host)
+    _drop_repeats(host, lambda route: route.location.exact if host.as_regex else route.path)
     guards = {route: route.guards for route in (*host.routes, *wildcard)}
+    near = _near(list(guards))
     for route in host.routes:
         where = route.location
         if where.plain != where.exact and host.as_regex and not route.is_redirect:
             # The plain path is narrower, except that "/api/" gains "/api". Neither may move a request past a guard.
-            others = [each for each in guards if each is not route and each.location.exact.overlaps(where.exact)]
+            others = [each for each in near[route] if each.location.exact.overlaps(where.exact)]
             gains = route.rule.path.endswith("/")
             if any(guards[route] - guards[each] or (gains and guards[each] - guards[route]) for each in others):
                 route.path = where.exact
-        if not route.is_redirect:
+        if not route.is_redirect and "tls" not in route.arguments:  # so far, only a Passthrough has that
             shape.rewrite(route)
         if route.path == where.plain != where.exact:
             route.notes.change(
@@ -39,7 +56,7 @@ def settle_paths(host: Host, wildcard: Sequence[Route]) -> None:
             )
         if route.arguments.get("strip_prefix"):
             _drop_own_prefix(route)
-    _drop_repeats(host)
+    _drop_repeats(host, lambda route: route.path)
     _compare_order(host)
 
 
@@ -62,22 +79,26 @@ def _drop_own_prefix(route: Route) -> None:
             del route.arguments["request_headers"]
 
 
-def _nginx_order(route: Route, host: Host) -> tuple[bool, bool, int, str]:
-    """The route with the highest gets a request that several match."""
+def _nginx_order(route: Route, host: Host, *, last: bool = False) -> tuple[bool, bool, int, str]:
+    """The route with the highest gets a request that several match.
+
+    A Prefix is two locations, with and without a final slash, unless its own Ingress has regular expressions. `last`
+    asks for the second.
+    """
+    rule, notes = route.rule, route.notes
     is_root = isinstance(route.target, Redirect) and route.target.source == "app-root"
-    is_exact = is_root or (route.rule.path_type == "Exact" and not host.as_regex)
-    # A Prefix also becomes a location with a final slash, unless its own Ingress has regular expressions.
-    has_slash = route.rule.path_type == "Prefix" and not (
-        route.notes.peek("rewrite-target") or route.notes.is_on("use-regex")
+    is_exact = is_root or (rule.path_type == "Exact" and not host.as_regex)
+    is_two = (
+        rule.path_type == "Prefix" and notes.peek("rewrite-target") in ("", rule.path) and not notes.is_on("use-regex")
     )
-    text = route.rule.path.rstrip("/") + "/" if has_slash else route.rule.path
-    return not route.rule.is_fallback, is_exact, len(text), text
+    text = rule.path.rstrip("/") + "/" if is_two and not (last and host.as_regex) else rule.path
+    return not rule.is_fallback, is_exact, len(text), text
 
 
-def _drop_repeats(host: Host) -> None:
+def _drop_repeats(host: Host, path_of: Callable[[Route], Path]) -> None:
     kept: dict[tuple[str, str], Route] = {}
     for route in sorted(host.routes, key=lambda each: _nginx_order(each, host), reverse=True):
-        first = kept.setdefault((route.path.text, route.path.match), route)
+        first = kept.setdefault((path_of(route).text, path_of(route).match), route)
         if first is route:
             continue
         host.routes.remove(route)
@@ -95,23 +116,30 @@ def _drop_repeats(host: Host) -> None:
 
 def _compare_order(host: Host) -> None:
     """nginx tries the longest text first, and the new controller the longest literal start."""
-    ordered = sorted(host.routes, key=lambda each: _nginx_order(each, host), reverse=True)
-    for index, old in enumerate(ordered):
-        for new in (each for each in ordered[index + 1 :] if each.path.rank > old.path.rank):
+    first, last = ({each: _nginx_order(each, host, last=last) for each in host.routes} for last in (False, True))
+    ranks = {each: each.path.rank for each in host.routes}
+    for old, near in _near(host.routes).items():
+        for new in (each for each in near if first[old] >= last[each] and ranks[each] > ranks[old]):
             if not old.path.overlaps(new.path):
                 continue
             is_guard = bool(old.guards - new.guards) and not new.is_redirect
-            if is_guard or any(old.path.matches(new.path.start + end) for end in ("", "/", "/x")):
+            is_seen = first[old] > first[new] and any(old.path.matches(new.path.start + end) for end in ("", "/", "/x"))
+            if is_guard or is_seen:
                 new.leave(f"now comes before {old.rule.path} of {old.ingress}, which nginx tries first", guard=is_guard)
 
 
 def mark_unguarded(host: Host, wildcard: Sequence[Route]) -> None:
     """Says `unguarded=True` where the old routes had the same gap, which synth would otherwise refuse."""
-    guarded = [(each, kinds) for each in (*host.routes, *wildcard) if (kinds := each.arguments.keys() & set(ACCESS))]
+    near, by_service = _near([*host.routes, *wildcard]), dict[object, list[Route]]()
+    for route in host.routes:
+        for service in _services(route):
+            by_service.setdefault(service, []).append(route)
     for route in (each for each in host.routes if not each.is_redirect):
         is_rewritten = bool(route.arguments.keys() & {"strip_prefix", "rewrite"})
-        for other in (other for other, kinds in guarded if kinds - route.arguments.keys()):
-            is_shared = bool(_services(other) & _services(route))
+        beside = [each for service in _services(route) for each in by_service[service]] if is_rewritten else []
+        lacking = set(ACCESS) - route.arguments.keys()
+        for other in (each for each in (*near[route], *beside) if lacking & each.arguments.keys()):
+            is_shared = any(each in _services(other) for each in _services(route))
             is_above = (
                 other.path.rank <= route.path.rank if other.host == route.host else route.path != ROOT or is_shared
             )
@@ -123,9 +151,9 @@ def mark_unguarded(host: Host, wildcard: Sequence[Route]) -> None:
                 break
 
 
-def _services(route: Route) -> set[object]:
+def _services(route: Route) -> list[object]:
     targets = [each for each, _ in getattr(route.target, "weights", ())] or [route.target]
-    return {(each.namespace, each.name) if hasattr(each, "namespace") else each for each in targets}
+    return [(each.namespace, each.name) if isinstance(each, ServiceRef) else each for each in targets]
 
 
 def settle_redirects(host: Host, *, has_tls: bool) -> None:

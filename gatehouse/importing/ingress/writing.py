@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
+import constructs_lib
 from constructs_lib.ingress.targets import Passthrough
 from constructs_lib.kube.refs import ServicePort
 from constructs_lib.synth.service_ref import ServiceRef
@@ -29,8 +30,8 @@ _BY_NAME = ("request_headers", "response_headers", "annotations")
 
 
 @cache
-def _parameters(kind: type) -> list[inspect.Parameter]:
-    return list(inspect.signature(kind).parameters.values())
+def _parameters(name: str) -> list[inspect.Parameter]:
+    return list(inspect.signature(getattr(constructs_lib, name)).parameters.values())
 
 
 def expression(value: Any) -> Any:
@@ -44,7 +45,7 @@ def expression(value: Any) -> Any:
     if not dataclasses.is_dataclass(value) or isinstance(value, Name | Call):
         return value
     positional, keywords = list[Any](), {}
-    for index, parameter in enumerate(_parameters(type(value))):
+    for index, parameter in enumerate(_parameters(type(value).__name__)):
         if (given := getattr(value, parameter.name)) != parameter.default:
             is_plain = parameter.default is parameter.empty or parameter.name in ("path", "protocol")
             if is_plain and index == len(positional) and parameter.kind is not parameter.KEYWORD_ONLY:
@@ -60,7 +61,11 @@ class Writer:
         self._edge = program.name(controller.name)
         self._shared: list[Statement] = []
         self._names: dict[object, Name] = {}
-        self._defaults = _take_defaults([each for each in routes if not each.is_redirect])
+        published = [each for each in routes if not each.is_redirect]
+        self._defaults = controller.allow | (_take_defaults(published) if published else controller.defaults())
+        for route in (each for each in published if "unguarded" not in each.arguments):  # those get no default guard
+            if route.arguments.get("allow") == controller.allow.get("allow", ()):
+                del route.arguments["allow"]
         self._uses = Counter(key for route in routes for _, key in self._sharable(route))
 
     def write(self, ingresses: Sequence[Notes]) -> None:
