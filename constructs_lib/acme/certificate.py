@@ -48,7 +48,8 @@ class Certificate(Component):
         spec: More fields of its `spec`, such as `privateKey` or `renewBefore`. Default: none.
         wait: Whether a deploy waits until it is issued. Turn it off while its zone is not delegated yet. Default: True.
         pod_spec: Where the pod that waits is placed, such as `tolerations`. Default: as the issuer's `pod_spec` says.
-        timeout: Seconds to wait. After that the deploy fails, and cert-manager goes on trying. Default: 600.
+        timeout: Seconds for the wait, which fails the deploy after four fifths of them. cert-manager goes on trying.
+            Default: 600.
         depends_on: Constructs or Terraform resources to apply first. Default: none.
     """
 
@@ -90,6 +91,7 @@ class Certificate(Component):
             self._registry.request(self._issuer.name, host, str(self._made))
         role = contract.Role.CERTIFICATE
         self._release = Release.rolling(self, timeout, name=release_name(role, self.name), role=role)
+        self._ends_later = lambda: self._issued
         self._at_synth(self._render)
 
     def _covers(self, host: str) -> bool:

@@ -96,13 +96,18 @@ class Component(Construct):
         groups = []
         for each in dependencies:
             last = vars(each).get("resource") if isinstance(each, Component) and each.__built_in else each
-            if isinstance(last, TerraformElement):
+            if isinstance(each, Component) and each.__built_in and each._ends_later:
+                self.__order_at_synth(elements, each._ends_later)
+            elif isinstance(last, TerraformElement):
                 for element in elements:
                     self.__site.coordinator.order(element, after=last)
             else:
                 groups.append(each)
         if groups:
             self.__order_after_groups(elements, groups)
+
+    def __order_at_synth(self, elements: Sequence[Applied], last: Callable[[], TerraformResource]) -> None:
+        self.__site.coordinator.at_synth(self, lambda: self.__order(elements, [last()]))
 
     def __order_after_groups(self, elements: Sequence[Applied], groups: Sequence[Construct]) -> None:
         def step() -> None:
@@ -120,6 +125,8 @@ class Component(Construct):
         self._depends_on = arguments.depends_on
         self._holding: Holding | None = None
         """What moves with it to another stack."""
+        self._ends_later: Callable[[], TerraformResource] | None = None
+        """Returns the resource that `depends_on` waits for, if that is not `resource` and is known only at synth."""
         for warning in arguments.warnings:
             self._warn(warning)
 

@@ -184,6 +184,13 @@ def test_the_wait_is_in_the_stack_that_completes_the_challenges_path(project, pl
     assert [id for id, each in stacks.items() if "issued_ingress_wild" in each["resource"]["helm_release"]] == [waiting]
 
 
+def test_what_depends_on_a_certificate_waits_until_it_is_issued(project):
+    def build(stack):
+        Workload(stack, "mail", namespace="ingress", image="mail", depends_on=[wildcard(stack, edge(stack)[1])])
+
+    assert "helm_release.issued_ingress_wild" in waits_for(project.synth_stack(build), "helm_release.release_ingress_mail")
+
+
 def _private(stack):
     issuer = AcmeIssuer(stack, "le", **EMAIL)
     vpn = Headscale(
