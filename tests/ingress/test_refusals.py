@@ -100,7 +100,7 @@ def test_every_mistake_is_listed_at_once_with_both_sides(project, engine):
         ({"path": "/a/../b"}, "write a prefix"),
         ({"path": "/a//b"}, "write a prefix"),
         ({"path": "/`) || Host(`x"}, "write a prefix"),
-        ({"tls": True}, "tls is True; pass a Secret, the name of one, or an Issuer"),
+        ({"tls": True}, "tls is True; pass a Secret, the name of one, a Certificate or an issuer"),
         ({"tls": "apps/cert"}, "is not a Kubernetes name"),
         ({"record": True}, "the controller has no dns"),
         ({"service": API}, "has several ports; pass service_port= one of 8080/TCP, 9090/TCP (metrics)"),
@@ -253,7 +253,7 @@ def test_certificates_that_could_not_be_served_are_refused(project):
     assert "edge/half has no key tls.key" in text
     assert "gives b.test another certificate" in text
     assert "hunter2" not in text
-    assert "pass a Secret, the name of one, or an Issuer" in text
+    assert "pass a Secret, the name of one, a Certificate or an issuer" in text
 
 
 def test_a_service_that_the_controller_cannot_reach_or_name_is_refused(project):
