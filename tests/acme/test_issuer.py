@@ -188,7 +188,9 @@ def test_what_depends_on_a_certificate_waits_until_it_is_issued(project):
     def build(stack):
         Workload(stack, "mail", namespace="ingress", image="mail", depends_on=[wildcard(stack, edge(stack)[1])])
 
-    assert "helm_release.issued_ingress_wild" in waits_for(project.synth_stack(build), "helm_release.release_ingress_mail")
+    assert "helm_release.issued_ingress_wild" in waits_for(
+        project.synth_stack(build), "helm_release.release_ingress_mail"
+    )
 
 
 def _private(stack):
