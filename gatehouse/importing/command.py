@@ -28,8 +28,9 @@ def import_(
     origin: Annotated[str | None, typer.Option(help="The domain of a zone file that does not say it.")] = None,
     host: Annotated[str | None, typer.Option(help="The host of the Ingress rules that name none.")] = None,
 ) -> None:
-    """Print the Python for Ingresses and other existing configuration. Exits with 3 if something was not carried
-    over, which is then a TODO in the program and a line on standard error.
+    """Print the Python for what you run today. It reads Ingresses, ingress-nginx's settings, Corefiles, zones and
+    headscale's configuration. Exits with 3 if something was not carried over, which is then a TODO in the program and
+    a line on standard error.
 
     Example: gatehouse import --from-cluster > stacks/imported.py
     """
@@ -68,7 +69,8 @@ def import_(
     except ConfigError as error:
         raise CommandError(str(error)) from None
     if not program.imported.total() and not program.leftovers:
-        raise CommandError(f"{summary(program, skipped)} Pass Ingresses, or one of the files that docs/import.md lists")
+        wanted = "Ingresses, ingress-nginx's values, a Corefile, a zone file or headscale's config.yaml"
+        raise CommandError(f"{summary(program, skipped)} Pass {wanted}")
     typer.echo(program.text().encode(), nl=False)
     typer.echo(summary(program, skipped), err=True)
     if program.leftovers:

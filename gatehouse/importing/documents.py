@@ -17,6 +17,7 @@ from ruamel.yaml.events import (
     MappingStartEvent,
     ScalarEvent,
 )
+from ruamel.yaml.reader import ReaderError
 
 from constructs_lib.checks.arguments import MAX_DEPTH
 from constructs_lib.checks.errors import ConfigError
@@ -122,10 +123,14 @@ def parse(content: bytes, file: str) -> list[Document]:
             values = _built(YAML(typ="safe", pure=True).parse(content), file)
     except ConfigError:
         raise
+    except ReaderError:
+        raise ConfigError(f"{file} has bytes that are not text; save it as UTF-8") from None
     except (YAMLError, ValueError, AssertionError) as error:
         # The text is not quoted, because it may be a Secret's.
         mark = error.problem_mark if isinstance(error, MarkedYAMLError) else None
         fix = "if it is a Helm template, import what `helm template` prints" if b"{{" in content else "correct it"
+        if re.search(rb"(?m)\}\s*^\{", content) and content.lstrip().startswith(b"{"):
+            fix = "put --- between two JSON objects, or pass each in its own file"
         raise ConfigError(f"{Place(file, mark.line + 1 if mark else 0)}: this is not YAML; {fix}") from None
     return [document for value, line in values for document in unlisted(value, Place(file, line))]
 
@@ -149,7 +154,7 @@ def unlisted(value: Any, place: Place, kind: str = "") -> Iterator[Document]:
 
 
 def _built(events: Iterable[Event], file: str) -> list[tuple[Any, int]]:
-    """Each document with its first line. Of a key that is given twice the last counts, as in kubectl."""
+    """Each document with its first line."""
     opened: list[tuple[list[tuple[Any, int]], Any, int]] = []  # the members so far, the start, and the count there
     members: list[tuple[Any, int]] = []
     anchors: dict[str, tuple[Any, int, int]] = {}  # the value, how many it holds, and a bound on its depth
@@ -189,7 +194,8 @@ def _built(events: Iterable[Event], file: str) -> list[tuple[Any, int]]:
 
 
 def _fields(members: list[tuple[Any, int]], place: Place) -> Fields:
-    fields = Fields(place.line)
+    """Of a key that is given twice the last counts, as in kubectl, unless that would drop a whole block."""
+    fields, own = Fields(place.line), set()
     for (key, line), (value, _) in zip(members[::2], members[1::2], strict=True):
         if isinstance(key, dict | list):
             raise ConfigError(f"{place}: this is a Helm template; import what `helm template` prints")
@@ -197,8 +203,14 @@ def _fields(members: list[tuple[Any, int]], place: Place) -> Fields:
             for merged in value if isinstance(value, list) else [value]:
                 for name in [n for n in merged if n not in fields] if isinstance(merged, Fields) else ():
                     fields[name], fields.lines[name] = merged[name], merged.lines[name]
+        elif key in own and isinstance(fields[key], dict | list) and fields[key] and fields[key] != value:
+            raise ConfigError(
+                f"{place.file}:{line}: {key} is also on line {fields.lines[key]}, and only one can count; "
+                "join the two, or put --- between two documents"
+            )
         else:
             fields[str(key)], fields.lines[str(key)] = value, line
+            own.add(str(key))
     return fields
 
 

@@ -174,3 +174,8 @@ def test_a_value_of_any_wrong_type_gets_a_message_and_no_traceback():
         except ConfigError as error:
             outcomes.add(str(error).partition(":")[0])
     assert outcomes == {False, True, "in.yaml"}
+
+
+def test_a_file_in_latin_1_names_the_cause():
+    with pytest.raises(ConfigError, match="save it as UTF-8"):
+        parse("kind: Ingress # café\n".encode("latin-1"), "in.yaml")

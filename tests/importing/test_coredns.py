@@ -288,3 +288,9 @@ def test_the_real_server_answers_as_it_did_before_the_import(project, seed):
         questions = [(name, kind) for name in names for kind in ("A", "TXT")] + [("4.2.0.192.in-addr.arpa", "PTR")]
         assert {each: answer(new, *each) for each in questions} == {each: answer(old, *each) for each in questions}
         assert answer(new, "ns1.a.test", "A") == (0, ["ns1.a.test. 192.0.2.53"])
+
+
+def test_a_zone_past_the_limit_is_refused(project, monkeypatch):
+    monkeypatch.setattr("constructs_lib.dns.zones.zone_file.MAX_BYTES", 20)
+    result = run_import(project, {"db.a.test": "$ORIGIN a.test.\n@ 60 SOA ns me 1 2 3 4 5\n"})
+    assert (result.exit_code, "takes the zone past" in result.said) == (1, True)

@@ -56,6 +56,11 @@ dns: {base_domain: ts.example.test}
 """
 
 
+def new_with(line):
+    """Adds a line, and empties the one that had its key, so that the new line's number is always the same."""
+    return re.sub(rf"(?m)^{line.partition(':')[0]}:.*", "", NEW) + f"{line}\n"
+
+
 def imported(project, text, **files):
     result = run_import(project, {"config.yaml": text, **files}, "config.yaml")
     assert PASSWORD not in result.stdout + result.said
@@ -135,7 +140,7 @@ def test_an_old_file_keeps_its_meaning_and_its_defaults(project):
     ],
 )
 def test_what_is_not_carried_over_is_said_and_what_would_be_unsafe_is_refused(project, more, said, refusal):
-    result = imported(project, f"{NEW}{more}\n", **{"old.json": '{"groups": {"group:a": ["ann"]}}'})
+    result = imported(project, new_with(more), **{"old.json": '{"groups": {"group:a": ["ann"]}}'})
     assert (result.exit_code, said in result.said) == (3, True)
     if refusal:
         with refused(refusal):
@@ -154,7 +159,7 @@ def test_what_is_not_carried_over_is_said_and_what_would_be_unsafe_is_refused(pr
     ],
 )
 def test_a_malformed_file_is_an_error_with_its_place(project, more, said):
-    result = imported(project, f"{NEW}{more}\n")
+    result = imported(project, new_with(more))
     assert (result.exit_code, said in result.said) == (1, True)
 
 

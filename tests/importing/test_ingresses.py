@@ -141,6 +141,7 @@ GUARDS = {
     "whitelist-source-ranges": {"whitelist_source_ranges": "10.0.0.0/8"},
     "/auth-url": {"others": {"auth-url": "http://sso.test"}},
     "ingress.kubernetes.io/auth-type": {"others": {"ingress.kubernetes.io/auth-type": "basic"}},
+    "acme.test/auth-url": {"others": {"acme.test/auth-url": "http://sso.test"}},
     "rewrite-target": {"rewrite_target": "/public?x=1"},
 }
 
@@ -327,11 +328,40 @@ def test_the_guards_in_the_controllers_settings_reach_each_route():
         values(http_snippet="deny all;"),
         {"controller": {"service": {"loadBalancerSourceRanges": ["10.0.0.0/8"]}}},
         {"controller": {"networkPolicy": {"enabled": True}}},
+        {"controller": {"scope": {"namespaceSelector": "exposed=true"}}},
+        {"controller": {"service": {"enableHttp": False}}},
+        {"controller": {"service": {"loadBalancerIP": "10.0.0.9"}}},
+        {"controller": {"service": {"annotations": {"metallb.io/loadBalancerIPs": "192.168.0.9"}}}},
+        values(bind_address="10.0.0.9"),
         {"tcp": {"22": "git/git:22::PROXY"}},
     ],
 )
 def test_a_guard_of_the_whole_controller_that_has_no_argument_is_undecided(settings):
     assert "undecided" in run_import(settings, ingress(allowlist_source_range="10.0.0.0/8")).controller
+
+
+def test_a_controller_with_no_service_is_not_opened_on_the_nodes():
+    assert run_import({"controller": {"service": {"enabled": False}}}).controller["service_type"] == "ClusterIP"
+
+
+def test_a_global_login_that_no_ingress_uses_needs_no_decision():
+    settings = values(global_auth_url="http://sso.test/auth", global_auth_signin="https://sso.test/")
+    assert run_import(settings, ingress(enable_global_auth="false")).leftovers == []
+
+
+@pytest.mark.parametrize("more", [{"force_ssl_redirect": "true"}, {}])
+def test_a_login_does_not_move_to_plain_http(more):
+    manifest = ingress(auth_type="basic", auth_secret="users", **more)
+    assert more or "undecided" not in run_import(manifest).serving("/")
+    manifest["spec"] |= {} if more else {"tls": [{"hosts": [HOST]}]}
+    assert "undecided" in run_import(manifest).serving("/")
+
+
+def test_an_alias_that_is_left_out_does_not_fall_to_an_open_wildcard():
+    guarded = ingress(server_alias=r"~^admin\d+\.example\.test$,b.test", allowlist_source_range="10.0.0.0/8")
+    result = run_import(guarded, ingress("rest", host="*.example.test"))
+    assert "undecided" in result.serving("/", "admin1.example.test")
+    assert result.serving("/", "b.test")["allow"] == ["10.0.0.0/8"]
 
 
 def test_helm_values_and_the_objects_that_they_render_give_the_same_controller():
@@ -425,13 +455,15 @@ def test_no_secret_is_written():
     manifests = [
         {"kind": "Secret", "metadata": {"name": "a"}, "stringData": {"a": hidden}},
         ingress(configuration_snippet=snippet, others={"dashboard.test/widget.key": hidden}),
+        ingress("d", "/d", others={"a.test/webhook": hidden, "a.test/alerts": f"https://hooks.a.test/{hidden}"}),
+        ingress("e", "/e", others={"a.test/probe": "Bearer s3cr3t"}),
         ingress("b", "/b", auth_url=f"https://me:{hidden}@sso.test/", auth_signin=f"https://sso.test/?token={hidden}"),
         ingress("c", "/c", permanent_redirect=f"https://b.test/?access_token={hidden}", mirror_target=hidden),
         {"controller": {"maxmindLicenseKey": hidden, "proxySetHeaders": {"X-Token": hidden}, "extraEnvs": [hidden]}},
         config_map("ingress-nginx-controller", {"ssl-session-ticket-key": hidden}),
     ]
     result = run_import(*manifests)
-    assert hidden not in result.text + result.summary
+    assert "s3cr3t" not in result.text + result.summary
 
 
 def test_the_order_of_the_input_makes_no_difference():

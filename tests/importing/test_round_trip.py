@@ -154,6 +154,8 @@ def test_seeded_routes_come_back_through_the_annotations_of_nginx(project):
     # What is left is the controller's own: its pods' annotations, and the http-snippet that Passthrough needs.
     assert [each for each in result.leftovers if each.subject.startswith("Ingress")] == []
     result.text = re.sub(r'\n +undecided="http-snippet",', "", result.text)
+    # The engine turns the chart's Service off and makes its own, which is not in the input.
+    result.text = result.text.replace('service_type="ClusterIP"', "keep_client_address=True")
 
     before, after = served(project, lambda stack: publish_all(stack, "traefik")), served(project, result.build)
     assert after == before

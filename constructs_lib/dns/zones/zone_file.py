@@ -102,19 +102,24 @@ class ZoneFile:
             except ConfigError as error:
                 self.problems.append(f"{place}: {error}")
 
-    def _text(self, path: Path) -> str:
+    def _size(self, path: Path) -> int:
         if not path.is_file():
             raise ConfigError(f"there is no zone file at {path}; correct the path")
-        self._bytes += path.stat().st_size
+        return path.stat().st_size
+
+    def _content(self, path: Path) -> str:
+        try:
+            # A comment may be in any encoding. A record with a replaced character is refused where it is split.
+            return path.read_text(encoding="utf-8-sig", errors="replace")
+        except OSError as error:
+            raise ConfigError(f"cannot read {path}: {error.strerror}") from None
+
+    def _text(self, path: Path) -> str:
+        self._bytes += self._size(path)
         self._files += 1
         if self._bytes > MAX_BYTES or self._files > MAX_INCLUDES + 1:
             raise _LimitError(f"{path} takes the zone past {MAX_BYTES >> 20} MiB or {MAX_INCLUDES} includes; split it")
-        try:
-            # A comment may be in any encoding. A record with a replaced character is refused where it is split.
-            text = path.read_text(encoding="utf-8-sig", errors="replace")
-        except OSError as error:
-            raise ConfigError(f"cannot read {path}: {error.strerror}") from None
-        if "\0" in text:
+        if "\0" in (text := self._content(path)):
             raise ConfigError(f"{path} is UTF-16 or binary; save it as UTF-8 text")
         if text.count("\n") > MAX_RECORDS:  # a quick count, which is never too high, before the slow reading
             starts = re.finditer(r"(?m)^[ \t]*+[^\s;$]", re.sub(r"\([^)]*\)?", "", text))

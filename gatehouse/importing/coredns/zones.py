@@ -14,7 +14,7 @@ from dns.rdtypes.txtbase import TXTBase
 from constructs_lib.checks.errors import ConfigError
 from constructs_lib.dns.zones.record import MAX_STRING_BYTES, parse_type
 from constructs_lib.dns.zones.zone import DEFAULT_TTL, Zone
-from constructs_lib.dns.zones.zone_file import MAX_INCLUDE_DEPTH, MAX_INCLUDES, MAX_LISTED_PROBLEMS, ZoneFile
+from constructs_lib.dns.zones.zone_file import MAX_INCLUDE_DEPTH, MAX_LISTED_PROBLEMS, ZoneFile
 from gatehouse.importing.coredns.files import File, Neighbours
 from gatehouse.importing.program import Program
 from gatehouse.importing.python import Assign, Comment, Name, Statement, library
@@ -31,15 +31,15 @@ class _Entries(ZoneFile):
         self.files, self._neighbours = {str(Path(file.name)): file}, neighbours
         super().__init__(Path(file.name), origin)
 
-    def _text(self, path: Path) -> str:
-        if "\0" in (text := self.files[str(path)].text):
-            raise ConfigError(f"{path} is UTF-16 or binary; save it as UTF-8 text")
-        return text
+    def _size(self, path: Path) -> int:
+        return len(self._content(path))
+
+    def _content(self, path: Path) -> str:
+        return self.files[str(path)].text
 
     def _include(self, path: Path, origin: dns.name.Name, parents: tuple[Path, ...]) -> None:
-        self._files += 1
-        if len(parents) > MAX_INCLUDE_DEPTH or self._files > MAX_INCLUDES or path.resolve() in parents:
-            raise ConfigError(f"$INCLUDE {path.name} is in a loop, or one of too many; flatten it")
+        if len(parents) > MAX_INCLUDE_DEPTH or path.resolve() in parents:
+            raise ConfigError(f"$INCLUDE {path.name} is in a loop, or nested too deeply; flatten it")
         if not (found := self._neighbours.find(str(path))):
             raise ConfigError(f"$INCLUDE {path.name} is not among the files; import it too")
         self.files[str(Path(found[0].name))], owner = found[0], self._owner

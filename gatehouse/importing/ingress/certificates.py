@@ -124,8 +124,11 @@ def add_tls(host: Host, issued: dict[tuple[str, str], Issued]) -> bool:
                 "force-ssl-redirect",
                 "needs a certificate on the controller; pass tls=, or redirect in the proxy in front",
             )
-        if route in routes and not (has_own or has_default) and "client_ca" in route.arguments:
-            route.leave("asks for a client certificate, which needs HTTPS; pass tls=", guard=True)
+        if route in routes and not (has_own or has_default):
+            if "client_ca" in route.arguments:
+                route.leave("asks for a client certificate, which needs HTTPS; pass tls=", guard=True)
+            elif "auth" in route.arguments and (wanted or is_forced):
+                route.leave("would now take its login over plain HTTP; pass tls=", guard=True)
         headers = route.arguments.get("response_headers", {})
         if (
             route in routes
@@ -152,8 +155,8 @@ def _add_secret(
         if source and beside:
             source.served.add(host.name)
             entry.notes.change(
-                "cert-manager goes on renewing each Secret for the old Ingress, and takes it over when that is "
-                "deleted. An HTTP-01 solver must then name the new class"
+                "cert-manager goes on renewing each Secret for the old Ingress. Restart it once that is deleted, so "
+                "that it renews the Secret for the new one"
             )
         elif source and source.issuer.kind == "ClusterIssuer":
             tls = source.issuer

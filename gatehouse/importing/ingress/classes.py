@@ -1,7 +1,7 @@
 """Decides which Ingresses are ingress-nginx's, and which of its controllers serves each."""
 
 from constructs_lib.routing.foreign import NGINX
-from gatehouse.importing.ingress.manifest import Ingress, Objects, flag, text
+from gatehouse.importing.ingress.manifest import Ingress, Objects, flag, listed, text
 from gatehouse.importing.ingress.old_controller import USUAL_CLASS, OldController
 
 
@@ -26,7 +26,8 @@ class Classes:
         """One controller may serve several classes, and its settings hold for them all."""
         for own, old in self._old.items() if name not in self._old and not self._chosen else ():
             is_alias = name in self._controllers and self._controllers[name] == self._controllers.get(own)
-            if is_alias or name == old.flag("ingress-class"):
+            also = listed(old.whole.get("controller.ingressClassResource.aliases"))
+            if is_alias or name in (old.flag("ingress-class"), old.value("controller.ingressClass"), *also):
                 return own
         return name
 

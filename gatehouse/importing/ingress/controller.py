@@ -1,6 +1,8 @@
 """The arguments of the new controller, and what its settings give each route."""
 
+import ipaddress
 import re
+from contextlib import suppress
 from typing import Any
 
 from constructs_lib.checks.arguments import MAX_PORT, MAX_SUBDOMAIN_LENGTH, check_name
@@ -49,6 +51,12 @@ _OWN_REDIRECT = re.compile(
 )
 
 
+def _is_private(addresses: str) -> bool:
+    with suppress(ValueError):
+        return any(ipaddress.ip_address(each).is_private for each in words(addresses))
+    return False
+
+
 class Controller:
     """`config` has the old controller's ConfigMap, and `values` its other settings."""
 
@@ -78,7 +86,7 @@ class Controller:
             return
         kind = values.take(f"{_SERVICE}type") or "LoadBalancer"
         if not values.is_on(f"{_SERVICE}enabled", True):
-            kind = "NodePort"
+            kind = "ClusterIP"
         if not values.is_on(f"{_SERVICE}external.enabled", True):
             values.leave(f"{_SERVICE}external.enabled", "is off; keep the new Service private too", guard=True)
         if kind in ("LoadBalancer", "ClusterIP"):
@@ -91,13 +99,17 @@ class Controller:
         for key, text in texts(self.old.whole.get(name)).items():
             if _HELD.search(key) or may_be_secret(key.rpartition("/")[2], text):
                 reason = "which the old Service holds, or which may be a secret; add it when you switch"
-                values.leave(name, f"has {key}, {reason}", guard=bool(re.search("pool|private|internal", key)))
+                is_guard = bool(re.search("pool|private|internal", key)) or _is_private(text)
+                values.leave(name, f"has {key}, {reason}", guard=is_guard)
             elif not re.match(r"(meta\.helm\.sh|kubectl\.kubernetes\.io|[^/]*(argoproj|cattle)\.io)/", key):
                 arguments.setdefault("service_annotations", {})[key] = text
         for name in values.unread(
             *(_SERVICE + key for key in ("loadBalancerIP", "clusterIP", "nodePorts.", "externalIPs"))
         ):
-            values.leave(name, "belongs to the old Service while that runs; give it to the new one when you switch")
+            if name.endswith("loadBalancerIP") and _is_private(values.peek(name)):
+                values.leave(name, "is private, and the old Service holds it; keep the new one private too", guard=True)
+            else:
+                values.leave(name, "belongs to the old Service while that runs; give it to the new one when you switch")
         for name, usual in {
             "ports.http": "80",
             "ports.https": "443",

@@ -30,7 +30,8 @@ class Rule:
 class Ingress:
     def __init__(self, document: Document, namespace: str) -> None:
         self.document, self.name, self.namespace = document, document.name, document.namespace or namespace
-        self.annotations = texts(self._part(dict, "metadata", "annotations"))
+        self._part(dict, "metadata", "annotations")
+        self.annotations = only_texts(document, "metadata", "annotations")
         refuse_tokens(document, "metadata", "annotations")
         self.created = text(document.get("metadata", "creationTimestamp"))
         self._part(dict, "spec")
@@ -96,6 +97,15 @@ def text(value: object) -> str:
 
 def texts(value: object) -> dict[str, str]:
     return {key: text(member) for key, member in sorted(value.items())} if isinstance(value, dict) else {}
+
+
+def only_texts(document: Document, *keys: str | int) -> dict[str, str]:
+    """Reads annotations or the data of a ConfigMap, where Kubernetes takes no list and no mapping."""
+    found = texts(document.get(*keys))
+    for key in found:
+        if (value := document.get(*keys, key)) and isinstance(value, dict | list):
+            raise ConfigError(f"{document.at(*keys, key)}: {key} must be text; write it as one string, in quotes")
+    return found
 
 
 def listed(value: object) -> list[Any]:

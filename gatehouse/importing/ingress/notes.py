@@ -11,8 +11,11 @@ from gatehouse.importing.ingress.manifest import flag
 from gatehouse.importing.program import Program
 from gatehouse.importing.python import Comment
 
-_SECRET_NAME = re.compile(r"(?i)authorization|cookie|credential|key|passw|pwd|secret|signature|token|auth$")
-_SECRET_TEXT = re.compile(r"(?i)\b(?:basic|bearer) \S{8}|://[^/\s]*@|[?&][^=&]*(?:key|passw|secret|sig|token)[^=&]*=")
+_SECRET_NAME = re.compile(r"(?i)authorization|cookie|credential|dsn|hook|key|passw|pwd|secret|signature|token|auth$")
+_SECRET_TEXT = re.compile(
+    r"(?i)\b(?:basic|bearer)\s+\S{8}|^\s*(?:basic|bearer|token)\s+\S+\s*$|://[^/\s]*@|://hooks\.|/webhooks?/"
+    r"|[?&][^=&]*(?:key|passw|secret|sig|token)[^=&]*="
+)
 
 
 def may_be_secret(name: str, value: str) -> bool:
@@ -34,6 +37,8 @@ class Notes:
         self.comments: dict[Comment, None] = {}
         self.undecided: dict[str, None] = {}
         """The names of the guards that were left over."""
+        self.left: set[str] = set()
+        """The names of all that was left over."""
         self._taken: set[str] = set()
 
     def peek(self, name: str) -> str:
@@ -57,6 +62,7 @@ class Notes:
     def leave(self, name: str, text: str, *, guard: bool = False, place: Place | None = None) -> None:
         """`text` follows the name in a sentence, and must not quote a value that could be a secret."""
         self._taken.add(name)
+        self.left.add(name)
         place = place or (self.settings[name].place if name in self.settings else self.place)
         self.comments[self.program.leave(place, self.subject, f"{name} {text}", guard=guard)] = None
         if guard:

@@ -1,21 +1,16 @@
-"""Finds each ingress-nginx in the input: its Helm values, or its Deployment, Service and ConfigMaps."""
+"""The settings of one ingress-nginx, from its Helm values or from its Deployment, Service and ConfigMaps."""
 
-import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from constructs_lib.routing.foreign import NGINX
 from gatehouse.importing.documents import Document, Place, dig
-from gatehouse.importing.ingress.manifest import Keys, Objects, listed, refuse_tokens, text, texts
+from gatehouse.importing.ingress.manifest import Keys, Objects, listed, only_texts, refuse_tokens, text, texts
 from gatehouse.importing.ingress.notes import Setting
 
 USUAL_CLASS = "nginx"
 _PROGRAM = "/nginx-ingress-controller"
-_LONE = {
-    "config": re.compile(r"nginx-configuration|.*(ingress-nginx|nginx-ingress)(-.*)?-controller"),
-    "tcp": re.compile(r"(.*-)?tcp-services|.*(ingress-nginx|nginx-ingress).*-tcp"),
-    "udp": re.compile(r"(.*-)?udp-services|.*(ingress-nginx|nginx-ingress).*-udp"),
-}
 _MAPS = {"config": "configmap", "tcp": "tcp-services-configmap", "udp": "udp-services-configmap"}
 # The values that are kept whole, as an argument takes them.
 _WHOLE = ("nodeSelector", "tolerations", "service.annotations", "service.loadBalancerSourceRanges")
@@ -46,8 +41,18 @@ class OldController:
         return f"{given}/" if (given := self.flag("annotations-prefix")) else NGINX
 
     def add_map(self, name: str, document: Document, *keys: str | int) -> None:
-        found = {key: Setting(value, document.at(*keys, key)) for key, value in texts(document.get(*keys)).items()}
+        found = {key: Setting(value, document.at(*keys, key)) for key, value in only_texts(document, *keys).items()}
         self.maps.setdefault(name, {}).update(found)
+
+    def add_header_maps(self, objects: Objects) -> None:
+        """Reads the ConfigMaps of headers that its settings name."""
+        for name, key in (("addHeaders", "add-headers"), ("proxySetHeaders", "proxy-set-headers")):
+            reference = self.maps.get("config", {}).get(key)
+            if reference and (
+                headers := objects.take("ConfigMap", self.namespace or objects.namespace, reference.text)
+            ):
+                self.add_map(name, headers, "data")
+                del self.maps["config"][key]
 
     def add_values(self, name: str, document: Document, *keys: str | int) -> None:
         refuse_tokens(document, *keys)
@@ -65,49 +70,11 @@ class OldController:
             self.values[name] = Setting(text(value), document.at(*keys))
 
 
-def old_controllers(objects: Objects) -> dict[str, OldController]:
-    """By the name of the class that each serves."""
-    found: dict[str, OldController] = {}
+def running_controllers(objects: Objects) -> Iterator[tuple[Document, OldController]]:
     for document in objects.of_kind("Deployment", "DaemonSet"):
         for index, container in enumerate(listed(document.get("spec", "template", "spec", "containers"))):
             if _PROGRAM in (*listed(dig(container, "command")), *listed(dig(container, "args"))):
-                old = _from_workload(objects, document, index)
-                found.setdefault(old.class_name, old)
-    last = USUAL_CLASS
-    for document in objects.documents:
-        if (keys := _values_in(document)) is not None:
-            # As with `helm -f a -f b`, a file that names no class adds to the one before it.
-            controller = document.get(*keys, "controller")
-            last = text(dig(controller, "ingressClassResource", "name") or dig(controller, "ingressClass")) or last
-            old = found.setdefault(last, OldController(document.place, last))
-            old.has_flags = True
-            old.maps.setdefault("config", {})
-            old.add_values("", document, *keys)
-            if document.kind:
-                old.add_values("valuesFrom", document, "spec", "valuesFrom")
-            objects.used.append(document)
-    if not any(old.namespace for old in found.values()):  # no Deployment says which ConfigMaps are in use
-        for document in objects.of_kind("ConfigMap"):
-            for name in (name for name, pattern in _LONE.items() if pattern.fullmatch(document.name)):
-                old = found.setdefault(last, OldController(document.place, last))
-                old.add_map(name, document, "data")
-                objects.used.append(document)
-    for old in found.values():
-        for name, key in (("addHeaders", "add-headers"), ("proxySetHeaders", "proxy-set-headers")):
-            reference = old.maps.get("config", {}).get(key)
-            if reference and (headers := objects.take("ConfigMap", old.namespace or objects.namespace, reference.text)):
-                old.add_map(name, headers, "data")
-                del old.maps["config"][key]
-    return found
-
-
-def _values_in(document: Document) -> Keys | None:
-    if document.kind == "HelmRelease" and document.get("spec", "chart", "spec", "chart") == "ingress-nginx":
-        return "spec", "values"
-    for keys in [(), ("ingress-nginx",)] if not document.kind else []:
-        if any(isinstance(document.get(*keys, key), dict) for key in ("controller", "tcp", "udp")):
-            return keys
-    return None
+                yield document, _from_workload(objects, document, index)
 
 
 def _from_workload(objects: Objects, document: Document, index: int) -> OldController:

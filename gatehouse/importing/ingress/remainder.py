@@ -18,7 +18,7 @@ TUNING = re.compile(
 _GUARD = re.compile(
     r"(?i)auth|allow-?list|white-?list|deny|black-?list|block|source-?range|cidr|middleware|modsec|owasp|waf|protect"
     r"|plugin|snippet|satisfy|limit-(conn|r[ep])|rate-?limit|jwt|oidc|polic|verify|security|tls\.options|template"
-    r"|valuesFrom"
+    r"|valuesFrom|namespace-?selector|bind-address|service\.enableHttp|disable-(catch-all|svc-external-name)"
 )
 _ADVICE = {
     "auth-secret": "guards nothing without auth-type; pass auth=BasicAuth(...) if it should",
@@ -70,11 +70,15 @@ def for_other_tools(notes: Notes) -> dict[str, str]:
         key, text, short = name.removeprefix("/"), notes.take(name), name.rpartition("/")[2]
         if _BOOKKEEPING.fullmatch(key):
             continue
-        if _OTHER_CONTROLLER.fullmatch(key) or name.startswith(("/auth-", "/whitelist-", "/allowlist-")):
+        is_unprefixed = name.startswith(("/auth-", "/whitelist-", "/allowlist-"))
+        if _OTHER_CONTROLLER.fullmatch(key) or is_unprefixed or short in FORMS:
             if not text or (key.startswith("ingress.kubernetes.io/") and text == notes.peek(short)):
                 continue  # it repeats one that ingress-nginx reads
             is_guard = bool(_GUARD.search(short)) and flag(text) is not False
-            notes.leave(name, "is not read by ingress-nginx; use an argument if it was meant to apply", guard=is_guard)
+            advice = "is read by ingress-nginx only with --annotations-prefix; pass its settings, or use an argument"
+            if short not in FORMS or is_unprefixed:
+                advice = "is not read by ingress-nginx; use an argument if it was meant to apply"
+            notes.leave(name, advice, guard=is_guard)
         elif key.startswith("external-dns."):
             notes.leave(name, "would have external-dns change records now; add it to annotations= when you move DNS")
         elif may_be_secret(short, text):

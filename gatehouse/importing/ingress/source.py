@@ -14,7 +14,8 @@ from gatehouse.importing.ingress.classes import Classes, has_nginx_annotations
 from gatehouse.importing.ingress.controller import Controller
 from gatehouse.importing.ingress.manifest import Ingress, Objects, words
 from gatehouse.importing.ingress.notes import Notes
-from gatehouse.importing.ingress.old_controller import USUAL_CLASS, OldController, old_controllers
+from gatehouse.importing.ingress.old_controller import OldController
+from gatehouse.importing.ingress.owners import Owners
 from gatehouse.importing.ingress.paths import ROOT, Location
 from gatehouse.importing.ingress.remainder import for_other_tools, leave_annotations, notes_of
 from gatehouse.importing.ingress.route import Redirect, Route
@@ -28,10 +29,15 @@ _SOLVER = "acme.cert-manager.io/http01-solver"
 
 def import_ingresses(documents: Sequence[Document], options: Options, program: Program) -> Iterable[Document]:
     objects = Objects(documents, options.namespace)
-    old = old_controllers(objects)
-    classes, ingresses = Classes(objects, old, options.classes), _ingresses(objects, program)
+    ingresses = _ingresses(objects, program)
     named = {each.class_name for each in ingresses if each.class_name}
     annotated = {each.class_name for each in ingresses if has_nginx_annotations(each)}
+    by_name = Classes(objects, {}, ())
+    likely = {
+        name for name in named if by_name.is_nginx(name) or (by_name.is_nginx(name) is None and name in annotated)
+    }
+    owners = Owners(objects, likely, options.classes)
+    classes = Classes(objects, old := owners.controllers, options.classes)
     by_class: dict[str, list[Ingress]] = {name: [] for name in old if classes.is_nginx(name)}
     for ingress in ingresses:
         name = classes.of(ingress, named)
@@ -43,11 +49,9 @@ def import_ingresses(documents: Sequence[Document], options: Options, program: P
         else:
             continue
         objects.used.append(ingress.document)
-    lone, others = old.get(USUAL_CLASS), [name for name in by_class if name not in old]
-    if lone and others and not lone.has_flags and not by_class.get(USUAL_CLASS):
-        # A ConfigMap by itself does not say whose it is, and its guards must not be lost.
-        old |= {name: replace(lone, class_name=name) for name in others}
-        by_class.pop(USUAL_CLASS, None)
+    if missing := [name for name in options.classes if name not in by_class]:
+        found = ", ".join(sorted(named | old.keys())) or "none"
+        raise ConfigError(f"--class {missing[0]}: nothing in the input has this class; its classes are: {found}")
     ids: set[str] = set()
     for name, members in sorted(by_class.items()):
         words_of_name = [word for word in re.findall("[a-z0-9]+", name.lower()) if word not in ("nginx", "ingress")]
@@ -55,6 +59,8 @@ def import_ingresses(documents: Sequence[Document], options: Options, program: P
         ids.add(id := f"{id}-{len(ids) + 1}" if id in ids else id)
         controller = Controller(old.get(name) or OldController(members[0].document.place, name), id, objects, program)
         controller.takes_classless |= name in classes.defaults or not controller.old.has_flags
+        for doubt in owners.doubts(name):
+            controller.config.leave("its settings", doubt.text, guard=True, place=doubt.place)
         _import_class(controller, members, objects, options, program)
         program.imported["controller"] += name in old
     return objects.used
@@ -115,7 +121,11 @@ def _import_class(
         if wildcard(host) and all(route.path != ROOT for route in host.routes):
             program.change("A path that a host lacks goes to its wildcard, where nginx answers 404", host.name)
     routes = [route for host in hosts.values() for route in host.routes]
+    _guard_wildcards(notes.values(), routes)
     _see_clients(controller, routes)
+    if routes and controller.config.unread("global-auth-url"):
+        controller.config.unread("global-auth-")
+        controller.config.remark("No Ingress uses global-auth-url, so no route has it.")
     controller.finish()
     _say_defaults(controller, routes, program)
     Writer(controller, routes, program).write(list(notes.values()))
@@ -140,8 +150,8 @@ def _entries(controller: Controller, all_notes: dict[Ingress, Notes], options: O
                 by_host.setdefault(host, []).append(Entry(ingress, notes, rule))
                 if not rule.host:
                     notes.change("A rule with no host serves only the one from --host")
-                with notes.trying("server-alias"):
-                    for alias in words(notes.take("server-alias").replace(" ", ",")):
+                for alias in words(notes.take("server-alias").replace(" ", ",")):
+                    with notes.trying("server-alias"):
                         aliases.setdefault(parse_host(alias), host)
     for alias, host in aliases.items():
         by_host.setdefault(alias, by_host[host])
@@ -170,6 +180,16 @@ def _finish(notes: Notes, *, is_published: bool) -> None:
         return
     if names := ", ".join([*for_other_tools(notes), *notes.unread()]):
         notes.remark(f"This Ingress has no publish call of its own, so these are not used: {names}.")
+        notes.change("An Ingress with no publish call of its own loses its other annotations, which a comment names")
+
+
+def _guard_wildcards(ingresses: Iterable[Notes], routes: Sequence[Route]) -> None:
+    """An alias that is left out, such as a regular expression, may have been a guarded name under a wildcard."""
+    for notes in (each for each in ingresses if "server-alias" in each.left):
+        guards = {guard for route in routes if route.notes is notes for guard in route.guards}
+        for route in routes:
+            if route.host.startswith("*") and not route.is_redirect and guards - route.guards:
+                route.leave(f"may get the requests for an alias of {notes.subject}, which is left out", guard=True)
 
 
 def _see_clients(controller: Controller, routes: Sequence[Route]) -> None:

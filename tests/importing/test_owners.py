@@ -1,0 +1,126 @@
+"""A guard in a controller's settings reaches the routes of its class, or someone must decide."""
+
+import pytest
+
+from constructs_lib import ConfigError
+from tests.importing.ingresses import ingress, run_import
+
+GUARD = {"whitelist-source-range": "10.0.0.0/8"}
+VALUES = {"controller": {"config": GUARD}}
+ALLOWED = ("10.0.0.0/8",)
+
+
+def of_class(name):
+    manifest = ingress(name, host=f"{name}.test")
+    manifest["spec"]["ingressClassName"] = name
+    return manifest
+
+
+def named(name, **config):
+    return {"controller": {"ingressClassResource": {"name": name}, "config": config}}
+
+
+def thing(kind, name, namespace="old", **fields):
+    return {"kind": kind, "metadata": {"name": name, "namespace": namespace}, **fields}
+
+
+def deployment(namespace):
+    pod = {"spec": {"containers": [{"args": ["/nginx-ingress-controller", "--configmap=$(POD_NAMESPACE)/c"]}]}}
+    return thing("Deployment", "controller", namespace, spec={"template": pod})
+
+
+def release(name, values, chart="ingress-nginx"):
+    return thing("HelmRelease", name, spec={"chart": {"spec": {"chart": chart}}, "values": values})
+
+
+def controllers(*documents, **options):
+    return [each for each in run_import(*documents, **options).record() if each["call"] == "controller"]
+
+
+@pytest.mark.parametrize(
+    "documents",
+    [
+        [VALUES],
+        [named("nginx-office"), VALUES],
+        [VALUES, named("nginx-office")],
+        [{"controller": {"ingressClassResource": {"name": "a", "aliases": ["nginx-office"]}, "config": GUARD}}],
+        [thing("ConfigMap", "nginx-load-balancer-microk8s-conf", data=GUARD)],
+        [
+            thing(
+                "HelmRelease",
+                "a",
+                spec={"chartRef": {"name": "ingress-nginx"}, "values": named("nginx-office", **GUARD)},
+            )
+        ],
+    ],
+)
+def test_settings_reach_the_only_class(documents):
+    (controller,) = controllers(*documents, of_class("nginx-office"))
+    assert (controller["route_defaults"].allow, controller.get("undecided")) == (ALLOWED, None)
+
+
+def test_class_says_whose_the_values_are():
+    (controller,) = controllers(VALUES, of_class("nginx"), of_class("nginx-office"), classes=("nginx-office",))
+    assert (controller["route_defaults"].allow, controller.get("undecided")) == (ALLOWED, None)
+
+
+def test_values_that_each_name_their_class_stay_apart():
+    found = controllers(named("nginx-office", **GUARD), named("nginx"), of_class("nginx"), of_class("nginx-office"))
+    assert [("route_defaults" in each, each.get("undecided")) for each in found] == [
+        (False, None),
+        (True, None),
+    ]
+
+
+@pytest.mark.parametrize(
+    "documents",
+    [
+        [VALUES, of_class("nginx-office")],
+        [named("nginx-office"), VALUES, of_class("nginx-office")],
+        [thing("ConfigMap", "ingress-nginx-controller", data=GUARD), of_class("nginx-office")],
+        [thing("ConfigMap", "ingress-nginx-controller", each, data=data) for each, data in (("a", {}), ("b", GUARD))],
+        [thing("ConfigMap", "ingress-nginx-controller", data=data) for data in (GUARD, {})],
+        [deployment("a"), thing("ConfigMap", "c", "a"), deployment("b"), thing("ConfigMap", "c", "b", data=GUARD)],
+        [release("a", {}), release("b", VALUES)],
+        [release("a", {"config": GUARD}, "nginx-ingress-controller")],
+        [thing("Application", "edge", spec={"source": {"chart": "ingress-nginx", "helm": {"valueFiles": ["a.yaml"]}}})],
+        [thing("HelmChartConfig", "rke2-ingress-nginx", spec={"valuesContent": "controller: {}"})],
+        [thing("ConfigMap", "settings", data=GUARD)],
+        [{"front": {"controller": {"replicaCount": 2}}}],
+        [{"config": GUARD}],
+    ],
+)
+def test_settings_that_cannot_be_placed_leave_each_controller_undecided(documents):
+    assert {each.get("undecided") for each in controllers(*documents, of_class("nginx"))} == {"its settings"}
+
+
+def test_a_class_that_lacks_settings_is_undecided_if_another_has_them():
+    found = controllers(named("nginx-other", **GUARD), of_class("nginx"))
+    assert [each.get("undecided") for each in found] == ["its settings", None]
+
+
+def test_other_releases_and_unused_config_maps_raise_no_doubt():
+    app = release("shop", {"annotations": {"nginx.ingress.kubernetes.io/whitelist-source-range": "::/1"}}, "shop")
+    app["spec"]["dependsOn"] = [{"name": "ingress-nginx"}]
+    assert run_import(app, ingress()).leftovers == []
+    stale = thing("ConfigMap", "ingress-nginx-controller", data=GUARD)
+    assert run_import(deployment("a"), thing("ConfigMap", "c", "a"), stale, ingress()).leftovers == []
+
+
+@pytest.mark.parametrize(
+    ("documents", "options", "message"),
+    [
+        (
+            [ingress()],
+            {"classes": ("typo",)},
+            "--class typo: nothing in the input has this class; its classes are: nginx",
+        ),
+        ([ingress(allowlist_source_range=["10.0.0.0/8"])], {}, "in.yaml:1: .*-source-range must be text"),
+        (["controller:\n  config:\n    block-cidrs: [10.0.0.0/8]"], {}, "in.yaml:3: block-cidrs must be text"),
+        (["controller: {config: {a: b}}\ncontroller: {}"], {}, "in.yaml:2: controller is also on line 1"),
+        (['{"kind": "A"}\n{"kind": "B"}'], {}, "put --- between two JSON objects"),
+    ],
+)
+def test_input_that_would_lose_a_guard_is_refused(documents, options, message):
+    with pytest.raises(ConfigError, match=message):
+        run_import(*documents, **options)
