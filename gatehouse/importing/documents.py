@@ -37,6 +37,13 @@ _WORDS: dict[str, bool | None] = {
 }
 _INTEGER, _OCTAL = re.compile(r"[-+]?(0|[1-9][0-9]{0,18})"), re.compile(r"0[0-7]{1,18}")
 _FRACTION = re.compile(r"[-+]?[0-9]{1,18}\.[0-9]{1,18}")
+# What a file that is not YAML may show, and the fix for it.
+_SLIPS = {
+    rb"\{\{": "if it is a Helm template, import what `helm template` prints",
+    rb"\}\r?\n\{": "put --- between two JSON objects, or pass each in its own file",
+    rb"(?m)^```": "remove the lines of backticks around it",
+    rb"(?m)^ *+\t": "indent it with spaces, not with tabs",
+}
 
 
 @dataclass(frozen=True)
@@ -128,9 +135,7 @@ def parse(content: bytes, file: str) -> list[Document]:
     except (YAMLError, ValueError, AssertionError) as error:
         # The text is not quoted, because it may be a Secret's.
         mark = error.problem_mark if isinstance(error, MarkedYAMLError) else None
-        fix = "if it is a Helm template, import what `helm template` prints" if b"{{" in content else "correct it"
-        if re.search(rb"(?m)\}\s*^\{", content) and content.lstrip().startswith(b"{"):
-            fix = "put --- between two JSON objects, or pass each in its own file"
+        fix = next((fix for sign, fix in _SLIPS.items() if re.search(sign, content)), "correct it")
         raise ConfigError(f"{Place(file, mark.line + 1 if mark else 0)}: this is not YAML; {fix}") from None
     return [document for value, line in values for document in unlisted(value, Place(file, line))]
 

@@ -85,6 +85,8 @@ def test_a_cluster_is_only_read_and_never_for_a_secret(live, namespace):
     [
         ("a: [", "in.yaml:1: this is not YAML"),
         ("kind: Ingress\nspec:\n  rules: {}", "in.yaml:3: Ingress default/: spec.rules is not a list"),
+        ("a:\n\tb: c", "in.yaml:2: this is not YAML; indent it with spaces"),
+        ("```yaml\na: b\n```", "remove the lines of backticks"),
         ("a: *b", "in.yaml:1: this alias has no anchor"),
         ("[" * 1000, "nested deeper"),
         ("a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(30)), "aliases repeat"),
