@@ -25,9 +25,9 @@ def annotation(ingress, name):
 def rules(ingresses, default_host):
     """Each host, path and path type, with its Ingress."""
     for ingress in sorted(
-        ingresses, key=lambda each: (each["metadata"].get("namespace", ""), each["metadata"]["name"])
+        ingresses, key=lambda each: (each["metadata"].get("namespace", ""), each["metadata"].get("name", ""))
     ):
-        for rule in ingress["spec"].get("rules") or () if annotation(ingress, "canary") != "true" else ():
+        for rule in ingress.get("spec", {}).get("rules") or () if annotation(ingress, "canary") != "true" else ():
             for each in (rule.get("http") or {}).get("paths", ()):
                 yield rule.get("host") or default_host, each.get("path") or "/", each.get("pathType"), ingress
 

@@ -120,7 +120,7 @@ def check_files(project, files, **options):
         assert lost == [], file
         counts.update({"files": 1, "refused files": is_refused, "guarded requests": compared})
         for each in (each["metadata"] for each in ingresses):
-            subject = f"Ingress {each.get('namespace', 'default')}/{each['name']}"
+            subject = f"Ingress {each.get('namespace', 'default')}/{each.get('name', '')}"
             left = [leftover for leftover in result.leftovers if leftover.subject == subject]
             is_whole = not left and f"# {subject}\n" in result.text
             counts.update({"Ingresses": 1, "whole": is_whole, "with a guard left": any(e.guard for e in left)})

@@ -222,6 +222,30 @@ def test_oauth2_proxy_on_the_same_host_is_asked_through_its_service():
     assert (result.serving("/oauth2/start")["unguarded"], result.leftovers) == (True, [])
 
 
+@pytest.mark.parametrize("others", [[], [ingress("site")]])
+def test_an_app_does_not_become_the_auth_server_when_that_is_not_in_the_input(others):
+    guarded = ingress("admin", "/admin" if others else "/", auth_url="https://$host/oauth2/auth")
+    route = run_import(guarded, *others).serving("/admin")
+    assert (route.get("auth"), route["undecided"]) == (None, "auth-url")
+
+
+def test_an_ingress_that_is_given_twice_keeps_the_guard_of_either_in_doubt():
+    assert run_import(ingress(auth_url="http://sso.test"), ingress()).serving("/")["undecided"] == "auth-url"
+
+
+def test_a_patch_by_itself_is_left_over():
+    assert "kustomize build" in run_import({"kind": "Ingress", "metadata": {"name": "web"}}, host=HOST).summary
+
+
+def test_only_the_annotations_of_external_dns_that_change_no_record_are_carried_over():
+    def with_dns(**given):
+        return run_import(ingress(others={f"external-dns.alpha.kubernetes.io/{k}": v for k, v in given.items()}))
+
+    result = with_dns(ttl="120", hostname=HOST)
+    assert (result.routes[0]["annotations"], result.leftovers) == ({"external-dns.alpha.kubernetes.io/ttl": "120"}, [])
+    assert len(with_dns(target="192.0.2.1", hostname="b.test").leftovers) == 2
+
+
 def test_a_client_certificate_and_a_server_snippet_hold_for_the_whole_host():
     asking = ingress("api", "/api", tls="cert", auth_tls_secret="apps/ca", server_snippet="deny 192.0.2.1;")
     root = run_import(asking, ingress()).serving("/")
@@ -327,7 +351,8 @@ def test_the_guards_in_the_controllers_settings_reach_each_route():
         values(use_proxy_protocol=True),
         values(http_snippet="deny all;"),
         {"controller": {"service": {"loadBalancerSourceRanges": ["10.0.0.0/8"]}}},
-        {"controller": {"networkPolicy": {"enabled": True}}},
+        {"controller": {"scope": {"enabled": True}}},
+        {"controller": {"extraArgs": {"configmap": "old/missing"}}},
         {"controller": {"scope": {"namespaceSelector": "exposed=true"}}},
         {"controller": {"service": {"enableHttp": False}}},
         {"controller": {"service": {"loadBalancerIP": "10.0.0.9"}}},
@@ -456,6 +481,10 @@ def test_no_secret_is_written():
         {"kind": "Secret", "metadata": {"name": "a"}, "stringData": {"a": hidden}},
         ingress(configuration_snippet=snippet, others={"dashboard.test/widget.key": hidden}),
         ingress("d", "/d", others={"a.test/webhook": hidden, "a.test/alerts": f"https://hooks.a.test/{hidden}"}),
+        ingress(
+            "f", "/f", auth_url=f"https://sso.test/?pwd={hidden}", others={"a.test/checks": f'{{"pass":"{hidden}"}}'}
+        ),
+        ingress("g", "/g", configuration_snippet=f"proxy_set_header X-Jwt {hidden};"),
         ingress("e", "/e", others={"a.test/probe": "Bearer s3cr3t"}),
         ingress("b", "/b", auth_url=f"https://me:{hidden}@sso.test/", auth_signin=f"https://sso.test/?token={hidden}"),
         ingress("c", "/c", permanent_redirect=f"https://b.test/?access_token={hidden}", mirror_target=hidden),

@@ -88,6 +88,9 @@ def test_values_that_each_name_their_class_stay_apart():
         [thing("ConfigMap", "settings", data=GUARD)],
         [{"front": {"controller": {"replicaCount": 2}}}],
         [{"config": GUARD}],
+        [deployment("a"), thing("ConfigMap", "c", "a", data=GUARD), thing("ConfigMap", "c", "a")],
+        [thing("Service", "ingress-nginx-controller", spec={"loadBalancerSourceRanges": ["10.0.0.0/8"]})],
+        [release("a", {"controller": {"service": {"loadBalancerSourceRanges": ["10.0.0.0/8"]}}}, "mirrored")],
     ],
 )
 def test_settings_that_cannot_be_placed_leave_each_controller_undecided(documents):
@@ -97,6 +100,41 @@ def test_settings_that_cannot_be_placed_leave_each_controller_undecided(document
 def test_a_class_that_lacks_settings_is_undecided_if_another_has_them():
     found = controllers(named("nginx-other", **GUARD), of_class("nginx"))
     assert [each.get("undecided") for each in found] == ["its settings", None]
+
+
+def test_a_file_that_may_be_the_base_of_the_next_is_in_doubt():
+    found = controllers(named("nginx", **GUARD), named("nginx-office"), of_class("nginx-office"))
+    assert [each.get("undecided") for each in found] == [None, "its settings"]
+
+
+def test_later_values_add_to_a_mapping_and_null_removes():
+    def annotated(**given):
+        return {"controller": {"service": {"annotations": given}}}
+
+    result = run_import(annotated(a="1", b="2") | {"tcp": {"22": "a/b:22"}}, annotated(b=None, c="3") | {"tcp": None})
+    assert [each.get("service_annotations") for each in result.record()] == [{"a": "1", "c": "3"}]
+
+
+def test_a_release_whose_objects_are_patched_is_undecided():
+    patched = release("a", {})
+    patched["spec"]["postRenderers"] = [{"kustomize": {}}]
+    assert controllers(patched)[0]["undecided"] == "postRenderers"
+
+
+def test_an_ingress_that_two_controllers_would_take_is_in_doubt():
+    manifest, watching, default = ingress(), named("nginx"), named("nginx-office", **GUARD)
+    del manifest["spec"]["ingressClassName"]
+    watching["controller"]["watchIngressWithoutClass"] = default["controller"]["ingressClassResource"]["default"] = True
+    assert "Ingress apps/web" in controllers(manifest, watching, default)[1]["undecided"]
+
+
+def test_a_running_controller_that_is_narrower_than_usual_is_undecided():
+    narrow = deployment("a")
+    narrow["spec"]["template"]["metadata"] = {"labels": {"a": "b"}}
+    narrow["spec"]["template"]["spec"]["containers"][0]["volumeMounts"] = [{"mountPath": "/etc/nginx/template"}]
+    front = thing("Service", "front", "a", spec={"selector": {"a": "b"}, "ports": [{"port": 443}]})
+    (found,) = controllers(narrow, front, thing("ConfigMap", "c", "a"))
+    assert found["undecided"] == "controller.customTemplate, controller.service.enableHttp"
 
 
 def test_other_releases_and_unused_config_maps_raise_no_doubt():

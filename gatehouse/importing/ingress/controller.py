@@ -12,7 +12,7 @@ from constructs_lib.kube.quantity import Resources
 from constructs_lib.kube.refs import Protocol, ServicePort
 from constructs_lib.synth.service_ref import ServiceRef
 from gatehouse.importing.ingress import guards, shape
-from gatehouse.importing.ingress.manifest import Objects, number, texts, words
+from gatehouse.importing.ingress.manifest import Objects, listed, number, texts, words
 from gatehouse.importing.ingress.notes import Notes, may_be_secret
 from gatehouse.importing.ingress.old_controller import OldController
 from gatehouse.importing.ingress.remainder import TUNING, leave_unread
@@ -37,7 +37,7 @@ _PLUMBING = re.compile(
     r"|portNamePrefix|podSecurityPolicy|defaultBackend\.(?!enabled).*|controller\.(name|image|container\w+"
     r"|admissionWebhooks|election\w+|ingressClass\w*|\w+Probe|healthCheck\w+|lifecycle|publishService|allowSnippetAnnotations"
     r"|enableAnnotationValidations|enableMimalloc|updateStrategy|minReadySeconds|progressDeadlineSeconds|minAvailable"
-    r"|maxUnavailable|terminationGracePeriodSeconds|dnsPolicy|podSecurityContext|affinity|topologySpreadConstraints"
+    r"|maxUnavailable|unhealthyPodEvictionPolicy|terminationGracePeriodSeconds|dnsPolicy|podSecurityContext|affinity|topologySpreadConstraints"
     r"|metrics\.(?!serviceMonitor\.enabled|prometheusRule\.enabled).*|(autoscaling|keda|hostPort|service\.internal)\.(?!enabled).*"
     r"|service\.(appProtocol|ipFamil\w+|enableHttps?)|reportNodeInternalIp|extraArgs\.(election-id|controller-class"
     r"|ingress-class.*|publish-.*|validating-webhook.*|.*configmap|enable-metrics|v|shutdown-grace-period"
@@ -95,6 +95,8 @@ class Controller:
             arguments["keep_client_address"] = True
         if (given := values.take(f"{_SERVICE}loadBalancerClass")) and kind == "LoadBalancer":
             arguments["load_balancer_class"] = given
+        if "0.0.0.0/0" in listed(self.old.whole.get(name := f"{_SERVICE}loadBalancerSourceRanges")):
+            values.take(name)
         values.take(name := f"{_SERVICE}annotations")
         for key, text in texts(self.old.whole.get(name)).items():
             if _HELD.search(key) or may_be_secret(key.rpartition("/")[2], text):
@@ -160,6 +162,9 @@ class Controller:
         self.takes_classless |= values.is_on("controller.ingressClassResource.default")
         scope = values.take("controller.scope.namespace")
         self.watches = values.take(f"{_FLAG}watch-namespace") or scope * values.is_on("controller.scope.enabled")
+        if values.is_on("controller.scope.enabled") and not self.watches:
+            text = "limits it to its own namespace; name that in controller.scope.namespace"
+            values.leave("controller.scope.enabled", text, guard=True)
         values.take(f"{_FLAG}annotations-prefix")
         for name in values.unread("--"):
             values.leave(name, "names a ConfigMap that is not in the input; pass that too", guard=name == "--configmap")

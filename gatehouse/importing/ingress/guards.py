@@ -16,8 +16,8 @@ from gatehouse.importing.ingress.notes import Notes, may_be_secret
 from gatehouse.importing.ingress.snippets import directives, is_usual
 
 ALLOW = ("allowlist-source-range", "whitelist-source-range")
-ServiceAt = Callable[[str, str], ServiceRef | None]
-"""Gives the Service that gets a host and path as they are, if there is one."""
+ServiceAt = Callable[[str, str, str], ServiceRef | None]
+"""Gives the Service behind an auth server's host and path, if there is one. The last argument is the host that asks."""
 
 _BURST_MULTIPLIER = 5  # defBurst in ingress-nginx
 _HOST = re.compile(r"\$(?:host|http_host|best_http_host|server_name)\b")
@@ -125,7 +125,7 @@ def forward_auth(
         )
     with notes.trying(name, guard=True):
         port = int(parts["port"] or (443 if parts["scheme"] == "https" else 80))
-        service = None if parts["port"] else service_at(parts["host"], path.partition("?")[0])
+        service = None if parts["port"] else service_at(parts["host"], path.partition("?")[0], host)
         if (inside := _IN_CLUSTER.fullmatch(parts["host"])) and usual_scheme(port, "") == parts["scheme"]:
             service = ServiceRef(inside[1], inside[2], [port])
         if service:

@@ -38,6 +38,8 @@ class Ingress:
         # ingress-nginx reads the field first.
         by_annotation = self.annotations.get("kubernetes.io/ingress.class", "")
         self.class_name = text(document.get("spec", "ingressClassName")) or by_annotation
+        self.earlier: list[Ingress] = []
+        """Those of the same name that came before it in the input."""
         self.rules = list(self._rules())
         self.tls = [
             (
@@ -135,7 +137,10 @@ class Objects:
     def __init__(self, documents: Sequence[Document], namespace: str) -> None:
         self.documents, self.namespace = documents, namespace
         self.used: list[Document] = []
-        self._named = {(each.kind, each.namespace or namespace, each.name): each for each in documents}
+        self._named = {self.key(each): each for each in documents}
+
+    def key(self, document: Document) -> tuple[str, str, str]:
+        return document.kind, document.namespace or self.namespace, document.name
 
     def of_kind(self, *kinds: str) -> list[Document]:
         return [self._named[key] for key in sorted(self._named) if key[0] in kinds]

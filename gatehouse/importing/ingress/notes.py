@@ -11,10 +11,14 @@ from gatehouse.importing.ingress.manifest import flag
 from gatehouse.importing.program import Program
 from gatehouse.importing.python import Comment
 
-_SECRET_NAME = re.compile(r"(?i)authorization|cookie|credential|dsn|hook|key|passw|pwd|secret|signature|token|auth$")
+_SECRET = (
+    r"authorization|cookie|credential|dsn|hook|jwt|key|passw|passphrase|pwd|secret|signature|token"
+    r"|(?<![a-z])(?:pass|sig)(?![a-z])|auth(?![-\w.])"
+)
+_SECRET_NAME = re.compile(f"(?i){_SECRET}")
 _SECRET_TEXT = re.compile(
     r"(?i)\b(?:basic|bearer)\s+\S{8}|^\s*(?:basic|bearer|token)\s+\S+\s*$|://[^/\s]*@|://hooks\.|/webhooks?/"
-    r"|[?&][^=&]*(?:key|passw|secret|sig|token)[^=&]*="
+    rf"""|(?:{_SECRET})[-\w]{{0,40}}["']?(?:=|:(?![\d/]))"""  # a parameter, or a key in JSON or YAML
 )
 
 

@@ -41,33 +41,52 @@ class OldController:
         return f"{given}/" if (given := self.flag("annotations-prefix")) else NGINX
 
     def add_map(self, name: str, document: Document, *keys: str | int) -> None:
-        found = {key: Setting(value, document.at(*keys, key)) for key, value in only_texts(document, *keys).items()}
-        self.maps.setdefault(name, {}).update(found)
+        found = self.maps.setdefault(name, {})
+        for key, value in only_texts(document, *keys).items():
+            found[key] = Setting(value, document.at(*keys, key))
+            if document.get(*keys, key) is None:
+                del found[key]
 
-    def add_header_maps(self, objects: Objects) -> None:
-        """Reads the ConfigMaps of headers that its settings name."""
+    def add_named_maps(self, objects: Objects) -> None:
+        """Reads the ConfigMaps that its flags name, and then those of headers that its settings name."""
+        namespace = self.namespace or objects.namespace
+        for name, option in _MAPS.items():
+            if found := objects.take("ConfigMap", namespace, self.flag(option)):
+                self.add_map(name, found, "data")
+            elif self.flag(option):
+                self.values[f"--{option}"] = self.values[f"controller.extraArgs.{option}"]
         for name, key in (("addHeaders", "add-headers"), ("proxySetHeaders", "proxy-set-headers")):
             reference = self.maps.get("config", {}).get(key)
-            if reference and (
-                headers := objects.take("ConfigMap", self.namespace or objects.namespace, reference.text)
-            ):
+            if reference and (headers := objects.take("ConfigMap", namespace, reference.text)):
                 self.add_map(name, headers, "data")
                 del self.maps["config"][key]
 
     def add_values(self, name: str, document: Document, *keys: str | int) -> None:
+        """As in Helm, a mapping adds to an earlier one, and null removes what is there."""
         refuse_tokens(document, *keys)
         value = document.get(*keys)
-        if name in ("tcp", "udp", "controller.config", "controller.addHeaders", "controller.proxySetHeaders"):
+        is_flag = name.startswith("controller.extraArgs.")  # the chart writes one with no value as it is
+        if value is None and not is_flag:
+            self._remove(name)
+        elif name in ("tcp", "udp", "controller.config", "controller.addHeaders", "controller.proxySetHeaders"):
             self.add_map(name.removeprefix("controller."), document, *keys)
         elif isinstance(value, dict) and name.removeprefix("controller.") not in _WHOLE:
             for key in value:
                 self.add_values(f"{name}.{key}".lstrip("."), document, *keys, key)
         elif isinstance(value, dict | list):
+            if isinstance(value, dict) and isinstance(earlier := self.whole.get(name), dict):
+                value = {key: member for key, member in (earlier | value).items() if member is not None}
             self.whole[name], self.values[name] = value, Setting("..." if value else "", document.at(*keys))
-        elif name.startswith("controller.extraArgs."):
+        elif is_flag:
             self.values[name] = Setting(text(value) or "true", document.at(*keys))
-        elif value is not None:
+        else:
             self.values[name] = Setting(text(value), document.at(*keys))
+
+    def _remove(self, name: str) -> None:
+        self.maps.get(name.removeprefix("controller."), {}).clear()
+        for key in [each for each in self.values if f"{each}.".startswith(f"{name}.")]:
+            del self.values[key]
+            self.whole.pop(key, None)
 
 
 def running_controllers(objects: Objects) -> Iterator[tuple[Document, OldController]]:
@@ -102,11 +121,9 @@ def _from_workload(objects: Objects, document: Document, index: int) -> OldContr
         old.values["controller.hostPort.enabled"] = Setting("true", document.at(*container, "ports"))
     if len(listed(document.get(*pod, "containers"))) > 1:
         old.values["controller.extraContainers"] = Setting("...", document.at(*pod, "containers"))
-    for name, option in _MAPS.items():
-        if found := objects.take("ConfigMap", old.namespace, old.flag(option)):
-            old.add_map(name, found, "data")
-        elif old.flag(option):
-            old.values[f"--{option}"] = old.values[f"controller.extraArgs.{option}"]
+    mounts = listed(document.get(*container, "volumeMounts"))
+    if any(text(dig(each, "mountPath")).startswith("/etc/nginx/") for each in mounts):
+        old.values["controller.customTemplate"] = Setting("...", document.at(*container, "volumeMounts"))
     _add_service(objects, old, texts(document.get("spec", "template", "metadata", "labels")))
     return old
 
@@ -134,7 +151,14 @@ def _add_service(objects: Objects, old: OldController, labels: dict[str, str]) -
         ):
             old.add_values(f"controller.service.{key}", service, "spec", key)
         old.add_values("controller.service.annotations", service, "metadata", "annotations")
-        for index, port in enumerate(listed(service.get("spec", "ports"))):
+        ports = listed(service.get("spec", "ports"))
+        for name, key in (("http", "enableHttp"), ("https", "enableHttps")):
+            usual = (name, 443 if name == "https" else 80)
+            if ports and not any(
+                dig(port, field) in usual for port in ports for field in ("name", "port", "targetPort")
+            ):
+                old.values[f"controller.service.{key}"] = Setting("false", service.at("spec", "ports"))
+        for index, port in enumerate(ports):
             if dig(port, "port") == 443 and dig(port, "targetPort") in ("http", 80):
                 old.add_values("controller.service.targetPorts.https", service, "spec", "ports", index, "targetPort")
     for service in services[1:]:

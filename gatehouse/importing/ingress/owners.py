@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 from gatehouse.importing.documents import Document, Place, dig
-from gatehouse.importing.ingress.manifest import Keys, Objects, text
+from gatehouse.importing.ingress.manifest import Keys, Objects, text, texts
 from gatehouse.importing.ingress.old_controller import USUAL_CLASS, OldController, running_controllers
 
 _CHART = "(ingress-nginx|nginx-ingress)"
@@ -15,11 +16,14 @@ _CONFIG_MAPS = {
     "udp": re.compile(rf"(.*-)?udp-services|.*{_CHART}.*-udp(-microk8s-conf)?"),
 }
 _RELEASES = ("HelmRelease", "Application", "ApplicationSet", "HelmChart", "HelmChartConfig")
+_RUNNING = ("Service", "Deployment", "DaemonSet")
+# What else gives a HelmRelease its settings.
+_OTHER_VALUES = (("valuesFrom",), ("postRenderers",), ("chart", "spec", "valuesFiles"), ("chart", "spec", "valuesFile"))
 _GUARD_OF_EVERY_HOST = re.compile(
     r"(?<![/\w-])((white|allow|deny)list-source-range|global-auth-url|block-(cidrs|user-agents|referers)"
-    r"|enable-modsecurity|(http|server|location)-snippet)"
+    r"|loadBalancerSourceRanges|enable-modsecurity|(http|server|location)-snippet)"
 )
-_NAME_IT = "name the class in controller.ingressClassResource.name, or import one at a time with --class"
+_NAME_IT = "name the class in controller.ingressClassResource.name, or pass only the files of one class, and --class"
 
 
 @dataclass(frozen=True)
@@ -48,12 +52,20 @@ class Owners:
         for document, keys in values:
             self._add_values(document, keys)
         for document in objects.of_kind("ConfigMap") if not has_deployment else ():
+            if any("." in key for key in texts(document.get("data"))):  # it holds an app's files
+                continue
             for role in (role for role, pattern in _CONFIG_MAPS.items() if pattern.fullmatch(document.name)):
                 objects.used.append(document)
                 if self._is_first(name := self._guess(document), f"{role} ConfigMap", document):
                     self._controller(name, document).add_map(role, document, "data")
         for old in self.controllers.values():
-            old.add_header_maps(objects)
+            old.add_named_maps(objects)
+        self._doubt_repeats()
+        files = [(document, _class_in(document, keys)) for document, keys in values if not document.kind]
+        for (document, name), (_, later) in pairwise(each for each in files if each[1]):
+            if name != later and name not in classes:
+                text = f"may also be in {_called(document)}, whose class {name} has no Ingress; join them or omit them"
+                self._doubts.append((later, Doubt(document.place, text)))
 
     def doubts(self, name: str) -> Iterator[Doubt]:
         """Why the controller of this class may lack a guard."""
@@ -65,7 +77,7 @@ class Owners:
             used = set(self._objects.used)
             for document in (each for each in self._objects.documents if each not in used and _may_be_settings(each)):
                 fix = "pass the values of the ingress-nginx chart, or use --from-cluster"
-                yield Doubt(document.place, f"may be in {_called(document)}, which cannot be read; {fix}")
+                yield Doubt(document.place, f"may be in {_called(document)}, which is not read; {fix}")
 
     def _add_values(self, document: Document, keys: Keys) -> None:
         """As with `helm -f a -f b`, a later file of a class adds to the one before it."""
@@ -78,7 +90,17 @@ class Owners:
         old.maps.setdefault("config", {})
         old.add_values("", document, *keys)
         if document.kind:
-            old.add_values("valuesFrom", document, "spec", "valuesFrom")
+            for *above, key in _OTHER_VALUES:
+                old.add_values(key, document, "spec", *above, key)
+
+    def _doubt_repeats(self) -> None:
+        """Of two objects with one name, only the last is read. The other may be its base, or a patch."""
+        used = set(self._objects.used)
+        for document in (each for each in self._objects.documents if each.kind in ("ConfigMap", *_RUNNING)):
+            last = self._objects.find(*self._objects.key(document)) or document
+            if last.value != document.value and (last in used or re.search(_CHART, document.name)):
+                text = f"are in {_called(document)} twice; if one is a patch, import what `kustomize build` prints"
+                self._doubts.append(("", Doubt(document.place, text)))
 
     def _controller(self, name: str, document: Document) -> OldController:
         return self.controllers.setdefault(name, OldController(document.place, name))
@@ -117,14 +139,15 @@ def _class_in(document: Document, keys: Keys) -> str:
 
 
 def _may_be_settings(document: Document) -> bool:
+    if document.kind in _RUNNING:
+        return bool(re.search(rf"{_CHART}(?!.*(admission|metrics|backend))", document.name))
     if document.kind not in ("", "ConfigMap", *_RELEASES):
         return False
+    if not document.kind and any(dig(each, "controller") for each in document.value.values()):
+        return True  # the values of a chart that has this one under an alias
     whole = repr(document.value)
-    is_release = document.kind in _RELEASES and re.search(_CHART, document.name)
-    is_under_an_alias = not document.kind and any(dig(each, "controller") for each in document.value.values())
-    return bool(is_release or is_under_an_alias or re.search(rf"'chart': '[^']*{_CHART}", whole)) or bool(
-        _GUARD_OF_EVERY_HOST.search(whole)
-    )
+    charts = re.findall(r"'(?:chart|path)': '([^']*)", whole) or [document.name] * (document.kind in _RELEASES)
+    return any(re.search(_CHART, each) for each in charts) or bool(_GUARD_OF_EVERY_HOST.search(whole))
 
 
 def _called(document: Document) -> str:

@@ -104,11 +104,19 @@ class Host:
             )
             self.routes.insert(0, Route(entry.ingress, notes, rule, self.name, Location(path, path), path, target))
 
-    def service_at(self, path: str) -> ServiceRef | None:
+    def auth_server_at(self, path: str, asking: str) -> ServiceRef | None:
+        """The Service that gets this path as it is. `asking` is the host of the route that needs the login."""
         route = max((each for each in self.routes if each.path.matches(path)), key=lambda e: e.path.rank, default=None)
-        is_plain = route and not (route.notes.peek("rewrite-target") or route.notes.peek("backend-protocol"))
+        if route and (self._asks_auth_server(route.notes) or (asking == self.name and route.path == ROOT)):
+            # An app that answers 200 to any path would let everyone in.
+            raise ConfigError(f"it leads to the app of {route.ingress}; pass the Ingress of the auth server too")
+        is_plain = route and not any(map(route.notes.peek, ("rewrite-target", "backend-protocol", "auth-type")))
         target = route.target if route and is_plain else None
         return target if isinstance(target, ServiceRef) and not speaks_https(target.ports[0]) else None
+
+    def _asks_auth_server(self, notes: Notes) -> bool:
+        is_global = bool(self.controller.config.peek("global-auth-url")) and notes.is_on("enable-global-auth", True)
+        return is_global or bool(notes.peek("auth-url"))
 
     def add_arguments(self, service_at: guards.ServiceAt) -> None:
         for route in self.routes:
@@ -160,7 +168,7 @@ class Host:
         found |= headers_of([*controller.snippets, *self._server, read_snippet(notes, "configuration-snippet"), own])
         found["max_body_size"] = shape.body_size(notes) if notes.peek("proxy-body-size") else controller.body_size
         found["timeout"] = shape.timeout(notes) if notes.peek("proxy-read-timeout") else controller.timeout
-        found["annotations"] = for_other_tools(notes)
+        found["annotations"] = for_other_tools(notes, route.ingress)
         if found["max_body_size"] and found["protocol"].startswith("grpc"):
             notes.change("A gRPC route has no limit on the body; set one in the server")
             del found["max_body_size"]

@@ -61,6 +61,9 @@ def import_ingresses(documents: Sequence[Document], options: Options, program: P
         controller.takes_classless |= name in classes.defaults or not controller.old.has_flags
         for doubt in owners.doubts(name):
             controller.config.leave("its settings", doubt.text, guard=True, place=doubt.place)
+        for each in (each for each in members if not each.class_name and classes.takers[1:]):
+            text = f"names no class, and {' and '.join(classes.takers)} would each take it; name its class"
+            controller.config.leave(str(each), text, guard=True, place=each.document.place)
         _import_class(controller, members, objects, options, program)
         program.imported["controller"] += name in old
     return objects.used
@@ -77,6 +80,7 @@ def _ingresses(objects: Objects, program: Program) -> list[Ingress]:
                 ingress = Ingress(document, objects.namespace)
                 if earlier := found.get(str(ingress)):
                     objects.used.append(earlier.document)
+                    ingress.earlier = [*earlier.earlier, earlier]
                     if (earlier.annotations, earlier.document.get("spec")) != (
                         ingress.annotations,
                         document.get("spec"),
@@ -97,8 +101,8 @@ def _import_class(
     hosts = {name: Host(name, entries, controller, objects) for name, entries in sorted(by_host.items())}
 
     @cache
-    def service_at(host: str, path: str) -> ServiceRef | None:
-        return hosts[host].service_at(path) if host in hosts else None
+    def service_at(host: str, path: str, asking: str) -> ServiceRef | None:
+        return hosts[host].auth_server_at(path, asking) if host in hosts else None
 
     def wildcard(host: Host) -> list[Route]:
         above = hosts.get("*." + host.name.partition(".")[2])
@@ -109,8 +113,8 @@ def _import_class(
         host.add_arguments(service_at)
     _add_www(hosts, controller, objects)
     routed = {route.notes for host in hosts.values() for route in host.routes if not route.is_redirect}
-    for each in notes.values():
-        _finish(each, is_published=each in routed)
+    for ingress, each in notes.items():
+        _finish(ingress, each, is_published=each in routed)
     for host in hosts.values():
         together.settle_paths(host, wildcard(host))
         together.settle_redirects(host, has_tls=certificates.secret_of(host) is not None)
@@ -142,6 +146,9 @@ def _entries(controller: Controller, all_notes: dict[Ingress, Notes], options: O
         if controller.watches not in ("", ingress.namespace):
             notes.leave("its namespace", "is not the one that the old controller watches, so it is not published")
             continue
+        if not any(ingress.document.get("spec", key) for key in ("rules", "defaultBackend", "backend")):
+            notes.leave("its spec", "has no rule; if this is a patch, import what `kustomize build` prints")
+            continue
         for rule in ingress.rules:
             with notes.trying(f"the rule for {rule.host}{rule.path}", place=ingress.document.at(*rule.keys)):
                 if not (rule.host or options.host):
@@ -171,14 +178,14 @@ def _add_www(hosts: dict[str, Host], controller: Controller, objects: Objects) -
             added.routes.append(Route(entry.ingress, entry.notes, rule, other, Location(ROOT, ROOT), ROOT, target))
 
 
-def _finish(notes: Notes, *, is_published: bool) -> None:
+def _finish(ingress: Ingress, notes: Notes, *, is_published: bool) -> None:
     """Leaves over each annotation that nothing has read, or will."""
     notes.take("rewrite-target", "ssl-redirect", "force-ssl-redirect", "use-regex", "ssl-passthrough", "canary")
     notes.take("from-to-www-redirect")
     if is_published:
         leave_annotations(notes)
         return
-    if names := ", ".join([*for_other_tools(notes), *notes.unread()]):
+    if names := ", ".join([*for_other_tools(notes, ingress), *notes.unread()]):
         notes.remark(f"This Ingress has no publish call of its own, so these are not used: {names}.")
         notes.change("An Ingress with no publish call of its own loses its other annotations, which a comment names")
 
