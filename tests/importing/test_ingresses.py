@@ -495,6 +495,22 @@ def test_no_secret_is_written():
     assert "s3cr3t" not in result.text + result.summary
 
 
+@pytest.mark.parametrize("text", ['{"token":7531}', '[{"name": "Authorization", "value": "7531"}]', "password : 7531"])
+def test_a_secret_inside_an_annotation_is_not_written(text):
+    result = run_import(ingress(others={"a.test/checks": text}))
+    assert "7531" not in result.text + result.summary
+
+
+@pytest.mark.parametrize(
+    ("value", "is_written"),
+    [("q8Zr2LmX0pVt7KcW", False), ("1b4e28ba-2fa1-11d2-883f-0016d3cca427", False), ("shop-frontend-eu-west-1", True)],
+)
+def test_a_request_header_with_a_random_value_is_not_written(value, is_written):
+    result = run_import(ingress(configuration_snippet=f"proxy_set_header X-Origin {value};"))
+    assert (value in result.text + result.summary) == is_written
+    assert ("undecided" in result.serving("/")) != is_written
+
+
 def test_the_order_of_the_input_makes_no_difference():
     manifests = [ingress(f"a{n}", f"/{n}", tls="cert", others=ISSUER, limit_rps=str(n % 2 + 1)) for n in range(5)]
     assert run_import(*manifests).text == run_import(*reversed(manifests)).text

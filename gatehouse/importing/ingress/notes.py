@@ -12,19 +12,25 @@ from gatehouse.importing.program import Program
 from gatehouse.importing.python import Comment
 
 _SECRET = (
-    r"authorization|cookie|credential|dsn|hook|jwt|key|passw|passphrase|pwd|secret|signature|token"
+    r"authorization|cookie|credential|dsn|hmac|hook|jwt|key|passw|passphrase|pwd|secret|signature|token"
     r"|(?<![a-z])(?:pass|sig)(?![a-z])|auth(?![-\w.])"
 )
 _SECRET_NAME = re.compile(f"(?i){_SECRET}")
 _SECRET_TEXT = re.compile(
     r"(?i)\b(?:basic|bearer)\s+\S{8}|^\s*(?:basic|bearer|token)\s+\S+\s*$|://[^/\s]*@|://hooks\.|/webhooks?/"
-    rf"""|(?:{_SECRET})[-\w]{{0,40}}["']?(?:=|:(?![\d/]))"""  # a parameter, or a key in JSON or YAML
+    rf"""|(?:{_SECRET})[-\w]{{0,40}}(?:["']|\s?=|\s?:(?![\d/]))"""  # a parameter, or a name in JSON or YAML
 )
+_RANDOM_WORD = re.compile(r"(?=[A-Za-z]{0,64}\d)(?=\d{0,64}[A-Za-z])[A-Za-z\d]{16}|[a-f\d]{8}(-[a-f\d]{4}){3}")
 
 
 def may_be_secret(name: str, value: str) -> bool:
     """True for a header, annotation or URL whose value should not be in a program."""
     return bool(value) and bool(_SECRET_NAME.search(name) or _SECRET_TEXT.search(value))
+
+
+def looks_random(value: str) -> bool:
+    """True for a text that has a generated word, such as a proxy sends to prove itself to the app."""
+    return bool(_RANDOM_WORD.search(value))
 
 
 @dataclass(frozen=True)

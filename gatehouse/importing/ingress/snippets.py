@@ -8,7 +8,7 @@ from typing import Any
 
 from constructs_lib.checks.errors import ConfigError
 from constructs_lib.ingress.options import RouteDefaults
-from gatehouse.importing.ingress.notes import Notes, may_be_secret
+from gatehouse.importing.ingress.notes import Notes, looks_random, may_be_secret
 from gatehouse.importing.ingress.route import Redirect
 
 HSTS = "Strict-Transport-Security"
@@ -133,7 +133,8 @@ def set_header(notes: Notes, source: str, snippet: Snippet, header: str, value: 
         return
     argument, literal = "request_headers" if request else "response_headers", value.replace("${literal_dollar}", "$")
     shown = header if re.fullmatch(r"[-\w*]{1,60}", header, re.ASCII) else "with an odd name"
-    if may_be_secret(header, value) and not header.lower().startswith("access-control-"):
+    is_hidden = may_be_secret(header, value) or (request and looks_random(value))
+    if is_hidden and not header.lower().startswith("access-control-"):
         notes.leave(source, f"sets the header {shown}, whose value may be a secret", guard=request)
     elif "$" in value.replace("${literal_dollar}", ""):
         risk = "; a client could now send it" if request else "; have the app set it"
