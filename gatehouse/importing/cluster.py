@@ -9,6 +9,7 @@ from gatehouse.importing.documents import Document, Place, unlisted
 
 KINDS = "ingresses.networking.k8s.io,ingressclasses.networking.k8s.io,services,configmaps,deployments,daemonsets"
 TIMEOUT_SECONDS = 300
+CLUSTER = Place("cluster")
 
 
 def read_cluster(context: str | None) -> list[Document]:
@@ -18,7 +19,7 @@ def read_cluster(context: str | None) -> list[Document]:
     if not context:  # with no context, kubectl would try localhost
         _kubectl("config", "current-context")
     listed = _kubectl(*chosen, "get", KINDS, "--all-namespaces", "--output=json", "--request-timeout=60s")
-    return list(unlisted(json.loads(listed), Place("cluster")))
+    return list(unlisted(json.loads(listed), CLUSTER))
 
 
 def _kubectl(*arguments: str) -> str:

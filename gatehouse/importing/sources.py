@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
+from gatehouse.importing.cluster import CLUSTER
 from gatehouse.importing.coredns.source import dns_servers
 from gatehouse.importing.documents import Document
 from gatehouse.importing.headscale.source import headscale_servers
@@ -13,13 +14,16 @@ Source = Callable[[Sequence[Document], Options, Program], Iterable[Document]]
 """Gets every document, adds what it understands to the program, and returns the documents that it used. It raises
 ConfigError for input that is malformed."""
 
-SOURCES: list[Source] = [import_ingresses, dns_servers, headscale_servers]
+SERVERS: list[Source] = [dns_servers, headscale_servers]
 
 
 def imported(documents: Sequence[Document], options: Options) -> tuple[Program, list[Document]]:
     """Returns the program, and the Kubernetes objects that no source used."""
     program = Program()
-    used = {document for source in SOURCES for document in source(documents, options, program)}
+    used = set(import_ingresses(documents, options, program))
+    # With a class, the cluster's other servers are left alone. Those in files were asked for by name.
+    asked_for = [each for each in documents if not options.classes or each.place != CLUSTER]
+    used |= {document for source in SERVERS for document in source(asked_for, options, program)}
     unused = [document for document in documents if document not in used]
     for document in unused:
         if not document.kind:

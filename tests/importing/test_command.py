@@ -9,7 +9,10 @@ import sys
 import pytest
 
 from constructs_lib import ConfigError
-from gatehouse.importing.documents import parse
+from gatehouse.importing.cluster import CLUSTER
+from gatehouse.importing.documents import Place, parse, unlisted
+from gatehouse.importing.options import Options
+from gatehouse.importing.sources import imported
 from tests.importing.ingresses import ingress, run_import, stream
 from tests.importing.test_guards_kept import SEEDS, random_ingresses
 from tests.importing.test_ingresses import GUARDS, ISSUER, WHOLE, config_map, service, values
@@ -75,7 +78,10 @@ def test_a_cluster_is_only_read_and_never_for_a_secret(live, namespace):
     web = {"apiVersion": "v1", **service("web", namespace, ports=[{"name": "http", "port": 8080}])}
     live.kubectl("create", "namespace", namespace)
     live.kubectl("apply", "-f", "-", input=stream(manifest, web))
-    result = gatehouse("--from-cluster", "--class=old-nginx", env={"KUBECONFIG": str(live.embedded.kubeconfig)})
+    environment = {"KUBECONFIG": str(live.embedded.kubeconfig)}
+    result = gatehouse("--from-cluster", "--class=old-nginx", env=environment, expect=None)
+    # Another test may have left an ingress-nginx in this cluster, which puts the controller's settings in doubt.
+    assert result.returncode == (3 if "its settings" in result.stdout else 0), result.output
     assert f'ServiceRef("web", "{namespace}", [ServicePort(8080, name="http")])' in result.stdout
     assert "Secret" not in result.stderr
 
@@ -181,3 +187,13 @@ def test_a_value_of_any_wrong_type_gets_a_message_and_no_traceback():
 def test_a_file_in_latin_1_names_the_cause():
     with pytest.raises(ConfigError, match="save it as UTF-8"):
         parse("kind: Ingress # café\n".encode("latin-1"), "in.yaml")
+
+
+def test_a_class_leaves_the_servers_of_a_cluster_alone_but_not_those_of_a_file():
+    dns = {"kind": "ConfigMap", "metadata": {"name": "coredns"}, "data": {"Corefile": ". {\n forward . 192.0.2.1\n}"}}
+    in_cluster, in_file = (list(unlisted([dns, ingress()], place)) for place in (CLUSTER, Place("cluster", 1)))
+    one_class = Options(classes=("nginx",))
+    program, skipped = imported(in_cluster, one_class)
+    assert ("CoreDns" in program.text(), [each.name for each in skipped]) == (False, ["coredns"])
+    assert "CoreDns" in imported(in_cluster, Options())[0].text()
+    assert "CoreDns" in imported(in_file, one_class)[0].text()
