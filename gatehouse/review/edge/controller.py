@@ -56,3 +56,8 @@ def default_certificates(objects: Iterable[Item]) -> dict[str, tuple[str | None,
             secret = at(item.body, *NGINX_DEFAULT_TLS)
             found[str(at(item.body, "values", "controller", "ingressClass"))] = str(secret) if secret else None, item
     return found
+
+
+def with_default_certificate(objects: Iterable[Item]) -> set[str]:
+    """The classes of the controllers that have one."""
+    return {name for name, (secret, _) in default_certificates(objects).items() if secret}

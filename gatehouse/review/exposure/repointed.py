@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from gatehouse.review.clauses import Clause, check
-from gatehouse.review.edge.controller import default_certificates
+from gatehouse.review.edge.controller import with_default_certificate
 from gatehouse.review.edge.route import Route, in_words
 from gatehouse.review.edge.table import RouteTable
 from gatehouse.review.exposure import guards
@@ -143,4 +143,4 @@ def _has_tls(routes: Sequence[Route], objects: Sequence[Item]) -> bool:
     return any(
         route.certificate or route.behaviour.get("passthrough") or _redirects(route) or len(route.listeners) > 1
         for route in routes
-    ) or (bool(routes) and routes[0].edge in default_certificates(objects))
+    ) or (bool(routes) and routes[0].edge in with_default_certificate(objects))

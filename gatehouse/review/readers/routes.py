@@ -9,7 +9,7 @@ from constructs_lib.routing.paths import Path
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.clauses import Clause, check, findings, routine
 from gatehouse.review.documents import at, items
-from gatehouse.review.edge.controller import default_certificates
+from gatehouse.review.edge.controller import with_default_certificate
 from gatehouse.review.edge.gateway import Gateways, backend_tls
 from gatehouse.review.edge.gateway_fields import BACKEND_TLS, KINDS
 from gatehouse.review.edge.route import EVERY_LISTENER, Key, Route, class_of, routes_in
@@ -147,7 +147,7 @@ class _Edge:
         for route in (route for key, route in old.items() if key not in new):
             self._gone.setdefault(route.host, []).append(route)
         self._controllers, self._objects_before = _controllers(changes.everywhere), changes.everywhere_before
-        self._with_default = {name for name, (secret, _) in default_certificates(changes.everywhere).items() if secret}
+        self._with_default = with_default_certificate(changes.everywhere)
         self._deleted = {change.subject for change in changes.of("Service", "Secret") if change.destroyed}
         self._closed = {
             (change.subject, port)
