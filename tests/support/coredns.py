@@ -113,7 +113,8 @@ def serving(stack, folder, name="dns", keys=(), upstream=None, env=None, challen
     text = re.sub(r"(?m)^(\S+):1053 \{$", rf"\1:{port} {{\n    bind 127.0.0.1", text)
     text = re.sub(r"(?m)^    sign .*", rf"\g<0>\n        directory {SIGNED_FOLDER}", text)
     text = re.sub(r"(?m)^    (forward .*[^{\n]|loop)\n", "", text)
-    text = re.sub(rf"(?m)^{ACME_ZONE}\.\S+:{port} {{\n", rf"\g<0>    forward . {challenges}\n", text)
+    if challenges:
+        text = re.sub(rf"(?m)^{ACME_ZONE}\.\S+:{port} {{\n", rf"\g<0>    forward . {challenges}\n", text)
     inner = next(each for each in iter(free_port, None) if each != port)
     text = text.replace(":1053 {", f":{port} {{").replace(f":{RELAY_PORT} {{", f":{inner} {{")
     if upstream:

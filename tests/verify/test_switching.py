@@ -74,10 +74,7 @@ def add_old_service(live):
 
 def imported(edge):
     """The controller goes beside the old Service, as the page asks, and has one pod to spare the machine."""
-    whole = edge.gatehouse("import", "--from-cluster", "--class", stock_traefik.NGINX_CLASS, expect=None).stdout
-    # The DNS servers that other tests have left in the cluster come after the last route.
-    program = re.match(r'(?s).*host="strip.test".*?\n(?=\n|$)', whole)[0]
-    assert "TODO" not in program
+    program = edge.gatehouse("import", "--from-cluster", "--class", stock_traefik.NGINX_CLASS).stdout
     written = '"edge", namespace="edge"'
     assert program.count(written) == 1, program
     return program.replace(written, f'"{NEW}", namespace="{HOME}", replicas=1')
@@ -94,8 +91,8 @@ def edge(live, tmp_path_factory):
         live.kubectl("create", "secret", "tls", "-n", APPS, "tls", "--cert", edge.certificate, "--key", key)
         live.kubectl("create", "secret", "generic", "-n", APPS, "users", f"--from-literal=auth={htpasswd(ada='p4ss')}")
         apply(live, APPS, *INGRESSES)
-        add_old_service(live)
         edge.synth_app(imported(edge) + MAIN)
+        add_old_service(live)  # the import would ask for the settings of the ingress-nginx behind it, and there is none
         edge.apply()
         edge.old = [live.port(HOME, OLD, port) for port in (80, 443)]
         edge.against = "verify", "--against", "127.0.0.1:{},{}".format(*edge.old)

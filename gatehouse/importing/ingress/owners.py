@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
+from gatehouse.importing.cluster import CLUSTER
 from gatehouse.importing.documents import Document, Place, dig
 from gatehouse.importing.ingress.manifest import Keys, Objects, text, texts
 from gatehouse.importing.ingress.old_controller import USUAL_CLASS, OldController, running_controllers
@@ -76,7 +77,8 @@ class Owners:
         if old is None or not old.namespace:
             used = set(self._objects.used)
             for document in (each for each in self._objects.documents if each not in used and _may_be_settings(each)):
-                fix = "pass the values of the ingress-nginx chart, or use --from-cluster"
+                fix = "pass the values of the ingress-nginx chart"
+                fix += ", or use --from-cluster" * (document.place != CLUSTER)
                 yield Doubt(document.place, f"may be in {_called(document)}, which is not read; {fix}")
 
     def _add_values(self, document: Document, keys: Keys) -> None:
