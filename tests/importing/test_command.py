@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from constructs_lib import ConfigError
+from constructs_lib import ConfigError, CoreDns
 from gatehouse.importing.cluster import CLUSTER
 from gatehouse.importing.documents import Place, parse, unlisted
 from gatehouse.importing.options import Options
@@ -16,7 +16,7 @@ from gatehouse.importing.sources import imported
 from tests.importing.ingresses import ingress, run_import, stream
 from tests.importing.test_guards_kept import SEEDS, random_ingresses
 from tests.importing.test_ingresses import GUARDS, ISSUER, WHOLE, config_map, service, values
-from tests.support.project import ROOT, run
+from tests.support.project import ROOT, example_zone, released, run
 
 PLAIN = '''"""Written by `gatehouse import`. Call `add_imported` with your stack."""
 
@@ -197,3 +197,11 @@ def test_a_class_leaves_the_servers_of_a_cluster_alone_but_not_those_of_a_file()
     assert ("CoreDns" in program.text(), [each.name for each in skipped]) == (False, ["coredns"])
     assert "CoreDns" in imported(in_cluster, Options())[0].text()
     assert "CoreDns" in imported(in_file, one_class)[0].text()
+
+
+def test_a_server_that_gatehouse_deployed_is_not_imported_from_the_cluster(project):
+    stack = project.synth_stack(lambda stack: CoreDns(stack, "dns", namespace="dns", zones=[example_zone()]))
+    objects = list(unlisted([*released(stack, "release_dns_dns").values()], CLUSTER))
+    assert any(each.get("data", "Corefile") for each in objects)
+    program, skipped = imported(objects, Options())
+    assert (list(program.leftovers), skipped) == ([], objects)
