@@ -56,6 +56,7 @@ ROUTES_ADDRESS = f"helm_release.{Role.ROUTES}_"  # starts the address of each ro
 NAME_LABEL = "app.kubernetes.io/name"
 INSTANCE_LABEL = "app.kubernetes.io/instance"
 ROUTE_LABELS = {NAME_LABEL: "gatehouse-route"}  # on the Ingresses that `publish` makes
+SOLVER_LABEL = "acme.cert-manager.io/http01-solver"  # on an Ingress that cert-manager makes for one challenge
 SHARD_LABEL = "gatehouse/zones-of"  # on a ConfigMap that holds parts of large zones; the value is the CoreDns's name
 HELPER_LABEL = "gatehouse/helper"  # never in a selector or a pod template, where adding it would restart pods
 GUARD_NAME = "gatehouse-guard-"  # the API server adds a suffix

@@ -2,7 +2,15 @@
 
 from collections.abc import Collection, Iterator
 
-from constructs_lib.contract import PORT_ANNOTATION, ROUTE_LABELS, TRAEFIK, DeclaredIngress, DeclaredPort, DeclaredRoute
+from constructs_lib.contract import (
+    PORT_ANNOTATION,
+    ROUTE_LABELS,
+    SOLVER_LABEL,
+    TRAEFIK,
+    DeclaredIngress,
+    DeclaredPort,
+    DeclaredRoute,
+)
 from constructs_lib.routing.behaviour import ANNOTATION
 from gatehouse.review.documents import at, mapping
 from gatehouse.verify.live import LiveCluster, Object
@@ -11,7 +19,6 @@ from gatehouse.verify.routes.matching import behaviour_of, services_of
 
 _ACTING = ("ingress.kubernetes.io/", "cert-manager.io/", ANNOTATION)  # the annotations that change what a route does
 _OLD_CLASS = "kubernetes.io/ingress.class"  # both engines still obey this annotation
-_SOLVER = "acme.cert-manager.io/http01-solver"  # the label of an Ingress that exists for one challenge
 
 
 class ControllerObjects:
@@ -124,7 +131,7 @@ def is_served_by(ingress: Object, controller: DeclaredIngress) -> bool:
 
 
 def is_solver(ingress: Object) -> bool:
-    return _SOLVER in mapping(ingress["metadata"].get("labels"))
+    return SOLVER_LABEL in mapping(ingress["metadata"].get("labels"))
 
 
 def paths_of(ingress: Object) -> Iterator[tuple[str, str, Object]]:

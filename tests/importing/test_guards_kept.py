@@ -11,6 +11,9 @@ import pytest
 from ruamel.yaml import YAML
 
 from constructs_lib import ClusterStack, ConfigError, synthesize
+from gatehouse.project import declared_stack
+from gatehouse.verify.against.old_routes import old_routes, unseen_differences
+from gatehouse.verify.against.questions import old_question
 from tests.conftest import SHARED
 from tests.importing import nginx_model
 from tests.importing.ingresses import HOST, ingress, run_import, serving
@@ -105,6 +108,21 @@ def test_random_hosts_synthesize_or_are_refused_on_purpose(project, monkeypatch)
     assert assert_synthesizes_or_refuses_on_purpose(project, result)
     result.text = re.sub(r'undecided="[^"]*",?', "", result.text)
     assert synth_problems(project, result) == ()
+
+
+def test_verify_finds_no_guard_of_the_old_ingresses_missing_from_their_import(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    hosts = (random_ingresses(seed, f"d{seed}.test") for seed in range(SEEDS))
+    ingresses = [each for host in hosts if not run_import(*host).leftovers for each in host]
+    project.synth_stack(run_import(*ingresses).build)
+    routes = declared_stack(project.stack_folder()).declared["ingress"][0]["routes"]
+    olds, compared = old_routes(ingresses, [], "edge"), 0
+    for old in olds:
+        rivals = [each.route for each in olds if each.route["host"] == old.route["host"]]
+        if (question := old_question(old.route, rivals, routes)) and question.route:
+            compared += bool(old.guards)
+            assert unseen_differences([old], question.route, was_let_in=False) == [], (str(old.ingress), question)
+    assert compared > SEEDS / 4
 
 
 def check_files(project, files, **options):

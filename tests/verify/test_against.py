@@ -20,6 +20,7 @@ from gatehouse.verify import as_json
 from gatehouse.verify.against import output
 from gatehouse.verify.against.address import OldAddress, by_controller, parse_against
 from gatehouse.verify.against.controller import port_differences
+from gatehouse.verify.against.old_routes import old_routes
 from gatehouse.verify.against.result import Comparison, Kind, Usual
 from gatehouse.verify.against.routes import compare_routes
 from gatehouse.verify.against.sides import Side
@@ -28,6 +29,7 @@ from gatehouse.verify.results import Results
 from gatehouse.verify.routes.client import trusting
 from gatehouse.verify.routes.site import Site
 from gatehouse.verify.routes.source import Source
+from tests.importing.ingresses import ingress
 from tests.support.certificates import write_certificate
 from tests.support.echo import Server
 
@@ -83,7 +85,7 @@ def compare():
         stack.callback(server.shutdown)
         return server
 
-    def compare(old, ours, *routes, default=None, certificates=(None, None), trust=""):
+    def compare(old, ours, *routes, default=None, certificates=(None, None), trust="", ingresses=()):
         with ExitStack() as stack:
             defaults = default or nginx_page(404), (404, {}, NO_ROUTE[2])
             servers = [serve(stack, *each) for each in zip((old, ours), defaults, certificates, strict=True)]
@@ -91,7 +93,8 @@ def compare():
             at = [{scheme: Address(*server.socket.getsockname())} for server in servers]
             source = Source.between("127.0.0.1", "127.0.0.1")
             site = Site(addresses=at[1], routes=routes or [route()], source=source, trust=lambda _: trusting(trust))
-            compare_routes(result := Comparison("edge/public", "old.test"), site, Side(at[0]))
+            olds = old_routes(ingresses, [], "public")
+            compare_routes(result := Comparison("edge/public", "old.test"), site, Side(at[0]), olds)
         result.logs, result.text = [server.log for server in servers], "\n".join(output.lines(result))
         assert SECRET not in result.text + as_json.render(Results(against=[result]))
         return result
@@ -259,7 +262,80 @@ def test_a_default_backend_is_an_error_page_if_it_answers_404_and_a_difference_i
     assert compare(side(custom), side(NO_ROUTE), route("/a", match="exact"), default=custom).passed
     (found,) = compare(having(), having(), default=having()).differences
     assert (found.kind, found.edge) == (Kind.STATUS, "a host that has no route")
-    assert "leads to a Traefik of Gatehouse" in compare(having(), having(), default=NO_ROUTE).text
+    (found,) = compare(having(), having(), default=NO_ROUTE).differences
+    assert "leads to a Traefik of Gatehouse" in found.text
+
+
+def old_ingress(path="/", name="web", host="a.test", of_class="nginx", **annotations):
+    manifest = ingress(name, path, host=host, **annotations)
+    manifest["spec"]["ingressClassName"] = of_class
+    return manifest
+
+
+def test_a_path_or_a_host_that_only_an_old_ingress_has_is_asked_too(compare):
+    def old(request):
+        return nginx_page(401) if request.path == "/admin" else having()
+
+    def ours(request):
+        return having() if request.headers["Host"] == "a.test" else NO_ROUTE
+
+    assert "as no Ingress of ingress-nginx was found" in (blind := compare(old, ours)).text
+    assert blind.passed
+    olds = [old_ingress(), old_ingress("/admin", "admin", auth_type="basic"), old_ingress(name="b", host="b.test")]
+    result = compare(old, ours, ingresses=[*olds, old_ingress(name="raw", host="c.test", of_class="public")])
+    assert [(each.kind, each.request) for each in result.differences] == [
+        (Kind.GUARD, "GET http://a.test/admin"),
+        (Kind.STATUS, "GET http://b.test/"),
+    ]
+
+
+OFFICE = {"whitelist_source_range": "10.0.0.0/8, 192.0.2.1"}
+
+
+def rate(count, seconds):
+    return {"rate_limit": {"count": count, "seconds": seconds, "burst": 500}}
+
+
+@pytest.mark.parametrize(
+    ("annotations", "behaviour", "words"),
+    [
+        (OFFICE, {}, "has an allow-list, and our route has none"),
+        (OFFICE, {"allow": ["10.0.0.0/7"]}, "has addresses that the old"),
+        (OFFICE, {"allow": ["10.1.0.0/16", "::/0"]}, "has addresses that the old"),
+        (OFFICE, {"allow": ["10.1.0.0/16", "192.0.2.1/32"]}, None),
+        (OFFICE, {"middlewares": ["office@file"]}, None),
+        ({"denylist_source_range": "10.0.0.0/8"}, {}, "has an allow-list"),
+        ({**OFFICE, "auth_url": "http://sso"}, {"allow": ["10.0.0.0/8"]}, "has a login, and our route has none"),
+        ({"limit_rps": "100"}, {}, "has a rate limit, and our route has none"),
+        ({"limit_rpm": "100"}, rate(2, 1), "allows more than"),
+        ({"limit_rps": "100"}, rate(6000, 60), None),
+    ],
+)
+def test_a_guard_that_this_machine_does_not_meet_is_read_from_the_old_ingress(compare, annotations, behaviour, words):
+    result = compare(having(), having(), route(**behaviour), ingresses=[old_ingress(**annotations)])
+    assert [(each.kind, words in each.text) for each in result.differences] == [(Kind.GUARD, True)] * bool(words)
+
+
+def test_a_guard_that_only_one_of_two_old_classes_has_is_no_difference(compare):
+    olds = [old_ingress(**OFFICE), old_ingress(name="inner", of_class="nginx-inner")]
+    assert compare(having(), having(), ingresses=olds).passed
+
+
+@pytest.mark.parametrize(("sides", "is_same"), [(["web", "next"], True), (["admin", "next"], False), ([], False)])
+def test_the_services_of_a_canary_are_read_from_the_old_ingresses(compare, sides, is_same):
+    olds = [old_ingress(), old_ingress(name="next", canary="true", canary_weight="20")]
+    split = {"split": [{"service": each, "weight": 1} for each in sides]} if sides else {}
+    result = compare(having(), having(), route(**split), ingresses=olds)
+    assert result.passed == is_same
+    assert ("The old Ingresses lead to apps/next and apps/web, and our route to" in result.text) != is_same
+
+
+def test_an_old_side_that_takes_connections_and_answers_nothing_is_one_difference(compare):
+    def hang_up(_):
+        raise ConnectionResetError
+
+    (found,) = compare(hang_up, having(), route("/a", **CORS), default=hang_up).differences
+    assert found.text == "The old controller answers no request at old.test"
 
 
 @pytest.mark.parametrize("burst", [1, 2, 9, 40])

@@ -108,7 +108,7 @@ def test_the_imported_routes_answer_as_the_old_ones_do(edge):
     assert result["requests"] > 60
     assert {each["what"]: each["routes"] for each in result["not_compared"] if each["routes"]} == {
         "the app itself, as a guard turns this command away": ["admin.test/", "sso.test/"],
-        "the weights of a split": ["blog.test/"],
+        "the weights of a split, and the content of its apps": ["blog.test/"],
     }
 
 
@@ -140,18 +140,23 @@ def test_planted_differences_are_found_and_nothing_else(live, edge):
         ingress("framed", "framed.test", WEB, configuration_snippet='more_set_headers "X-Frame-Options: SAMEORIGIN";'),
         ingress("api", "api.test", {"/v1": ("ImplementationSpecific", "api")}, use_regex="true", **CORS),
         ingress("sticky", "sticky.test", WEB, auth_type="basic", auth_secret="users"),
+        ingress("late", "late.test", WEB),
+        ingress("blog", "blog.test", WEB, limit_rps="1000"),
     )
+    eventually(lambda: fetch(edge.old[0], "late.test").is_success)
     eventually(lambda: fetch(edge.old[0], "sticky.test").status_code == 401)
     printed = edge.gatehouse(*edge.against, expect=3).stdout
     found = {url: text for text, url in re.findall(r"(?m)^(\S.*):\n  GET (\S+)", printed)}
     expected = {
+        "http://blog.test/": "The old Ingress has a rate limit, and our route has none",
         "http://sticky.test/": "answers 401, and ours answers 200, so it lets in a client that was refused",
         "http://api.test/V1": "ours answers 404 as it has no such route; ingress-nginx ignores letter case",
         "http://api.test/v1s": "answers 200, and ours answers 404 as it has no such route",
         "http://moved.test/": "redirects to https://shop.test/newer, and ours to https://shop.test/new",
         "https://shop.test/cart": "The content differs (in the JSON fields app)",
         "http://framed.test/": 'x-frame-options is "SAMEORIGIN" on the old controller, and "DENY" on ours',
+        "http://late.test/": "answers 200, and ours answers 404 as it has no such route",
     }
-    assert list(found) == list(expected)
+    assert found.keys() == expected.keys()
     assert all(words in found[url] for url, words in expected.items())
     assert f", {len(expected)} differences\n" in printed

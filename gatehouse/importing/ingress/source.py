@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cache
 
 from constructs_lib.checks.errors import ConfigError, Problems
+from constructs_lib.contract import SOLVER_LABEL
 from constructs_lib.dns.host_name import parse_host
 from constructs_lib.synth.service_ref import ServiceRef
 from gatehouse.importing.documents import Document
@@ -23,8 +24,6 @@ from gatehouse.importing.ingress.routes import Entry, Host
 from gatehouse.importing.ingress.writing import Writer
 from gatehouse.importing.options import Options
 from gatehouse.importing.program import Program
-
-_SOLVER = "acme.cert-manager.io/http01-solver"
 
 
 def import_ingresses(documents: Sequence[Document], options: Options, program: Program) -> Iterable[Document]:
@@ -75,7 +74,7 @@ def _ingresses(objects: Objects, program: Program) -> list[Ingress]:
     with Problems() as problems:
         for document in (each for each in objects.documents if each.kind == "Ingress"):
             with problems.catching():
-                if document.get("metadata", "labels", _SOLVER):
+                if document.get("metadata", "labels", SOLVER_LABEL):
                     continue
                 ingress = Ingress(document, objects.namespace)
                 if earlier := found.get(str(ingress)):

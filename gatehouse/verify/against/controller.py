@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from constructs_lib.contract import DeclaredPort
+from gatehouse.errors import CommandError
 from gatehouse.verify import probes
 from gatehouse.verify.against.address import OldAddress, misuse
+from gatehouse.verify.against.old_routes import OldRoute, old_routes
 from gatehouse.verify.against.result import Comparison, Difference, Kind, Outcome, Unknown
 from gatehouse.verify.against.routes import compare_routes
 from gatehouse.verify.against.sides import Side
@@ -23,7 +25,7 @@ def compare_controller(controller: LiveController, old: OldAddress, host: str | 
     for scheme in sorted(PORTS.keys() - site.addresses.keys()):
         why = controller.live.why_unreachable(*service, PORTS[scheme], "TCP")
         result.add(Difference(Kind.NO_ANSWER, f"Ours cannot be asked over {scheme.upper()}, as {why}"))
-    compare_routes(result, site, Side(addresses))
+    compare_routes(result, site, Side(addresses), _old_routes(controller))
     for port in declared["ports"]:
         name = f"{port['port']}/{port['protocol']}"
         at = Address(host, port["port"]) if host else controller.live.address(*service, port["port"], port["protocol"])
@@ -35,6 +37,14 @@ def compare_controller(controller: LiveController, old: OldAddress, host: str | 
             why = "its number on the old side is not known" if at else "this machine has no way to ours"
             result.add(Unknown(f"the port, as {why}"), name)
     return result
+
+
+def _old_routes(controller: LiveController) -> list[OldRoute]:
+    """Empty if the cluster cannot be read, or this role may not list every Ingress."""
+    with suppress(CommandError):
+        live = controller.live
+        return old_routes(live.every("ingress"), live.every("ingressclass"), controller.declared["class"])
+    return []
 
 
 def port_differences(port: DeclaredPort, old: Address, ours: Address) -> Iterator[Outcome]:

@@ -7,7 +7,10 @@ from gatehouse.review.fields import count
 from gatehouse.verify.against.result import Comparison, Found, Kind, Usual
 
 MAX_LISTED = 5  # requests for one difference, and routes on one line
-NEVER_COMPARED = "Hosts, paths and ports that the code does not have, other methods, body limits and timeouts"
+NEVER_COMPARED = (
+    "Snippets and the old controller's own settings, where no request shows them; ports that the code does not have; "
+    "other methods, body limits and timeouts"
+)
 
 
 def lines(result: Comparison) -> Iterator[str]:

@@ -9,29 +9,35 @@ from constructs_lib.routing.behaviour import ANSWER_HEADER
 from constructs_lib.routing.paths import covers
 from gatehouse.verify.against.asking import Asker
 from gatehouse.verify.against.certificates import certificate_differences
-from gatehouse.verify.against.questions import UNKNOWN_HOST, name_of, plain_question, with_edges
+from gatehouse.verify.against.old_routes import OldRoute, unseen_differences
+from gatehouse.verify.against.questions import UNKNOWN_HOST, Question, name_of, old_question, plain_question, with_edges
 from gatehouse.verify.against.result import Comparison, Difference, Kind, Outcome, Unknown
-from gatehouse.verify.against.sides import Side
+from gatehouse.verify.against.sides import NO_ANSWER, Side
 from gatehouse.verify.live import Address
 from gatehouse.verify.probes import TIMEOUT_SECONDS
-from gatehouse.verify.routes.matching import behaviour_of, sample_host
+from gatehouse.verify.routes.matching import behaviour_of, path_of, sample_host
 from gatehouse.verify.routes.site import Site
 
 THREADS = 8
 _NEVER_SEEN = {
-    "split": "the weights of a split",
+    "split": "the weights of a split, and the content of its apps",
     "rate_limit": "the rate limit itself",
     "allow": "the allow-list, for any address but this machine's",
 }
-_OURS_TOO = Unknown(
-    "The old address leads to a Traefik of Gatehouse. If the Service has moved, ours was compared with itself"
+_OURS_TOO = Difference(
+    Kind.NO_ANSWER, "The old address leads to a Traefik of Gatehouse; if the Service has moved, there is no old side"
+)
+_NO_REQUEST = Unknown("any request, as no harmless one was found that only it gets")
+_NO_INGRESSES = Unknown(
+    "Hosts, paths, allow-lists and rate limits that the code lacks, as no Ingress of ingress-nginx was found to read"
 )
 
 Row = tuple[Outcome, str, str, str]
 """The arguments of `Comparison.add`."""
 
 
-def compare_routes(result: Comparison, site: Site, old: Side) -> None:
+def compare_routes(result: Comparison, site: Site, old: Side, olds: Sequence[OldRoute] = ()) -> None:
+    """`olds` are the routes that the old controller may have, by the cluster's Ingresses."""
     ours = Side(site.addresses, site.node_ports or ())
     schemes = [scheme for scheme in site.addresses if _both_listen(result, site, scheme, old, ours)]
     has_own_404 = False
@@ -42,21 +48,30 @@ def compare_routes(result: Comparison, site: Site, old: Side) -> None:
             result.add(_OURS_TOO)
         for outcome in Asker(old, ours, has_own_404=has_own_404).compare(UNKNOWN_HOST):
             result.add(outcome, "", str(UNKNOWN_HOST), UNKNOWN_HOST.edge)
+    if not olds:
+        result.add(_NO_INGRESSES)
     by_host: dict[str, list[DeclaredRoute]] = {}
     for route in site.routes:
         by_host.setdefault(route["host"], []).append(route)
+    olds_by_host: dict[str, list[OldRoute]] = {}
+    for each in olds:
+        olds_by_host.setdefault(each.route["host"], []).append(each)
 
     def compare_host(host: str) -> tuple[int, list[Row]]:
         asker = Asker(old, ours, has_own_404=has_own_404)
         near = [route for pattern, routes in by_host.items() if covers(pattern, host) for route in routes]
-        rows = [*_requests(asker, by_host[host], near, schemes), *_certificate(site, old, by_host[host], schemes)]
-        return asker.asked, rows
+        own = by_host.get(host, [])
+        rows = [*_requests(asker, own, near, olds_by_host.get(host, []), schemes)]
+        return asker.asked, [*rows, *(_certificate(site, old, own[0], schemes) if own else ())]
 
     with ThreadPoolExecutor(THREADS) as pool:
-        for asked, rows in pool.map(compare_host, by_host):
+        for asked, rows in pool.map(compare_host, by_host | olds_by_host):
             result.requests += asked
             for row in rows:
                 result.add(*row)
+    if old.statuses == {NO_ANSWER}:  # as behind a port-forward that leads nowhere
+        result.differences.clear()
+        result.add(Difference(Kind.NO_ANSWER, f"The old controller answers no request at {result.old}"))
 
 
 def _both_listen(result: Comparison, site: Site, scheme: str, old: Side, ours: Side) -> bool:
@@ -82,22 +97,35 @@ def _why_closed(at: Address) -> str:
 
 
 def _requests(
-    asker: Asker, own: Sequence[DeclaredRoute], near: Sequence[DeclaredRoute], schemes: Sequence[str]
+    asker: Asker,
+    own: Sequence[DeclaredRoute],
+    near: Sequence[DeclaredRoute],
+    olds: Sequence[OldRoute],
+    schemes: Sequence[str],
 ) -> Iterator[Row]:
     """`near` has the host's `own` routes, and those of a wildcard that covers it."""
     plain = [(route, plain_question(route, near)) for route in own]
     for route, question in plain:
-        unknown = [text for key, text in _NEVER_SEEN.items() if key in behaviour_of(route)]
-        unknown += ["any request, as no harmless one was found that only it gets"] * (question is None)
-        yield from ((Unknown(text), name_of(route), "", "") for text in unknown)
-    for question in with_edges([question for _, question in plain if question], near):
-        for outcome in asker.compare(question) if question.scheme in schemes else ():
+        unknown = [Unknown(text) for key, text in _NEVER_SEEN.items() if key in behaviour_of(route)]
+        yield from ((each, name_of(route), "", "") for each in unknown + [_NO_REQUEST] * (question is None))
+    of_olds: dict[Question, list[OldRoute]] = {}
+    for old in olds:
+        rivals = [each.route for each in olds if each.ingress.class_name == old.ingress.class_name]
+        if question := old_question(old.route, rivals, near):
+            of_olds.setdefault(question, []).append(old)
+        elif path_of(old.route).match == "regex":  # any other is hidden by an older rule
+            yield _NO_REQUEST, name_of(old.route), "", ""
+    for question in dict.fromkeys([*with_edges([question for _, question in plain if question], near), *of_olds]):
+        outcomes = asker.compare(question) if question.scheme in schemes else []
+        if question in of_olds and question.route:
+            was_let_in = any(isinstance(each, Difference) and each.kind is Kind.GUARD for each in outcomes)
+            outcomes += unseen_differences(of_olds[question], question.route, was_let_in=was_let_in)
+        for outcome in outcomes:
             about = (question.route or question.source) if isinstance(outcome, Unknown) else question.source
             yield outcome, name_of(about), str(question), question.edge
 
 
-def _certificate(site: Site, old: Side, own: Sequence[DeclaredRoute], schemes: Sequence[str]) -> Iterator[Row]:
-    route = own[0]
+def _certificate(site: Site, old: Side, route: DeclaredRoute, schemes: Sequence[str]) -> Iterator[Row]:
     if "https" in schemes and "passthrough" not in behaviour_of(route):
         host, addresses = sample_host(route), (old.addresses["https"], site.addresses["https"])
         for outcome in certificate_differences(host, *addresses, site.trust(route)):

@@ -49,12 +49,19 @@ class Side:
     addresses: Mapping[str, Address]
     """By scheme."""
     node_ports: Collection[int] = ()
+    statuses: set[int] = field(default_factory=set)
+    """Those of all its answers so far."""
 
     @property
     def ports(self) -> set[int]:
         return {*self.node_ports, *(at.port for at in self.addresses.values())}
 
     def ask(self, question: Question) -> Seen:
+        seen = self._ask(question)
+        self.statuses.add(seen.status)
+        return seen
+
+    def _ask(self, question: Question) -> Seen:
         at = self.addresses[question.scheme]
         with suppress(ProbeError, httpx.HTTPError, httpx.InvalidURL):
             if question.method == "TLS":
