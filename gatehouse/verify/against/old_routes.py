@@ -96,6 +96,7 @@ def _place(ingress: Ingress, rule: Rule) -> tuple[str, ...]:
 
 def _route(ingress: Ingress, rule: Rule, canary: tuple[Ingress, Rule] | None) -> DeclaredRoute:
     behaviour = Path.of_raw(rule.path, rule.path_type if not flag(_setting(ingress, "use-regex")) else None).keys
+    behaviour["path"] = rule.path  # with any final slash, as the path without it may be another rule's
     if ranges := next(filter(None, (words(_setting(ingress, name)) for name in _LISTS)), None):
         behaviour["allow"] = ranges
     for name, seconds in (("limit-rpm", 60), ("limit-rps", 1)):
