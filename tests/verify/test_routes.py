@@ -5,7 +5,11 @@ import shlex
 
 import pytest
 
+from constructs_lib import BasicAuth, IngressController, SecretRef, ServiceRef
 from gatehouse.cluster.credentials import write_certificate
+from gatehouse.project import declared_stack
+from gatehouse.verify.live import LiveCluster
+from gatehouse.verify.routes.raw import open_ingresses
 from tests.support.apps import htpasswd, start_apps
 from tests.support.live import eventually
 from tests.support.project import Project, run
@@ -220,3 +224,17 @@ def test_status_says_why_the_router_keeps_a_new_pod_from_taking_traffic(live, ed
     live.kubectl("rollout", "restart", "-n", NAMESPACE, "deploy/seen")
     output = eventually(lambda: cause in (said := edge.gatehouse("status").stdout) and said)
     assert "seen/seen: its router keeps the pod from taking traffic" in output
+
+
+def test_the_controllers_own_probe_opens_no_path_of_a_guarded_wildcard(live, edge, whole, tmp_path):
+    def build(stack):
+        controller = IngressController(stack, "seen", namespace=NAMESPACE)
+        controller.publish(
+            ServiceRef("web", NAMESPACE, [8080]), host="*.wild.test", auth=BasicAuth(SecretRef("a", "b"))
+        )
+
+    (project := Project(tmp_path)).synth_stack(build)
+    (declared,) = declared_stack(project.stack_folder()).declared["ingress"]
+    cluster = LiveCluster(declared_stack(edge.stack_folder()))
+    assert "seen-probe" in [each["metadata"]["name"] for each in cluster.every("ingress")]
+    assert "seen/seen-probe" not in [each.subject for each in open_ingresses(declared, "traefik", cluster)]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
-from constructs_lib.contract import ROUTE_LABELS, TRAEFIK, DeclaredIngress, DeclaredRoute
+from constructs_lib.contract import ROUTE_LABELS, TRAEFIK, TRAEFIK_PROBE, TRAEFIK_ROUTER, DeclaredIngress, DeclaredRoute
 from constructs_lib.ingress.engines.traefik_values import RawValues, names_in, priority_of
 from constructs_lib.ingress.neighbours import Neighbour, openings
 from constructs_lib.routing.behaviour import UNGUARDED, access_guards
@@ -22,9 +22,12 @@ Guards = Callable[[Mapping[str, str]], set[str]]
 
 
 def raw_ingresses(controller: DeclaredIngress, engine: str, live: LiveCluster) -> list[Object]:
-    """Leaves out ingress-nginx's canaries, which get their paths and guards from another Ingress."""
+    """Leaves out the probe, which no client reaches, and canaries, which get their paths and guards from another."""
     served = (each for each in live.every("ingress") if is_served_by(each, controller) and not is_solver(each))
-    if engine != TRAEFIK:
+    if engine == TRAEFIK:
+        ports = f"{TRAEFIK_ROUTER}.entrypoints"
+        served = (each for each in served if at(each, "metadata", "annotations", ports) != TRAEFIK_PROBE)
+    else:
         served = (each for each in served if at(each, "metadata", "annotations", f"{NGINX}canary") != "true")
     return [each for each in served if not ROUTE_LABELS.items() <= mapping(each["metadata"].get("labels")).items()]
 
