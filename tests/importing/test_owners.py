@@ -137,6 +137,17 @@ def test_a_running_controller_that_is_narrower_than_usual_is_undecided():
     assert found["undecided"] == "controller.customTemplate, controller.service.enableHttp"
 
 
+def test_a_service_that_has_moved_to_the_new_pods_still_gives_its_guard():
+    old = deployment("a")
+    old["spec"]["template"]["spec"]["containers"][0]["args"].append("--publish-service=$(POD_NAMESPACE)/front")
+    spec = {"selector": {"app": "new"}, "type": "LoadBalancer", "loadBalancerSourceRanges": ["10.0.0.0/8"]}
+    front = thing("Service", "front", "a", spec=spec)
+    front["metadata"]["annotations"] = {"helm.sh/resource-policy": "keep"}
+    (found,) = controllers(old, front, thing("ConfigMap", "c", "a"))
+    assert found["undecided"] == "controller.service.loadBalancerSourceRanges"
+    assert "service_annotations" not in found
+
+
 def test_other_releases_and_unused_config_maps_raise_no_doubt():
     app = release("shop", {"annotations": {"nginx.ingress.kubernetes.io/whitelist-source-range": "::/1"}}, "shop")
     app["spec"]["dependsOn"] = [{"name": "ingress-nginx"}]

@@ -103,7 +103,7 @@ class Controller:
                 reason = "which the old Service holds, or which may be a secret; add it when you switch"
                 is_guard = bool(re.search("pool|private|internal", key)) or _is_private(text)
                 values.leave(name, f"has {key}, {reason}", guard=is_guard)
-            elif not re.match(r"(meta\.helm\.sh|kubectl\.kubernetes\.io|[^/]*(argoproj|cattle)\.io)/", key):
+            elif not re.match(r"((meta\.)?helm\.sh|kubectl\.kubernetes\.io|[^/]*(argoproj|cattle)\.io)/", key):
                 arguments.setdefault("service_annotations", {})[key] = text
         for name in values.unread(
             *(_SERVICE + key for key in ("loadBalancerIP", "clusterIP", "nodePorts.", "externalIPs"))

@@ -129,12 +129,14 @@ def _from_workload(objects: Objects, document: Document, index: int) -> OldContr
 
 
 def _add_service(objects: Objects, old: OldController, labels: dict[str, str]) -> None:
+    # The Service that it names is still its own when the selector has moved to the new pods.
+    published = objects.find("Service", old.namespace, old.flag("publish-service"))
     services = [
         each
         for each in objects.of_kind("Service")
         if (each.namespace or objects.namespace) == old.namespace
         and (selector := texts(each.get("spec", "selector")))
-        and selector.items() <= labels.items()
+        and (selector.items() <= labels.items() or each is published)
         and not each.name.endswith(("-admission", "-metrics"))
     ]
     services.sort(key=lambda each: each.get("spec", "type") != "LoadBalancer")
