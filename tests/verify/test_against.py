@@ -139,6 +139,12 @@ def test_a_difference_at_an_edge_names_the_request_and_its_usual_cause(compare):
     assert document["against"][0]["differences"][0].keys() == {"kind", "route", "request", "edge", "text"}
 
 
+def test_every_route_that_differs_is_named(compare):
+    routes = [route(host=f"{name}.test") for name in "abcdefg"]
+    text = compare(nginx_page(401), having(), *routes).text
+    assert all(f"  GET http://{each['host']}/\n" in text for each in routes)
+
+
 def to(url, status=302):
     return status, {"Location": url}, ""
 

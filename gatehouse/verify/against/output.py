@@ -14,15 +14,18 @@ NEVER_COMPARED = (
 
 
 def lines(result: Comparison) -> Iterator[str]:
-    """Requests that differ in the same way are listed together."""
+    """Requests that differ in the same way are listed together, with at least one for each route."""
     groups: dict[str, list[Found]] = {}
     for found in _ordered(result):
         groups.setdefault(found.text, []).append(found)
     verdict = count(len(groups), "difference") if groups else "no difference" if result.requests else "nothing compared"
     yield f"{result.controller} against {result.old}: {count(result.requests, 'request')}, {verdict}"
     for text, members in groups.items():
-        requests = [each.request + f"  ({each.edge})" * bool(each.edge) for each in members if each.request]
-        yield from ("", text + (":" if requests else "."), *(f"  {each}" for each in _some(requests)))
+        firsts = [*{each.route: each for each in reversed(members)}.values()][::-1]
+        shown = dict.fromkeys([*firsts, *members])
+        requests = [each.request + f"  ({each.edge})" * bool(each.edge) for each in shown if each.request]
+        listed = _some(requests, max(MAX_LISTED, len(firsts)))
+        yield from ("", text + (":" if requests else "."), *(f"  {each}" for each in listed))
     if result.usual:
         yield from ("", "Usual between ingress-nginx and Traefik, and not counted:")
         yield from (f"  {each}" for each in _usual(result))
@@ -54,5 +57,5 @@ def _not_compared(result: Comparison) -> dict[str, list[str]]:
     return {**result.not_compared, NEVER_COMPARED: []}
 
 
-def _some(names: Sequence[str]) -> list[str]:
-    return [*names[:MAX_LISTED], *[f"and {len(names) - MAX_LISTED} more"] * (len(names) > MAX_LISTED)]
+def _some(names: Sequence[str], most: int = MAX_LISTED) -> list[str]:
+    return [*names[:most], *[f"and {len(names) - most} more"] * (len(names) > most)]
