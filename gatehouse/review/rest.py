@@ -11,7 +11,7 @@ from itertools import takewhile
 from typing import Any
 
 from constructs_lib.checks.arguments import short_hash
-from constructs_lib.contract import COMPANION, INSTANCE_LABEL, PLUMBING, STREAM_NAME, VERSION_KEY, Helper, Role
+from constructs_lib.contract import COMPANION, INSTANCE_LABEL, PLUMBING, SERVERS, STREAM_NAME, VERSION_KEY, Helper, Role
 from gatehouse.review import known, labels, widening
 from gatehouse.review.change import Change, Changes
 from gatehouse.review.documents import at, from_yaml, mapping
@@ -96,7 +96,9 @@ def _fate(change: Change) -> tuple[Level, str]:
         return Level.ROUTINE, "runs" if change.kind == ACTION else "adds"
     if not change.destroyed:
         return Level.ROUTINE, "leaves in the cluster"
-    level = Level.ROUTINE if change.kind in _MAY_GO_QUIETLY else Level.CHECK
+    # Every stack counts the app's servers, so this changes with another stack's code.
+    counts_servers = change.name.startswith(f"terraform_data.{SERVERS}[")
+    level = Level.ROUTINE if change.kind in _MAY_GO_QUIETLY or counts_servers else Level.CHECK
     return level, "deletes and makes again" if change.replaced else "deletes"
 
 

@@ -9,7 +9,7 @@ from gatehouse.health.cause import Kind
 from gatehouse.health.current import Health, health_of, health_of_objects
 from gatehouse.health.load_balancers import waiting_for_address
 from gatehouse.health.past import last_failure
-from gatehouse.review.documents import at
+from gatehouse.review.documents import at, mapping
 from gatehouse.review.objects import item_of
 from gatehouse.review.readers.load_balancers import is_balanced
 from gatehouse.verify.api import ForbiddenError
@@ -80,6 +80,7 @@ def _check_release(result: ResourceResult, live: LiveCluster, expiry_days: int) 
     result.problems += _unhealthy(release, live, health)
     balancers = (body for body in objects if body["kind"] == "Service" and is_balanced(body))
     result.problems += _without_address(release, live, (live.object(namespace, body) for body in balancers))
+    result.problems += _without_pods(release, live, objects)
     result.problems += _lost_claims(release, live, objects)
     try:
         result.problems += not_in_force(release, live, objects)
@@ -128,6 +129,18 @@ def _without_address(resource: DeclaredResource, live: LiveCluster, services: It
     for cause in filter(None, (waiting_for_address(live.api, service) for service in services)):
         title = f"The Service {cause.subject} cannot be reached from outside"
         yield Problem(ProblemKind.NO_ADDRESS, resource.stack.id, cause.subject, title, [cause.text])
+
+
+def _without_pods(release: DeclaredResource, live: LiveCluster, objects: Sequence[Object]) -> Iterator[Problem]:
+    """It is a warning, as the pods may be scaled to zero on purpose."""
+    for body in (each for each in objects if each["kind"] == "Service"):
+        _, namespace, name = item_of(body, release.namespace, "").key
+        labels = ",".join(f"{key}={value}" for key, value in mapping(at(body, "spec", "selector")).items())
+        is_outward = labels and at(body, "spec", "type") in ("NodePort", "LoadBalancer")
+        if is_outward and not live.api.every("v1", "Pod", namespace, labels=labels, whole=False):
+            subject, details = f"{namespace}/{name}", [f"No pod has the labels {labels}"]
+            title, advice = f"The Service {subject} answers nobody", "Correct its selector, and deploy."
+            yield Problem(ProblemKind.UNHEALTHY, release.stack.id, subject, title, details, advice, warning=True)
 
 
 def _lost_claims(release: DeclaredResource, live: LiveCluster, objects: Sequence[Object]) -> Iterator[Problem]:

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from constructs_lib import ForwardAuth, ServiceRef, Split, Workload
+from constructs_lib import ForwardAuth, HelmRelease, ServiceRef, Split, Workload
 from gatehouse.review.judge import judge
 from gatehouse.review.readers.outages import ENDS_CONNECTIONS, NODE_PORTS_DOWN
 from tests.review.plans import lines_of, two_synths
@@ -82,3 +82,18 @@ def test_a_controllers_restart_says_what_it_interrupts(reviewed):
     found = reviewed[1]
     assert any(line.startswith("CHECK edge/nodes: ") and line.endswith(NODE_PORTS_DOWN) for line in found)
     assert any(line.startswith("edge/plain: ") and line.endswith(ENDS_CONNECTIONS) for line in found)
+
+
+@pytest.mark.parametrize("selected", ["edge", "door"])
+def test_a_service_that_stays_while_its_pods_go_is_to_check(tmp_path, selected):
+    def build(stack, names, instance):
+        for name in names:
+            controller(stack, "traefik", name)
+        spec = {"selector": {"app.kubernetes.io/instance": instance}, "ports": [{"port": 80}]}
+        front = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "front"}, "spec": spec}
+        HelmRelease(stack, "front", namespace="edge", objects=[front])
+
+    stack = two_synths(tmp_path, lambda s: build(s, ["edge", "door"], "edge"), lambda s: build(s, ["door"], selected))
+    said = "CHECK the Service edge/front may be left with no pods, as it selects those of edge/edge"
+    found = [line[: len(said)] for line in lines_of(judge([stack], "code")) if "no pods" in line]
+    assert found == [said] * (selected == "edge")

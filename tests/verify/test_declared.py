@@ -223,3 +223,27 @@ def test_an_unreachable_cluster_is_an_error_even_with_nothing_to_ask(project, tm
     error = project.gatehouse(*command, expect=1).stderr
     assert error.startswith("error: edge: cannot read the cluster 'gone': ")
     assert "connection refused" in error
+
+
+def test_an_outward_service_whose_selector_matches_no_pod_is_a_warning(live, project, namespace):
+    def service(name, instance, kind="NodePort"):
+        spec = {"type": kind, "selector": {"app.kubernetes.io/instance": instance}, "ports": [{"port": 80}]}
+        return {"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": spec}
+
+    services = [service("served", "web"), service("emptied", "gone"), service("inner", "gone", "ClusterIP")]
+    project.env = live.env
+    project.synth_app(
+        f"""
+        from cdktf import App
+        from constructs_lib import *
+        from gatehouse.embedded import embedded_cluster
+        from tests.support.web import site
+        stack = ClusterStack(app := App(), "edge", cluster=embedded_cluster())
+        site(stack, "web", {namespace!r})
+        HelmRelease(stack, "front", namespace={namespace!r}, objects={services!r})
+        app.synth()
+        """
+    )
+    project.apply()
+    warnings = json.loads(project.gatehouse("verify", "--format=json").stdout)["warnings"]
+    assert [each["subject"] for each in warnings if each["kind"] == "unhealthy"] == [f"{namespace}/emptied"]

@@ -5,7 +5,7 @@ from typing import Any
 
 from constructs_lib.contract import PORT_ANNOTATION
 from constructs_lib.routing.foreign import NGINX
-from gatehouse.review.change import Change, Changes
+from gatehouse.review.change import Changes
 from gatehouse.review.documents import at, from_json, items, mapping
 from gatehouse.review.edge.controller import NGINX_CONFIG, ROUTER_SETTINGS, is_nginx_release, is_traefiks
 from gatehouse.review.edge.derived import is_canary
@@ -28,7 +28,7 @@ _ALLOWED_HEADERS = (*NGINX_CONFIG, "global-allowed-response-headers")
 def read(changes: Changes) -> Iterator[Finding]:
     yield from _restarts(changes)
     yield from restarts(changes)
-    sentences = [*_controllers(changes), *_ports(changes), *_headers(changes), *_routes(changes)]
+    sentences = [*_controllers(changes), *_ports(changes), *_headers(changes), *_routes(changes), *_emptied(changes)]
     yield from (Finding(Level.CHECK, "", sentence) for sentence in sentences)
 
 
@@ -163,7 +163,7 @@ def _with_new_versions(changes: Changes, routes: Iterable[Route]) -> set[str]:
     for change in workloads(changes):
         old, new = change.get(*TEMPLATE[change.kind])
         if change.edited and containers(old) != containers(new):
-            found |= {f"{each.namespace}/{each.name}" for each in services if _selects(each, change, new)}
+            found |= {f"{each.namespace}/{each.name}" for each in services if _selects(each, change.namespace, new)}
     targets = {target for route in routes for target in route.targets}
     for change in changes.of(RELEASE):
         if change.edited and change.old != change.new:
@@ -171,9 +171,23 @@ def _with_new_versions(changes: Changes, routes: Iterable[Route]) -> set[str]:
     return found
 
 
-def _selects(service: Item, change: Change, template: Any) -> bool:
+def _emptied(changes: Changes) -> Iterator[str]:
+    """Names each Service that stays while its pods go, such as an old controller's that was pointed at ours."""
+    for change in (each for each in workloads(changes) if each.destroyed and not each.replaced):
+        template = at(change.before, *TEMPLATE[change.kind])
+        near = [item for item in changes.everywhere if item.namespace == change.namespace]
+        staying = [at(item.body, *TEMPLATE[item.kind]) for item in near if item.kind in TEMPLATE]
+        for service in (item for item in near if item.kind == "Service" and _selects(item, change.namespace, template)):
+            if not any(_selects(service, change.namespace, each) for each in staying):
+                yield (
+                    f"the Service {service.namespace}/{service.name} may be left with no pods, as it selects those of "
+                    f"{change.subject}; first point it at others"
+                )
+
+
+def _selects(service: Item, namespace: str, template: Any) -> bool:
     selector, labels = mapping(at(service.body, "spec", "selector")), mapping(at(template, "metadata", "labels"))
-    return service.namespace == change.namespace and bool(selector) and selector.items() <= labels.items()
+    return service.namespace == namespace and bool(selector) and selector.items() <= labels.items()
 
 
 def _login_server(route: Route) -> object:
