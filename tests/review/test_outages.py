@@ -7,7 +7,7 @@ import pytest
 from constructs_lib import ForwardAuth, HelmRelease, ServiceRef, Split, Workload
 from gatehouse.review.judge import judge
 from gatehouse.review.readers.outages import ENDS_CONNECTIONS, NODE_PORTS_DOWN
-from tests.review.plans import lines_of, two_synths
+from tests.review.plans import entry, lines, lines_of, two_synths
 from tests.review.routes import ENGINES, LOGIN, WEB, controller
 
 ON_BOTH = [
@@ -97,3 +97,11 @@ def test_a_service_that_stays_while_its_pods_go_is_to_check(tmp_path, selected):
     said = "CHECK the Service edge/front may be left with no pods, as it selects those of edge/edge"
     found = [line[: len(said)] for line in lines_of(judge([stack], "code")) if "no pods" in line]
     assert found == [said] * (selected == "edge")
+
+
+def test_a_stack_that_only_counts_another_stacks_servers_has_nothing_to_check():
+    def deleted(name):
+        return lines(entry(f"terraform_data.{name}", {"input": ["edge/a"]}, None))[0]
+
+    assert deleted('gatehouse_servers["IngressController/2"]').startswith("deletes ")
+    assert deleted("gatehouse_cluster").startswith(("CHECK", "BLOCKED"))
