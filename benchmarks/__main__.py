@@ -22,10 +22,12 @@ PARTS = {
 }
 
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
-with tempfile.TemporaryDirectory() as scratch:
-    os.environ |= {"GATEHOUSE_ENV": "embedded", "GATEHOUSE_CLUSTER": f"{scratch}/cluster"}
-    try:
-        met = [verdict for part in sys.argv[1:] or PARTS for verdict in PARTS[part](Path(scratch))]
-    finally:
-        EmbeddedCluster.find().down()
+met: list[bool] = []
+for part in sys.argv[1:] or PARTS:
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ |= {"GATEHOUSE_ENV": "embedded", "GATEHOUSE_CLUSTER": f"{scratch}/cluster"}
+        try:
+            met += PARTS[part](Path(scratch))
+        finally:
+            EmbeddedCluster.find().down()
 sys.exit(0 if all(met) else EXIT_CHECK_FAILED)
