@@ -12,8 +12,10 @@ from ruamel.yaml import YAML
 
 from constructs_lib import ClusterStack, ConfigError, synthesize
 from gatehouse.project import declared_stack
-from gatehouse.verify.against.old_routes import old_routes, unseen_differences
-from gatehouse.verify.against.questions import old_question
+from gatehouse.verify.against.old_routes import old_questions, old_routes
+from gatehouse.verify.against.old_routes import serving as serving_before
+from gatehouse.verify.against.questions import plain_question
+from gatehouse.verify.against.unseen import unseen_differences
 from tests.conftest import SHARED
 from tests.importing import nginx_model
 from tests.importing.ingresses import HOST, ingress, run_import, serving
@@ -113,18 +115,16 @@ def test_random_hosts_synthesize_or_are_refused_on_purpose(project, monkeypatch)
 def test_verify_finds_no_guard_of_the_old_ingresses_missing_from_their_import(project, monkeypatch):
     monkeypatch.chdir(project.folder)
     hosts = (random_ingresses(seed, f"d{seed}.test") for seed in range(SEEDS))
-    # On a host with a rewrite, nginx may never use the rule for /A. verify still asks for its guard.
-    hosts = (host for host in hosts if '"/A"' not in json.dumps(host))
     ingresses = [each for host in hosts if not run_import(*host).leftovers for each in host]
     project.synth_stack(run_import(*ingresses).build)
     routes = declared_stack(project.stack_folder()).declared["ingress"][0]["routes"]
     olds, compared = old_routes(ingresses, [], "edge"), 0
-    for old in olds:
-        rivals = [each.route for each in olds if each.route["host"] == old.route["host"]]
-        if (question := old_question(old.route, rivals, routes)) and question.route:
-            compared += bool(old.guards)
-            assert unseen_differences([old], question.route, was_let_in=False) == [], (str(old.ingress), question)
-    assert compared > SEEDS / 4
+    questions = [each for old in olds for each in old_questions(old, olds, routes)]
+    for question in filter(None, [*questions, *(plain_question(each, routes) for each in routes)]):
+        if question.route and (before := serving_before(olds, question.host, question.path)):
+            compared += 1
+            assert unseen_differences(before, question.route, was_let_in=False) == [], question
+    assert compared > SEEDS / 2
 
 
 def check_files(project, files, **options):

@@ -314,6 +314,9 @@ def rate(count, seconds):
         ({**OFFICE, "auth_url": "http://sso"}, {"allow": ["10.0.0.0/8"]}, "has a login, and our route has none"),
         ({"limit_rps": "100"}, {}, "has a rate limit, and our route has none"),
         ({"limit_rpm": "100"}, rate(2, 1), "allows more than"),
+        ({"limit_rpm": "100", "limit_rps": "100"}, rate(100, 1), "allows more than"),
+        ({"limit_rps": "20"}, rate(20, 1), "or its burst allows more than"),
+        ({"whitelist_source_range": "10.0.0.0/9,10.128.0.0/9"}, {"allow": ["10.0.0.0/8"]}, None),
         ({"limit_rps": "100"}, rate(6000, 60), None),
     ],
 )
@@ -324,7 +327,55 @@ def test_a_guard_that_this_machine_does_not_meet_is_read_from_the_old_ingress(co
 
 def test_a_guard_that_only_one_of_two_old_classes_has_is_no_difference(compare):
     olds = [old_ingress(**OFFICE), old_ingress(name="inner", of_class="nginx-inner")]
-    assert compare(having(), having(), ingresses=olds).passed
+    result = compare(having(), having(), ingresses=olds)
+    assert result.passed
+    assert "a.test/: what only the Ingress of one of several classes shows (The old Ingress has an allow" in result.text
+
+
+INSIDE = {"allow": ["10.0.0.0/8"]}
+
+
+@pytest.mark.parametrize(
+    ("old", "routes", "url"),
+    [
+        ({"path": "/(a|b)", "use_regex": "true"}, [route("/a", **INSIDE), route()], "a.test/b"),
+        ({"path": "/a"}, [route("/a", match="exact", **INSIDE), route()], "a.test/a/gatehouse-verify"),
+        ({"path": "/a"}, [route("/a", **INSIDE), route("/a/open")], "a.test/a/open"),
+        ({"host": "*.a.test"}, [route(host="*.a.test", **INSIDE), route(host="b.a.test")], "b.a.test/"),
+        ({"server_alias": "b.test"}, [route(**INSIDE), route(host="b.test")], "b.test/"),
+    ],
+)
+def test_every_route_that_gets_requests_of_an_old_one_needs_its_guard(compare, old, routes, url):
+    result = compare(having(), having(), *routes, ingresses=[old_ingress(**old, **OFFICE)])
+    assert [(each.kind, each.request) for each in result.differences] == [(Kind.GUARD, f"GET http://{url}")]
+
+
+def test_a_rule_with_no_host_and_the_host_of_a_www_redirect_are_asked(compare):
+    def old(request):
+        return having() if request.headers["Host"] == "a.test" else to("http://a.test/")
+
+    def default(request):
+        return having() if request.path == "/status" else nginx_page(404)
+
+    olds = [old_ingress(from_to_www_redirect="true"), old_ingress("/status", "status", host="")]
+    result = compare(old, having(), default=default, ingresses=olds)
+    assert {each.request for each in result.differences} == {
+        "GET http://www.a.test/",
+        "GET http://gatehouse-verify.invalid/status",
+    }
+
+
+def test_what_an_old_ingress_has_and_cannot_be_compared_is_named(compare):
+    olds = [
+        old_ingress(limit_connections="5"),
+        old_ingress(name="next", canary="true", canary_by_header="X-Next"),
+        old_ingress(r"/u/\p{L}+", "users", use_regex="true"),
+    ]
+    result = compare(having(), having(), ingresses=olds)
+    assert result.passed
+    assert "a.test/: the old Ingress's limit-connections, which" in result.text
+    assert "a.test/: the old Ingress's canary-by-header, which" in result.text
+    assert r"a.test/u/\p{L}+: any request, as no harmless one" in result.text
 
 
 @pytest.mark.parametrize(("sides", "is_same"), [(["web", "next"], True), (["admin", "next"], False), ([], False)])

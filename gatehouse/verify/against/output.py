@@ -9,7 +9,7 @@ from gatehouse.verify.against.result import Comparison, Found, Kind, Usual
 MAX_LISTED = 5  # requests for one difference, and routes on one line
 NEVER_COMPARED = (
     "Snippets and the old controller's own settings, where no request shows them; ports that the code does not have; "
-    "other methods, body limits and timeouts"
+    "who may log in; other methods, body limits and timeouts"
 )
 
 

@@ -78,16 +78,6 @@ def with_edges(plain: Sequence[Question], routes: Sequence[DeclaredRoute]) -> li
     return [replace(each, route=winner(routes, each.host, each.path.partition("?")[0])) for each in edges]
 
 
-def old_question(old: DeclaredRoute, olds: Sequence[DeclaredRoute], routes: Sequence[DeclaredRoute]) -> Question | None:
-    """The plain question for one of the old controller's routes, or ours for it if that route takes no GET."""
-    if (asked := plain_question(old, olds)) is None:
-        return None
-    route = winner(routes, asked.host, asked.path or "/")
-    if route and (own := plain_question(route, routes)) and own.method != "GET":
-        return replace(own, source=old)
-    return replace(asked, route=route, edge="a path of an old Ingress")
-
-
 def _edges(plain: Question) -> Iterator[Question]:
     path, stem = plain.path, plain.path.rstrip("/")
     other = "http" if plain.scheme == "https" else "https"

@@ -9,13 +9,14 @@ from constructs_lib.routing.behaviour import ANSWER_HEADER
 from constructs_lib.routing.paths import covers
 from gatehouse.verify.against.asking import Asker
 from gatehouse.verify.against.certificates import certificate_differences
-from gatehouse.verify.against.old_routes import OldRoute, unseen_differences
-from gatehouse.verify.against.questions import UNKNOWN_HOST, Question, name_of, old_question, plain_question, with_edges
+from gatehouse.verify.against.old_routes import OldRoute, old_questions, serving
+from gatehouse.verify.against.questions import UNKNOWN_HOST, name_of, plain_question, with_edges
 from gatehouse.verify.against.result import Comparison, Difference, Kind, Outcome, Unknown
 from gatehouse.verify.against.sides import NO_ANSWER, Side
+from gatehouse.verify.against.unseen import unseen_differences
 from gatehouse.verify.live import Address
 from gatehouse.verify.probes import TIMEOUT_SECONDS
-from gatehouse.verify.routes.matching import behaviour_of, path_of, sample_host
+from gatehouse.verify.routes.matching import behaviour_of, sample_host
 from gatehouse.verify.routes.site import Site
 
 THREADS = 8
@@ -61,7 +62,8 @@ def compare_routes(result: Comparison, site: Site, old: Side, olds: Sequence[Old
         asker = Asker(old, ours, has_own_404=has_own_404)
         near = [route for pattern, routes in by_host.items() if covers(pattern, host) for route in routes]
         own = by_host.get(host, [])
-        rows = [*_requests(asker, own, near, olds_by_host.get(host, []), schemes)]
+        near_olds = [each for pattern, members in olds_by_host.items() if covers(pattern, host) for each in members]
+        rows = [*_requests(asker, host, near, near_olds, schemes)]
         return asker.asked, [*rows, *(_certificate(site, old, own[0], schemes) if own else ())]
 
     with ThreadPoolExecutor(THREADS) as pool:
@@ -98,28 +100,28 @@ def _why_closed(at: Address) -> str:
 
 def _requests(
     asker: Asker,
-    own: Sequence[DeclaredRoute],
+    host: str,
     near: Sequence[DeclaredRoute],
     olds: Sequence[OldRoute],
     schemes: Sequence[str],
 ) -> Iterator[Row]:
-    """`near` has the host's `own` routes, and those of a wildcard that covers it."""
-    plain = [(route, plain_question(route, near)) for route in own]
+    """`near` and `olds` have each side's routes for `host`, and for a wildcard that covers it."""
+    plain = [(route, plain_question(route, near)) for route in near if route["host"] == host]
     for route, question in plain:
         unknown = [Unknown(text) for key, text in _NEVER_SEEN.items() if key in behaviour_of(route)]
         yield from ((each, name_of(route), "", "") for each in unknown + [_NO_REQUEST] * (question is None))
-    of_olds: dict[Question, list[OldRoute]] = {}
-    for old in olds:
-        rivals = [each.route for each in olds if each.ingress.class_name == old.ingress.class_name]
-        if question := old_question(old.route, rivals, near):
-            of_olds.setdefault(question, []).append(old)
-        elif path_of(old.route).match == "regex":  # any other is hidden by an older rule
+    of_ours, of_olds = [question for _, question in plain if question], []
+    for old in (each for each in olds if each.route["host"] == host):
+        of_olds += (questions := old_questions(old, olds, near))
+        if not questions and (old.path is None or old.path.match == "regex"):  # any other is hidden by an older rule
             yield _NO_REQUEST, name_of(old.route), "", ""
-    for question in dict.fromkeys([*with_edges([question for _, question in plain if question], near), *of_olds]):
+    typical = {*of_ours, *of_olds}  # at the edges, only the answers say which old route gets a request
+    for question in dict.fromkeys([*with_edges(of_ours, near), *of_olds]):
         outcomes = asker.compare(question) if question.scheme in schemes else []
-        if question in of_olds and question.route:
+        if question in typical and question.route:
             was_let_in = any(isinstance(each, Difference) and each.kind is Kind.GUARD for each in outcomes)
-            outcomes += unseen_differences(of_olds[question], question.route, was_let_in=was_let_in)
+            serving_it = serving(olds, question.host, question.path or "/")
+            outcomes += unseen_differences(serving_it, question.route, was_let_in=was_let_in)
         for outcome in outcomes:
             about = (question.route or question.source) if isinstance(outcome, Unknown) else question.source
             yield outcome, name_of(about), str(question), question.edge

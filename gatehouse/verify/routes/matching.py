@@ -51,9 +51,14 @@ def sample_host(route: DeclaredRoute) -> str:
 
 def sample_path(route: DeclaredRoute, routes: Sequence[DeclaredRoute]) -> str | None:
     """Returns a path that `route` gets, and none of the other `routes`."""
-    path = path_of(route)
+    return _first_own(route, routes, sample_paths(path_of(route)))
+
+
+def sample_paths(path: Path) -> list[str]:
+    """Texts that `path` may match, and one below each. The caller must check them."""
     starts = samples(path.text) if path.match == "regex" else [path.text]
-    return _first_own(route, routes, [*starts, *(f"{start.rstrip('/')}/{MADE_UP}" for start in starts)])
+    texts = (*starts, *(f"{start.rstrip('/')}/{MADE_UP}" for start in starts))
+    return [each for each in texts if _SENT_AS_IT_IS.fullmatch(each)]
 
 
 def harmless_call(route: DeclaredRoute, routes: Sequence[DeclaredRoute]) -> str | None:

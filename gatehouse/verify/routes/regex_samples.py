@@ -8,7 +8,7 @@ from string import ascii_letters, digits
 from typing import Any
 
 MAX_SAMPLES = 32
-_CHARACTERS = f"a1{ascii_letters}{digits}-_~./,=+@:"
+_CHARACTERS = dict.fromkeys(f"a1{ascii_letters}{digits}-_~./,=+@:")
 _CATEGORIES = {"DIGIT": r"\d", "NOT_DIGIT": r"\D", "WORD": r"\w", "NOT_WORD": r"\W", "SPACE": r"\s", "NOT_SPACE": r"\S"}
 
 
