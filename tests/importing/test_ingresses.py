@@ -511,6 +511,12 @@ def test_a_request_header_with_a_random_value_is_not_written(value, is_written):
     assert ("undecided" in result.serving("/")) != is_written
 
 
+@pytest.mark.parametrize("name", ["authsig", "token[0]", "api.key.id"])
+def test_a_parameter_whose_name_only_contains_that_of_a_secret_is_not_written(name):
+    result = run_import(ingress(others={"a.test/checks": f"https://a.test/?{name}=7531"}))
+    assert "7531" not in result.text + result.summary
+
+
 def test_the_order_of_the_input_makes_no_difference():
     manifests = [ingress(f"a{n}", f"/{n}", tls="cert", others=ISSUER, limit_rps=str(n % 2 + 1)) for n in range(5)]
     assert run_import(*manifests).text == run_import(*reversed(manifests)).text

@@ -18,6 +18,7 @@ _SECRET = (
 _SECRET_NAME = re.compile(f"(?i){_SECRET}")
 _SECRET_TEXT = re.compile(
     r"(?i)\b(?:basic|bearer)\s+\S{8}|^\s*(?:basic|bearer|token)\s+\S+\s*$|://[^/\s]*@|://hooks\.|/webhooks?/"
+    r"|[?&][^=&]*(?:key|passw|secret|sig|token)[^=&]*="
     rf"""|(?:{_SECRET})[-\w]{{0,40}}(?:["']|\s?=|\s?:(?![\d/]))"""  # a parameter, or a name in JSON or YAML
 )
 _RANDOM_WORD = re.compile(r"(?=[A-Za-z]{0,64}\d)(?=\d{0,64}[A-Za-z])[A-Za-z\d]{16}|[a-f\d]{8}(-[a-f\d]{4}){3}")
