@@ -152,11 +152,11 @@ def test_planted_differences_are_found_and_nothing_else(live, edge):
         "http://sticky.test/": "answers 401, and ours answers 200, so it lets in a client that was refused",
         "http://api.test/V1": "ours answers 404 as it has no such route; ingress-nginx ignores letter case",
         "http://api.test/v1s": "answers 200, and ours answers 404 as it has no such route",
+        "http://late.test/": "answers 200, and ours answers 404 as it has no such route",
         "http://moved.test/": "redirects to https://shop.test/newer, and ours to https://shop.test/new",
         "https://shop.test/cart": "The content differs (in the JSON fields app)",
         "http://framed.test/": 'x-frame-options is "SAMEORIGIN" on the old controller, and "DENY" on ours',
-        "http://late.test/": "answers 200, and ours answers 404 as it has no such route",
     }
-    assert found.keys() == expected.keys()
+    assert list(found) == list(expected)
     assert all(words in found[url] for url, words in expected.items())
     assert f", {len(expected)} differences\n" in printed
