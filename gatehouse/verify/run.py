@@ -13,7 +13,6 @@ from gatehouse.errors import CommandError
 from gatehouse.owners import find_left_behind
 from gatehouse.project import USE_THE_APPS_COMMAND, DeclaredStack
 from gatehouse.verify.against.address import OldAddress, by_controller
-from gatehouse.verify.against.controller import compare_controller
 from gatehouse.verify.api import ForbiddenError
 from gatehouse.verify.certificates import certificate_problems, staging_by_secret, staging_problems
 from gatehouse.verify.challenges import challenge_problems
@@ -129,6 +128,8 @@ def live_controllers(
 def _add_comparisons(
     results: Results, clusters: Sequence[LiveCluster], given: Servers, olds: Mapping[str, OldAddress]
 ) -> None:
+    from gatehouse.verify.against.controller import compare_controller  # only this run needs the importer
+
     for each in live_controllers(clusters, given, {}):
         if each.name in olds:
             results.against.append(compare_controller(each, olds[each.name], (given.get(each.name) or (None,))[0]))

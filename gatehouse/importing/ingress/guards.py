@@ -19,7 +19,7 @@ ALLOW = ("allowlist-source-range", "whitelist-source-range")
 ServiceAt = Callable[[str, str, str], ServiceRef | None]
 """Gives the Service behind an auth server's host and path, if there is one. The last argument is the host that asks."""
 
-_BURST_MULTIPLIER = 5  # defBurst in ingress-nginx
+BURST_MULTIPLIER = 5  # defBurst in ingress-nginx
 _HOST = re.compile(r"\$(?:host|http_host|best_http_host|server_name)\b")
 _URL = re.compile(r"(?P<scheme>https?)://(?P<host>[^/:?]+)(?::(?P<port>\d{1,5}))?(?P<path>[/?].*)?")
 _IN_CLUSTER = re.compile(r"([-a-z0-9]+)\.([-a-z0-9]+)\.svc(?:\.cluster\.local\.?)?")
@@ -193,7 +193,7 @@ def client_ca(notes: Notes, reach: Reach) -> SecretRef | None:
 
 def rate_limit(notes: Notes) -> dict[str, Any]:
     second, minute = (notes.take(name).lstrip("0") for name in ("limit-rps", "limit-rpm"))
-    multiplier = number(notes.take("limit-burst-multiplier")) or _BURST_MULTIPLIER
+    multiplier = number(notes.take("limit-burst-multiplier")) or BURST_MULTIPLIER
     if notes.take("limit-connections").lstrip("0"):
         notes.leave("limit-connections", "has no argument; rate_limit= limits requests", guard=True)
     if second and minute:

@@ -6,21 +6,21 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from constructs_lib.checks.errors import ConfigError
-from constructs_lib.contract import ROUTE_LABELS, SOLVER_LABEL, DeclaredRoute
+from constructs_lib.contract import ROUTE_LABELS, DeclaredRoute
 from constructs_lib.routing.behaviour import Behaviour, Rate
 from constructs_lib.routing.foreign import NGINX
 from constructs_lib.routing.paths import Path, covers
 from gatehouse.importing.cluster import CLUSTER
 from gatehouse.importing.documents import Document
 from gatehouse.importing.ingress.classes import Classes
+from gatehouse.importing.ingress.guards import ALLOW, BURST_MULTIPLIER
 from gatehouse.importing.ingress.manifest import Ingress, Objects, Rule, flag, number, texts, words
 from gatehouse.importing.ingress.paths import location
 from gatehouse.verify.against.questions import STRANGER, Question, plain_question
 from gatehouse.verify.live import Object
+from gatehouse.verify.objects import is_solver
 from gatehouse.verify.routes.matching import behaviour_of, sample_host, sample_paths, winner
 
-ALLOW_LISTS = ("allowlist-source-range", "whitelist-source-range")
-_BURST_MULTIPLIER = 5
 _HOST = re.compile(r"(\*\.)?[a-z0-9][-a-z0-9.]{0,252}")
 
 
@@ -48,7 +48,7 @@ def old_routes(ingresses: Iterable[Object], classes: Iterable[Object], our_class
     rules: list[tuple[Ingress, Rule]] = []
     for document in (Document(each, CLUSTER) for each in ingresses):
         labels = texts(document.get("metadata", "labels"))
-        if SOLVER_LABEL not in labels and not ROUTE_LABELS.items() <= labels.items():
+        if not is_solver(document.value) and not ROUTE_LABELS.items() <= labels.items():
             with suppress(ConfigError):
                 ingress = Ingress(document, "")
                 if ingress.class_name != our_class and known.is_nginx(ingress.class_name) is not False:
@@ -121,18 +121,18 @@ def _other_hosts(olds: Sequence[OldRoute]) -> Iterator[OldRoute]:
                 route: DeclaredRoute = {**old.route, "host": alias if is_read else host}
                 yield replace(old, route=route, path=old.path if is_read else None)
         other = host.removeprefix("www.") if host.startswith("www.") else f"www.{host}"
-        old = next((each for each in members if flag(setting(each.ingress, "from-to-www-redirect"))), members[0])
-        if flag(setting(old.ingress, "from-to-www-redirect")) and _HOST.fullmatch(other):
+        asking = next((each for each in members if flag(setting(each.ingress, "from-to-www-redirect"))), None)
+        if asking and _HOST.fullmatch(other) and (class_name, other) not in by_host:
             to: Behaviour = {"path": "/", "redirect_to": {"url": host, "permanent": True, "keep_path": True}}
-            route = {**old.route, "host": other, "path": "/", "tls": None, "behaviour": to}
-            yield from [OldRoute(route, Path("/"), old.ingress)] * ((class_name, other) not in by_host)
+            route = {**asking.route, "host": other, "path": "/", "tls": None, "behaviour": to}
+            yield OldRoute(route, Path("/"), asking.ingress)
 
 
 def _route(ingress: Ingress, rule: Rule, canary: tuple[Ingress, Rule] | None) -> DeclaredRoute:
     behaviour: Behaviour = {"path": rule.path}
-    if ranges := next(filter(None, (words(setting(ingress, name)) for name in ALLOW_LISTS)), None):
+    if ranges := next(filter(None, (words(setting(ingress, name)) for name in ALLOW)), None):
         behaviour["allow"] = ranges
-    multiplier = number(setting(ingress, "limit-burst-multiplier")) or _BURST_MULTIPLIER
+    multiplier = number(setting(ingress, "limit-burst-multiplier")) or BURST_MULTIPLIER
     rates: list[Rate] = [
         {"count": count, "seconds": seconds, "burst": count * multiplier}
         for name, seconds in (("limit-rps", 1), ("limit-rpm", 60))

@@ -1,18 +1,19 @@
 """Compares an old Ingress with our route in what no request from this machine shows."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from ipaddress import IPv4Network, IPv6Network, collapse_addresses, ip_network
+from collections.abc import Iterator, Sequence
 
 from constructs_lib.contract import DeclaredRoute
 from constructs_lib.routing.behaviour import access_guards
 from constructs_lib.routing.foreign import NGINX, nginx_guards
-from gatehouse.verify.against.old_routes import ALLOW_LISTS, OldRoute, per_second, setting
+from gatehouse.importing.ingress.guards import ALLOW
+from gatehouse.review.edge.addresses import Addresses
+from gatehouse.verify.against.old_routes import OldRoute, per_second, setting
 from gatehouse.verify.against.result import Difference, Kind, Outcome, Unknown
 from gatehouse.verify.routes.matching import behaviour_of, services_of
 
 _GUARDS = {"allow": "an allow-list", "auth": "a login", "client_ca": "a check of the client's certificate"}
 # A snippet is not among these, as it may guard only some of the paths.
-_READ = (*ALLOW_LISTS, "denylist-source-range", "auth-type", "auth-url", "auth-tls-secret", "auth-tls-verify-client")
+_READ = (*ALLOW, "denylist-source-range", "auth-type", "auth-url", "auth-tls-secret", "auth-tls-verify-client")
 _UNREAD = ("denylist-source-range", "limit-connections", "enable-modsecurity", "canary-by-header", "canary-by-cookie")
 
 
@@ -46,7 +47,9 @@ def _differences(old: OldRoute, new: DeclaredRoute, was_let_in: bool) -> Iterato
             yield Unknown(f"{guard} of the old Ingress, which a middleware may replace")
         else:
             yield Difference(Kind.GUARD, f"The old Ingress has {guard}, and our route has none")
-    if "allow" in had and not _is_within(has.get("allow", ()), had["allow"]):
+    # ingress-nginx lets nobody in if it cannot read its list.
+    allowed, ours_allows = (Addresses.parse(each.get("allow", ())) or Addresses() for each in (had, has))
+    if "allow" in had and ours_allows.beyond(allowed):
         yield Difference(Kind.GUARD, "Our allow-list has addresses that the old Ingress's does not")
     if "rate_limit" in had and "rate_limit" in has:
         limit, ours = had["rate_limit"], has["rate_limit"]
@@ -55,15 +58,3 @@ def _differences(old: OldRoute, new: DeclaredRoute, was_let_in: bool) -> Iterato
     was, now = (" and ".join(sorted({*services_of(each)})) for each in (old.route, new))
     if "split" in had.keys() | has.keys() and was != now:
         yield Difference(Kind.BACKEND, f"The old Ingresses lead to {was}, and our route to {now or 'no Service'}")
-
-
-def _is_within(ranges: Iterable[str], allowed: Sequence[str]) -> bool:
-    try:
-        given = [ip_network(each, strict=False) for each in allowed]
-    except ValueError:  # ingress-nginx then lets nobody in
-        given = []
-    outer: list[IPv4Network | IPv6Network] = [
-        *collapse_addresses(each for each in given if isinstance(each, IPv4Network)),
-        *collapse_addresses(each for each in given if isinstance(each, IPv6Network)),
-    ]
-    return all(any(each[0] in other and each[-1] in other for other in outer) for each in map(ip_network, ranges))
